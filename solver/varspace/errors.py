@@ -1,0 +1,27 @@
+"""The exceptions that varspace raises on purpose."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """Data, an option or a file that cannot be used. The message names the cause and a remedy.
+
+    `rows` holds the rows at fault, counted from 0, when there are any.
+    """
+
+    def __init__(self, message: str, rows: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.rows = tuple(int(row) for row in rows)
+
+
+class InfeasibleError(InputError):
+    """No network of the chosen class fits the data."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a solve. `fit` is the best solution so far, or None if nothing fitted yet."""
+
+    def __init__(self, fit: Any = None) -> None:
+        super().__init__("interrupted; the best solution so far is this exception's .fit")
+        self.fit = fit

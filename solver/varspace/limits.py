@@ -1,0 +1,10 @@
+"""The largest requests that varspace accepts. Past them it refuses before allocating."""
+
+MAX_ROWS = 5_000
+MAX_ROWS_ON_A_LINE = 1_000_000  # interpolation at depth 2 with d = 1 and a kinked σ
+MAX_INPUTS = 500
+MAX_DEPTH = 12
+MAX_ATOMS = 1_000_000
+MAX_MATRIX_ENTRIES = 100_000_000  # rows × atoms of a dictionary
+MAX_FILE_BYTES = 256 * 2**20
+MAX_MAGNITUDE = 1e100  # of data and radii, and its inverse the least: squares must not overflow

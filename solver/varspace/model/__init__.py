@@ -1,0 +1,1 @@
+"""The objects of the theory: activations, weight sets, networks and losses."""

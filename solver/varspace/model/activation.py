@@ -1,0 +1,132 @@
+"""An activation σ and its normalized family σ_s(t) = σ(st)/s, for s in [0, ∞]."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varspace.checks import Array, as_choice, as_count, as_number, real_array
+from varspace.errors import InputError
+from varspace.model.custom import Function, from_function
+from varspace.model.formulas import CATALOGUE, Formulas, kink
+
+ACTIVATIONS = tuple(CATALOGUE)
+"""The names of the built-in activations."""
+
+_ASYMPTOTIC = 1e150  # σ has reached its asymptote, and squares do not overflow yet
+
+
+class Activation:
+    """A built-in σ with its parameters, or your own.
+
+    >>> Activation("leaky_relu", alpha=0.2)
+    Activation('leaky_relu', alpha=0.2)
+    >>> hardtanh = Activation("hardtanh", lambda t: np.clip(t, -1, 1), lipschitz=1)
+    >>> float(hardtanh(3.0, scale=2.0))
+    0.5
+
+    Your own `function` maps arrays to arrays, has σ(0) = 0, and has both limits σ_0 and σ_∞.
+    Its lower bounds rest on the `lipschitz` constant that you state, and are 0 without one.
+    """
+
+    __slots__ = ("_formulas", "_function", "_name", "_parameters")
+
+    def __init__(self, name: str, function: Function | None = None, **parameters: float) -> None:
+        if function is None:
+            build, defaults = CATALOGUE[as_choice(name, "activation", ACTIVATIONS)]
+            self._parameters = _checked(name, defaults | parameters, list(defaults))
+            self._formulas = build(**self._parameters)
+        else:
+            if not isinstance(name, str) or name in CATALOGUE or not callable(function):
+                raise InputError(
+                    "your own activation needs a new name and a function: "
+                    "Activation('hardtanh', lambda t: np.clip(t, -1, 1))"
+                )
+            self._parameters = _checked(name, parameters, ["lipschitz"])
+            self._formulas = from_function(name, function, self._parameters.get("lipschitz"))
+        self._name = name
+        self._function = function
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def parameters(self) -> Mapping[str, float]:
+        return MappingProxyType(self._parameters)
+
+    def __call__(self, t: ArrayLike, scale: ArrayLike = 1.0) -> Array:
+        """σ_s(t), with `t` and `scale` broadcast together. Scales 0 and inf give the limits."""
+        scales = real_array(scale, "scale")
+        if not (scales >= 0).all():
+            raise InputError("a scale must lie in [0, ∞]; to mirror a neuron, negate its input")
+        values, scales = np.broadcast_arrays(real_array(t, "t"), scales)
+        return normalized(self._formulas, np.atleast_1d(values), scales).reshape(values.shape)
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {key}={value!r}" for key, value in self._parameters.items())
+        return f"Activation({self._name!r}{', <function>' if self._function else ''}{settings})"
+
+    def __str__(self) -> str:
+        settings = ", ".join(f"{key}={value:g}" for key, value in self._parameters.items())
+        return f"{self._name}({settings})" if settings else self._name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Activation) and self.__getstate__() == other.__getstate__()
+
+    def __hash__(self) -> int:
+        return hash((self._name, *self._parameters.items()))
+
+    def __getstate__(self) -> tuple[str, Function | None, dict[str, float]]:
+        return self._name, self._function, self._parameters
+
+    def __setstate__(self, state: tuple[str, Function | None, dict[str, float]]) -> None:
+        Activation.__init__(self, state[0], state[1], **state[2])
+
+
+def _checked(name: str, parameters: Mapping[str, Any], known: list[str]) -> dict[str, float]:
+    checked: dict[str, float] = {}
+    for key, value in parameters.items():
+        if key not in known:
+            takes = ", ".join(known) or "no parameters"
+            raise InputError(f"activation {name!r} takes {takes}; leave out {key!r}")
+        if key == "m":
+            checked[key] = as_count(value, "the power m", 1, 10)
+        else:
+            checked[key] = as_number(value, key, low=0.0, strict=key == "lipschitz")
+    return checked
+
+
+def as_activation(activation: str | Activation) -> Activation:
+    if callable(activation) and not isinstance(activation, Activation):
+        raise InputError("wrap your function: activation=varspace.Activation('name', function)")
+    return activation if isinstance(activation, Activation) else Activation(activation)
+
+
+def formulas_of(activation: Activation) -> Formulas:
+    """The inner workings, which are not part of the public class."""
+    return activation._formulas
+
+
+def is_built_in(activation: Activation) -> bool:
+    return activation._function is None
+
+
+def normalized(sigma: Formulas, t: Array, scales: Array) -> Array:
+    """σ_s(t) for scales that broadcast to the shape of t."""
+    if sigma.degree is not None:
+        return sigma.value(t)
+    with np.errstate(all="ignore"):
+        z = scales * t
+        size = np.abs(z)
+        values = sigma.value(np.clip(z, -_ASYMPTOTIC, _ASYMPTOTIC)) / scales
+    # Written so that the NaN of 0·∞ counts as small, where t = 0 gives 0.
+    small, large = ~(size >= sigma.linear_below), size > _ASYMPTOTIC
+    if small.any():
+        values[small] = kink(sigma.at_zero, t[small])
+    if large.any():
+        limit = kink(sigma.at_infinity, t[large])
+        values[large] = np.where(limit != 0, limit, values[large])
+    return values

@@ -1,0 +1,155 @@
+"""A network in normal form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varspace.checks import Array, as_number, finite_array, frozen, real_array
+from varspace.errors import InputError
+from varspace.model.activation import Activation, as_activation, formulas_of
+from varspace.model.neurons import Neurons
+
+_ENTRIES_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Network:
+    """An immutable network. With Z = (X − input_shift) / input_scale it computes
+
+        h = σ_{scales[0]}(Z @ weights[0].T + bias)
+        h = σ_{scales[k]}(h @ weights[k].T)      for each later layer k
+        f = h @ output + Z @ linear + intercept
+
+    A scale of exactly 0.0 or inf marks a limiting neuron.
+    """
+
+    activation: Activation
+    weights: tuple[Array, ...]
+    bias: Array
+    scales: tuple[Array, ...]
+    output: Array
+    intercept: float
+    linear: Array
+    input_shift: Array
+    input_scale: Array
+
+    def __init__(
+        self,
+        activation: str | Activation,
+        weights: Sequence[ArrayLike],
+        bias: ArrayLike,
+        scales: Sequence[ArrayLike],
+        output: ArrayLike,
+        *,
+        intercept: float = 0.0,
+        linear: ArrayLike | None = None,
+        input_shift: ArrayLike | None = None,
+        input_scale: ArrayLike | None = None,
+    ) -> None:
+        layers = checked_layers(weights, bias, scales)
+        d = layers.rows[0].shape[1] - 1
+
+        def per_input(values: ArrayLike | None, name: str, default: float) -> Array:
+            return _vector(np.full(d, default) if values is None else values, name, d)
+
+        fields = {
+            "activation": as_activation(activation),
+            "weights": tuple(map(frozen, (layers.rows[0][:, :-1], *layers.rows[1:]))),
+            "bias": frozen(layers.rows[0][:, -1]),
+            "scales": tuple(map(frozen, layers.scales)),
+            "output": _vector(output, "output", len(layers)),
+            "intercept": as_number(intercept, "intercept"),
+            "linear": per_input(linear, "linear", 0.0),
+            "input_shift": per_input(input_shift, "input_shift", 0.0),
+            "input_scale": per_input(input_scale, "input_scale", 1.0),
+        }
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+        if not (self.input_scale > 0).all():
+            raise InputError("input_scale must be positive; use 1 for an input left as it is")
+
+    @property
+    def depth(self) -> int:
+        """L: one more than the number of hidden layers."""
+        return len(self.weights) + 1
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(len(layer) for layer in self.weights)
+
+    @property
+    def norm(self) -> float:
+        """‖output‖₁, which bounds the V_L norm of a network in normal form."""
+        return float(np.abs(self.output).sum())
+
+    def __call__(self, X: ArrayLike) -> Array:
+        """The values at points in the user's units, of shape (n, d), or (n,) when d = 1."""
+        inputs = (self._points(X) - self.input_shift) / self.input_scale
+        neurons, sigma = neurons_of(self), formulas_of(self.activation)
+        values = inputs @ self.linear + self.intercept
+        batch = max(1, _ENTRIES_AT_ONCE // max(1, *self.widths))
+        for start in range(0, len(inputs), batch):
+            design = with_ones(inputs[start : start + batch])
+            values[start : start + batch] += neurons.values(sigma, design) @ self.output
+        return values
+
+    def _points(self, X: ArrayLike) -> Array:
+        points, d = finite_array(X, "X"), len(self.linear)
+        if points.ndim < 2 and (d == 1 or points.size == d):
+            points = points.reshape(-1, d)
+        if points.ndim != 2 or points.shape[1] != d:
+            raise InputError(
+                f"X has shape {points.shape} but the network has {d} inputs; pass shape (n, {d})"
+            )
+        return points
+
+    def __repr__(self) -> str:
+        return (
+            f"<Network: {self.activation}, depth {self.depth}, widths {self.widths}, "
+            f"norm {self.norm:.7g}>"
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Network.__init__(self, **state)  # unpickled arrays would be writeable
+
+
+def with_ones(inputs: Array) -> Array:
+    """The design matrix [X, 1]."""
+    return np.column_stack([inputs, np.ones(len(inputs))])
+
+
+def neurons_of(network: Network) -> Neurons:
+    first = np.column_stack([network.weights[0], network.bias])
+    return Neurons((first, *network.weights[1:]), network.scales)
+
+
+def checked_layers(
+    weights: Sequence[ArrayLike], bias: ArrayLike, scales: Sequence[ArrayLike]
+) -> Neurons:
+    """Hidden layers from a user's arrays, with shapes that fit together."""
+    if not all(isinstance(part, list | tuple) for part in (weights, scales)) or not (
+        0 < len(weights) == len(scales)
+    ):
+        raise InputError("weights and scales must be lists with one array per hidden layer")
+    rows = [finite_array(layer, f"weights[{k}]") for k, layer in enumerate(weights)]
+    checked = [real_array(layer, f"scales[{k}]") for k, layer in enumerate(scales)]
+    for k, layer in enumerate(rows):
+        if layer.ndim != 2 or (layer.shape[1] != len(rows[k - 1]) if k else not layer.shape[1]):
+            raise InputError(
+                f"weights[{k}] has shape {layer.shape}; give it one row per neuron and one column "
+                f"per {'neuron of the layer before' if k else 'input'}"
+            )
+        if checked[k].shape != (len(layer),) or not (checked[k] >= 0).all():
+            raise InputError(f"scales[{k}] must hold {len(layer)} values in [0, ∞], one per neuron")
+    rows[0] = np.column_stack([rows[0], _vector(bias, "bias", len(rows[0]))])
+    return Neurons(tuple(rows), tuple(checked))
+
+
+def _vector(values: ArrayLike, name: str, length: int) -> Array:
+    vector = finite_array(values, name)
+    if vector.shape != (length,):
+        raise InputError(f"{name} has shape {vector.shape}; it must have shape ({length},)")
+    return frozen(vector)

@@ -1,0 +1,111 @@
+"""Hidden layers without output weights: the working form of a dictionary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from varspace.checks import Array, Indices, Mask
+from varspace.model.activation import normalized
+from varspace.model.formulas import Formulas
+
+
+@dataclass(frozen=True, eq=False)
+class Neurons:
+    """Layers of neurons, of which the last layer's are the atoms.
+
+    Layer 0 has the rows θ = (w, b) and acts on the design matrix [X, 1].
+    """
+
+    rows: tuple[Array, ...]
+    scales: tuple[Array, ...]
+
+    @staticmethod
+    def shallow(theta: Array, scales: Array | float = 1.0) -> "Neurons":
+        return Neurons((theta,), (np.broadcast_to(scales, len(theta)).astype(float),))
+
+    @staticmethod
+    def none(d: int, depth: int) -> "Neurons":
+        rows = (np.zeros((0, d + 1)), *[np.zeros((0, 0))] * (depth - 2))
+        return Neurons(rows, (np.zeros(0),) * (depth - 1))
+
+    def __len__(self) -> int:
+        return len(self.rows[-1])
+
+    @property
+    def depth(self) -> int:
+        return len(self.rows) + 1
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(len(rows) for rows in self.rows)
+
+    def below(self) -> "Neurons":
+        """All layers but the last."""
+        return Neurons(self.rows[:-1], self.scales[:-1])
+
+    def topped(self, rows: Array, scales: Array | float = 1.0) -> "Neurons":
+        """One more layer on top."""
+        scales = np.broadcast_to(scales, len(rows)).astype(float)
+        return Neurons((*self.rows, rows), (*self.scales, scales))
+
+    def inputs(self, sigma: Formulas, design: Array) -> Array:
+        """What the last layer sees: the design matrix, or the values of the layer below."""
+        return self.below().values(sigma, design)
+
+    def values(self, sigma: Formulas, design: Array) -> Array:
+        """The atoms on the data, one per column."""
+        for rows, scales in zip(self.rows, self.scales, strict=True):
+            design = normalized(sigma, design @ rows.T, scales)
+        return design
+
+    def take(self, chosen: Indices | Mask) -> "Neurons":
+        """The chosen atoms, and only the neurons that feed them."""
+        rows, scales = list(self.rows), list(self.scales)
+        for layer in reversed(range(len(rows))):
+            rows[layer], scales[layer] = rows[layer][chosen], scales[layer][chosen]
+            if layer:
+                chosen = np.flatnonzero(rows[layer].any(axis=0))
+                rows[layer] = rows[layer][:, chosen]
+        return Neurons(tuple(rows), tuple(scales))
+
+
+def join(parts: Sequence[Neurons]) -> tuple[Neurons, list[Indices]]:
+    """The union, with equal neurons stored once in their first place; and where each atom went."""
+    rows: list[Array] = []
+    scales: list[Array] = []
+    places: list[Indices] = []
+    for layer in range(len(parts[0].rows)):
+        blocks = [part.rows[layer] for part in parts]
+        if layer:
+            blocks = [
+                spread_columns(block, place, len(rows[-1]))
+                for block, place in zip(blocks, places, strict=True)
+            ]
+        stacked = np.vstack(blocks)
+        stacked_scales = np.concatenate([part.scales[layer] for part in parts])
+        first, place = distinct_rows(np.column_stack([stacked, stacked_scales]))
+        rows.append(stacked[first])
+        scales.append(stacked_scales[first])
+        places = np.split(place, np.cumsum([len(block) for block in blocks])[:-1])
+    return Neurons(tuple(rows), tuple(scales)), places
+
+
+def union(*parts: Neurons) -> Neurons:
+    return join(parts)[0]
+
+
+def spread_columns(block: Array, places: Indices, width: int) -> Array:
+    """Column j of `block` added into column places[j] of a matrix of that width."""
+    spread = np.zeros((len(block), width))
+    row, column = np.nonzero(block)
+    np.add.at(spread, (row, places[column]), block[row, column])
+    return spread
+
+
+def distinct_rows(matrix: Array) -> tuple[Indices, Indices]:
+    """The first occurrence of each distinct row, in order, and each row's place among them."""
+    seen: dict[bytes, int] = {}
+    keys = (row.tobytes() for row in matrix + 0.0)  # + 0.0 turns −0 into 0
+    place = np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.intp, len(matrix))
+    return np.unique(place, return_index=True)[1], place
