@@ -1,0 +1,96 @@
+"""NumPy's .npy and .npz files. Nothing is unpickled, and no header is taken on trust."""
+
+import io
+import math
+import zipfile
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from varspace.checks import real_array
+from varspace.errors import InputError
+from varspace.tables.table import Column, Table, check_size, listed, quoted
+
+_MOST_COLUMNS = 16_384  # as in a spreadsheet
+
+
+def read_npy(data: bytes) -> Table:
+    return _table(_named_parts("", _array(data)), [])
+
+
+def read_npz(archive: zipfile.ZipFile, sheet: str | int | None) -> Table:
+    """The arrays side by side, or the one that `sheet` names."""
+    members = {name[:-4]: name for name in archive.namelist() if name.endswith(".npy")}
+    if sheet is not None:
+        if sheet not in members:
+            raise InputError(
+                f"there is no array {sheet!r}; pass --sheet with one of {listed(list(members))}"
+            )
+        return read_npy(unpack(archive, members[str(sheet)]))
+    parts, notes = [], []
+    for name, member in members.items():
+        array = _array(unpack(archive, member))
+        if array.ndim:
+            parts += _named_parts(name, array)
+        else:
+            notes.append(f"Skipped {quoted(name)}, which is a single value.")
+    # The name of a lone matrix says nothing about its columns.
+    if len(parts) == 1 and parts[0][1].ndim == 2:
+        parts = [("", parts[0][1])]
+    return _table(parts, notes)
+
+
+def unpack(archive: zipfile.ZipFile, member: str) -> bytes:
+    # Without a size, zipfile would inflate all there is before it noticed a false one.
+    with archive.open(member) as file:
+        return file.read(archive.getinfo(member).file_size + 1)
+
+
+def _array(data: bytes) -> NDArray[Any]:
+    file = io.BytesIO(data)
+    major, _ = npy.read_magic(file)
+    read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise InputError(
+            "an array holds pickled objects, which could run code; save it with dtype=float"
+        )
+    check_size(shape[0] if shape else 1, math.prod(max(size, 1) for size in shape))
+    if math.prod(shape) * dtype.itemsize > len(data) - file.tell():
+        raise InputError(f"the file is too short for an array of shape {shape}; save it again")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def _named_parts(name: str, array: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
+    return [(field, array[field]) for field in array.dtype.names or ()] or [(name, array)]
+
+
+def _table(parts: list[tuple[str, NDArray[Any]]], notes: list[str]) -> Table:
+    columns: list[Column] = []
+    for name, array in parts:
+        what = f"array {quoted(name)}" if name else "the array"
+        if array.ndim not in (1, 2) or not array.size or array.size > _MOST_COLUMNS * len(array):
+            raise InputError(
+                f"{what} has shape {array.shape}; save shape (N,) or (N, k), one point a row"
+            )
+        if len(array) != len(parts[0][1]):
+            raise InputError(
+                f"{what} has {len(array)} rows but {quoted(parts[0][0])} has {len(parts[0][1])}; "
+                "save arrays of one length, or choose one with --sheet"
+            )
+        check_size(len(array), len(array) * len(columns) + array.size)
+        if array.dtype.kind in "US" and array.ndim == 1 and len(parts) > 1:
+            text = dict(enumerate(map(str, array.tolist())))
+            columns.append(Column(len(columns) + 1, name, np.full(len(array), np.nan), text))
+            continue
+        with np.errstate(invalid="ignore"):
+            block = real_array(array, what).reshape(len(array), -1).T
+        for place, values in enumerate(block, 1):
+            heading = f"{name}{place}" if name and len(block) > 1 else name
+            columns.append(Column(len(columns) + 1, heading, values))
+    if not columns:
+        raise InputError("there are no arrays with rows; save X and y with numpy.savez")
+    return Table(tuple(columns), np.arange(1, len(columns[0].values) + 1), tuple(notes), "row")

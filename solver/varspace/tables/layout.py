@@ -1,0 +1,291 @@
+"""Tell the title, the header and the data apart.
+
+A line is a title only if it could be neither the header nor a damaged row of data. Where it could
+be, the reader stops and names the option that decides.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from varspace.errors import InputError
+from varspace.tables.cells import is_number, is_text, parse_columns
+from varspace.tables.splitting import SPACE, Grid, Row, split_line
+from varspace.tables.table import Column, Table, check_size, counted, places, quoted
+
+_SAMPLE = 100  # rows
+_UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\])?\s*")
+_TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
+_SEPARATORS = {SPACE: "spaces", "\t": "tabs", ",": "commas", ";": "semicolons"}
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What the last rows of data look like."""
+
+    sample: list[Row]
+    width: int
+    filled: int  # the width without the empty columns at the end
+    numeric: frozenset[int]
+
+    def fits(self, row: Row) -> bool:
+        text = {place for place, cell in enumerate(row.cells) if is_text(cell)}
+        alike = len(row.cells) == self.width and not text & self.numeric
+        return _has_number(row) and (alike or not text)
+
+
+def arrange(
+    grid: Grid, *, header: bool | None, find_title: bool, decimal: str | None, notes: list[str]
+) -> Table:
+    """The table in a grid of cells."""
+    rows = _without_footer(grid, notes)
+    shape = _shape(rows)
+    start = _end_of_title(grid, shape, header) if find_title else 0
+    if start:
+        notes.append(f"Skipped the title, up to {grid.unit} {rows[start - 1].line}.")
+    names, body = _take_header(grid, rows[start:], shape, header, decimal)
+    if names and body and _is_units(body[0]):
+        notes.append(f"Skipped the units in {grid.unit} {body[0].line}.")
+        body = body[1:]
+    if not body:
+        raise InputError("there are no rows of data below the header; check --skip and --header")
+    if not names:
+        notes.append(f"There is no header: the data start at {grid.unit} {body[0].line}.")
+    if comments := [row.line for row in grid.comments if row.line > body[0].line]:
+        notes.append(f"Skipped comments among the data, {places(grid.unit, comments)}.")
+    _refuse_totals(grid, body[-1])
+    check_size(len(body), len(body) * shape.width)
+    cells = list(zip(*_rectangle(grid, body, shape, names), strict=True))
+    lines = [row.line for row in body]
+    parsed = parse_columns(
+        cells, lines, decimal=decimal, separator=grid.separator, unit=grid.unit, notes=notes
+    )
+    headings = [" ".join(name.split()) for name in names] + [""] * shape.width
+    columns = tuple(
+        Column(place + 1, headings[place], *parsed[place])
+        for place in range(shape.width)
+        if headings[place] or "".join(cells[place]).strip()
+    )
+    return Table(columns, np.array(lines, dtype=np.intp), tuple(notes), grid.unit)
+
+
+def _has_number(row: Row) -> bool:
+    return any(map(is_number, row.cells))
+
+
+def _is_wordy(row: Row) -> bool:
+    """Whether the row holds words, and no numbers, whole or damaged like 1;2 or 3.5x."""
+    text = list(filter(is_text, row.cells))
+    damaged = all(re.match(r"\W*\d", cell) and not re.search(r"[^\W\d]{3}", cell) for cell in text)
+    errors = all(re.fullmatch(r"#[A-Z/0]+[!?]", cell) for cell in text)
+    return not (damaged or errors or _has_number(row))
+
+
+def _is_units(row: Row) -> bool:
+    return _is_wordy(row) and all(map(_UNIT.fullmatch, row.cells))
+
+
+def _filled(cells: list[str]) -> int:
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _entries(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _without_footer(grid: Grid, notes: list[str]) -> list[Row]:
+    """The rows, less any closing remarks that an empty line sets apart."""
+    rows = grid.rows
+    end = len(rows)
+    while end and _is_wordy(rows[end - 1]):
+        end -= 1
+    if not 0 < end < len(rows) or rows[end].line == rows[end - 1].line + 1:
+        return rows
+    if any(_entries(row) == _entries(rows[end - 1]) for row in rows[end:]):
+        return rows
+    notes.append(f"Skipped the footer, {places(grid.unit, (row.line for row in rows[end:]))}.")
+    return rows[:end]
+
+
+def _shape(rows: list[Row]) -> _Shape:
+    sample: list[Row] = []
+    for row in reversed(rows):
+        if _has_number(row):
+            sample.append(row)
+        elif len(sample) > 1 and _is_wordy(row):
+            break
+        if len(sample) == _SAMPLE:
+            break
+    if not sample:
+        raise InputError(
+            "there are no rows of numbers; give a table with one point a line, "
+            "and check --sep and --skip"
+        )
+    sample.reverse()
+    width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
+    sample = [row for row in sample if len(row.cells) == width]
+    numeric = frozenset(
+        place
+        for place, cells in enumerate(zip(*(row.cells for row in sample), strict=True))
+        if any(map(is_number, cells))
+    )
+    return _Shape(sample, width, max(_filled(row.cells) for row in sample), numeric)
+
+
+def _end_of_title(grid: Grid, shape: _Shape, header: bool | None) -> int:
+    """The index of the header, or of the first row of data if there is none."""
+    rows = grid.rows
+    first = next((index for index, row in enumerate(rows) if shape.fits(row)), 0)
+    while first and not (_is_wordy(rows[first - 1]) and not _is_units(rows[first - 1])):
+        first -= 1
+    if not first:
+        return 0
+    index, words = first - 1, rows[first - 1]
+    if not _names(words, shape, grid.separator):
+        set_apart = rows[first].line > words.line + 1 and grid.separator == SPACE
+        if not set_apart and _entries(words) > 1:
+            return index  # a header of the wrong width, which is reported later
+        # Words amid a header and its data are a damaged row, not a title.
+        above = rows[index - 1] if index else None
+        if above and above.line == words.line - 1 and _names(above, shape, grid.separator):
+            return index - 1
+        return first
+    above = rows[index - 1] if index else None
+    rival = above and above.line == words.line - 1 and _entries(above) >= _entries(words) > 1
+    if above and rival and len(above.cells) == len(words.cells) and header is not False:
+        raise InputError(
+            f"{places(grid.unit, [above.line, words.line])} ({quoted(words.raw)}) could each be "
+            f"the header; pass --skip {above.line} if the second is, or else correct or remove it"
+        )
+    return index
+
+
+def _readings(row: Row, separator: str) -> Iterator[list[str]]:
+    """The ways in which a line may list names."""
+    yield row.cells
+    if separator in (SPACE, "\t"):
+        words = split_line(row.raw, SPACE)
+        if words and words[0].endswith(":"):
+            yield words[1:]  # "Data:  y  x"
+        yield re.split(r"\s{2,}|\t", row.raw.strip())
+        yield re.split(r"\s+(?![\s(\[])", row.raw.strip())  # "time (s) height (m)"
+
+
+def _names(row: Row, shape: _Shape, separator: str) -> list[str]:
+    """A name for each column, or none if the row has too many or too few."""
+    labelled = separator == SPACE and row.raw.split()[:1] == ["Data:"]
+    for cells in _readings(row, separator):
+        whole = shape.filled <= len(cells) and 0 < _filled(cells) <= shape.width
+        # A spreadsheet pads a title to the width of the table.
+        padded = _filled(cells) == 1 < shape.filled
+        if whole and not padded and not (labelled and cells is row.cells):
+            return cells
+    if len(row.cells) == shape.width - 1 and _starts_with_row_names(shape):
+        return ["", *row.cells]  # as R's write.table writes it
+    return []
+
+
+def _starts_with_row_names(shape: _Shape) -> bool:
+    firsts = [row.cells[0].strip() for row in shape.sample]
+    if len(set(firsts)) < len(firsts):
+        return False
+    if all(row.raw.startswith('"') and not row.raw.endswith('"') for row in shape.sample):
+        return True
+    if shape.width > 2 and all(re.fullmatch("[0-9]{1,9}", cell) for cell in firsts):
+        return all(int(after) == int(cell) + 1 for cell, after in pairwise(firsts))
+    return shape.width > 2 and 0 not in shape.numeric
+
+
+def _take_header(
+    grid: Grid, rows: list[Row], shape: _Shape, header: bool | None, decimal: str | None
+) -> tuple[list[str], list[Row]]:
+    """The names, if any, and the rows of data."""
+    top = rows[0]
+    if header is False:
+        return [], rows
+    if not _is_wordy(top) and (names := _commented_names(grid, top, shape)):
+        return names, rows
+    names = _names(top, shape, grid.separator)
+    where = f"{grid.unit} {top.line} ({quoted(top.raw)})"
+    numbered = [cell.strip() for cell in top.cells]
+    counting = list(map(str, range(shape.width)))
+    # pandas names its columns 0, 1, 2, ..., by default after an index that counts from 0.
+    indexed = numbered == ["", *counting[:-1]]
+    counts = indexed and all(row.cells[0] == str(at) for at, row in enumerate(rows[1:_SAMPLE]))
+    if header or _is_wordy(top) or counts:
+        if not names:
+            raise InputError(
+                f"{where} has {counted(_filled(top.cells), 'name')} but the data have "
+                f"{counted(shape.filled, 'column')}{_split_at(grid)}; name every column, pass "
+                f"--skip {top.line} if it is a title, or set --sep and --decimal"
+            )
+        return names, rows[1:]
+    # Without the index, 0,1 is a likely first point too, unless all other cells have decimals.
+    floats = all(re.search("[.,]", cell) for row in rows[1:_SAMPLE] for cell in row.cells)
+    by_pandas = numbered == counting and len(rows) > 1 and shape.width > (1 if floats else 2)
+    if names and (indexed or by_pandas or (not shape.fits(top) and any(map(is_text, top.cells)))):
+        raise InputError(
+            f"{where} could be a header or a row of data; pass --header or --no-header, "
+            f"or --skip {top.line} if it is a title"
+        )
+    if grid.separator == "," and shape.width == 2 and decimal is None:
+        _refuse_split_decimals(grid, top, shape)
+    return [], rows
+
+
+def _refuse_split_decimals(grid: Grid, top: Row, shape: _Shape) -> None:
+    """One name above rows like 1,5 may head a single column with decimal commas."""
+    above = [row for row in grid.rows if row.line == top.line - 1 and len(row.cells) == 1]
+    if above and all(re.fullmatch(r"-?\d+,\d+", row.raw) for row in shape.sample):
+        raise InputError(
+            f"line {top.line} ({quoted(top.raw)}) could be one number or two; pass --decimal , "
+            f"for one, or --skip {above[0].line} for two"
+        )
+
+
+def _commented_names(grid: Grid, top: Row, shape: _Shape) -> list[str]:
+    """The names in the last comment above the data, where numpy.savetxt puts them."""
+    above = [row for row in grid.comments if row.line < top.line and _is_wordy(row)]
+    if above:
+        for separator in (grid.separator or ",", SPACE, ","):
+            row = above[-1]._replace(cells=split_line(above[-1].raw, separator))
+            for cells in _readings(row, separator):
+                if shape.filled <= len(cells) <= shape.width:
+                    return cells
+    return []
+
+
+def _refuse_totals(grid: Grid, last: Row) -> None:
+    if any(map(_TOTAL.fullmatch, last.cells[:2])):
+        raise InputError(
+            f"{grid.unit} {last.line} ({quoted(last.raw)}) looks like a summary of the rows above; "
+            "remove it, or start it with #"
+        )
+
+
+def _rectangle(grid: Grid, body: list[Row], shape: _Shape, names: list[str]) -> list[list[str]]:
+    """The cells, with every row as wide as the table. Only empty ends are added or removed."""
+    width, needed = shape.width, max(shape.filled, _filled(names))
+    table = [row.cells for row in body]
+    for index, cells in enumerate(table):
+        if len(cells) != width:
+            if len(cells) < needed or _filled(cells) > width:
+                row = body[index]
+                skip = "" if names or index > _SAMPLE else f", --skip {row.line} if it is a title"
+                raise InputError(
+                    f"{grid.unit} {row.line} ({quoted(row.raw)}) has "
+                    f"{counted(len(cells), 'field')} where other rows have {needed}"
+                    f"{_split_at(grid)}; correct it (write NA for a missing value), start it with "
+                    f"# to leave it out, or pass --sep{skip}"
+                )
+            table[index] = (cells + [""] * width)[:width]
+    return table
+
+
+def _split_at(grid: Grid) -> str:
+    name = _SEPARATORS.get(grid.separator, grid.separator)
+    return f" when split at {name}" if name else ""

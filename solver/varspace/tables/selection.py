@@ -1,0 +1,220 @@
+"""From a table to the arrays of a fit or a prediction, with an account of what was used."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from varspace.checks import Array, Indices, as_choice, as_count, as_flag, frozen
+from varspace.errors import InputError
+from varspace.tables import roles
+from varspace.tables.cells import is_number
+from varspace.tables.roles import Key, Keys
+from varspace.tables.table import Column, Table, counted, listed, places, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Inputs of shape (N, d). `lines` gives each row's place in the file, counted from 1."""
+
+    X: Array
+    x_names: tuple[str, ...]
+    lines: Indices
+    notes: tuple[str, ...]
+    unit: str
+
+    def locate(self, rows: Iterable[int]) -> str:
+        """'lines 3 and 7' for rows of X, such as those of an InputError."""
+        return places(self.unit, self.lines[list(rows)])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Points):
+    """Inputs with a target of shape (N,)."""
+
+    y: Array
+    y_name: str
+
+
+def select(
+    table: Table,
+    *,
+    x: Keys | None = None,
+    y: Key | None = None,
+    drop_missing: bool = False,
+    ties: str | None = None,
+) -> Dataset:
+    """The data to fit. `x` and `y` take names or numbers from 1.
+
+    The target defaults to the last column, and the inputs to all others that do not label the
+    rows. `ties="mean"` merges rows with equal inputs; otherwise they pass, conflicting or not.
+    """
+    ties = as_choice(ties, "--ties", (None, "mean"))
+    notes = list(table.notes)
+    with _attributed(table):
+        inputs = [] if x is None else roles.find_all(table, x)
+        if y is None:
+            target = roles.default_target(table, inputs, notes)
+        else:
+            target = roles.find(table, y, "--y")
+        if target in inputs:
+            raise InputError(f"{target.label} is both input and target; take it out of --x")
+        if x is None:
+            inputs = roles.candidates(table, [target], notes)
+            roles.note_doubtful(table, inputs, notes)
+        else:
+            _note_unused(table, [*inputs, target], notes)
+        if not inputs:
+            raise InputError(
+                f"no column is left as an input beside {target.label}; "
+                + (
+                    "the others label the rows, so name one with --x if it is an input"
+                    if len(table.columns) > 1
+                    else "give at least two columns, and check --sep"
+                )
+            )
+        values, lines = _complete_rows(table, [*inputs, target], drop_missing, notes)
+    X, targets = values[:, :-1], values[:, -1]
+    if ties:
+        X, targets, lines = _average_ties(X, targets, lines, notes)
+    names = tuple(column.name for column in inputs)
+    notes.insert(0, f"{_usage(names, lines)}, and the target {target.name}.")
+    return Dataset(frozen(X), names, lines, tuple(notes), table.unit, frozen(targets), target.name)
+
+
+def select_inputs(
+    table: Table,
+    names: Sequence[str] | None,
+    d: int,
+    *,
+    x: Keys | None = None,
+    drop_missing: bool = False,
+) -> Points:
+    """The d inputs at which to evaluate a fit whose inputs were called `names`.
+
+    Columns are matched by name. If the fit or the table has no names they are taken in order,
+    provided that there are exactly d. `x` overrides both.
+    """
+    d = as_count(d, "d", 1)
+    notes = list(table.notes)
+    unnamed = not names or all(re.fullmatch(r"column \d+", name) for name in names)
+    with _attributed(table):
+        if x is None and (unnamed or not table.has_header):
+            inputs = roles.candidates(table, [], notes)
+            roles.note_doubtful(table, inputs, notes)
+            if d > 1:
+                notes.append("The columns were matched by position.")
+        else:
+            inputs = _by_name(table, names or ()) if x is None else roles.find_all(table, x)
+            _note_unused(table, inputs, notes)
+        if len(inputs) != d:
+            raise InputError(
+                f"the fit takes {counted(d, 'input')}"
+                + (f" ({listed(names)})" if names else "")
+                + f" but {'the table' if x is None else '--x'} gives {len(inputs)}; "
+                "list the columns in the fit's order with --x"
+            )
+        X, lines = _complete_rows(table, inputs, drop_missing, notes)
+    used = tuple(column.name for column in inputs)
+    return Points(frozen(X), used, lines, (f"{_usage(used, lines)}.", *notes), table.unit)
+
+
+@contextlib.contextmanager
+def _attributed(table: Table) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{table.source}: {error}") from None
+
+
+def _usage(names: Sequence[str], lines: Indices) -> str:
+    noun = "input" if len(names) == 1 else "inputs"
+    return f"Used {counted(len(lines), 'row')} with the {noun} {listed(names, 20)}"
+
+
+def _note_unused(table: Table, used: Sequence[Column], notes: list[str]) -> None:
+    if unused := [column.name for column in table.columns if column not in used]:
+        notes.append(f"Left out {listed(unused)}.")
+
+
+def _by_name(table: Table, names: Sequence[str]) -> list[Column]:
+    columns: list[Column] = []
+    for name in names:
+        matches = roles.named(table, name)
+        if len(matches) != 1 or matches[0] in columns:
+            raise InputError(
+                f"{'no single' if matches else 'no'} column is named {quoted(name)}, an input of "
+                f"the fit; {roles.overview(table)}. Rename one, or list them in order with --x"
+            )
+        columns += matches
+    return columns
+
+
+def _complete_rows(
+    table: Table, columns: Sequence[Column], drop_missing: bool, notes: list[str]
+) -> tuple[Array, Indices]:
+    """The values of the columns side by side, all finite, and their lines."""
+    drop_missing = as_flag(drop_missing, "drop_missing")
+    for column in columns:
+        _check_numeric(table, column)
+    values = np.column_stack([column.values for column in columns])
+    missing = np.isnan(values)
+    gaps = missing.any(axis=1)
+    if gaps.any():
+        where = places(table.unit, table.lines[gaps])
+        if not drop_missing:
+            row, place = np.argwhere(missing)[0]
+            others = f" (values are missing in {where})" if gaps.sum() > 1 else ""
+            raise InputError(
+                f"{table.unit} {table.lines[row]}, {columns[place].label} has no value{others}; "
+                "fill in what is missing, or pass --drop-missing to leave such rows out"
+            )
+        if gaps.all():
+            raise InputError("every row has a missing value; choose fewer columns with --x")
+        notes.append(f"Dropped {counted(int(gaps.sum()), 'row')} with missing values: {where}.")
+    return values[~gaps], table.lines[~gaps]
+
+
+def _check_numeric(table: Table, column: Column) -> None:
+    def fault(row: int, problem: str) -> InputError:
+        return InputError(f"{table.unit} {table.lines[row]}, {column.label}: {problem}")
+
+    no_numbers = np.isnan(column.values).all()
+    for row, cell in column.text.items():
+        if is_number(cell):
+            remedy = "write all numbers in one style, and check --decimal and --sep"
+        elif no_numbers:
+            remedy = "convert the column to plain numbers, or choose others with --x and --y"
+        else:
+            remedy = "correct it, or write NA and pass --drop-missing"
+            if row < 100 and not table.has_header:
+                remedy += ", or pass --skip with the number of lines above the table"
+        raise fault(row, f"cannot read {quoted(cell)} as a number; {remedy}")
+    if no_numbers:
+        raise InputError(f"{column.label} is empty; fill it, or choose others with --x and --y")
+    if (infinite := np.flatnonzero(np.isinf(column.values))).size:
+        raise fault(infinite[0], "the value is infinite or too large; correct or remove it")
+
+
+def _average_ties(
+    X: Array, y: Array, lines: Indices, notes: list[str]
+) -> tuple[Array, Array, Indices]:
+    """One row for each distinct point, where it first appears."""
+    _, first, group, sizes = np.unique(
+        X + 0.0, axis=0, return_index=True, return_inverse=True, return_counts=True
+    )
+    if len(first) == len(X):
+        return X, y, lines
+    group = group.ravel()
+    conflicting = np.bincount(group, y != y[first][group]) > 0
+    # Dividing first cannot overflow, and a repeated value stays exactly what it was.
+    means = np.where(conflicting, np.bincount(group, y / sizes[group]), y[first])
+    notes.append(
+        f"Averaged {counted(int(sizes[sizes > 1].sum()), 'row')} with equal inputs into "
+        f"{np.count_nonzero(sizes > 1):,}, of which {np.count_nonzero(conflicting):,} had "
+        "different targets."
+    )
+    order = np.argsort(first)
+    return X[first[order]], means[order], lines[first[order]]

@@ -1,0 +1,139 @@
+"""From text to rows of cells."""
+
+import csv
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from varspace.errors import InputError
+from varspace.tables.cells import is_number
+from varspace.tables.table import check_size
+
+SPACE = " "  # as a separator: any run of white space
+
+_NAMED = {"tab": "\t", "\\t": "\t", "space": SPACE, "comma": ",", "semicolon": ";"}
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
+# A spreadsheet's error value, such as #N/A or #DIV/0!, starts a row of data and not a comment.
+_COMMENT = re.compile(r"\s*(?:(?!#N/A|#[A-Z/0]+[!?]|##+[,;\t])#+|%+|//)")
+_RULE = re.compile(r"(?=.*(?:---|===))[-=+|:\s]+")
+_WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
+_LONGEST_CELL = 50  # lines
+_SAMPLE = 100  # lines
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    raw: str
+
+
+class Grid(NamedTuple):
+    """The rows of a file that are not empty, and apart from them its comments."""
+
+    rows: list[Row]
+    comments: list[Row]
+    separator: str  # empty for a sheet
+    unit: str = "line"
+
+
+def as_separator(value: object) -> str:
+    separator = _NAMED.get(value.lower(), value) if isinstance(value, str) else ""
+    if len(separator) != 1 or separator.isalnum() or separator in '"\r\n\0.+-':
+        raise InputError(
+            f"--sep must be one character such as , ; or |, or 'tab' or 'space', not {value!r}"
+        )
+    return separator
+
+
+def comment_text(line: str) -> str | None:
+    """What follows the comment sign, or None if the line is not a comment."""
+    match = _COMMENT.match(line)
+    return line[match.end() :] if match else None
+
+
+def split_text(text: str, separator: str | None, decimal: str | None, skip: int) -> Grid:
+    # Leave room for titles and empty lines; the rows themselves are counted later.
+    check_size(text.count("\n") // 3, 0)
+    lines = text.split("\n")
+    if hint := _EXCEL_HINT.fullmatch(lines[0]):
+        separator = separator or as_separator(hint[1])
+        skip = max(skip, 1)
+    separator = separator or _likeliest_separator(lines[skip:], decimal)
+    check_size(0, _count_separators(text, separator))
+    grid = Grid([], [], separator)
+    used = skip
+    for number, line in enumerate(lines, 1):
+        start = line.lstrip()[:1]
+        if number <= used or not start or (start in "-=+|:" and _RULE.fullmatch(line)):
+            continue
+        if start in "#%/" and (comment := comment_text(line)) is not None:
+            grid.comments.append(Row(number, split_line(comment, separator), comment))
+            continue
+        if line.count('"') % 2 and separator != SPACE:
+            line = _whole_record(lines[number - 1 : number + _LONGEST_CELL], separator)
+            used = number + line.count("\n")
+        cells = split_line(line, separator)
+        if "".join(cells).strip():
+            grid.rows.append(Row(number, cells, line))
+    return grid
+
+
+def _count_separators(text: str, separator: str) -> int:
+    if separator != SPACE:
+        return text.count(separator)
+    blank = np.frombuffer(text.encode(errors="replace"), np.uint8) <= ord(SPACE)
+    return int(np.count_nonzero(blank[1:] > blank[:-1]))
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(None if separator == SPACE else separator)
+    if separator == SPACE:
+        return [inside or bare for inside, bare in _WORD.findall(line)]
+    tidy = line.replace(f'" {separator}', f'"{separator}').rstrip(" ")
+    return _quoted_cells(tidy, separator) or line.split(separator)
+
+
+def _quoted_cells(record: str, separator: str) -> list[str] | None:
+    """None if the quotes do not pair up. They then stay in the cells, where they show as text."""
+    try:
+        return next(csv.reader([record], delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return None
+
+
+def _whole_record(lines: list[str], separator: str) -> str:
+    """The first line, with those that continue a quoted cell. A stray quote swallows nothing."""
+    if _quoted_cells(lines[0], separator) is None:
+        for end, line in enumerate(lines[1:], 2):
+            if line.count('"') % 2:
+                record = "\n".join(lines[:end])
+                return record if _quoted_cells(record, separator) else lines[0]
+    return lines[0]
+
+
+def _likeliest_separator(lines: list[str], decimal: str | None) -> str:
+    """The one that puts the most digits into numbers, judged at the end, far from any title."""
+    sample: list[str] = []
+    for line in reversed(lines):
+        if re.search("[0-9]", line) and comment_text(line) is None:
+            sample.append(line[:5000])
+            if len(sample) == _SAMPLE:
+                break
+
+    def merit(separator: str) -> tuple[bool, int]:
+        digits, parted = 0, 0
+        for line in sample:
+            cells = [cell.strip() for cell in split_line(line, separator)]
+            # A tab or semicolon that only indents or ends the line separates nothing.
+            parts = sum(map(bool, cells)) if separator in "\t;" else len(cells)
+            if parts > 1 or separator == SPACE:
+                numbers = [c for c in cells if is_number(c) and (separator != "," or " " not in c)]
+                digits += sum(map(str.isdigit, "".join(numbers)))
+                parted += bool(numbers)
+        # Tabs and semicolons are rarely anything else, unlike the spaces and commas in labels.
+        return separator in "\t;" and 2 * parted > len(sample), digits
+
+    # The first wins a tie.
+    return max(("\t", ";", "|", SPACE, ",") if decimal == "," else "\t;,| ", key=merit)

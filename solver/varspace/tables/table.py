@@ -1,0 +1,89 @@
+"""A parsed file, and the words that messages use for its parts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from varspace import limits
+from varspace.checks import Array, Indices
+from varspace.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`values` is NaN where a cell is missing or is text; `text` holds the latter by row."""
+
+    number: int  # the position in the file, from 1
+    heading: str  # empty if the file gives none
+    values: Array
+    text: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.heading or f"column {self.number}"
+
+    @property
+    def label(self) -> str:
+        return f"column {self.number}" + (f" ({quoted(self.heading)})" if self.heading else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The columns of a file. `lines` gives each row's place in it, counted from 1."""
+
+    columns: tuple[Column, ...]
+    lines: Indices
+    notes: tuple[str, ...] = ()
+    unit: str = "line"  # sheets and arrays have rows instead
+    source: str = "the table"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def has_header(self) -> bool:
+        return any(column.heading for column in self.columns)
+
+
+def check_size(n_rows: int, n_cells: int) -> None:
+    """Refuse a table that is past the limits; callers ask before they allocate."""
+    for count, most, what in (
+        (n_rows, limits.MAX_ROWS_ON_A_LINE, "rows"),
+        (n_cells, limits.MAX_FILE_BYTES // 8, "cells"),
+    ):
+        if count > most:
+            raise InputError(f"the table has more than {most:,} {what}; save a part of it")
+
+
+def check_bytes(n_bytes: int, what: str) -> None:
+    if n_bytes > limits.MAX_FILE_BYTES:
+        most = limits.MAX_FILE_BYTES / 2**20
+        raise InputError(f"{what} is larger than {most:g} MiB; save a part of the data")
+
+
+def counts_rows(values: Array) -> bool:
+    """Whether the values are 0, 1, 2, ... or 1, 2, 3, ..."""
+    return values[0] in (0, 1) and np.array_equal(values, values[0] + np.arange(len(values)))
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Sequence[str], most: int = 8) -> str:
+    """'a', 'a and b' or 'a, b and 5 more'."""
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def places(unit: str, lines: Iterable[int]) -> str:
+    """'line 3' or 'lines 3, 5 and 8'."""
+    words = [str(line) for line in lines]
+    return f"{unit}{'' if len(words) == 1 else 's'} {listed(words)}"
