@@ -62,7 +62,14 @@ class Activation:
         scales = real_array(scale, "scale")
         if not (scales >= 0).all():
             raise InputError("a scale must lie in [0, ∞]; to mirror a neuron, negate its input")
-        values, scales = np.broadcast_arrays(real_array(t, "t"), scales)
+        values = real_array(t, "t")
+        try:
+            values, scales = np.broadcast_arrays(values, scales)
+        except ValueError as error:
+            raise InputError(
+                f"t has shape {values.shape} but scale has {scales.shape}; "
+                "pass one scale, or one for each entry or column of t"
+            ) from error
         return normalized(self._formulas, np.atleast_1d(values), scales).reshape(values.shape)
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from varspace.checks import Array
+from varspace.checks import EPSILON, Array
 from varspace.errors import InputError
 from varspace.model.formulas import Formulas, Jet
 
@@ -22,27 +22,32 @@ def from_function(name: str, function: Function, lipschitz: float | None) -> For
 
     def value(z: Array) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(function(z), dtype=float)
+            values = np.asarray(function(np.array(z)))  # a copy, in case it works in place
+        if values.dtype.kind == "c":
+            raise TypeError("its values are complex, not real")
+        return values.astype(float, copy=False)
 
     def jet(z: Array) -> Jet:
         step = 1e-5 * (1 + np.abs(z))
         below, middle, above = value(z - step), value(z), value(z + step)
         return middle, (above - below) / (2 * step), (above - 2 * middle + below) / step**2
 
-    _check_values(name, value, lipschitz)
+    _check_values(name, value)
     (left, left_floor), (right, right_floor) = (_slope_at_zero(name, value, s) for s in (-1, 1))
     at_infinity = (_slope_at_infinity(name, value, -1), _slope_at_infinity(name, value, 1))
+    if lipschitz is not None:
+        _check_lipschitz(name, value, lipschitz)
     return Formulas(
         value, jet, (left, right), at_infinity, math.inf if lipschitz is None else lipschitz,
         linear_below=max(left_floor, right_floor),
     )  # fmt: skip
 
 
-def _check_values(name: str, value: Function, lipschitz: float | None) -> None:
+def _check_values(name: str, value: Function) -> None:
     points = np.linspace(-16, 16, 4097)[None, :]
     try:
         values = value(points)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"activation {name!r} fails on a NumPy array ({error}); write it with NumPy functions"
         ) from error
@@ -57,8 +62,17 @@ def _check_values(name: str, value: Function, lipschitz: float | None) -> None:
             f"activation {name!r} has σ(0) = {at_origin:.6g}, so σ(st)/s blows up as s → 0; "
             "centre it: use σ(t) − σ(0)"
         )
-    steepest = float(np.abs(np.diff(values) / np.diff(points)).max())
-    if lipschitz is not None and steepest > lipschitz * (1 + 1e-9):
+
+
+def _check_lipschitz(name: str, value: Function, lipschitz: float) -> None:
+    """Look for a chord that is too steep. The scales make every size of input matter."""
+    sizes = np.union1d(np.linspace(0, 16, 2049), 2.0 ** np.arange(-30, 60, 1 / 16))
+    points = np.append(-sizes[:0:-1], sizes)
+    values = value(points)
+    with np.errstate(invalid="ignore"):
+        rounding = 64 * EPSILON * (1 + lipschitz + np.abs(values[1:]))
+        steepest = float(np.nanmax((np.abs(np.diff(values)) - rounding) / np.diff(points)))
+    if steepest > lipschitz * (1 + 1e-9):
         raise InputError(
             f"activation {name!r} has a slope of {steepest:.6g}, above lipschitz={lipschitz:g}; "
             "pass a true bound, or none"

@@ -151,6 +151,8 @@ def mish() -> Formulas:
 
 
 def elu(alpha: float, gain: float = 1.0) -> Formulas:
+    if alpha == 0:
+        return kinked(0.0, gain)
     left = gain * alpha
 
     def value(z: Array) -> Array:
