@@ -1,0 +1,103 @@
+"""Read a network's layers from a torch.nn.Sequential, without importing PyTorch."""
+
+import sys
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from varspace.errors import InputError
+from varspace.model.activation import Activation
+from varspace.theory.layers import Layer, as_weights, checked_layers
+
+_NAMES = {
+    "ReLU": "relu", "LeakyReLU": "leaky_relu", "GELU": "gelu", "SiLU": "silu", "Mish": "mish",
+    "ELU": "elu", "SELU": "selu", "Softplus": "softplus", "Tanh": "tanh", "Sigmoid": "sigmoid",
+    "Softsign": "softsign",
+}  # fmt: skip
+_IDLE = ("Identity", "Dropout", "Flatten")  # in evaluation mode, on rows of inputs
+
+
+def is_module(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
+def read_sequential(model: Any) -> tuple[list[Layer], Activation]:
+    """The layers and their one activation. Linear modules in a row make one factored layer."""
+    runs: list[list[Layer]] = [[]]
+    activations = set()
+    for kind, module in _steps(model):
+        if kind == "Linear":
+            runs[-1].append(_linear(module, runs[-1]))
+        else:
+            activations.add(_activation(kind, module))
+            runs.append([])
+    if len(runs) < 2 or not all(runs):
+        raise InputError(
+            "the model needs an activation, with a Linear before and after each one; "
+            "leave out a final activation, as in model[:-1]"
+        )
+    if len(activations) > 1:
+        names = " and ".join(sorted(map(str, activations)))
+        raise InputError(f"the model mixes {names}; the norm needs one activation throughout")
+    merged = [_merged(run, factored=0 < k < len(runs) - 1) for k, run in enumerate(runs)]
+    layers = checked_layers(
+        [layer.outer for layer in merged],
+        [layer.bias for layer in merged],
+        [layer.inner for layer in merged[1:-1]],
+    )
+    return layers, activations.pop()
+
+
+def _steps(module: Any) -> Iterator[tuple[str, Any]]:
+    kind = type(module).__name__
+    # A subclass or a hook can compute anything, so only the stock modules are believed.
+    stock = type(module) is getattr(sys.modules["torch"].nn, kind, None)
+    if not stock or kind not in ("Sequential", "Linear", *_NAMES, *_IDLE):
+        raise InputError(
+            f"cannot import the module {kind}; use a Sequential of Linear and one of "
+            f"{', '.join(_NAMES)}, or pass the weights as arrays, with any normalisation folded in"
+        )
+    if module._forward_hooks or module._forward_pre_hooks:
+        raise InputError(f"a {kind} has hooks that may change its values; remove them first")
+    if kind == "Sequential":
+        for child in module:
+            yield from _steps(child)
+    elif kind not in _IDLE:
+        yield kind, module
+
+
+def _linear(module: Any, before: list[Layer]) -> Layer:
+    matrix = as_weights(module.weight, f"the weight of {module}")
+    if before and len(before[-1].outer) != matrix.shape[1]:
+        raise InputError(f"{module} follows {len(before[-1].outer)} outputs; make the sizes agree")
+    if module.bias is None:
+        return Layer(matrix, np.zeros(len(matrix)))
+    return Layer(matrix, as_weights(module.bias, f"the bias of {module}"))
+
+
+def _activation(kind: str, module: Any) -> Activation:
+    if kind == "LeakyReLU":
+        return Activation("leaky_relu", alpha=module.negative_slope)
+    if kind == "ELU":
+        return Activation("elu", alpha=module.alpha)
+    if (kind == "GELU" and module.approximate != "none") or (
+        kind == "Softplus" and (module.beta != 1 or module.threshold < 20)
+    ):
+        raise InputError(
+            f"{module} is not the built-in {_NAMES[kind]!r}; use {kind}() with its defaults, or "
+            "pass the weights as arrays with your own varspace.Activation"
+        )
+    return Activation(_NAMES[kind])
+
+
+def _merged(run: list[Layer], *, factored: bool) -> Layer:
+    def compose(first: Layer, second: Layer) -> Layer:
+        return Layer(second.outer @ first.outer, second.outer @ first.bias + second.bias)
+
+    whole = reduce(compose, run)
+    if not factored or len(run) == 1:
+        return whole
+    return Layer(reduce(compose, run[1:]).outer, whole.bias, run[0].outer)

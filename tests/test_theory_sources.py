@@ -1,0 +1,142 @@
+"""Trained networks from .npz files and from PyTorch."""
+
+import io
+import zipfile
+
+import numpy as np
+import pytest
+
+from varspace import InputError, limits
+from varspace.theory import import_network
+
+ARRAYS = {"W1": [[1.0], [-2.0]], "b1": [0.5, 0], "V1": [[1, 2]], "W2": [[3]], "W3": [2], "b3": 1}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "network.npz"
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    module.manual_seed(0)
+    return module
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_file_gives_the_network_it_holds(path, save):
+    save(path, **ARRAYS)
+    trained = import_network(str(path), activation="relu")
+    np.testing.assert_allclose(trained.network([-1, 1]), [25, 10])
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"W1": [[1]]}, "lacks W1 or W2"),
+        ({"W1": [[1]], "W3": [1]}, "no place for the array 'W3'"),
+        (ARRAYS | {"bias2": [1]}, "no place for the array 'bias2'"),
+        (ARRAYS | {"W3": np.array([{}], dtype=object)}, "pickles are never loaded"),
+        (ARRAYS | {"W3": [1j]}, "real numbers"),
+    ],
+)
+def test_files_with_the_wrong_arrays_are_refused(path, arrays, message):
+    np.savez(path, **arrays)
+    with pytest.raises(InputError, match=message):
+        import_network(path, activation="relu")
+
+
+def test_missing_files_and_folders_are_refused(path):
+    for place in (path, path.parent):
+        with pytest.raises(InputError, match="not a file"):
+            import_network(place, activation="relu")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_damage_is_refused_or_changes_nothing(path, save):
+    save(path, W1=[[2.0]], W2=[3.0])
+    whole, outcomes = path.read_bytes(), set()
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            outcomes.add(import_network(path, activation="relu").path_norm)
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes == {6, "refused"}
+
+
+def test_a_header_that_claims_terabytes_is_refused_before_allocating(path):
+    header = io.BytesIO()
+    claim = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("W1.npy", header.getvalue())
+    with pytest.raises(InputError, match="more than the limit"):
+        import_network(path, activation="relu")
+
+
+def test_the_size_limit_applies_after_unpacking(path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2**16)
+    np.savez_compressed(path, W1=np.zeros((200, 200)), W2=np.zeros(200))
+    assert path.stat().st_size < 2**16
+    with pytest.raises(InputError, match="more than the limit"):
+        import_network(path, activation="relu")
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        *((kind, ()) for kind in ("ReLU", "GELU", "SiLU", "Mish", "SELU", "Softplus")),
+        *((kind, ()) for kind in ("Tanh", "Sigmoid", "Softsign")),
+        ("LeakyReLU", (0.3,)),
+        ("ELU", (0.7,)),
+    ],
+)
+def test_a_sequential_keeps_its_function(torch, kind, arguments):
+    nn = torch.nn
+    sigma = getattr(nn, kind)(*arguments)
+    model = nn.Sequential(
+        nn.Flatten(), nn.Linear(3, 2), nn.Linear(2, 5), sigma, nn.Dropout(),
+        nn.Sequential(nn.Linear(5, 2), nn.Linear(2, 4, bias=False), sigma),
+        nn.Linear(4, 3), nn.Linear(3, 1),
+    )  # fmt: skip
+    trained, X = import_network(model), torch.randn(30, 3, dtype=torch.float64)
+    expected = model.double().eval()(X).detach().numpy()[:, 0]
+    np.testing.assert_allclose(trained.network(X.numpy()), expected, atol=1e-14)
+    assert trained.widths == (5, 4)
+    assert trained.costs["shenouda"].value < trained.costs["parhi_nowak"].value
+
+
+def test_tensors_serve_as_arrays(torch):
+    tensors = [torch.full((1, 1), 2.0, requires_grad=True), torch.ones(1, dtype=torch.bfloat16)]
+    assert import_network(tensors, activation="relu").path_norm == 2
+
+
+def test_modules_that_compute_something_else_are_refused(torch):
+    nn = torch.nn
+
+    class ReLU(nn.ReLU):
+        def forward(self, x):
+            return -x
+
+    def around(*middle):
+        return nn.Sequential(nn.Linear(1, 1), *middle, nn.Linear(1, 1))
+
+    hooked = around(nn.ReLU())
+    hooked[0].register_forward_hook(lambda module, inputs, output: 2 * output)
+    for model, message in [
+        (around(ReLU()), "cannot import the module ReLU"),
+        (around(nn.BatchNorm1d(1), nn.ReLU()), "normalisation folded in"),
+        (around(nn.GELU("tanh")), "with its defaults"),
+        (around(nn.Softplus(2)), "with its defaults"),
+        (around(nn.ReLU(), nn.Linear(1, 1), nn.Tanh()), "mixes relu and tanh"),
+        (around(nn.ReLU(), nn.ReLU()), "Linear before and after"),
+        (around(), "needs an activation"),
+        (around(nn.Linear(2, 1), nn.ReLU()), "sizes agree"),
+        (hooked, "hooks"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            import_network(model)
+    with pytest.raises(InputError, match="leave out activation"):
+        import_network(around(nn.ReLU()), activation="gelu")
