@@ -13,8 +13,6 @@ from varspace.checks import real_array
 from varspace.errors import InputError
 from varspace.tables.table import Column, Table, check_size, listed, quoted
 
-_MOST_COLUMNS = 16_384  # as in a spreadsheet
-
 
 def read_npy(data: bytes) -> Table:
     return _table(_named_parts("", _array(data)), [])
@@ -72,7 +70,7 @@ def _table(parts: list[tuple[str, NDArray[Any]]], notes: list[str]) -> Table:
     columns: list[Column] = []
     for name, array in parts:
         what = f"array {quoted(name)}" if name else "the array"
-        if array.ndim not in (1, 2) or not array.size or array.size > _MOST_COLUMNS * len(array):
+        if array.ndim not in (1, 2) or not array.size:
             raise InputError(
                 f"{what} has shape {array.shape}; save shape (N,) or (N, k), one point a row"
             )
@@ -81,7 +79,8 @@ def _table(parts: list[tuple[str, NDArray[Any]]], notes: list[str]) -> Table:
                 f"{what} has {len(array)} rows but {quoted(parts[0][0])} has {len(parts[0][1])}; "
                 "save arrays of one length, or choose one with --sheet"
             )
-        check_size(len(array), len(array) * len(columns) + array.size)
+        width = len(columns) + array.size // len(array)
+        check_size(len(array), len(array) * width, width)
         if array.dtype.kind in "US" and array.ndim == 1 and len(parts) > 1:
             text = dict(enumerate(map(str, array.tolist())))
             columns.append(Column(len(columns) + 1, name, np.full(len(array), np.nan), text))

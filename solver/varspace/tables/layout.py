@@ -127,6 +127,7 @@ def _shape(rows: list[Row]) -> _Shape:
         )
     sample.reverse()
     width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
+    check_size(0, 0, width)
     sample = [row for row in sample if len(row.cells) == width]
     numeric = frozenset(
         place
@@ -195,6 +196,9 @@ def _starts_with_row_names(shape: _Shape) -> bool:
         return False
     if all(row.raw.startswith('"') and not row.raw.endswith('"') for row in shape.sample):
         return True
+    # Under two names, 1,2,5 is as likely to be 1 and 2.5 with a decimal comma.
+    if all(re.fullmatch(r"[-0-9]+(,[-0-9]+)+", row.raw) for row in shape.sample):
+        return False
     if shape.width > 2 and all(re.fullmatch("[0-9]{1,9}", cell) for cell in firsts):
         return all(int(after) == int(cell) + 1 for cell, after in pairwise(firsts))
     return shape.width > 2 and 0 not in shape.numeric

@@ -14,6 +14,7 @@ Keys = Key | Sequence[Key]
 
 _ROW_NAMES = re.compile(r"row[._]?names?|unnamed:0(\.\d+)?|\.\.\.1")
 _ROW_NUMBERS = re.compile(r"#|id|idx|index|level_0|n[or]\.?|obs|row([._]?(id|no|num|number))?")
+_REMARKS = re.compile(r"(name|note|remark|comment|description)s?")
 
 
 def loose(name: str) -> str:
@@ -71,6 +72,8 @@ def is_index(table: Table, column: Column) -> bool:
         return True
     first = column is table.columns[0]
     known = values[~np.isnan(values)]
+    if _REMARKS.fullmatch(name) and not known.size:
+        return True
     whole = bool(np.all(known == np.round(known)))
     if first and not name and table.has_header:
         return whole

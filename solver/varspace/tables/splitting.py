@@ -16,7 +16,7 @@ _NAMED = {"tab": "\t", "\\t": "\t", "space": SPACE, "comma": ",", "semicolon": "
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 # A spreadsheet's error value, such as #N/A or #DIV/0!, starts a row of data and not a comment.
 _COMMENT = re.compile(r"\s*(?:(?!#N/A|#[A-Z/0]+[!?]|##+[,;\t])#+|%+|//)")
-_RULE = re.compile(r"(?=.*(?:---|===))[-=+|:\s]+")
+_RULE = re.compile(r"(?=.*(?:---|===))[-=+|:\s]+|```\w*\s*")
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
 _LONGEST_CELL = 50  # lines
 _SAMPLE = 100  # lines
@@ -65,7 +65,7 @@ def split_text(text: str, separator: str | None, decimal: str | None, skip: int)
     used = skip
     for number, line in enumerate(lines, 1):
         start = line.lstrip()[:1]
-        if number <= used or not start or (start in "-=+|:" and _RULE.fullmatch(line)):
+        if number <= used or not start or (start in "-=+|:`" and _RULE.fullmatch(line)):
             continue
         if start in "#%/" and (comment := comment_text(line)) is not None:
             grid.comments.append(Row(number, split_line(comment, separator), comment))
@@ -122,6 +122,10 @@ def _likeliest_separator(lines: list[str], decimal: str | None) -> str:
             if len(sample) == _SAMPLE:
                 break
 
+    # Typed tables mix tabs with spaces.
+    bare = (line.split() for line in sample if "\t" not in line)
+    spaced = any(len(words) > 1 and all(map(is_number, words)) for words in bare)
+
     def merit(separator: str) -> tuple[bool, int]:
         digits, parted = 0, 0
         for line in sample:
@@ -133,7 +137,7 @@ def _likeliest_separator(lines: list[str], decimal: str | None) -> str:
                 digits += sum(map(str.isdigit, "".join(numbers)))
                 parted += bool(numbers)
         # Tabs and semicolons are rarely anything else, unlike the spaces and commas in labels.
-        return separator in "\t;" and 2 * parted > len(sample), digits
+        return separator in "\t;" and 2 * parted > len(sample) and not spaced, digits
 
     # The first wins a tie.
     return max(("\t", ";", "|", SPACE, ",") if decimal == "," else "\t;,| ", key=merit)

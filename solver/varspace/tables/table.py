@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from varspace import limits
 from varspace.checks import Array, Indices
 from varspace.errors import InputError
+
+MAX_COLUMNS = 16_384  # as in a spreadsheet
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +45,17 @@ class Table:
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
-    @property
+    @cached_property
     def has_header(self) -> bool:
         return any(column.heading for column in self.columns)
 
 
-def check_size(n_rows: int, n_cells: int) -> None:
+def check_size(n_rows: int, n_cells: int, n_columns: int = 0) -> None:
     """Refuse a table that is past the limits; callers ask before they allocate."""
     for count, most, what in (
         (n_rows, limits.MAX_ROWS_ON_A_LINE, "rows"),
         (n_cells, limits.MAX_FILE_BYTES // 8, "cells"),
+        (n_columns, MAX_COLUMNS, "columns"),
     ):
         if count > most:
             raise InputError(f"the table has more than {most:,} {what}; save a part of it")

@@ -1,0 +1,148 @@
+"""NumPy files and workbooks, whole and damaged."""
+
+import datetime
+import io
+import random
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import openpyxl
+import pytest
+
+from varspace import limits
+from varspace.errors import InputError
+from varspace.tables import read_table, select
+
+ROWS = [[0.5, -2], [1.125, 1500.5], [3, 0.25]]
+ARRAY = np.array(ROWS)
+
+
+def saved(save, *arrays, **named):
+    file = io.BytesIO()
+    save(file, *arrays, **named)
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        page = book.create_sheet(title)
+        for row in rows:
+            page.append(row)
+    return saved(book.save)
+
+
+def claiming(shape):
+    header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    return saved(np.lib.format.write_array_header_1_0, header) + bytes(64)
+
+
+def zipped(name, content, method=zipfile.ZIP_DEFLATED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        archive.writestr(name, content)
+    return file.getvalue()
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **options):
+        (tmp_path / "data").write_bytes(content)
+        data = select(read_table(tmp_path / "data", **options))
+        return np.column_stack([data.X, data.y]).tolist(), data
+
+    return load
+
+
+FORMS = {
+    "npy": saved(np.save, ARRAY),
+    "npy of another layout": saved(np.save, np.asfortranarray(ARRAY.astype(">f4"))),
+    "records": saved(np.save, np.rec.fromarrays([["a", "b", "c"], *ARRAY.T], names="who,x,y")),
+    "npz": saved(np.savez, ARRAY[:, :1], ARRAY[:, 1]),
+    "npz with y first": saved(np.savez_compressed, y=ARRAY[:, 1], X=ARRAY[:, :1], seed=3),
+    "npz of one table": saved(np.savez, data=ARRAY),
+    "xlsx": workbook(a=[["x", "y"], *ROWS]),
+    "xlsx without header": workbook(a=ROWS),
+    "xlsx with a title and margins": workbook(
+        about=[["Read me"]], a=[["Title"], [], [None, "x", "y"], *([None, *row] for row in ROWS)]
+    ),
+    "xlsx with numbers as text": workbook(a=[["x", "y"], [" 0.5", "-2"], *ROWS[1:]]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_give_the_same_numbers(load, form):
+    assert load(FORMS[form])[0] == ROWS
+
+
+def test_matrices_in_an_archive_get_numbered_names(load):
+    data = load(saved(np.savez, y=[1, 2, 3], X=ARRAY))[1]
+    assert (data.x_names, data.y_name, data.locate([0])) == (("X1", "X2"), "y", "row 1")
+
+
+def test_sheet_chooses_among_sheets_and_arrays(load):
+    book = workbook(first=[[1, 2]], second=ROWS)
+    archive = saved(np.savez, first=np.eye(2), second=ARRAY)
+    for content in (book, archive):
+        for sheet in (None, "third"):
+            with pytest.raises(InputError, match="--sheet"):
+                load(content, sheet=sheet)
+        assert load(content, sheet="second")[0] == ROWS
+    assert load(book, sheet="2", decimal=",")[0] == ROWS
+
+
+REFUSED = {
+    "pickled": saved(np.save, np.array([{}, 1], dtype=object)),
+    "holds pickled": saved(np.savez, X=np.array([{}, 1], dtype=object)),
+    "complex": saved(np.save, ARRAY * 1j),
+    "has shape": saved(np.save, np.zeros((2, 2, 2))),
+    "more than .* rows": claiming((10**15, 2)),
+    "more than .* cells": claiming((2, 10**15)),
+    "too short": claiming((1000, 2)),
+    "damaged": claiming((-2, 2)),
+    "cut short": FORMS["xlsx"][:-40],
+    "no arrays": saved(np.savez, seed=1),
+    "neither": zipped("data.csv", "1,2"),
+    "unusual compression": zipped("a.npy", FORMS["npy"], zipfile.ZIP_BZIP2),
+    "row 2, column 1 has no value": saved(np.save, [[1, 2], [np.nan, 3]]),
+    "row 3, column 2.*DIV": workbook(a=[["x", "y"], [1, 2], [2, "#DIV/0!"]]),
+    "row 2, column 1.*2024": workbook(a=[["x", "y"], [datetime.date(2024, 1, 2), 2]]),
+    "formulas": workbook(a=[["x", "y"], ["=1+1", "=2+2"]]),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_refusals(load, message):
+    with pytest.raises(InputError, match=message):
+        load(REFUSED[message])
+
+
+def test_the_unpacked_size_is_limited(load, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10_000)
+    for content in (saved(np.savez_compressed, np.zeros((999, 2))), FORMS["xlsx"]):
+        with pytest.raises(InputError, match="unpacked file is larger"):
+            load(content)
+
+
+@pytest.mark.parametrize("form", ["npy", "records", "npz with y first", "xlsx", "text"])
+def test_mutated_files_give_finite_numbers_or_an_input_error(load, form):
+    original = FORMS.get(form, b'Title\n"x";"y"\n0,5;-2\n# no\n1.000,5;3e2\n4;5\n')
+    generator = random.Random(0)
+    refused = 0
+    for _ in range(100):
+        content = bytearray(original)
+        at = generator.randrange(len(content))
+        content[at : at + generator.randrange(3)] = generator.choices(b'\0\xff\n",;.09(-e ', k=1)
+        try:
+            assert np.isfinite(load(content)[0]).all()
+        except InputError:
+            refused += 1
+    assert refused
+
+
+def test_heavy_libraries_stay_unloaded():
+    script = "import sys, varspace.tables; print({'pandas', 'openpyxl'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"

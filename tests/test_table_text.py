@@ -1,0 +1,236 @@
+"""Text tables: each form gives the clean file's numbers, or a message that settles it."""
+
+import gzip
+import io
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from varspace import limits
+from varspace.errors import InputError
+from varspace.tables import read_table, select
+
+CLEAN = "x,y\n0.5,-2\n1.25,1500.5\n3,0.125\n"
+BODY = CLEAN[4:]
+SPACED = BODY.replace(",", " ")
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+ROWS = [[0.5, -2], [1.25, 1500.5], [3, 0.125]]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **options):
+        path = tmp_path / "data"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return select(read_table(path, **options))
+
+    return load
+
+
+def rows(data):
+    return np.column_stack([data.X, data.y]).tolist()
+
+
+NAMED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", " | "),
+    "spaces": "  x   y\n  ---  ---\n" + SPACED,
+    "mixed white space": "x y\n0.5\t-2\n 1.25 \t1500.5\n3 0.125",
+    "padded": CLEAN.replace(",", " , "),
+    "decimal commas": GERMAN,
+    "decimal commas and tabs": GERMAN.replace(";", "\t"),
+    "decimal commas and spaces": GERMAN.replace(";", " "),
+    "decimal commas in quotes": 'x,y\n"0,5",-2\n"1,25","1500,5"\n3,"0,125"\n',
+    "thousands": CLEAN.replace("1500.5", '"1,500.5"'),
+    "German thousands": GERMAN.replace("1500", "1.500"),
+    "French thousands": GERMAN.replace("1500", "1\u202f500"),
+    "spellings": "x,y\n+.5,−2.\n0.125D+01,1.5005E3\n3,125e-3\n",
+    "Excel's hint": "sep=;\n" + GERMAN,
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 unmarked": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "Windows-1252": ("Größe in €\n" + CLEAN).encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "CRLF": CLEAN.replace("\n", "\r\n") + "\x1a",
+    "CR": CLEAN.replace("\n", "\r"),
+    "titles": 'The 5" pipe\nExported, 2024, by me\n\n' + CLEAN,
+    "padded title": "Report,\n,\n" + CLEAN,
+    "comments": "# a, b\n" + CLEAN.replace("\n3", "\n% 9,9\n3") + "// end\n",
+    "footer": CLEAN + "\nSource: our lab\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "remarks": "x,y,Remarks\n0.5,-2,checked\n1.25,1500.5,\n3,0.125,checked\n",
+    "names last": "x,y,name\n0.5,-2,Anna Müller\n1.25,1500.5,Bob\n3,0.125,Zoë\n",
+    "units": "x,y\n(s),[m]\n" + BODY,
+    "empty rows": CLEAN.replace("\n", "\n\n,\n"),
+    "empty columns": "".join(f",{line},\n" for line in CLEAN.split()),
+    "trailing separators": "x,y\n" + BODY.replace("\n", ",\n"),
+    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
+    "label on two lines": 'who,x,y\n"a,\nb",0.5,-2\nc 5",1.25,1500.5\nd 6",3,0.125\n',
+    "labels with numbers": "run\tx\ty\nrun 1\t0.5\t-2\nrun 2\t1.25\t1500.5\nrun 3\t3\t0.125\n",
+    "write.table": '"x" "y"\n"1" 0.5 -2\n"5" 1.25 1500.5\n"a b" 3 0.125\n',
+    "write.table unquoted": "x y\n1 0.5 -2\n2 1.25 1500.5\n3 3 0.125\n",
+    "write.csv": '"","x","y"\n"1",0.5,-2\n"2",1.25,1500.5\n"3",3,0.125\n',
+    "pandas": ",x,y\n7,0.5,-2\n0,1.25,1500.5\n7,3,0.125\n",
+    "pandas twice": ",Unnamed: 0,x,y\n0,0,0.5,-2\n1,1,1.25,1500.5\n2,2,3,0.125\n",
+    "savetxt": "# x y\n" + SPACED,
+    "savetxt with commas": "# made today\n# x y\n" + BODY,
+    "NIST": "35 Observations\nb1 = 1 2\n\nData:  y  x\n-2 0.5\n1500.5 1.25\n0.125 3\n",
+}
+
+
+@pytest.mark.parametrize("form", NAMED)
+def test_forms_give_the_clean_result(load, form):
+    data = load(NAMED[form])
+    assert (rows(data), data.x_names, data.y_name) == (ROWS, ("x",), "y")
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        (BODY, ("column 1", "column 2")),
+        ("Results\n" + BODY, ("column 1", "column 2")),
+        ("Results of the day\n\n" + SPACED, ("column 1", "column 2")),
+        ("time (s) height (m)\n" + SPACED, ("time (s)", "height (m)")),
+        ("air speed   lift\n" + SPACED, ("air speed", "lift")),
+        ("% fat,mass\n" + BODY, ("fat", "mass")),
+        (",0,1\n0,0.5,-2\n1,1.25,1500.5\n2,3,0.125\n", ("0", "1")),
+        (("µ,€\n" + BODY).encode("cp1252"), ("µ", "€")),
+    ],
+)
+def test_names(load, content, names):
+    data = load(content)
+    assert (rows(data), (*data.x_names, data.y_name)) == (ROWS, names)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "expected"),
+    [
+        ("x;y\n1;1,250\n", "line 2, column 2.*--decimal", {"decimal": ","}, [[1, 1.25]]),
+        ('x,y\n1,"1,250"\n', "line 2, column 2.*--decimal", {"decimal": "."}, [[1, 1250]]),
+        ("x;y\n1;1.250\n", "line 2, column 2.*--decimal", {"decimal": "."}, [[1, 1.25]]),
+        ("x;y\n0,5;1.250\n", "line 2, column 2.*--decimal", {"decimal": ","}, [[0.5, 1250]]),
+        ("t,400\n" + BODY, "line 1.*--header", {"header": True}, ROWS),
+        ("0,1\n0.5,2.0\n", "line 1.*--header", {"header": True}, [[0.5, 2]]),
+        ("0,1\n0.5,2.0\n", "line 1.*--no-header", {"header": False}, [[0, 1], [0.5, 2]]),
+        (",0,1\n5,1,2\n3,4,5\n", "line 1.*--header", {"header": True}, [[1, 2], [4, 5]]),
+        ("My data\nx y\n" + SPACED, "lines 1 and 2.*--skip 1", {"skip": 1}, ROWS),
+        ("My own data\n" + SPACED, "line 1.*--skip 1", {"skip": 1}, ROWS),
+        ("2024\n" + BODY, "line 1.*--skip 1", {"skip": 1}, ROWS),
+        ("y\n1,5\n2,5\n", "line 2.*--decimal.*--skip 1", {"skip": 1}, [[1, 5], [2, 5]]),
+        (CLEAN.replace(",", ":"), "--sep", {"separator": ":"}, ROWS),
+        (CLEAN.encode("utf-32-le"), "--encoding", {"encoding": "utf-32-le"}, ROWS),
+    ],
+)
+def test_the_named_option_settles_an_ambiguity(load, content, message, options, expected):
+    with pytest.raises(InputError, match=message):
+        load(content)
+    assert rows(load(content, **options)) == expected
+
+
+@pytest.mark.parametrize("header", ["", "x,y\n", "Title\n\nx,y\n"])
+@pytest.mark.parametrize("position", range(4))
+@pytest.mark.parametrize(
+    "damaged",
+    ["1,abc", "abc,1", "1", "1,2,3", "1;2", "1 2", "1.2.3,4x", "NA,NA", "#N/A,1", "#REF!,#REF!",
+     '"1,2', "1_0,2", "1,inf", "1,1e999", "1,", "1,5%", "abc,def", "oops"],
+)  # fmt: skip
+def test_a_damaged_row_is_never_dropped(load, header, position, damaged):
+    lines = BODY.split()
+    lines.insert(position, damaged)
+    content = header + "\n".join(lines)
+    if not header and not position and damaged in ("abc,def", "oops"):
+        assert rows(load(content)) == ROWS  # here these are a header and a title
+        return
+    line = header.count("\n") + position + 1
+    with pytest.raises(InputError, match=rf"(line|and) {line}\b"):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no rows of numbers"),
+        ("x,y\n", "no rows of numbers"),
+        ("x\n1\n2\n", "at least two columns"),
+        ("x,y\n1,5,2,5\n3,5,4,5\n", "2 names but the data have 4 columns"),
+        ("x,y\n1,2,5\n2,4,5\n", "2 names but the data have 3 columns"),
+        ("x;y\n1,5;2,5\n2.5;3\n", "line 3.*one style"),
+        ("who,x,y\na,1,2\nb,3,4\nTotal,4,6\n", "line 4.*summary"),
+        ("x,y\n1,2\n3,4\nfoo,bar\n5,6\n7,8\n", "line 4"),
+        pytest.param("1," * 20_000, "more than 16,384 columns", id="wide"),
+        (b"\xd0\xcf\x11\xe0", r"old \.xls"),
+        (b"\x89PNG\0\0\1", "not a text table"),
+        (CLEAN.encode("utf-16")[:-1], "not utf-16"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
+    ],
+)
+def test_refusals(load, content, message):
+    with pytest.raises(InputError, match=message):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"separator": "ab"}, {"decimal": ";"}, {"skip": -1}, {"skip": 9}, {"encoding": "klingon"},
+     {"encoding": "hex"}, {"encoding": 8}, {"sheet": "a"}, {"header": "yes"}],
+)  # fmt: skip
+def test_bad_options_are_named(load, options):
+    with pytest.raises(InputError, match=next(iter(options))[:3]):
+        load(CLEAN, **options)
+
+
+def test_bad_paths(tmp_path):
+    for path, message in [
+        (tmp_path / "no", "no such file"),
+        (tmp_path, "cannot read"),
+        (3, "path"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_table(path)
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(GERMAN.encode("utf-16"))))
+    assert rows(select(read_table("-"))) == ROWS
+
+
+def test_lines_count_everything_in_the_file(load):
+    data = load('Title\n\nid,x,y\n"a\nb",1,2\n# no\n\nc,3,4\n')
+    assert data.lines.tolist() == [4, 8]
+    assert data.locate([0, 1]) == "lines 4 and 8"
+
+
+def test_limits(load, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS_ON_A_LINE", 2)
+    with pytest.raises(InputError, match="more than 2 rows"):
+        load(CLEAN)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 800)
+    for content, message in [
+        (b"1" * 801, "the file is larger"),
+        (gzip.compress(b"1" * 801), "unpacked file is larger"),
+        ("1 " * 200, "more than 100 cells"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            load(content)
+
+
+def test_random_tables_read_back_exactly(load):
+    number = st.floats(allow_nan=False, allow_infinity=False)
+
+    @settings(derandomize=True, deadline=None, database=None)
+    @given(
+        st.lists(st.lists(number, min_size=3, max_size=3), min_size=1, max_size=6),
+        st.sampled_from([",.", ";.", ";,", "\t.", "\t,", " .", " ,"]),
+        st.sampled_from([[], [["a", "b", "c"]]]),
+    )
+    def check(values, style, header):
+        separator, mark = style
+        cells = [[f"{value:.17e}".replace(".", mark) for value in row] for row in values]
+        assert rows(load("\n".join(map(separator.join, header + cells)))) == values
+
+    check()
