@@ -1,5 +1,6 @@
 """A validated problem: the data, the class of networks and the loss."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -98,6 +99,17 @@ class Problem:
         """Orthonormal columns that span the unpenalised part on the data."""
         return self._free_part[0]
 
+    def distance_from_orthogonal(self, dual: Array) -> float:
+        """A bound on the distance from p to a vector exactly orthogonal to the free part."""
+        if self.free is None:
+            return 0.0
+        to_theta, terms = self._free_part[1], self.design * dual[:, None]
+        sums = np.array([math.fsum(column) for column in terms.T])
+        doubt = EPSILON * (
+            np.abs(terms).sum(axis=0) * (np.arange(self.d + 1) < self.d) + np.abs(sums)
+        )
+        return 2 * float(np.linalg.norm(np.abs(sums @ to_theta) + doubt @ np.abs(to_theta)))
+
     @property
     def width_bounds(self) -> tuple[int, ...]:
         """N^(L − ℓ) for each hidden layer ℓ."""
@@ -107,6 +119,11 @@ class Problem:
     def slack(self) -> float:
         """The largest violation that still counts as a fit."""
         return FIT_TOLERANCE * float(np.abs(self.y).max())
+
+    @property
+    def rounding(self) -> float:
+        """The misfit that rounding alone can leave when the free part is exact."""
+        return 64 * EPSILON * float(np.abs(self.y).max())
 
     def network(self, neurons: Neurons, output: Array, free: Array) -> Network:
         """The network with these atoms and weights, and coefficients `free` on `free_basis`."""
@@ -175,6 +192,17 @@ def is_on_a_line(problem: Problem) -> bool:
         and problem.weights.kind != "joint"
         and losses.interpolates(problem.loss)
     )
+
+
+def is_badly_scaled(problem: Problem) -> bool:
+    """Whether some input is far larger or smaller than the biases can match."""
+    if problem.rescale:
+        return False
+    spans = np.ptp(problem.inputs, axis=0)
+    if (spans > 0).any() and spans.max() > 1e3 * spans[spans > 0].min():
+        return True
+    size = np.abs(problem.inputs).max() * problem.weights.radius / problem.parameters.extent[-1]
+    return problem.bias != "cover" and size > 0 and not 1e-2 < size < 10
 
 
 def _as_bias(bias: Any, ball: Ball) -> Bias:

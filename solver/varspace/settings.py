@@ -52,6 +52,7 @@ class Clock:
     def __init__(self, seconds: float = math.inf) -> None:
         self._start = time.monotonic()
         self._seconds = seconds
+        self.reserved = 0.0  # kept back for pruning
 
     @property
     def elapsed(self) -> float:
@@ -59,7 +60,11 @@ class Clock:
 
     @property
     def remaining(self) -> float:
-        return self._seconds - self.elapsed
+        return self._seconds - self.reserved - self.elapsed
+
+    def extend(self, seconds: float) -> None:
+        """Move the deadline to this long from now, plus what was reserved."""
+        self._seconds, self.reserved = self.elapsed + self.reserved + seconds, 0.0
 
     def check(self) -> None:
         if self.remaining <= 0:

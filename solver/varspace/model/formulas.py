@@ -37,6 +37,14 @@ class Formulas:
     envelope: Envelope | None = None
     linear_below: float = 1e-100  # σ = σ_0 to rounding for smaller |t|
 
+    @property
+    def kinks(self) -> list[tuple[float, Slopes]]:
+        """The scale and slopes of each member σ_s that is piecewise linear and not zero."""
+        if self.degree is not None:
+            return [(1.0, self.at_zero)] if self.degree == 1 else []
+        limits = [(0.0, self.at_zero), (math.inf, self.at_infinity)]
+        return [(scale, slopes) for scale, slopes in limits if any(slopes)]
+
 
 def kink(slopes: Slopes, t: Array) -> Array:
     """The piecewise linear function with these slopes."""

@@ -95,6 +95,12 @@ def union(*parts: Neurons) -> Neurons:
     return join(parts)[0]
 
 
+def concatenate(*parts: Neurons) -> Neurons:
+    """All the atoms in order, repeats included."""
+    joined, places = join(parts)
+    return joined.take(np.concatenate(places))
+
+
 def spread_columns(block: Array, places: Indices, width: int) -> Array:
     """Column j of `block` added into column places[j] of a matrix of that width."""
     spread = np.zeros((len(block), width))

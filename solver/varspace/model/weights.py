@@ -33,7 +33,10 @@ def as_ball(weights: str | Ball) -> Ball:
 def _norm(vectors: Array, order: float) -> Array:
     if order != 2:
         return np.linalg.norm(vectors, order, axis=-1)
-    return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    squares = np.einsum("...i,...i->...", vectors, vectors)
+    if squares.size and not 1e-290 < squares.min() <= squares.max() < 1e290:
+        return np.hypot.reduce(vectors, axis=-1, initial=0.0)  # slower, but free of underflow
+    return np.sqrt(squares)
 
 
 @dataclass(frozen=True)
