@@ -1,0 +1,1 @@
+"""Pricing: local search for atoms with a large |p·a|. Nothing here proves anything."""

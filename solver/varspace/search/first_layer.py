@@ -1,0 +1,135 @@
+"""Pricing at depth 2: over (w, b) on the boundary of W×B, and s in [0, ∞]."""
+
+from functools import cached_property
+
+import numpy as np
+
+from varspace.checks import Array
+from varspace.model import arrangement
+from varspace.model.formulas import Slopes, kink
+from varspace.model.neurons import Neurons, union
+from varspace.search import kinked, newton
+from varspace.search.base import Search
+from varspace.search.landscape import Landscape
+
+_LISTED_ENTRIES = 3e6  # an exact dictionary of up to this many values beats searching
+
+
+class FirstLayerSearch(Search):
+    @cached_property
+    def _landscape(self) -> Landscape:
+        return Landscape.first_layer(self.sigma, self.problem.design, self.problem.parameters)
+
+    @cached_property
+    def _neighbours(self) -> Array:
+        """The step from each point to the nearest other one."""
+        inputs = self.problem.inputs
+        steps = np.empty_like(inputs)
+        for row, point in enumerate(inputs):
+            offsets = inputs - point
+            distances = np.einsum("ij,ij->i", offsets, offsets)
+            steps[row] = offsets[np.where(distances > 0, distances, np.inf).argmin()]
+        return steps
+
+    @cached_property
+    def _spacing(self) -> Array:
+        """How far apart a neuron's inputs at neighbouring points can be."""
+        spacing = self.problem.parameters.weight_support(self._neighbours)
+        return np.where(spacing > 0, spacing, self._landscape.size)
+
+    @cached_property
+    def _vertices(self) -> Array | None:
+        parameters, design = self.problem.parameters, self.problem.design
+        work = arrangement.vertex_work(parameters, len(design)) * len(design)
+        if parameters.is_polytope and (
+            parameters.d == 1 or (parameters.d < 4 and work < _LISTED_ENTRIES)
+        ):
+            return parameters.to_boundary(arrangement.exact_dictionary(parameters, design))[0]
+        return None
+
+    @cached_property
+    def _vertex_values(self) -> dict[Slopes, Array]:
+        assert self._vertices is not None
+        inputs = self.problem.design @ self._vertices.T
+        return {slopes: kink(slopes, inputs) for _, slopes in self.sigma.kinks}
+
+    def _through(self, points: Array, directions: Array) -> Array:
+        theta = np.column_stack([directions, -np.einsum("ki,ki->k", directions, points)])
+        return self.problem.parameters.to_boundary(theta)[0]
+
+    def start(self) -> Neurons:
+        inputs, parameters = self.problem.inputs, self.problem.parameters
+        n, d = inputs.shape
+        corners = parameters.to_boundary(np.vstack([np.eye(d + 1), -np.eye(d + 1)]))[0]
+        apart = np.where(self._neighbours.any(axis=1, keepdims=True), self._neighbours, 1.0)
+        apart = np.vstack([apart, -apart]) / np.tile(np.abs(apart).max(axis=1), 2)[:, None]
+        at_points = self._through(np.tile(inputs, (2, 1)), apart)
+        parts = [self.sample(np.resize(np.arange(n), max(n // 2, 32)))]
+        for scale, (left, right) in self.sigma.kinks:
+            parts.append(Neurons.shallow(corners, scale))
+            if left != right:
+                listed = self._vertices if d == 1 else None
+                parts.append(Neurons.shallow(at_points if listed is None else listed, scale))
+        if self.sigma.degree is None and len(set(self.sigma.at_infinity)) == 1:
+            between = self._through(np.tile(inputs + self._neighbours / 2, (2, 1)), apart)
+            parts.append(Neurons.shallow(at_points, np.tile(2 / self._spacing, 2)))
+            parts.append(Neurons.shallow(between[:n], 4 / self._spacing))
+        elif not self.sigma.kinks:
+            parts.append(Neurons.shallow(np.vstack([corners, at_points])))
+        return union(*parts)
+
+    def sample(self, anchors: np.ndarray) -> Neurons:
+        random, parameters, count = self.random, self.problem.parameters, len(anchors)
+        offsets = self._neighbours[anchors] * random.normal(0, 0.7, (count, 1))
+        directions = random.normal(size=(count, parameters.d))
+        theta = self._through(self.problem.inputs[anchors] + offsets, directions)
+        anywhere = random.random(count) < 0.2
+        free = random.normal(size=(anywhere.sum(), parameters.d + 1)) * parameters.extent
+        theta[anywhere] = parameters.to_boundary(free)[0]
+        if self.sigma.degree is not None:
+            return Neurons.shallow(theta)
+        softest, sharpest = np.log(0.5 / self._landscape.size), np.log(8 / self._spacing[anchors])
+        return Neurons.shallow(theta, np.exp(softest + random.random(count) * (sharpest - softest)))
+
+    def perturb(self, atoms: Neurons) -> Neurons:
+        random, parameters = self.random, self.problem.parameters
+        theta, scales = atoms.rows[0], atoms.scales[0]
+        spread = np.exp(random.uniform(np.log(0.01), np.log(0.5), (len(theta), 1)))
+        noise = random.normal(size=theta.shape) * spread * parameters.extent / theta.shape[1] ** 0.5
+        if parameters.is_symmetric:
+            # A mirror neuron differs by an affine function, so it is often nearly as good.
+            theta = theta * np.where(random.random((len(theta), 1)) < 0.15, -1.0, 1.0)
+        if self.sigma.degree is None:
+            scales = self._finite(scales) * np.exp(random.normal(0, 0.7, len(theta)))
+        return Neurons.shallow(parameters.to_boundary(theta + noise)[0], scales)
+
+    def _finite(self, scales: Array) -> Array:
+        """Scales that Newton steps can leave: the limits become soft and sharp neurons."""
+        sharp = self.random.choice(4 / self._spacing, len(scales))
+        return np.where(scales == np.inf, sharp, np.maximum(scales, 0.1 / self._landscape.size))
+
+    def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
+        parameters, theta = self.problem.parameters, starts.rows[0]
+        found = [
+            Neurons.shallow(self._climb_kinked(slopes, duals, theta, accuracy), scale)
+            for scale, slopes in self.sigma.kinks
+        ]
+        if self.sigma.degree != 1:
+            scales = starts.scales[0] if self.sigma.degree else self._finite(starts.scales[0])
+            xi, scales, _ = newton.ascend_past_kinks(
+                self._landscape, duals, theta / parameters.extent, scales,
+                steps=12, accuracy=accuracy, clock=self.clock,
+            )  # fmt: skip
+            found.append(Neurons.shallow(parameters.project(xi * parameters.extent), scales))
+        return union(*found)
+
+    def _climb_kinked(self, slopes: Slopes, duals: Array, theta: Array, accuracy: float) -> Array:
+        problem = self.problem
+        if self._vertices is None or slopes[0] == slopes[1]:
+            return kinked.ascend(
+                slopes, problem.parameters, problem.design, duals, theta, accuracy, self.clock
+            )
+        if (np.abs(duals) == np.abs(duals[0])).all():
+            heights = np.abs(duals[0] @ self._vertex_values[slopes])
+            return self._vertices[np.argsort(-heights)[: 2 * len(theta)]]
+        return self._vertices[np.abs(duals @ self._vertex_values[slopes]).argmax(axis=1)]
