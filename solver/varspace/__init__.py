@@ -1,20 +1,45 @@
 """Neural networks of least deep variation norm, with proven lower bounds."""
 
+import importlib
+from types import ModuleType
+
+from varspace.api import penalty_path, prune, solve, solve_depths
+from varspace.dictionary import Dictionary, Grid
 from varspace.errors import InfeasibleError, InputError, Interrupted
 from varspace.model.activation import ACTIVATIONS, Activation
 from varspace.model.losses import Margin, Squared, Within
 from varspace.model.network import Network
 from varspace.model.weights import Ball
+from varspace.results.solution import Solution, load
+from varspace.results.verification import verify
 
 __all__ = [
     "ACTIVATIONS",
     "Activation",
     "Ball",
+    "Dictionary",
+    "Grid",
     "InfeasibleError",
     "InputError",
     "Interrupted",
     "Margin",
     "Network",
+    "Solution",
     "Squared",
     "Within",
+    "load",
+    "penalty_path",
+    "prune",
+    "solve",
+    "solve_depths",
+    "verify",
 ]
+
+_SUBMODULES = ("estimators", "export", "plots", "studies", "theory")
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Submodules load on first use, since some bring Matplotlib or scikit-learn."""
+    if name in _SUBMODULES:
+        return importlib.import_module(f"varspace.{name}")
+    raise AttributeError(f"module 'varspace' has no attribute {name!r}")

@@ -1,0 +1,56 @@
+"""The master's current dictionary: which atoms come in, and which go."""
+
+import numpy as np
+
+from varspace.checks import Array, Indices
+from varspace.model.neurons import Neurons, join
+from varspace.problem import Problem
+
+
+class Columns:
+    def __init__(self, problem: Problem, neurons: Neurons) -> None:
+        self._problem, n = problem, len(problem.y)
+        self.neurons, self.values = neurons, neurons.values(problem.sigma, problem.design)
+        self._slack = np.zeros(len(neurons))  # 1 − |p·a|, averaged over recent rounds
+        self._most_added, self._most_kept = n + 60, 2 * n + 150
+        self._probe = np.random.default_rng(0).normal(size=n)
+
+    def active(self, weights: Array) -> Indices:
+        """The heaviest atoms, at most N, without an interior point's faint remainder."""
+        sizes = np.abs(weights)
+        heaviest = np.argsort(-sizes)[: len(self._problem.y)]
+        return heaviest[sizes[heaviest] > 1e-7 * sizes.max(initial=0.0)]
+
+    def best_of(self, atoms: Neurons, dual: Array, floor: float) -> tuple[Neurons, float]:
+        """The highest distinct atoms above `floor`, and the greatest |p·a| of all."""
+        values = atoms.values(self._problem.sigma, self._problem.design)
+        heights = np.nan_to_num(np.abs(dual @ values))
+        order = np.argsort(-heights)
+        order = order[heights[order] > floor]
+        # Many starts reach the same summit.
+        marks = np.abs(self._probe @ values[:, order]) / (np.abs(values).max(initial=0.0) or 1.0)
+        resolution = np.clip(1e-3 * (heights.max(initial=0.0) - 1), 1e-9, 1e-6)
+        distinct = np.sort(np.unique(np.round(marks / resolution), return_index=True)[1])
+        return atoms.take(order[distinct][: self._most_added]), float(heights.max(initial=0.0))
+
+    def add(self, atoms: Neurons) -> int:
+        """Returns how many were new."""
+        neurons, (old, _) = join([self.neurons, atoms])
+        first = np.unique(old, return_index=True)[1]
+        new = neurons.take(np.arange(len(first), len(neurons)))
+        values = np.hstack(
+            [self.values[:, first], new.values(self._problem.sigma, self._problem.design)]
+        )
+        self.neurons, self.values = neurons, values
+        self._slack = np.append(self._slack[first], np.zeros(len(new)))
+        return len(new)
+
+    def drop_idle(self, weights: Array, dual: Array) -> None:
+        """Drop atoms that have been far from tight for a while; dropping by weight can cycle."""
+        self._slack = (self._slack + 1 - np.abs(dual @ self.values)) / 2
+        if len(self.neurons) > self._most_kept:
+            urgency = self._slack.copy()
+            urgency[np.argsort(-np.abs(weights))[: len(dual) + len(dual) // 4]] = -np.inf
+            kept = np.sort(np.argsort(urgency)[: self._most_kept])
+            self.neurons, self.values = self.neurons.take(kept), self.values[:, kept]
+            self._slack = self._slack[kept]

@@ -1,0 +1,1 @@
+"""From any combination that fits to a narrow network: reduce, merge, snap and refit."""

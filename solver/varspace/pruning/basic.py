@@ -1,0 +1,63 @@
+"""Carathéodory's reduction: the same values from independent atoms, at no greater ℓ¹ norm."""
+
+import numpy as np
+from scipy.linalg import lapack, lu_factor, lu_solve
+
+from varspace.checks import Array
+from varspace.master.rows import orthonormal_rows
+
+_BLOCK = 128  # columns eliminated per factorisation
+
+
+def basic_weights(atoms: Array, weights: Array, free: Array) -> Array:
+    """Weights with at most rank(atoms) nonzeros; the values change only by a free part."""
+    support = np.flatnonzero(weights)
+    support = support[np.argsort(np.abs(weights[support]), kind="stable")]
+    result = np.zeros_like(weights)
+    if not support.size:
+        return result
+    rows = orthonormal_rows(atoms[:, support], free).orthonormal
+    values, rank = weights[support], len(rows)
+    if not rank:
+        return result
+    # Pivoting on the weighted atoms starts from a basis that already carries most of the weight.
+    emphasis = np.abs(values) + 1e-9 * np.abs(values).max()
+    order = np.arange(len(values))
+    for row, other in enumerate(lapack.dgetrf((rows * emphasis).T)[1]):
+        order[[row, other]] = order[[other, row]]
+    basis, rest = order[:rank], np.sort(order[rank:])
+    for start in range(0, len(rest), _BLOCK):
+        block = rest[start : start + _BLOCK]
+        tableau = lu_solve(lu_factor(rows[:, basis]), rows[:, block]).T.copy()
+        for position, atom in enumerate(block):
+            leaving = _shift(values, basis, atom, tableau[position])
+            if leaving is not None:
+                column, later = tableau[position], tableau[position + 1 :]
+                ratios = later[:, leaving] / column[leaving]
+                later -= ratios[:, None] * column
+                later[:, leaving] = ratios
+                basis[leaving] = atom
+    result[support] = values
+    return result
+
+
+def _shift(values: Array, basis: np.ndarray, atom: int, column: Array) -> int | None:
+    """Trade weight between an atom and the basis that reproduces it, downhill in ℓ¹, until one
+    weight vanishes. Returns its place if that was in the basis."""
+    basic, own = values[basis], values[atom]
+    change = column * own  # of the basic weights, as the atom's weight goes to 0
+    slope = np.where(basic == 0, np.abs(change), np.sign(basic) * change).sum() - abs(own)
+    shrinks = slope <= 1e-12 * abs(own)
+    if not shrinks:
+        change = -change
+    blocking = np.abs(column) > 1e-11 * np.abs(column).max()
+    blocking &= (basic * change < 0) | ((basic == 0) & (not shrinks))
+    limits = np.where(blocking, np.abs(basic) / np.where(blocking, np.abs(change), 1.0), np.inf)
+    leaving = int(limits.argmin())
+    if limits[leaving] == np.inf or (shrinks and limits[leaving] >= 1):
+        values[basis], values[atom] = basic + column * own, 0.0
+        return None
+    step = limits[leaving]
+    values[basis], values[atom] = basic + step * change, own * (1 - step if shrinks else 1 + step)
+    values[basis[leaving]] = 0.0
+    return leaving

@@ -1,0 +1,68 @@
+"""The last hidden layer as movable points, the layers below it held fixed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from varspace.checks import Array, Indices, Mask
+from varspace.model.neurons import Neurons
+from varspace.problem import Problem
+from varspace.search.landscape import Landscape
+
+ON_KINK = 1e-8
+"""An input this small, relative to the neuron's largest, is taken to sit on the kink."""
+
+
+def input_signs(inputs: Array) -> Array:
+    """The signs of (K, N) inputs, 0 on the kink."""
+    return np.sign(inputs) * (np.abs(inputs) > ON_KINK * np.abs(inputs).max(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class LastLayer:
+    problem: Problem
+    below: Neurons
+    columns: Indices | None  # which neurons below each ξ refers to; None in the first layer
+    landscape: Landscape
+    xi: Array
+    scales: Array
+    pinned: Mask
+
+    @staticmethod
+    def of(problem: Problem, neurons: Neurons) -> "LastLayer":
+        rows, scales, sigma, columns = neurons.rows[-1], neurons.scales[-1], problem.sigma, None
+        if neurons.depth == 2:
+            landscape = Landscape.first_layer(sigma, problem.design, problem.parameters)
+            xi = rows / problem.parameters.extent
+        else:
+            fan_in = int((rows != 0).sum(axis=1).max(initial=0))
+            columns = np.argsort(rows == 0, axis=1, kind="stable")[:, :fan_in]
+            landscape = Landscape.over_atoms(sigma, neurons.inputs(sigma, problem.design), columns)
+            xi = np.pad(np.take_along_axis(rows, columns, axis=1), ((0, 0), (0, 1)))
+        pinned = (input_signs(landscape.inputs(xi)) == 0) & landscape.has_kink(scales)[:, None]
+        return LastLayer(problem, neurons.below(), columns, landscape, xi, scales, pinned)
+
+    @property
+    def has_scale(self) -> Mask:
+        return (self.scales > 0) & (self.scales < np.inf) & (self.problem.sigma.degree is None)
+
+    def on_kinks(self) -> "LastLayer":
+        """With the inputs that are nearly on a kink put exactly there."""
+        face = self.landscape.face(self.xi, None)[0]
+        xi = self.landscape.pin(self.xi, face, self.pinned)[0]
+        shift = np.where(np.abs(xi - self.xi).max(axis=1, keepdims=True) < 1e-5, xi - self.xi, 0.0)
+        return self.moved(np.pad(shift, ((0, 0), (0, 1))))
+
+    def moved(self, step: Array) -> "LastLayer":
+        """After a step in (ξ, log s), back on the boundary."""
+        xi = self.xi + step[:, :-1]
+        xi, scales = self.landscape.retract(xi, self.scales * np.exp(step[:, -1]))
+        return replace(self, xi=xi, scales=scales)
+
+    def neurons(self) -> Neurons:
+        if self.columns is None:
+            parameters = self.problem.parameters
+            return Neurons.shallow(parameters.project(self.xi * parameters.extent), self.scales)
+        rows = np.zeros((len(self.xi), len(self.below)))
+        np.put_along_axis(rows, self.columns, self.xi[:, :-1], axis=1)
+        return self.below.topped(rows, self.scales)

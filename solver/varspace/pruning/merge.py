@@ -1,0 +1,148 @@
+"""Proposals for fewer or simpler neurons in a layer. Whoever asks must check that they fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from varspace.checks import Array, Indices, Mask
+from varspace.model.activation import normalized
+from varspace.model.neurons import Neurons
+from varspace.problem import Problem
+from varspace.pruning.layer import input_signs
+
+Proposal = tuple[Neurons, Array]
+"""Neurons, and their outgoing weights with one row per receiver."""
+
+
+def _kinds(problem: Problem, scales: Array) -> tuple[Mask, Mask]:
+    """Which neurons are piecewise linear, and which of those are linear."""
+    kinked, linear = np.zeros((2, len(scales)), bool)
+    for scale, (left, right) in problem.sigma.kinks:
+        kinked |= scales == scale
+        linear |= (scales == scale) & (left == right)
+    return kinked, linear
+
+
+def _inputs(problem: Problem, neurons: Neurons) -> Array:
+    return neurons.rows[-1] @ neurons.inputs(problem.sigma, problem.design).T
+
+
+def _leading(matrix: Array) -> Array:
+    """The sign of the first nonzero entry of each column."""
+    return np.sign(matrix[(matrix != 0).argmax(axis=0), np.arange(matrix.shape[1])])
+
+
+def unmirrored(problem: Problem, neurons: Neurons, outgoing: Array) -> Proposal:
+    """One form for each neuron that equals its mirror image up to sign."""
+    if neurons.depth == 2 and not problem.parameters.is_symmetric:
+        return neurons, outgoing
+    if problem.sigma.parity == 1:
+        flips = np.where(_leading(input_signs(_inputs(problem, neurons)).T) < 0, -1.0, 1.0)
+    else:
+        is_odd = _kinds(problem, neurons.scales[-1])[1] | (problem.sigma.parity == -1)
+        flips = np.where(is_odd & (_leading(outgoing) < 0), -1.0, 1.0)
+        outgoing = outgoing * flips
+    return neurons.below().topped(neurons.rows[-1] * flips[:, None], neurons.scales[-1]), outgoing
+
+
+def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices) -> Proposal:
+    """Each group as one neuron at its weighted mean, moved out to the boundary."""
+    members = groups == np.unique(groups)[:, None]
+    shares = members * (np.abs(outgoing).sum(axis=0) + 1e-300)
+    shares /= shares.sum(axis=1, keepdims=True)
+    rows, scales = shares @ neurons.rows[-1], neurons.scales[-1]
+    is_finite = (scales > 0) & (scales < np.inf) & (problem.sigma.degree is None)
+    first = members.argmax(axis=1)
+    averaged = is_finite[first] & (members.sum(axis=1) > 1)
+    means = np.exp(shares @ np.log(np.where(is_finite, scales, 1.0)))
+    scales = np.where(averaged, means, scales[first])
+    if neurons.depth == 2:
+        rows, gauge = problem.parameters.to_boundary(rows)
+    else:
+        gauge = np.abs(rows).sum(axis=1)
+        gauge[gauge == 0] = 1.0
+        rows = rows / gauge[:, None]
+    degree = problem.sigma.degree
+    scales = scales if degree else scales * gauge
+    return neurons.below().topped(rows, scales), outgoing @ members.T * gauge ** (degree or 1)
+
+
+def _cliques(compatible: Mask, order: Indices) -> Indices:
+    """Greedily, groups in which every two members are compatible."""
+    groups = np.full(len(order), -1)
+    for seed in order:
+        if groups[seed] < 0:
+            groups[seed], fitting = seed, compatible[seed] & (groups < 0)
+            fitting[seed] = False
+            while fitting.any():
+                other = order[fitting[order].argmax()]
+                groups[other] = seed
+                fitting &= compatible[other]
+                fitting[other] = False
+    return groups
+
+
+def _same_kind(neurons: Neurons) -> Mask:
+    scales = neurons.scales[-1]
+    kinds = (scales > 0).astype(int) + (scales == np.inf)
+    return kinds[:, None] == kinds
+
+
+def exact_groups(problem: Problem, neurons: Neurons, outgoing: Array) -> Indices:
+    """Kinked neurons with proportional outgoing weights whose inputs never have opposite signs."""
+    kinked, linear = _kinds(problem, neurons.scales[-1])
+    signs = input_signs(_inputs(problem, neurons))
+    opposed = (signs > 0).astype(np.float32) @ (signs < 0).T.astype(np.float32) > 0
+    directions = outgoing / (np.linalg.norm(outgoing, axis=0) + 1e-300)
+    compatible = (directions.T @ directions > 1 - 1e-14) & _same_kind(neurons) & kinked
+    compatible &= ~(opposed | opposed.T) | linear
+    # In order of the active set's size, so that neighbours along a line pair up from one end.
+    return _cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
+
+
+def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Iterator[Indices]:
+    """Neurons with nearly the same values and, if given, the same sides; coarse to fine."""
+    atoms = neurons.values(problem.sigma, problem.design)
+    atoms = atoms / (np.linalg.norm(atoms, axis=0) + 1e-300)
+    distance = np.sqrt(np.maximum(2 - 2 * atoms.T @ atoms, 0.0))
+    allowed = _same_kind(neurons) & (True if sides is None else sides[:, None] == sides)
+    for limit in (1e-2, 1e-3, 1e-4, 1e-6):
+        yield _cliques(allowed & (distance < limit), np.arange(len(neurons)))
+
+
+def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array) -> Indices:
+    """Finite-scale neurons with no valley of |p·a| between them: samples of one true neuron."""
+    sigma, scales, sides = problem.sigma, neurons.scales[-1], np.sign(weights)
+    inputs, curved = _inputs(problem, neurons), ~_kinds(problem, scales)[0]
+    heights = sides * (normalized(sigma, inputs, scales[:, None]) @ dual)
+    squares = (inputs * inputs).sum(axis=1)
+    distance = squares[:, None] + squares - 2 * inputs @ inputs.T
+    distance[~((sides[:, None] == sides) & curved & curved[:, None])] = np.inf
+    np.fill_diagonal(distance, np.inf)
+    first = np.arange(len(neurons)).repeat(min(6, len(neurons)))
+    second = np.argsort(distance, axis=1)[:, :6].ravel()
+    first, second = (ends[distance[first, second] < np.inf] for ends in (first, second))
+    middle = normalized(
+        sigma,
+        (inputs[first] + inputs[second]) / 2,
+        np.sqrt(scales[first] * scales[second])[:, None],
+    )
+    joined = sides[first] * (middle @ dual) >= np.minimum(heights[first], heights[second]) - 1e-7
+    groups = np.arange(len(neurons))
+    for one, other in zip(first[joined], second[joined], strict=True):
+        groups[groups == groups[other]] = groups[one]
+    return groups
+
+
+def limit_distances(problem: Problem, neurons: Neurons) -> tuple[Array, Array]:
+    """Each finite-scale neuron's nearer limit, and the relative distance to it on the data."""
+    sigma, scales, inputs = problem.sigma, neurons.scales[-1], _inputs(problem, neurons)
+    nearest, distance = scales.copy(), np.full(len(scales), np.inf)
+    if sigma.degree is None:
+        atoms = normalized(sigma, inputs, scales[:, None])
+        for limit, _ in sigma.kinks:
+            apart = np.abs(normalized(sigma, inputs, np.array(limit)) - atoms).max(axis=1)
+            apart /= np.abs(atoms).max(axis=1) + 1e-300
+            closer = (apart < distance) & (scales > 0) & (scales < np.inf)
+            nearest[closer], distance[closer] = limit, apart[closer]
+    return nearest, distance

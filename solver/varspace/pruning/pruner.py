@@ -1,0 +1,181 @@
+"""The order of the pruning steps. A step stands only if the result still fits and costs no more."""
+
+import contextlib
+import math
+
+import numpy as np
+
+from varspace.checks import Array, Indices
+from varspace.master.form import SolverFailure
+from varspace.master.programme import Master, OutOfReach, with_best_free_part
+from varspace.model import losses
+from varspace.model.neurons import Neurons
+from varspace.problem import Problem
+from varspace.pruning import inner, merge
+from varspace.pruning.basic import basic_weights
+from varspace.pruning.refit import Fit, Target, refit, slide
+from varspace.settings import Clock, OutOfTime
+
+_ALLOWANCE = 1e-9  # the relative rise in the objective that counts as rounding
+_SLIDING_ENTRIES = 2e7  # rows × parameters
+
+
+class Pruner:
+    """`fit` is valid at every moment, so time can run out between any two steps."""
+
+    def __init__(
+        self, problem: Problem, neurons: Neurons, weights: Array, dual: Array, clock: Clock
+    ) -> None:
+        self._problem, self._clock = problem, clock
+        atoms = neurons.values(problem.sigma, problem.design)
+        weights = basic_weights(atoms, weights, problem.free_basis)
+        self._target, weights = _target(problem, atoms, weights)
+        neurons, weights = neurons.take(weights != 0), weights[weights != 0]
+        neurons = inner.with_small_fan_in(problem, neurons)
+        fits = [step(self._target, neurons, weights, dual) for step in (refit, Target.unchanged)]
+        self.fit = min(
+            fits, key=lambda fit: (max(fit.violation, problem.slack / 100), fit.objective)
+        )
+        self._ceiling = math.inf
+        self._accept(self.fit)
+        self._drop(moving=False)
+        self.unmerged_widths = self.fit.neurons.widths
+
+    def simplify(self) -> None:
+        """Merge, snap and slide, which leaves the dictionary that the atoms came from."""
+        with contextlib.suppress(OutOfTime):
+            for _ in range(4):
+                before = self._complexity()
+                for step in (self._merge_exactly, self._snap, self._merge_clusters, self._drop):
+                    if len(self.fit.neurons):
+                        step()
+                if self._complexity() == before:
+                    break
+            if len(self.fit.neurons):
+                self._simplify_inner_layers()
+                self._try(self.fit.neurons, self.fit.weights, polish=True)
+
+    def beats(self, other: "Pruner") -> bool:
+        """Lower, or as low up to rounding and no wider."""
+        mine, theirs = self.fit, other.fit
+        if abs(mine.objective - theirs.objective) <= _ALLOWANCE * theirs.objective:
+            return sum(mine.neurons.widths) <= sum(theirs.neurons.widths)
+        return mine.objective < theirs.objective
+
+    def _complexity(self) -> tuple[int, int]:
+        scales = self.fit.neurons.scales[-1]
+        return len(scales), int(((scales > 0) & (scales < np.inf)).sum())
+
+    def _accept(self, fit: Fit) -> None:
+        self.fit = fit
+        self._ceiling = min(self._ceiling, fit.objective * (1 + _ALLOWANCE))
+
+    def _is_acceptable(self, fit: Fit) -> bool:
+        slack = self._problem.slack
+        allowed = max(slack / 1000, min(2 * self.fit.violation, slack / 2))
+        return fit.violation <= allowed and fit.objective <= self._ceiling
+
+    def _try(
+        self, neurons: Neurons, weights: Array, moving: bool = True, polish: bool = False
+    ) -> bool:
+        if moving:
+            self._clock.check()
+        problem, target, dual = self._problem, self._target, self.fit.dual
+        neurons = inner.with_small_fan_in(problem, neurons)
+        fan_in = (neurons.rows[-1] != 0).sum(axis=1).max(initial=0)
+        moving &= 0 < len(problem.y) * len(neurons) * (fan_in + 2) <= _SLIDING_ENTRIES
+        with np.errstate(all="ignore"):  # a wild proposal is simply refused
+            for damping in (None, 0.0, 1e3)[polish : 3 if moving else 1]:
+                try:
+                    if damping is None:
+                        fits = [refit(target, neurons, weights, dual)]
+                    else:
+                        fits = slide(target, neurons, weights, dual, damping, self._clock)
+                except np.linalg.LinAlgError:
+                    continue
+                if acceptable := [fit for fit in fits if self._is_acceptable(fit)]:
+                    least = min(fit.objective for fit in acceptable)
+                    self._accept([f for f in acceptable if f.objective <= least * (1 + 1e-11)][-1])
+                    return True
+        return False
+
+    def _drop(self, moving: bool = True) -> None:
+        """Remove the neurons that the others can replace, the least needed first."""
+        while len(self.fit.neurons):
+            fit = self.fit
+            needs = np.abs(fit.weights) * np.linalg.norm(fit.atoms, axis=0)
+            order = np.argsort(needs)
+            steps = np.diff(np.log(needs[order] + 1e-300))
+            # Sizes only suggest what to try: everything below the widest steps, then one neuron.
+            cuts = [cut + 1 for cut in np.argsort(-steps)[:2] if steps[cut] > 3]
+            for count in sorted({1, *cuts}, reverse=True):
+                kept = np.sort(order[count:])
+                if self._try(fit.neurons.take(kept), fit.weights[kept], moving):
+                    break
+            else:
+                return
+
+    def _unmirrored(self) -> tuple[Neurons, Array]:
+        return merge.unmirrored(self._problem, self.fit.neurons, self.fit.weights[None, :])
+
+    def _try_groups(self, neurons: Neurons, outgoing: Array, groups: Indices) -> bool:
+        if len(np.unique(groups)) == len(groups):
+            return False
+        neurons, outgoing = merge.merged(self._problem, neurons, outgoing, groups)
+        atoms = neurons.values(self._problem.sigma, self._problem.design)
+        weights = basic_weights(atoms, outgoing[0], self._problem.free_basis)
+        return self._try(neurons.take(weights != 0), weights[weights != 0])
+
+    def _merge_exactly(self) -> None:
+        neurons, outgoing = self._unmirrored()
+        self._try_groups(neurons, outgoing, merge.exact_groups(self._problem, neurons, outgoing))
+
+    def _merge_clusters(self) -> None:
+        problem, (neurons, outgoing) = self._problem, self._unmirrored()
+        groupings = list(merge.close_groups(problem, neurons, np.sign(outgoing[0])))
+        if problem.sigma.degree != 1:
+            groupings.insert(0, merge.hill_groups(problem, neurons, outgoing[0], self.fit.dual))
+        elif problem.depth == 2:
+            return  # the exact rule has found every cluster
+        for groups in {groups.tobytes(): groups for groups in groupings}.values():
+            if self._try_groups(neurons, outgoing, groups):
+                return
+
+    def _snap(self) -> None:
+        """Use σ_0 or σ_∞ wherever the limit serves as well."""
+        neurons, tried = self.fit.neurons, 0
+        nearest, distance = merge.limit_distances(self._problem, neurons)
+        for limit in (1e-3, 1e-5, 1e-8):
+            if (count := int((distance < limit).sum())) not in (0, tried):
+                scales, tried = np.where(distance < limit, nearest, neurons.scales[-1]), count
+                if self._try(neurons.below().topped(neurons.rows[-1], scales), self.fit.weights):
+                    return
+
+    def _simplify_inner_layers(self) -> None:
+        for layer in reversed(range(self._problem.depth - 2)):
+            for stage in ("snap", "share", "exact", "close", "share", "exact"):
+                fit = self.fit
+                for neurons in inner.proposals(
+                    self._problem, fit.neurons, layer, stage, self._clock
+                ):
+                    narrower = stage == "snap" or neurons.widths[layer] < fit.neurons.widths[layer]
+                    if narrower and self._try(neurons, fit.weights):
+                        break
+
+
+def _target(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, Array]:
+    """What to refit to. Under inequalities that is the rows that bind at a vertex."""
+    everything, limits = np.arange(len(problem.y)), losses.row_limits(problem.loss, problem.y)
+    if limits is None or losses.interpolates(problem.loss):
+        return Target(problem, everything, problem.y), weights
+    used, weights = weights != 0, weights.copy()
+    with contextlib.suppress(SolverFailure, OutOfReach):
+        if used.any():
+            weights[used] = Master(problem, "highs", Clock()).solve(atoms[:, used], 1e-9).weights
+    fitted = with_best_free_part(problem, atoms @ weights)
+    below, above = (np.abs(fitted - limit) <= problem.slack for limit in limits)
+    binding = below | above | (fitted < limits[0]) | (fitted > limits[1])
+    values = np.where(below, limits[0], np.where(above, limits[1], np.clip(fitted, *limits)))
+    if not binding.any():
+        binding[:] = True
+    return Target(problem, everything[binding], values[binding]), weights

@@ -1,0 +1,197 @@
+"""Make a few neurons fit again: new output weights, and Newton steps on the last layer."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from varspace.checks import Array, Indices
+from varspace.master.rows import without
+from varspace.model import losses
+from varspace.model.losses import Squared, Within
+from varspace.model.neurons import Neurons
+from varspace.problem import Problem
+from varspace.pruning.layer import LastLayer
+from varspace.search.landscape import with_scale
+from varspace.settings import Clock
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A combination of atoms, with figures recomputed from it."""
+
+    neurons: Neurons
+    weights: Array
+    free: Array
+    dual: Array
+    objective: float
+    violation: float
+    atoms: Array = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The values to reach: on the binding rows exactly, or as closely as a smooth loss asks."""
+
+    problem: Problem
+    rows: Indices
+    values: Array
+
+    def measured(self, neurons: Neurons, atoms: Array, solution: Array, dual: Array) -> Fit:
+        """`solution` holds the weights, then the coefficients of the free part."""
+        problem, (weights, free) = self.problem, np.split(solution, [len(neurons)])
+        fitted = atoms @ weights + problem.free_basis @ free
+        objective = losses.objective(problem.loss, problem.y, fitted, float(np.abs(weights).sum()))
+        violation = losses.violation(problem.loss, problem.y, fitted)
+        return Fit(neurons, weights, free, dual, objective, violation, atoms)
+
+    def unchanged(self, neurons: Neurons, weights: Array, dual: Array) -> Fit:
+        """These very weights, with the best free part."""
+        atoms = neurons.values(self.problem.sigma, self.problem.design)
+        missing = self.values - atoms[self.rows] @ weights
+        free = np.linalg.lstsq(self.problem.free_basis[self.rows], missing)[0]
+        return self.measured(neurons, atoms, np.append(weights, free), dual)
+
+
+class _System:
+    """The atoms and the free part on the binding rows, factorised."""
+
+    def __init__(self, target: Target, atoms: Array, weights: Array) -> None:
+        self.target, free = target, target.problem.free_basis
+        self.matrix = np.hstack([atoms, free])[target.rows]
+        self.costs = np.append(np.sign(weights), np.zeros(free.shape[1]))
+        lengths = np.linalg.norm(self.matrix, axis=0)
+        lengths[lengths == 0] = 1.0
+        self.span, self.inverse = _factorised(self.matrix / lengths)
+        self.inverse /= lengths[:, None]
+
+    def solve(self, values: Array, start: Array) -> Array:
+        for _ in range(2):
+            start = start + self.inverse @ ((values - self.matrix @ start) @ self.span)
+        return start
+
+    def dual_near(self, dual: Array) -> Array:
+        """The closest p that gives each atom the sign of its weight."""
+        return dual + self.span @ ((self.costs - dual @ self.matrix) @ self.inverse)
+
+    def penalty(self) -> float:
+        """The λ with y − f = λ·p; 0 where the rows are met exactly."""
+        loss = self.target.problem.loss
+        if isinstance(loss, Squared):
+            return loss.penalty
+        if isinstance(loss, Within) and loss.ord == 2 and self.costs.any():
+            unreached = without(self.span, self.target.values)
+            room = max(loss.radius**2 - float(unreached @ unreached), 0.0)
+            return math.sqrt(room) / (float(np.linalg.norm(self.costs @ self.inverse)) or math.inf)
+        return 0.0
+
+
+def _factorised(matrix: Array) -> tuple[Array, Array]:
+    """Q with orthonormal columns and T, such that T·Qᵀ is the pseudo-inverse."""
+    if 0 < matrix.shape[1] <= len(matrix):
+        span, triangle = np.linalg.qr(matrix)
+        if np.abs(triangle.diagonal()).min() > 1e-9:
+            return span, np.linalg.inv(triangle)
+    left, singular, right = np.linalg.svd(matrix, full_matrices=False)
+    kept = singular > 1e-15 * singular.max(initial=0.0)
+    return left[:, kept], right[kept].T / singular[kept]
+
+
+def refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> Fit:
+    """The best weights of the same signs for fixed neurons."""
+    return _refit(target, neurons, weights, dual)[0]
+
+
+def _refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> tuple[Fit, _System]:
+    problem = target.problem
+    atoms = neurons.values(problem.sigma, problem.design)
+    system = _System(target, atoms, weights)
+    penalty, start = system.penalty(), np.append(weights, np.zeros(problem.free_basis.shape[1]))
+    least_dual = system.dual_near(0 * target.values)
+    solution = system.solve(target.values - penalty * least_dual, start)
+    whole = np.zeros(len(dual))
+    if penalty:
+        whole[target.rows] = least_dual + without(system.span, target.values) / penalty
+    else:
+        whole[target.rows] = system.dual_near(dual[target.rows])
+    return target.measured(neurons, atoms, solution, whole), system
+
+
+def slide(
+    target: Target, neurons: Neurons, weights: Array, dual: Array, damping: float, clock: Clock
+) -> list[Fit]:
+    """Newton's method on the optimality conditions; the fits along the way.
+
+    Heavy damping leaves only the smallest move that fits the data again.
+    """
+    problem, fits, previous = target.problem, [], math.inf
+    layer = LastLayer.of(problem, neurons).on_kinks()
+    for _ in range(8):
+        clock.check()
+        fit, system = _refit(target, layer.neurons(), weights, dual)
+        fits.append(fit)
+        if not len(neurons) or not np.isfinite(fit.weights).all():
+            break
+        if not system.penalty():
+            dual = fit.dual
+        moves, columns = _tangents(layer, weights, dual, damping)
+        reach = columns.reshape(-1, len(dual)).T[target.rows]
+        # min costs·v + ½‖ξ‖² with atoms·v + reach·ξ = y; a smooth loss adds √λ·I to `reach`.
+        if penalty := system.penalty():
+            reach = np.hstack([reach, math.sqrt(penalty) * np.eye(len(reach))])
+        start, outside = system.dual_near(dual[target.rows]), without(system.span, reach)
+        drift = start @ reach
+        missing = without(system.span, target.values) - outside @ drift
+        correction, change = _least_step(outside, missing, float(np.linalg.norm(reach)))
+        dual = np.zeros(len(dual))
+        dual[target.rows] = start + without(system.span, change)
+        step = drift + correction
+        weights = system.solve(target.values - reach @ step, np.append(fit.weights, fit.free))
+        weights = weights[: len(neurons)]
+        step = (moves @ step[: columns.shape[0] * columns.shape[1]].reshape(len(moves), -1, 1))[
+            ..., 0
+        ]
+        length = float(np.abs(step).max())
+        if not 1e-13 < length < min(3.0, 2 * previous):
+            break
+        layer, previous = layer.moved(step), length
+    return fits
+
+
+def _least_step(matrix: Array, missing: Array, size: float) -> tuple[Array, Array]:
+    """The least ξ with matrix·ξ = missing, and the least η with matrixᵀη = ξ."""
+    used = np.flatnonzero(matrix.any(axis=0))
+    step = np.zeros(matrix.shape[1])
+    if not used.size:
+        return step, 0 * missing
+    matrix = matrix[:, used]
+    square = np.transpose(np.linalg.qr(matrix.T, mode="r")) if len(used) > len(matrix) else matrix
+    left, singular, _ = np.linalg.svd(square, full_matrices=False)
+    kept = singular > 1e-10 * size
+    along = (missing @ left[:, kept]) / singular[kept]
+    step[used] = along @ (left[:, kept].T @ matrix / singular[kept, None])
+    return step, left[:, kept] @ (along / singular[kept])
+
+
+def _tangents(layer: LastLayer, weights: Array, dual: Array, damping: float) -> tuple[Array, Array]:
+    """Per neuron, directions along its face scaled to unit cost, and how they change the fit."""
+    landscape = layer.landscape
+    jets = landscape.jets(layer.xi, layer.scales)
+    _, gradient, hessian = landscape.expansion(np.sign(weights)[:, None] * dual, jets)
+    projector = landscape.pin(layer.xi, landscape.face(layer.xi, None)[0], layer.pinned)[1]
+    curvature = landscape.face(layer.xi, gradient[:, :-1])[1]
+    if not landscape.unit.is_polytope:
+        # At a kink the gradient is ambiguous, but the whole of p·a = 1 presses on a sphere.
+        curvature[layer.pinned.any(axis=1)] = 1.0
+    projector, bend = with_scale(projector, curvature, layer.has_scale)
+    stiffness, axes = np.linalg.eigh(projector @ (bend - hessian) @ projector)
+    is_flat = ~layer.has_scale & ~curvature.any(axis=1) & (landscape.sigma.degree in (None, 1))
+    stiffness = np.abs(stiffness) + 1e-7 + damping + is_flat[:, None]
+    moves = projector @ axes / np.sqrt(stiffness * (np.abs(weights)[:, None] + 1e-300))[:, None, :]
+    moves[
+        np.broadcast_to(np.abs(projector @ axes).max(axis=1, keepdims=True) < 1e-9, moves.shape)
+    ] = 0
+    along = np.swapaxes(moves, 1, 2)
+    columns = (along[:, :, :-1] @ np.swapaxes(landscape.features, -1, -2)) * jets[1][:, None, :]
+    columns += along[:, :, -1:] * jets[2][:, None, :]
+    return moves, columns * weights[:, None, None]

@@ -1,0 +1,1 @@
+"""A finished solve: its figures, its summary, its file and its verification."""

@@ -1,0 +1,110 @@
+"""What a solve found. Every figure about the network is recomputed from the network."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from varspace.checks import Array, frozen
+from varspace.model import losses
+from varspace.model.losses import Squared
+from varspace.model.network import Network
+from varspace.problem import Problem
+from varspace.proofs.certificate import Certificate
+
+STATUSES = ("optimal", "converged", "restricted", "stopped")
+
+
+class Round(NamedTuple):
+    """The bounds on the minimum after one round of column generation."""
+
+    objective: float  # the best so far
+    estimate: float  # the lower bound if search had found the best atom; not proven
+    lower_bound: float  # proven
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome:
+    _problem: Problem
+    network: Network
+    _certificate: Certificate
+    lower_bound: float
+    dual: Array
+    status: str
+    tol: float
+    unmerged_widths: tuple[int, ...]
+    history: tuple[Round, ...]
+    x_names: tuple[str, ...] | None = None
+    y_name: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dual", frozen(self.dual))
+
+    @property
+    def X(self) -> Array:
+        """The inputs, (N, d), in the user's units."""
+        return self._problem.X
+
+    @property
+    def y(self) -> Array:
+        return self._problem.y
+
+    @property
+    def options(self) -> dict[str, object]:
+        """The arguments of `solve` that define the problem: `solve(X, y, **options)` repeats it."""
+        names = ("activation", "depth", "weights", "bias", "free", "loss", "rescale")
+        return {name: getattr(self._problem, name) for name in names}
+
+    @cached_property
+    def _fitted(self) -> Array:
+        return self.network(self.X)
+
+    @property
+    def norm(self) -> float:
+        """‖output‖₁ of the network."""
+        return self.network.norm
+
+    @property
+    def objective(self) -> float:
+        """The norm; for Squared, ½·Σ(f(x_i) − y_i)² + penalty·norm."""
+        return losses.objective(self._problem.loss, self.y, self._fitted, self.norm)
+
+    @property
+    def residual(self) -> float:
+        """max |f(x_i) − y_i|; for Margin, the worst shortfall."""
+        return losses.residual(self._problem.loss, self.y, self._fitted)
+
+    @property
+    def gap(self) -> float:
+        """(objective − lower_bound) / objective; 0 when both are 0."""
+        is_exact = (
+            isinstance(self._problem.loss, Squared) and self.residual <= self._problem.rounding
+        )
+        if self.objective == 0 or (is_exact and self.norm == 0):
+            return 0.0
+        return max(0.0, (self.objective - self.lower_bound) / self.objective)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Neurons per hidden layer, the first layer first."""
+        return self.network.widths
+
+    @property
+    def width_bounds(self) -> tuple[int, ...]:
+        """The representer theorem's N^(L − ℓ) for each hidden layer ℓ."""
+        return self._problem.width_bounds
+
+
+def problem_of(outcome: Outcome) -> Problem:
+    """The inner form of the problem, which is not part of the public class."""
+    return outcome._problem
+
+
+def certificate_of(outcome: Outcome) -> Certificate:
+    return outcome._certificate
+
+
+def figures(outcome: Outcome) -> dict[str, object]:
+    """The headline figures as plain numbers and lists."""
+    names = ("status", "norm", "objective", "lower_bound", "gap", "residual")
+    lists = {"widths": list(outcome.widths), "width_bounds": list(outcome.width_bounds)}
+    return {name: getattr(outcome, name) for name in names} | lists

@@ -1,0 +1,148 @@
+"""A solution in words: what is proven, what is only the best found, and the neurons."""
+
+import html
+from decimal import ROUND_FLOOR, Context
+
+import numpy as np
+
+from varspace.model.losses import Margin, Squared, Within
+from varspace.problem import Problem, is_badly_scaled
+from varspace.proofs.certificate import METHODS
+from varspace.results.outcome import Outcome, certificate_of, problem_of
+
+Table = list[list[str]]
+
+
+def _title(problem: Problem) -> str:
+    n, d = problem.X.shape
+    loss, parameters = problem.loss, problem.parameters
+    goal = "interpolation"
+    if isinstance(loss, Squared):
+        goal = f"squared loss with penalty {loss.penalty:g}"
+    elif isinstance(loss, Within):
+        goal = f"fit within {loss.radius:g} in ℓ{'²' if loss.ord == 2 else '∞'}"
+    elif isinstance(loss, Margin):
+        goal = "margin 1"
+    parts = [f"{problem.activation}, depth {problem.depth}", f"{goal} on {n:,} points, d = {d}"]
+    if parameters.kind == "joint":
+        parts.append(f"‖(w, b)‖₂ ≤ {parameters.radius:g}")
+    else:
+        index = {"l1": "₁", "l2": "₂", "linf": "∞"}[parameters.kind]
+        interval = f"[{parameters.low + 0.0:g}, {parameters.high:g}]"
+        parts.append(f"‖w‖{index} ≤ {parameters.radius:g}, b in {interval}")
+    parts += [f"free {problem.free} part"] if problem.free else []
+    parts += ["inputs rescaled to [−1, 1]"] if problem.rescale else []
+    return "; ".join(parts)
+
+
+def rounded_down(value: float) -> str:
+    """A lower bound must stay one when it is printed."""
+    return f"{float(Context(9, rounding=ROUND_FLOOR).create_decimal(value)):.9g}"
+
+
+def _figures(outcome: Outcome) -> Table:
+    rows = [["status", outcome.status], ["norm", f"{outcome.norm:.9g}"]]
+    if isinstance(problem_of(outcome).loss, Squared):
+        rows.append(["objective", f"{outcome.objective:.9g}"])
+    rows += [
+        ["lower bound", rounded_down(outcome.lower_bound)],
+        ["gap", f"{outcome.gap:.2g}"],
+        ["residual", f"{outcome.residual:.2g}"],
+    ]
+    layers = zip(outcome.widths, outcome.width_bounds, outcome.network.scales, strict=True)
+    for layer, (width, bound, scales) in enumerate(layers, 1):
+        limits = f"{(scales == 0).sum()} σ_0, {(scales == np.inf).sum()} σ_∞"
+        limits = "" if problem_of(outcome).sigma.degree else f"; {limits}"
+        rows.append([f"layer {layer}", f"width {width} (bound {bound:,}){limits}"])
+    return rows
+
+
+def _claims(outcome: Outcome) -> list[str]:
+    problem, method = problem_of(outcome), certificate_of(outcome).method
+    quantity = "an objective" if isinstance(problem.loss, Squared) else "a norm"
+    claims = [
+        f"Proven: no network of this class has {quantity} below {rounded_down(outcome.lower_bound)}"
+        + ("." if method == "none" else f", by {METHODS[method]}.")
+    ]
+    best = f"{outcome.objective:.9g}"
+    claims.append(
+        {
+            "optimal": f"So {best} is the minimum, to a relative {outcome.tol:g}.",
+            "converged": f"Not proven: {best} is the best found; the minimum may be lower.",
+            "restricted": f"Not proven: {best} is the best on this dictionary only.",
+            "stopped": f"Not proven: {best} is the best found before the run was stopped.",
+        }[outcome.status]
+    )
+    if is_badly_scaled(problem):
+        claims.append(
+            "Hint: the inputs are far from the scale of [−1, 1], and the norm depends on their "
+            "units; consider the option rescale."
+        )
+    return claims
+
+
+def _numbers(values: np.ndarray) -> str:
+    shown = ", ".join(f"{value + 0.0:.6g}" for value in values[:6]) + (
+        ", …" if len(values) > 6 else ""
+    )
+    return shown if len(values) == 1 else f"({shown})"
+
+
+def _neurons(outcome: Outcome, layer: int, most: int | None) -> Table:
+    network = outcome.network
+    is_last = layer == len(network.weights) - 1
+    table = [
+        [f"layer {layer + 1}", *(["input"] if layer else ["w", "b"]), "s", *["v"] * is_last, ""]
+    ]
+    for k, (row, scale) in enumerate(
+        zip(network.weights[layer][:most], network.scales[layer], strict=False)
+    ):
+        if layer:
+            used = np.flatnonzero(row)
+            terms = " ".join(f"{row[j]:+.4g}·h{j}" for j in used[:5])
+            inputs = [terms + (f" and {len(used) - 5} more" if len(used) > 5 else "")]
+        else:
+            inputs = [_numbers(row), f"{network.bias[k]:.6g}"]
+        output = [f"{network.output[k]:.6g}"] if is_last else []
+        mark = {0.0: "limit σ_0", np.inf: "limit σ_∞"}.get(scale, "")
+        table.append([f"h{k}", *inputs, "∞" if scale == np.inf else f"{scale:.6g}", *output, mark])
+    if hidden := network.widths[layer] - (len(table) - 1):
+        table.append(["…", f"{hidden:,} more", *[""] * (len(table[0]) - 2)])
+    return table
+
+
+def _tables(outcome: Outcome, most: int | None) -> list[Table]:
+    network, free = outcome.network, problem_of(outcome).free
+    tables = [
+        _neurons(outcome, k, most) for k, width in enumerate(network.widths) if width and most != 0
+    ]
+    if free:
+        slope = [["free slope", _numbers(network.linear)]] if free == "affine" else []
+        tables.append([["free constant", f"{network.intercept:.6g}"], *slope])
+    return tables
+
+
+def _aligned(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
+def as_text(outcome: Outcome, most: int | None) -> str:
+    blocks = [_title(problem_of(outcome)), _aligned(_figures(outcome)), "\n".join(_claims(outcome))]
+    return "\n\n".join([*blocks, *map(_aligned, _tables(outcome, most))])
+
+
+def _html_table(table: Table) -> str:
+    cells = (
+        "".join(f'<td style="text-align:left">{html.escape(c)}</td>' for c in row) for row in table
+    )
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in cells) + "</table>"
+
+
+def as_html(outcome: Outcome, most: int) -> str:
+    neurons = "".join(map(_html_table, _tables(outcome, most)))
+    return (
+        f"<p><b>{html.escape(_title(problem_of(outcome)))}</b></p>{_html_table(_figures(outcome))}"
+        f"<p>{'<br>'.join(map(html.escape, _claims(outcome)))}</p>"
+        f"<details><summary>Neurons</summary>{neurons}</details>"
+    )

@@ -1,0 +1,57 @@
+"""The object that `solve` returns and `load` reads back."""
+
+from varspace import checks
+from varspace.model.activation import Activation
+from varspace.output import write_atomically
+from varspace.results import report, storage
+from varspace.results.outcome import Outcome
+from varspace.results.storage import FilePath
+
+_LISTED_NEURONS = 100
+
+
+class Solution(Outcome):
+    """A network, and what is proven about it. Made by `solve` or `load`, never directly.
+
+    network          the pruned network, in normal form
+    norm, objective  upper bounds on the minimum, recomputed from the network
+    lower_bound      proven, on the objective, over all networks of this depth
+    gap              (objective − lower_bound) / objective
+    status           "optimal" (gap ≤ tol), "converged" (search finds nothing better, but the proof
+                     is open), "restricted" (refine=False) or "stopped" (time limit or Ctrl-C)
+    residual         max |f(x_i) − y_i|; for Margin, the worst shortfall
+    dual             the master programme's p, one entry per row, with |p·a| = 1 at the neurons
+    widths, width_bounds, unmerged_widths    per hidden layer; the last before merging
+    history          (objective, estimate, lower_bound) by round; the estimate is not proven
+    X, y, options, tol, x_names, y_name      the problem
+    """
+
+    def summary(self, neurons: int | None = _LISTED_NEURONS) -> str:
+        """The figures, what is proven, and up to `neurons` neurons per layer (None for all)."""
+        return report.as_text(
+            self, None if neurons is None else checks.as_count(neurons, "neurons", 0)
+        )
+
+    def save(self, path: FilePath) -> None:
+        """Write problem, network and certificate as JSON, atomically."""
+        write_atomically(path, storage.encode(self))
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Solution: {self.status}, norm {self.norm:.9g}, gap {self.gap:.2g}, "
+            f"widths {self.widths}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return report.as_html(self, _LISTED_NEURONS)
+
+
+def load(path: FilePath, activation: Activation | None = None) -> Solution:
+    """Read a saved solution. Its status and lower bound are as stored; `verify` rechecks them.
+
+    A fit made with your own activation needs it again, since files hold no code.
+    """
+    return Solution(**storage.decode(storage.read_document(path), path, activation))

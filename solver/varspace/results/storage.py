@@ -1,0 +1,242 @@
+"""The saved form of a solution: strict JSON with a format version. See docs/file-format.md."""
+
+import json
+import math
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from varspace import checks, limits
+from varspace.checks import Array
+from varspace.errors import InputError
+from varspace.model.activation import Activation, is_built_in
+from varspace.model.losses import Loss, Margin, Squared, Within
+from varspace.model.network import Network
+from varspace.model.weights import Ball
+from varspace.problem import Problem, pose
+from varspace.proofs.certificate import METHODS, Certificate
+from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
+
+FORMAT, VERSION = "varspace-fit", 1
+
+Document = dict[str, Any]
+FilePath = str | os.PathLike[str]
+
+_LOSSES = {"squared": Squared, "within": Within, "margin": Margin}
+
+
+def _with_inf(value: float) -> float | str:
+    return "inf" if value == math.inf else value
+
+
+def _from_inf(value: Any) -> Any:
+    return math.inf if value == "inf" else value
+
+
+def _sparse(layer: Array) -> list[list[list[float]]]:
+    return [[[int(j), float(row[j])] for j in np.flatnonzero(row)] for row in layer]
+
+
+def encode(outcome: Outcome) -> bytes:
+    problem, network, certificate = problem_of(outcome), outcome.network, certificate_of(outcome)
+    loss = None
+    if problem.loss is not None:
+        settings = {key: _with_inf(value) for key, value in asdict(problem.loss).items()}
+        loss = {"kind": type(problem.loss).__name__.lower(), **settings}
+    activation = problem.activation
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "result": figures(outcome) | {
+            "tol": outcome.tol,
+            "unmerged_widths": outcome.unmerged_widths,
+            "dual": outcome.dual.tolist(),
+            "history": outcome.history,
+        },
+        "problem": {
+            "activation": {
+                "name": activation.name,
+                "built_in": is_built_in(activation),
+                "parameters": dict(activation.parameters),
+            },
+            "depth": problem.depth,
+            "weights": asdict(problem.weights),
+            "bias": problem.bias,
+            "free": problem.free,
+            "loss": loss,
+            "rescale": problem.rescale,
+            "x_names": outcome.x_names,
+            "y_name": outcome.y_name,
+            "X": problem.X.tolist(),
+            "y": problem.y.tolist(),
+        },
+        "network": {
+            "weights": [network.weights[0].tolist(), *map(_sparse, network.weights[1:])],
+            "scales": [list(map(_with_inf, layer.tolist())) for layer in network.scales],
+            "intercept": network.intercept,
+        } | {name: getattr(network, name).tolist() for name in _VECTORS},
+        "certificate": {
+            "method": certificate.method,
+            "height": certificate.height,
+            "dual": certificate.dual.tolist(),
+        },
+    }  # fmt: skip
+    # One line per entry keeps the file readable without spreading arrays over a million lines.
+    sections = []
+    for name, section in document.items():
+        if isinstance(section, dict):
+            entries = ",\n".join(
+                f"  {_json(key)}: {_json(value)}" for key, value in section.items()
+            )
+            sections.append(f' "{name}": {{\n{entries}\n }}')
+        else:
+            sections.append(f' "{name}": {_json(section)}')
+    return ("{\n" + ",\n".join(sections) + "\n}\n").encode()
+
+
+_VECTORS = ("bias", "output", "linear", "input_shift", "input_scale")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False)
+
+
+def read_document(path: FilePath) -> Document:
+    """The file's JSON, once it is known to be ours and of a version that we can read."""
+
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(f"{constant} is not JSON")
+
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a saved fit, not {type(path).__name__}")
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            data = b"" if size > limits.MAX_FILE_BYTES else file.read(size or limits.MAX_FILE_BYTES)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {path}: {reason}; check the path") from error
+    if size > limits.MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} is past the limit of {limits.MAX_FILE_BYTES:,} bytes for a saved fit"
+        )
+    remedy = "pass a file written by `varspace fit --out` or `Solution.save`"
+    try:
+        document = json.loads(data, parse_constant=refuse)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is truncated or is not JSON ({error}); {remedy}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{path} is not a saved varspace fit; {remedy}")
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} has no valid format version; {remedy}")
+    if version > VERSION:
+        raise InputError(
+            f"{path} has format version {version}, newer than the {VERSION} that this varspace "
+            "reads; upgrade varspace"
+        )
+    return document
+
+
+def decode(document: Document, path: FilePath, activation: Activation | None) -> dict[str, Any]:
+    """The fields of an Outcome."""
+    try:
+        sigma = _activation(document["problem"]["activation"], activation)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} is damaged: its activation is unreadable; save the fit again"
+        ) from error
+    try:
+        return _fields(document, sigma)
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        fault = f"the entry {error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged ({fault}); save the fit again") from error
+
+
+def _activation(stored: Document, given: Activation | None) -> Activation:
+    name = stored["name"]
+    if given is not None and not isinstance(given, Activation):
+        raise InputError("activation must be the varspace.Activation that the fit was made with")
+    if checks.as_flag(stored["built_in"], "built_in"):
+        activation = Activation(name, None, **stored["parameters"])
+        if given not in (None, activation):
+            raise InputError(
+                f"the fit was made with {activation}, not {given}; leave out activation"
+            )
+        return activation
+    if given is None or given.name != name or is_built_in(given):
+        raise InputError(
+            f"the fit uses your own activation {name!r}, and files hold no code; pass it again "
+            f"from Python: load(path, activation=Activation({name!r}, function))"
+        )
+    return given
+
+
+def _loss(stored: Document | None) -> Loss:
+    if stored is None:
+        return None
+    settings = {key: _from_inf(value) for key, value in stored.items() if key != "kind"}
+    return _LOSSES[stored["kind"]](**settings)
+
+
+def _network(stored: Document, problem: Problem) -> Network:
+    first, *later = stored["weights"]
+    weights = [checks.finite_array(first, "weights").reshape(len(first), problem.d)]
+    for layer in later:
+        if len(layer) * len(weights[-1]) > limits.MAX_MATRIX_ENTRIES:
+            raise ValueError("a layer is past the size limit")
+        dense = np.zeros((len(layer), len(weights[-1])))
+        for row, entries in zip(dense, layer, strict=True):
+            for column, value in entries:
+                row[checks.as_count(column, "a column", 0)] += checks.as_number(value, "a weight")
+        weights.append(dense)
+    if len(weights) + 1 != problem.depth:
+        raise ValueError("the network's depth is not the problem's")
+    scales = [list(map(_from_inf, layer)) for layer in stored["scales"]]
+    vectors = {name: stored[name] or [] for name in _VECTORS}
+    return Network(
+        problem.activation, weights, scales=scales, intercept=stored["intercept"], **vectors
+    )
+
+
+def _fields(document: Document, activation: Activation) -> dict[str, Any]:
+    stored, result, proof = document["problem"], document["result"], document["certificate"]
+    options = {name: stored[name] for name in ("depth", "bias", "free", "rescale")}
+    problem = pose(
+        stored["X"], stored["y"], activation=activation, weights=Ball(**stored["weights"]),
+        loss=_loss(stored["loss"]), **options,
+    )  # fmt: skip
+
+    def per_row(values: Any) -> Array:
+        return checks.finite_array(values, "a dual").reshape(len(problem.y))
+
+    x_names, y_name = stored["x_names"], stored["y_name"]
+    if x_names is not None and (
+        type(x_names) is not list or list(map(type, x_names)) != [str] * problem.d
+    ):
+        raise ValueError("x_names must hold one name per input")
+    if not isinstance(y_name, str | None):
+        raise ValueError("y_name must be a name")
+    method = checks.as_choice(proof["method"], "method", METHODS)
+    height = checks.as_number(proof["height"], "height", low=0)
+    return {
+        "_problem": problem,
+        "network": _network(document["network"], problem),
+        "_certificate": Certificate(method, per_row(proof["dual"]), height),
+        "lower_bound": checks.as_number(result["lower_bound"], "lower_bound", low=0),
+        "dual": per_row(result["dual"]),
+        "status": checks.as_choice(result["status"], "status", STATUSES),
+        "tol": checks.as_number(result["tol"], "tol", low=0, strict=True),
+        "unmerged_widths": tuple(
+            checks.as_count(k, "a width", 0) for k in result["unmerged_widths"]
+        ),
+        "history": tuple(
+            Round(*(checks.as_number(value, "history") for value in entry))
+            for entry in result["history"]
+        ),
+        "x_names": None if x_names is None else tuple(x_names),
+        "y_name": y_name,
+    }

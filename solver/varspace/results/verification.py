@@ -1,0 +1,148 @@
+"""Recheck a solution from its data, network and dual alone, trusting no stored figure."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from varspace.dictionary import normal_form_fault
+from varspace.model import losses
+from varspace.model.activation import Activation
+from varspace.model.network import neurons_of
+from varspace.model.neurons import Neurons
+from varspace.proofs import certificate as proofs
+from varspace.results import storage
+from varspace.results.outcome import certificate_of, figures, problem_of
+from varspace.results.report import rounded_down
+from varspace.results.solution import Solution
+from varspace.results.storage import FilePath
+from varspace.settings import Clock, OutOfTime, Settings
+
+_ROUNDING = 1e-11  # relative differences that another machine's arithmetic explains
+
+
+class Check(NamedTuple):
+    claim: str  # "normal form", "residual", "norm", "lower bound" or "status"
+    holds: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True if every claim holds."""
+
+    checks: tuple[Check, ...]
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        return tuple(check.claim for check in self.checks if not check.holds)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failed
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{'ok' if check.holds else 'FAILED':6}  {check.claim}: {check.detail}"
+            for check in self.checks
+        )
+
+
+def verify(
+    fit: Solution | FilePath, activation: Activation | None = None, *, time_limit: float = 3600.0
+) -> Verification:
+    """Recompute the normal form, the residual, the norm and the lower bound, proof included.
+
+    `fit` is a solution or a saved file. A proof not redone within `time_limit` seconds fails.
+    """
+    clock = Clock(Settings(time_limit=time_limit).time_limit)
+    if isinstance(fit, Solution):
+        stated = figures(fit)
+    else:
+        document = storage.read_document(fit)
+        fit, stated = Solution(**storage.decode(document, fit, activation)), document["result"]
+    with np.errstate(all="ignore"):  # altered numbers may overflow; the checks then fail
+        return Verification(
+            (_normal_form(fit), *_figures(fit, stated), *_bound(fit, stated, clock))
+        )
+
+
+def _agrees(stated: Any, value: float, tolerance: float) -> bool:
+    return (
+        isinstance(stated, int | float) and abs(stated) < 1e308 and abs(stated - value) <= tolerance
+    )
+
+
+def _normal_form(fit: Solution) -> Check:
+    problem, network = problem_of(fit), fit.network
+    blank = problem.network(
+        Neurons.none(problem.d, 2), np.zeros(0), np.zeros(problem.free_basis.shape[1])
+    )
+    fault = normal_form_fault(neurons_of(network), problem.parameters)
+    if network.linear.any() and problem.free != "affine":
+        fault = "the network has a linear part, which the problem does not leave free"
+    if network.intercept and problem.free is None:
+        fault = "the network has an intercept, which the problem does not leave free"
+    if (blank.input_shift != network.input_shift).any() or (
+        blank.input_scale != network.input_scale
+    ).any():
+        fault = "the network rescales its inputs differently from the problem"
+    return Check("normal form", fault is None, fault or "every neuron's row lies in its set")
+
+
+def _figures(fit: Solution, stated: dict[str, Any]) -> Iterator[Check]:
+    problem = problem_of(fit)
+    fits = losses.violation(problem.loss, fit.y, fit.network(fit.X)) <= problem.slack
+    detail = f"{fit.residual:.3g}" + ("" if fits else ", so the network does not fit the data")
+    if not (agrees := _agrees(stated.get("residual"), fit.residual, problem.slack)):
+        detail += f"; the file says {stated.get('residual')}"
+    yield Check("residual", fits and agrees, detail)
+    wrong = [
+        f"the {name} is {getattr(fit, name)!r}, but the file says {stated.get(name)!r}"
+        for name in ("norm", "objective", "widths", "width_bounds")
+        if not (
+            stated.get(name) == list(getattr(fit, name))
+            if name.startswith("width")
+            else _agrees(stated.get(name), getattr(fit, name), _objective_tolerance(fit, name))
+        )
+    ]
+    yield Check(
+        "norm", not wrong, wrong[0] if wrong else f"{fit.norm:.9g}, with widths {fit.widths}"
+    )
+
+
+def _objective_tolerance(fit: Solution, name: str) -> float:
+    if name == "objective" and isinstance(problem_of(fit).loss, losses.Squared):
+        return 1e-9 * fit.objective + len(fit.y) * problem_of(fit).rounding ** 2
+    return _ROUNDING * fit.norm
+
+
+def _bound(fit: Solution, stated: dict[str, Any], clock: Clock) -> Iterator[Check]:
+    problem, certificate, proven = problem_of(fit), certificate_of(fit), 0.0
+    detail = f"by {proofs.METHODS[certificate.method]}"
+    if certificate.method != "none" and certificate.height > 0:
+        try:
+            # The stored height is only the goal: what counts is the height that comes back.
+            height = proofs.measure(
+                problem, certificate.method, certificate.dual, certificate.height, clock
+            )
+            proven = proofs.lower_bound(problem, replace(certificate, height=height.bound))
+        except OutOfTime:
+            detail = "as time ran out; raise time_limit"
+    proven = proven if math.isfinite(proven) else 0.0
+    if holds := fit.lower_bound <= proven * (1 + _ROUNDING):
+        detail = f"{rounded_down(fit.lower_bound)}, proven again {detail}"
+    else:
+        detail = f"the file says {fit.lower_bound!r}, but only {proven!r} is proven, {detail}"
+    yield Check("lower bound", holds, detail)
+    gap = fit.gap if holds else replace(fit, lower_bound=proven).gap
+    supported = fit.status != "optimal" or gap <= fit.tol + _ROUNDING
+    detail = f"{fit.status}, with gap {gap:.2g} against tol {fit.tol:g}"
+    if not (agrees := _agrees(stated.get("gap"), gap, 1e-9)):
+        detail += f"; the file says the gap is {stated.get('gap')}"
+    yield Check("status", supported and agrees, detail)
