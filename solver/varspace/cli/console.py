@@ -1,0 +1,90 @@
+"""Results go to standard output; notes, errors and progress go to standard error."""
+
+import codecs
+import contextlib
+import io
+import json
+import math
+import os
+import sys
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from varspace.output import write_atomically
+from varspace.results.outcome import Round
+
+FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+_ASCII = {
+    "σ": "sigma", "∞": "inf", "‖": "||", "≤": "<=", "≥": ">=", "−": "-", "·": "*", "×": "x",
+    "…": "...", "±": "+-", "½": "1/2",
+}  # fmt: skip
+
+
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    symbol = error.object[error.start]
+    plain = unicodedata.normalize("NFKD", symbol).encode("ascii", "ignore").decode()
+    return _ASCII.get(symbol) or plain or ascii(symbol)[1:-1], error.start + 1
+
+
+def tolerate_any_encoding() -> None:
+    """Spell out the symbols that a stream's encoding lacks."""
+    codecs.register_error("varspace", _in_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="varspace")
+
+
+def flush() -> None:
+    """Flush now, while a failure can still be reported without a traceback."""
+    try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError:
+        # Python flushes once more as it exits, and must then succeed.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        raise
+
+
+def note(*lines: str) -> None:
+    if sys.stderr is not None and lines:
+        with contextlib.suppress(OSError):
+            print(*lines, sep="\n", file=sys.stderr)
+
+
+def print_json(document: Any) -> None:
+    """Strict JSON on one line."""
+    print(json.dumps(document, allow_nan=False))
+
+
+def emit(text: str, path: str | None) -> None:
+    """Write to the file, or to standard output if there is none."""
+    if path is None:
+        print(text, end="")
+    else:
+        write_atomically(path, text.encode(errors="replace"))
+
+
+@contextlib.contextmanager
+def progress_bar(tol: float) -> Iterator[Callable[[Round], None] | None]:
+    """A `progress` argument for `solve`, or None unless standard error is a terminal.
+
+    The bar fills as the estimated gap falls from 1 to `tol`, on a logarithmic scale.
+    """
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=1.0, leave=False, bar_format="|{bar:20}| {elapsed} {desc}", miniters=0) as bar:
+
+        def show(latest: Round) -> None:
+            gap = 1 - latest.estimate / latest.objective if latest.objective else 0.0
+            bar.n = math.log(min(1.0, max(tol, gap))) / math.log(tol)
+            bar.desc = f"best {latest.objective:.7g}, proven bound {latest.lower_bound:.7g}"
+            bar.update(0)
+
+        yield show
