@@ -1,0 +1,102 @@
+"""A fit along a line: the whole of it for d = 1, and slices for more inputs."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from numpy.typing import ArrayLike
+
+from varspace.checks import Array
+from varspace.model.network import neurons_of, with_ones
+from varspace.plots import labels, marks, sections
+from varspace.plots.labels import Entry
+from varspace.plots.sections import Inputs
+from varspace.plots.style import BLUE, GREY, drawing
+from varspace.results.outcome import problem_of
+from varspace.results.solution import Solution
+
+_SAMPLES = 801
+_MOST_SLICES = 5
+_MOST_MARKERS = 5_000  # more are drawn as an image, to keep vector files small
+
+
+def curve(
+    solution: Solution, ax: Axes | None, neurons: bool, terms: bool, band: bool | None
+) -> Axes:
+    x, (low, high) = solution.X[:, 0], sections.span(solution.X)
+    centres = _centres(solution)
+    inside = (low <= centres) & (centres <= high)
+    grid = np.unique(np.concatenate([np.linspace(low, high, _SAMPLES), x, centres[inside]]))
+    values = solution.network(grid)
+    with drawing(ax) as ax:
+        (line,) = ax.plot(grid, values, color=BLUE, linestyle=marks.line_of(solution), gid="fit")
+        (dots,) = ax.plot(
+            x, solution.y, zorder=3, gid="data", rasterized=len(x) > _MOST_MARKERS,
+            **marks.DATA | {"markersize": 2.8 if len(x) <= 100 else 1.2},
+        )  # fmt: skip
+        entries: list[Entry] = [(line, marks.claim(solution)), (dots, "data")]
+        if terms and solution.widths[-1]:
+            entries.append((_draw_terms(ax, solution, grid), "terms of the sum"))
+        if neurons and inside.any():
+            ax.margins(y=0.12)
+            for chosen, style, name in marks.kinds_of_neuron(solution.network.scales[0][inside]):
+                at = centres[inside][chosen]
+                (rug,) = ax.plot(
+                    at, np.full(len(at), 0.035), transform=ax.get_xaxis_transform(), markersize=3.2,
+                    gid="neurons", rasterized=len(at) > _MOST_MARKERS, **style,
+                )  # fmt: skip
+                entries.append((rug, name))
+        ax.set_xlim(low, high)
+        labels.name_axes(ax, labels.input_names(solution)[0], labels.target_name(solution))
+        labels.legend(ax, entries)
+        return ax
+
+
+def _centres(solution: Solution) -> Array:
+    """Where each first-layer neuron's input is 0; not finite for a constant neuron."""
+    weights, bias = sections.first_layer(solution)
+    with np.errstate(all="ignore"):
+        return -bias / weights[:, 0]
+
+
+def _draw_terms(ax: Axes, solution: Solution, grid: Array) -> LineCollection:
+    network, grid = solution.network, grid[:: 1 + len(grid) // (2 * _SAMPLES)]
+    design = with_ones((grid[:, None] - network.input_shift) / network.input_scale)
+    atoms = neurons_of(network).values(problem_of(solution).sigma, design)
+    paths = [np.column_stack([grid, term]) for term in (atoms * network.output).T]
+    lines = LineCollection(paths, colors=GREY, linewidths=0.4, zorder=1, gid="terms")
+    ax.add_collection(lines, autolim=False)  # terms that cancel can dwarf the fit
+    return lines
+
+
+def slices(
+    solution: Solution,
+    ax: Axes | None = None,
+    *,
+    inputs: Inputs | None = None,
+    at: ArrayLike | None = None,
+) -> Axes:
+    """The fit along each of `inputs`, with the others held `at` a point, by default their medians.
+
+    Without `inputs`, the five along which the fit varies most. One input is drawn in its own units.
+    """
+    names = labels.input_names(marks.as_solution(solution))
+    point = sections.anchor(solution, at)
+    columns = list(range(len(names))) if inputs is None else sections.columns_of(solution, inputs)
+    grids = {k: np.linspace(*sections.span(solution.X[:, k], 0), 241) for k in columns}
+    curves = {k: sections.values_along(solution, point, [k], grids[k]) for k in columns}
+    if inputs is None:
+        columns = sorted(sorted(columns, key=lambda k: -np.ptp(curves[k]))[:_MOST_SLICES])
+    with drawing(ax) as ax:
+        entries: list[Entry] = []
+        for index, k in enumerate(columns):
+            (line,) = ax.plot(
+                grids[k] if len(columns) == 1 else np.linspace(0, 1, len(grids[k])), curves[k],
+                linestyle=marks.line_of(solution), markevery=(6 + 9 * index % 48, 48),
+                markersize=3.5, gid="slice", **marks.series(index),
+            )  # fmt: skip
+            entries.append((line, names[k]))
+        across = names[columns[0]] if len(columns) == 1 else "position in the input's range"
+        labels.name_axes(ax, across, labels.target_name(solution))
+        proof = labels.key(color=GREY, linestyle=marks.line_of(solution))
+        labels.legend(ax, [*entries, (proof, marks.claim(solution))])
+        return ax

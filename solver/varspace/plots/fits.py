@@ -1,0 +1,44 @@
+"""The figure that suits a fit, whatever its number of inputs."""
+
+from matplotlib.axes import Axes
+
+from varspace import checks
+from varspace.errors import InputError
+from varspace.model.losses import Margin
+from varspace.output import PathLike
+from varspace.plots import curves, marks, planes
+from varspace.plots.files import save
+from varspace.results.outcome import problem_of
+from varspace.results.solution import Solution
+
+
+def fit(
+    solution: Solution,
+    ax: Axes | None = None,
+    *,
+    neurons: bool = True,
+    terms: bool = False,
+    band: bool | None = None,
+) -> Axes:
+    """A curve for d = 1; `contours` for d = 2, or the `boundary` under Margin; else `slices`.
+
+    neurons  mark where each first-layer neuron's input is 0 (d ≤ 2)
+    terms    draw each last-layer neuron times its output weight (d = 1)
+    band     shade the range of all minimisers (d = 1); None does so where it is exact and quick
+    """
+    problem = problem_of(marks.as_solution(solution))
+    neurons, terms = checks.as_flag(neurons, "neurons"), checks.as_flag(terms, "terms")
+    band = None if band is None else checks.as_flag(band, "band")
+    if problem.d == 1:
+        return curves.curve(solution, ax, neurons, terms, band)
+    if terms or band:
+        raise InputError(f"terms and band need one input, but d = {problem.d}; leave them out")
+    if problem.d > 2:
+        return curves.slices(solution, ax)
+    draw = planes.boundary if isinstance(problem.loss, Margin) else planes.contours
+    return draw(solution, ax, neurons=neurons)
+
+
+def save_fit(solution: Solution, path: PathLike) -> None:
+    """Draw `fit` one column wide and `save` it."""
+    save(fit(solution), path)

@@ -1,0 +1,113 @@
+"""Text on figures: names that stay text, legends that cover no data, and whole-number ticks."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
+
+from varspace.results.solution import Solution
+
+Entry = tuple[Any, str]  # a legend's handle and its words
+
+_LINE = 32  # characters that fit along the shorter side of a column's axes
+
+
+def input_names(solution: Solution) -> tuple[str, ...]:
+    d = solution.X.shape[1]
+    return solution.x_names or (("x",) if d == 1 else tuple(f"x{k + 1}" for k in range(d)))
+
+
+def target_name(solution: Solution) -> str:
+    return solution.y_name or "y"
+
+
+def write(text: Text, words: str) -> None:
+    """Show a user's words as they are: never as TeX, and with no blank for a missing glyph."""
+    font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
+    families, shown = list(text.get_fontfamily()), []
+    for character in " ".join(words.split()):
+        if not character.isprintable():
+            character = ascii(character)[1:-1]
+        elif not font.get_char_index(ord(character)):
+            if family := _family_with(character):
+                families += [family] * (family not in families)
+            else:
+                character = ascii(character)[1:-1]
+        shown.append(character)
+    lines = textwrap.wrap("".join(shown), _LINE, max_lines=2, placeholder="…")
+    text.set(text="\n".join(lines), parse_math=False, usetex=False, fontfamily=families)
+
+
+@cache
+def _family_with(character: str) -> str | None:
+    """An installed text font that has the character."""
+    for entry in sorted(font_manager.fontManager.ttflist, key=lambda entry: entry.name):
+        # Last Resort claims every character, and draws a box for each.
+        if (entry.style, entry.weight) != ("normal", 400) or entry.name.startswith("Last Resort"):
+            continue
+        try:
+            if font_manager.get_font(entry.fname).get_char_index(ord(character)):
+                return entry.name
+        except (OSError, RuntimeError):
+            continue
+    return None
+
+
+def name_axes(ax: Any, *names: str) -> None:
+    for axis, name in zip("xyz", names, strict=False):
+        write(getattr(ax, f"{axis}axis").label, name)
+
+
+def key(**style: Any) -> Line2D:
+    """A legend handle for a style."""
+    return Line2D([], [], **style)
+
+
+def legend(ax: Axes, entries: Sequence[Entry], drop: float = 3.3) -> None:
+    """A legend `drop` lines below the axes, in as many columns as fit. Titles stay free."""
+    if not entries:
+        return
+    figure: Any = ax.figure
+    lines = drop + 1.2 * ax.get_xlabel().count("\n")
+    points = lines * float(ax.xaxis.label.get_fontsize())
+    below = offset_copy(ax.transAxes, figure, y=-points, units="points")
+    room = 0.98 * ax.get_position(original=True).width * figure.bbox.width
+    for columns in range(min(len(entries), 6), 0, -1):
+        box = ax.legend(
+            [handle for handle, _ in entries], ["?"] * len(entries), ncols=columns,
+            loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, frameon=False,
+            borderaxespad=0, borderpad=0, columnspacing=1.0, handlelength=1.9, handletextpad=0.4,
+            labelspacing=0.3,
+        )  # fmt: skip
+        for text, (_, words) in zip(box.get_texts(), entries, strict=True):
+            write(text, words)
+        if box.get_window_extent().width <= room:
+            return
+
+
+def tick_counts(axis: Any, counts: Iterable[int]) -> None:
+    """Ticks at these whole numbers, thinned if they would crowd."""
+    values = sorted(set(counts))
+    if len(values) <= 8:
+        axis.set_major_locator(FixedLocator(values))
+    elif axis.get_scale() == "linear":
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+    else:
+        axis.set_major_locator(FixedLocator(_spread(values)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0f}"))
+
+
+def _spread(values: list[int]) -> list[int]:
+    least_ratio, kept = (values[-1] / values[0]) ** (1 / 8), values[:1]
+    for value in values:
+        if value >= kept[-1] * least_ratio:
+            kept.append(value)
+    return kept

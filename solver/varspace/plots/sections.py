@@ -1,0 +1,64 @@
+"""Lines and planes through the input space, along which a fit is drawn."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varspace import checks
+from varspace.checks import Array
+from varspace.errors import InputError
+from varspace.plots.labels import input_names
+from varspace.results.solution import Solution
+
+Inputs = Iterable[int | str]
+
+
+def span(values: Array, margin: float = 0.05) -> tuple[float, float]:
+    """An interval around the values, which has a length even if they are all equal."""
+    low, high = float(values.min()), float(values.max())
+    room = margin * (high - low) if high > low else abs(high) / 2 or 1.0
+    room = max(room, 1e-12 * max(-low, high))  # Matplotlib cannot tick a narrower axis
+    return low - room, high + room
+
+
+def columns_of(solution: Solution, inputs: Any) -> list[int]:
+    """Inputs given by name or by position from 0, as positions."""
+    names = input_names(solution)
+    listed = (
+        list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
+    )
+    columns = [
+        names.index(checks.as_choice(entry, "an input's name", names))
+        if isinstance(entry, str)
+        else checks.as_count(entry, "an input's position", 0, len(names) - 1)
+        for entry in listed
+    ]
+    if not columns or len(set(columns)) < len(columns):
+        raise InputError(f"inputs must name at least one input and none twice, not {listed}")
+    return columns
+
+
+def anchor(solution: Solution, at: ArrayLike | None) -> Array:
+    """Where the inputs that are not drawn are held."""
+    if at is None:
+        return np.median(solution.X, axis=0)
+    point, d = np.atleast_1d(checks.finite_array(at, "at")), solution.X.shape[1]
+    if point.shape != (d,):
+        raise InputError(f"at has shape {point.shape}; pass one point, with {d} entries")
+    return point
+
+
+def values_along(solution: Solution, point: Array, columns: list[int], *grids: Array) -> Array:
+    """The fit where these columns run over the grids, and the others stay at `point`."""
+    points = np.tile(point, (grids[0].size, 1))
+    points[:, columns] = np.column_stack([grid.ravel() for grid in grids])
+    return solution.network(points).reshape(grids[0].shape)
+
+
+def first_layer(solution: Solution) -> tuple[Array, Array]:
+    """The first layer's w and b in the user's units."""
+    network = solution.network
+    weights = network.weights[0] / network.input_scale
+    return weights, network.bias - weights @ network.input_shift
