@@ -55,9 +55,13 @@ def note(*lines: str) -> None:
             print(*lines, sep="\n", file=sys.stderr)
 
 
-def print_json(document: Any) -> None:
+def json_text(document: Any) -> str:
     """Strict JSON on one line."""
-    print(json.dumps(document, allow_nan=False))
+    return json.dumps(document, allow_nan=False) + "\n"
+
+
+def print_json(document: Any) -> None:
+    print(json_text(document), end="")
 
 
 def emit(text: str, path: str | None) -> None:

@@ -36,6 +36,10 @@ def number_list(text: str) -> list[float]:
         raise ArgumentTypeError(f"expected numbers with commas between, not {text!r}") from None
 
 
+def add_saved_fit(parser: ArgumentParser) -> None:
+    parser.add_argument("fit", help="a file written by `varspace fit --out`")
+
+
 def add_data(parser: ArgumentParser, *, target: bool = True) -> None:
     """The table and its columns: convert with `dataset`, or without a target with `table`."""
     parser.add_argument("data", help="a CSV, TSV, .xlsx, .npy or .npz file; - is standard input")

@@ -1,0 +1,37 @@
+"""`varspace export`: a saved network as plain weights in a NumPy archive."""
+
+import io
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from varspace.cli import options
+from varspace.output import write_atomically
+from varspace.results.solution import load
+
+
+def register(subparsers: options.Subparsers) -> None:
+    parser = options.add_command(subparsers, "export", _run, "write plain weights as .npz")
+    options.add_saved_fit(parser)
+    parser.add_argument("--out", metavar="FILE", required=True, help="the .npz file to write")
+    parser.add_argument(
+        "--error", type=float, metavar="E",
+        help="give limiting neurons finite scales, within E on the data's bounding box",
+    )  # fmt: skip
+
+
+def _run(args: Namespace) -> None:
+    from varspace.export import to_plain
+
+    options.check_outputs(args.out, inputs=[args.fit])
+    fit = load(args.fit)
+    box = None if args.error is None else (fit.X.min(axis=0), fit.X.max(axis=0))
+    plain = to_plain(fit.network, error=args.error, box=box)
+    arrays: dict[str, Any] = {"activation": plain.activation.name, **plain.activation.parameters}
+    for letter, layers in (("W", plain.weights), ("b", plain.biases), ("labels", plain.labels)):
+        arrays |= {f"{letter}{number}": layer for number, layer in enumerate(layers, 1)}
+    archive = io.BytesIO()
+    np.savez(archive, linear=plain.linear, error=plain.error, **arrays)
+    write_atomically(args.out, archive.getvalue())
+    print(repr(plain).removeprefix("<PlainNetwork: ").removesuffix(">"))

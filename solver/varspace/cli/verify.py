@@ -1,0 +1,28 @@
+"""`varspace verify`: recheck a saved fit from the file alone."""
+
+from argparse import Namespace
+
+from varspace.cli import console, options
+from varspace.cli.messages import in_flags
+from varspace.results.verification import verify
+
+
+def register(subparsers: options.Subparsers) -> None:
+    parser = options.add_command(subparsers, "verify", _run, "recheck every claim of a saved fit")
+    options.add_saved_fit(parser)
+    add = parser.add_argument
+    add("--time-limit", type=float, default=3600.0, metavar="SECONDS", help="(default: 3600)")
+    add("--json", action="store_true", help="print the checks as JSON")
+
+
+def _run(args: Namespace) -> int:
+    result = verify(args.fit, time_limit=args.time_limit)
+    if args.json:
+        checks = [check._asdict() for check in result.checks]
+        console.print_json({"ok": result.ok, "failed": result.failed, "checks": checks})
+    else:
+        print(in_flags(repr(result)))
+    if result.ok:
+        return 0
+    console.note(f"varspace: {args.fit} fails on: {', '.join(result.failed)}")
+    return console.FAILED
