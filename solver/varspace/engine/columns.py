@@ -3,6 +3,7 @@
 import numpy as np
 
 from varspace.checks import Array, Indices
+from varspace.master.rows import orthonormal_rows
 from varspace.model.neurons import Neurons, join
 from varspace.problem import Problem
 
@@ -11,8 +12,8 @@ class Columns:
     def __init__(self, problem: Problem, neurons: Neurons) -> None:
         self._problem, n = problem, len(problem.y)
         self.neurons, self.values = neurons, neurons.values(problem.sigma, problem.design)
-        self._slack = np.zeros(len(neurons))  # 1 − |p·a|, averaged over recent rounds
-        self._most_added, self._most_kept = n + 60, 2 * n + 150
+        self._merit = np.zeros(len(neurons))  # leverage, summed over recent rounds
+        self._most_added, self._most_kept = n + 60, 3 * n + min(4 * n, 400) + 150
         self._probe = np.random.default_rng(0).normal(size=n)
 
     def active(self, weights: Array) -> Indices:
@@ -42,15 +43,22 @@ class Columns:
             [self.values[:, first], new.values(self._problem.sigma, self._problem.design)]
         )
         self.neurons, self.values = neurons, values
-        self._slack = np.append(self._slack[first], np.zeros(len(new)))
+        self._merit = np.append(self._merit[first], np.zeros(len(new)))
         return len(new)
 
-    def drop_idle(self, weights: Array, dual: Array) -> None:
-        """Drop atoms that have been far from tight for a while; dropping by weight can cycle."""
-        self._slack = (self._slack + 1 - np.abs(dual @ self.values)) / 2
-        if len(self.neurons) > self._most_kept:
-            urgency = self._slack.copy()
-            urgency[np.argsort(-np.abs(weights))[: len(dual) + len(dual) // 4]] = -np.inf
-            kept = np.sort(np.argsort(urgency)[: self._most_kept])
-            self.neurons, self.values = self.neurons.take(kept), self.values[:, kept]
-            self._slack = self._slack[kept]
+    def drop_idle(self, weights: Array, dual: Array, accuracy: float) -> None:
+        """Drop the atoms that have done least, for a while, to hold the dual in place.
+
+        That is their leverage in the interior-point method's normal equations. By slack or by weight alone, crowds of
+        near copies push out lone atoms that the fit needs, and the loop cycles.
+        """
+        if len(self.neurons) <= self._most_kept:
+            return
+        slack = np.maximum(1 - np.abs(dual @ self.values), 0.0) + max(accuracy, 1e-9)
+        rows = orthonormal_rows(self.values / np.sqrt(slack), self._problem.free_basis).orthonormal
+        self._merit = self._merit * 0.8 + np.einsum("ij,ij->j", rows, rows)
+        merit = self._merit.copy()
+        merit[self.active(weights)] = np.inf
+        kept = np.sort(np.argsort(-merit)[: self._most_kept])
+        self.neurons, self.values = self.neurons.take(kept), self.values[:, kept]
+        self._merit = self._merit[kept]

@@ -122,7 +122,7 @@ class Generation:
                     return
                 found, record, idle = union(found, repairs), (math.inf, math.inf), 0
                 accuracy = tightest
-            self._columns.drop_idle(answer.weights, answer.dual)
+            self._columns.drop_idle(answer.weights, answer.dual, accuracy)
             self._columns.add(found)
             accuracy = max(min(accuracy, (height - 1) / 10), tightest)
 

@@ -13,7 +13,7 @@ _BITS, _JITTER_BITS = 120, 56
 _ENTRIES_AT_ONCE = 2**21
 
 
-def _subsets(count: int, size: int) -> Indices:
+def subsets(count: int, size: int) -> Indices:
     flat = itertools.chain.from_iterable(itertools.combinations(range(count), size))
     return np.fromiter(flat, np.intp).reshape(math.comb(count, size), size)
 
@@ -65,18 +65,18 @@ def sign_patterns(design: Array) -> np.ndarray:
 
 
 def subset_masks(numbers: np.ndarray, count: int) -> Mask:
-    """The subsets of `count` things whose bits are these numbers."""
+    """The meetings of `count` things whose bits are these numbers."""
     return (numbers[:, None] >> np.arange(count) & 1).astype(bool)
 
 
 def _patterns_in_general_position(exact: np.ndarray) -> np.ndarray | None:
     """Each cell touches a ray where n − 1 hyperplanes meet. None if n of them meet."""
     count, n = exact.shape
-    rounded, subsets = (exact / 2**_BITS).astype(float), _subsets(count, n - 1)
+    rounded, meetings = (exact / 2**_BITS).astype(float), subsets(count, n - 1)
     sides = subset_masks(np.arange(2 ** (n - 1)), n - 1)
     batch, found = max(1, _ENTRIES_AT_ONCE // count), []
-    for start in range(0, len(subsets), batch):
-        chosen = subsets[start : start + batch]
+    for start in range(0, len(meetings), batch):
+        chosen = meetings[start : start + batch]
         rays, members = _cofactors(exact[chosen]), (np.arange(len(chosen))[:, None], chosen)
         rough = (rays / 2 ** (_BITS * (n - 1))).astype(float)
         products = rough @ rounded.T
@@ -124,10 +124,10 @@ def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = N
     planes, offsets = planes / lengths[:, None], offsets / lengths
     facets, limits = planes[: len(facets)], offsets[: len(facets)]
     # Every vertex ends the part, inside the polytope, of a line where d planes meet.
-    subsets, found = _subsets(len(planes), parameters.d), []
+    meetings, found = subsets(len(planes), parameters.d), []
     batch = max(1, _ENTRIES_AT_ONCE // len(facets))
-    for start in range(0, len(subsets), batch):
-        chosen = subsets[start : start + batch]
+    for start in range(0, len(meetings), batch):
+        chosen = meetings[start : start + batch]
         basis, triangle = np.linalg.qr(planes[chosen].transpose(0, 2, 1), mode="complete")
         meet = np.abs(np.einsum("kii->ki", triangle[:, :-1])).min(axis=1) > 4 * EPSILON
         basis, lower = basis[meet], triangle[meet, :-1].transpose(0, 2, 1)

@@ -70,6 +70,8 @@ def finite_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> 
     bend = np.maximum(bend * sharpest, bend / most)
 
     slope = np.column_stack([(first * dual) @ features, (value - z * first) @ dual]) * half
+    # Lowering r does nothing for a point whose kink crosses a box that touches r = 0.
+    size_z[(least == 0) & (np.abs(t) < 2 * reach)] = 0.0
     shares = np.column_stack([rate @ np.abs(features), np.einsum("ki,ki->k", rate, size_z)]) * half
     error = np.einsum("ki,ki->k", rate, m)
     return Model(

@@ -13,9 +13,9 @@ ON_KINK = 1e-8
 """An input this small, relative to the neuron's largest, is taken to sit on the kink."""
 
 
-def input_signs(inputs: Array) -> Array:
+def input_signs(inputs: Array, tolerance: float = ON_KINK) -> Array:
     """The signs of (K, N) inputs, 0 on the kink."""
-    return np.sign(inputs) * (np.abs(inputs) > ON_KINK * np.abs(inputs).max(axis=1, keepdims=True))
+    return np.sign(inputs) * (np.abs(inputs) > tolerance * np.abs(inputs).max(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)

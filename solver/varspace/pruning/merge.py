@@ -8,7 +8,7 @@ from varspace.checks import Array, Indices, Mask
 from varspace.model.activation import normalized
 from varspace.model.neurons import Neurons
 from varspace.problem import Problem
-from varspace.pruning.layer import input_signs
+from varspace.pruning.layer import ON_KINK, input_signs
 
 Proposal = tuple[Neurons, Array]
 """Neurons, and their outgoing weights with one row per receiver."""
@@ -43,6 +43,14 @@ def unmirrored(problem: Problem, neurons: Neurons, outgoing: Array) -> Proposal:
         flips = np.where(is_odd & (_leading(outgoing) < 0), -1.0, 1.0)
         outgoing = outgoing * flips
     return neurons.below().topped(neurons.rows[-1] * flips[:, None], neurons.scales[-1]), outgoing
+
+
+def oriented(neurons: Neurons, weights: Array) -> Proposal:
+    """Every row turned into one half-space; the weights of those left as they were, and of the rest."""
+    rows = neurons.rows[-1]
+    is_turned = rows @ np.random.default_rng(0).normal(size=rows.shape[1]) < 0
+    turned = neurons.below().topped(np.where(is_turned[:, None], -rows, rows), neurons.scales[-1])
+    return turned, np.stack([weights * ~is_turned, weights * is_turned])
 
 
 def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices) -> Proposal:
@@ -88,10 +96,10 @@ def _same_kind(neurons: Neurons) -> Mask:
     return kinds[:, None] == kinds
 
 
-def exact_groups(problem: Problem, neurons: Neurons, outgoing: Array) -> Indices:
+def exact_groups(problem: Problem, neurons: Neurons, outgoing: Array, tolerance: float = ON_KINK) -> Indices:
     """Kinked neurons with proportional outgoing weights whose inputs never have opposite signs."""
     kinked, linear = _kinds(problem, neurons.scales[-1])
-    signs = input_signs(_inputs(problem, neurons))
+    signs = input_signs(_inputs(problem, neurons), tolerance)
     opposed = (signs > 0).astype(np.float32) @ (signs < 0).T.astype(np.float32) > 0
     directions = outgoing / (np.linalg.norm(outgoing, axis=0) + 1e-300)
     compatible = (directions.T @ directions > 1 - 1e-14) & _same_kind(neurons) & kinked

@@ -46,7 +46,7 @@ class Pruner:
         with contextlib.suppress(OutOfTime):
             for _ in range(4):
                 before = self._complexity()
-                for step in (self._merge_exactly, self._snap, self._merge_clusters, self._drop):
+                for step in (self._snap, self._merge, self._merge_mirrors, self._drop):
                     if len(self.fit.neurons):
                         step()
                 if self._complexity() == before:
@@ -115,31 +115,42 @@ class Pruner:
             else:
                 return
 
-    def _unmirrored(self) -> tuple[Neurons, Array]:
-        return merge.unmirrored(self._problem, self.fit.neurons, self.fit.weights[None, :])
+    def _merge(self, mirrors: bool = False) -> None:
+        """Merge neighbours into true neurons. With `mirrors`, also align each neuron with its
+        mirror image, from which it often differs by an affine function that others can supply."""
+        problem, fit = self._problem, self.fit
+        neurons, outgoing = merge.unmirrored(problem, fit.neurons, fit.weights[None, :])
+        sides = np.sign(outgoing[0])
+        if mirrors:
+            neurons, outgoing = merge.oriented(neurons, outgoing[0])
+        weights = outgoing.sum(axis=0)
+        # An interior point stops short of a kink, by more the less that kink matters.
+        families = [
+            (merge.exact_groups(problem, neurons, weights[None, :], near) for near in (1e-4, 1e-6, 1e-8))
+        ]
+        if problem.sigma.degree != 1 or problem.depth > 2:
+            hills = [merge.hill_groups(problem, neurons, weights, fit.dual)]
+            families.append(g for g in (*hills, *merge.close_groups(problem, neurons, sides)))
+        for family in families:
+            for groups in {groups.tobytes(): groups for groups in family}.values():
+                if len(np.unique(groups)) < len(groups) and self._try_groups(neurons, outgoing, groups):
+                    return self._merge(mirrors) if len(self.fit.neurons) else None
 
     def _try_groups(self, neurons: Neurons, outgoing: Array, groups: Indices) -> bool:
-        if len(np.unique(groups)) == len(groups):
-            return False
-        neurons, outgoing = merge.merged(self._problem, neurons, outgoing, groups)
-        atoms = neurons.values(self._problem.sigma, self._problem.design)
-        weights = basic_weights(atoms, outgoing[0], self._problem.free_basis)
-        return self._try(neurons.take(weights != 0), weights[weights != 0])
+        problem = self._problem
+        neurons, outgoing = merge.merged(problem, neurons, outgoing, groups)
+        if len(outgoing) == 2:
+            rows, scales = neurons.rows[-1], neurons.scales[-1]
+            neurons = neurons.below().topped(np.vstack([rows, -rows]), np.tile(scales, 2))
+        atoms = neurons.values(problem.sigma, problem.design)
+        weights = basic_weights(atoms, outgoing.ravel(), problem.free_basis)
+        used = weights != 0
+        return used.sum() < len(self.fit.neurons) and self._try(neurons.take(used), weights[used])
 
-    def _merge_exactly(self) -> None:
-        neurons, outgoing = self._unmirrored()
-        self._try_groups(neurons, outgoing, merge.exact_groups(self._problem, neurons, outgoing))
-
-    def _merge_clusters(self) -> None:
-        problem, (neurons, outgoing) = self._problem, self._unmirrored()
-        groupings = list(merge.close_groups(problem, neurons, np.sign(outgoing[0])))
-        if problem.sigma.degree != 1:
-            groupings.insert(0, merge.hill_groups(problem, neurons, outgoing[0], self.fit.dual))
-        elif problem.depth == 2:
-            return  # the exact rule has found every cluster
-        for groups in {groups.tobytes(): groups for groups in groupings}.values():
-            if self._try_groups(neurons, outgoing, groups):
-                return
+    def _merge_mirrors(self) -> None:
+        problem = self._problem
+        if not problem.sigma.parity and (problem.depth > 2 or problem.parameters.is_symmetric):
+            self._merge(mirrors=True)
 
     def _snap(self) -> None:
         """Use σ_0 or σ_∞ wherever the limit serves as well."""

@@ -38,7 +38,7 @@ class Search(ABC):
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
         """Atoms with a large |p·a|, from the active ones, their neighbours and fresh samples."""
         n = len(dual)
-        starts = [active, self._promising(dual, effort * max(16, n // 3))]
+        starts = [active, self.promising(dual, effort * max(16, n // 3))]
         if len(active):
             copies = self.random.integers(len(active), size=effort * max(16, n // 2))
             starts.append(self._best_of(4, self.perturb(active.take(copies.repeat(4))), dual))
@@ -55,7 +55,7 @@ class Search(ABC):
         heights = np.einsum("ki,ik->k", duals, self.values(atoms))
         return self.climb(_facing(heights, duals), atoms, accuracy)
 
-    def _promising(self, dual: Array, count: int) -> Neurons:
+    def promising(self, dual: Array, count: int) -> Neurons:
         """The best of several samples at each of `count` anchors, which keeps the starts apart."""
         tries = int(np.clip(2e5 / (count * len(dual)), 4, 16))
         anchors = np.resize(self.random.permutation(len(dual)), count)

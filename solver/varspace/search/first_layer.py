@@ -1,5 +1,6 @@
 """Pricing at depth 2: over (w, b) on the boundary of W×B, and s in [0, ∞]."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,8 @@ from varspace.search import kinked, newton
 from varspace.search.base import Search
 from varspace.search.landscape import Landscape
 
+STOCK=10
+_STOCK_ENTRIES = 4e6
 _LISTED_ENTRIES = 3e6  # an exact dictionary of up to this many values beats searching
 
 
@@ -90,6 +93,31 @@ class FirstLayerSearch(Search):
             return Neurons.shallow(theta)
         softest, sharpest = np.log(0.5 / self._landscape.size), np.log(8 / self._spacing[anchors])
         return Neurons.shallow(theta, np.exp(softest + random.random(count) * (sharpest - softest)))
+
+    @cached_property
+    def _stock(self) -> tuple[Array, np.ndarray]:
+        """Hyperplanes through d points each, and their kinked atoms, in single precision."""
+        design, d = self.problem.design, self.problem.d
+        count = int(_STOCK_ENTRIES / len(design))
+        if math.comb(len(design), d) <= count:
+            points = arrangement.subsets(len(design), d)
+        else:
+            points = self.random.integers(len(design), size=(count, d))
+        normals = np.linalg.qr(design[points].transpose(0, 2, 1), mode="complete")[0][:, :, -1]
+        theta = self.problem.parameters.to_boundary(np.vstack([normals, -normals]))[0]
+        inputs = (theta @ design.T / self._landscape.size).astype(np.float32)
+        return theta, self.sigma.value(inputs).astype(np.float32)
+
+    def promising(self, dual: Array, count: int) -> Neurons:
+        """Narrow summits of a kinked σ lie near the arrangement's vertices; samples miss them."""
+        sampled = super().promising(dual, count)
+        if self.sigma.degree != 1 or self._vertices is not None or not 1 < self.problem.d < 4:
+            return sampled
+        theta, values = self._stock
+        heights = np.abs(values @ (dual / (np.abs(dual).max() or 1.0)).astype(np.float32))
+        best = np.argsort(-heights)[: STOCK * count]
+        chosen = np.append(best[:count], self.random.permutation(best[count:])[:count])
+        return union(sampled, Neurons.shallow(theta[chosen]))
 
     def perturb(self, atoms: Neurons) -> Neurons:
         random, parameters = self.random, self.problem.parameters

@@ -8,6 +8,8 @@ from varspace.model.weights import ParameterSet
 from varspace.search import concave
 from varspace.settings import Clock
 
+ALT=1
+_HOPELESS = 0.98  # duals are scaled so that the atoms in use reach 1
 _ENTRIES_AT_ONCE = 60_000  # keeps a batch in the cache
 
 
@@ -27,7 +29,7 @@ def ascend(
         return parameters.maximiser(linear)
     theta = _gradient_steps(parameters, design, linear, bends, theta, clock)
     found, seen = [theta[:0]], set[bytes]()
-    for _ in range(2):
+    for _ in range(ALT):
         # Fixing which convex terms are active leaves a concave problem.
         gains = linear + (np.maximum(bends, 0.0) * (theta @ design.T > 0)) @ design
         is_new = np.array([key not in seen and not seen.add(key) for key in map(bytes, gains)])  # type: ignore[func-returns-value]
@@ -74,6 +76,6 @@ def _concave_step(
             used = (bends[batch] < 0).any(axis=0)
             penalties = np.maximum(-bends[batch][:, used], 0.0)
             theta[batch] = concave.maximise(
-                parameters, design[used], gains[batch], penalties, accuracy=accuracy
+                parameters, design[used], gains[batch], penalties, accuracy=accuracy, ignore_below=_HOPELESS
             )[0]
     return theta
