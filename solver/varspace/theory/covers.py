@@ -22,7 +22,7 @@ _DEFECTS = {
     "arctan": (math.pi / 2, 3**1.5 / 16),
     "softsign": (1.0, 1.0),
 }
-_SIZES = np.unique(np.round(2 ** np.arange(0, 40, 1 / 8)))
+_SIZES: Array = np.unique(np.round(np.exp2(np.linspace(0.0, 40.0, 321))))
 
 
 def defects(activation: Activation) -> tuple[float, float]:

@@ -42,6 +42,14 @@ def table(title: str, figures: Sequence[Figure], notes: Iterable[str] = ()) -> s
     return "\n".join([title, *rows, *(textwrap.fill(note, 96) for note in notes)])
 
 
+def risk_notes(delta: float, vacuous: bool) -> list[str]:
+    """How to read a bound on risk − empirical risk."""
+    notes = [f"For a loss in [0, 1], with probability at least 1 − {delta:g}."]
+    if vacuous:
+        notes.append("The bound is vacuous: the difference never exceeds 1 in any case.")
+    return notes
+
+
 def _digits(figure: Figure) -> str:
     if figure.log is None or not math.isfinite(figure.log) or abs(figure.log) < 700:
         return f"{figure.value:.7g}"

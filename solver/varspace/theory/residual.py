@@ -11,7 +11,7 @@ from scipy.special import log_expit, logsumexp
 
 from varspace.checks import Array, as_count, as_number, finite_array
 from varspace.errors import InputError
-from varspace.theory.figures import Figure, exp, table
+from varspace.theory.figures import Figure, exp, risk_notes, table
 
 _LOG_2 = math.log(2)
 _MOST_WIDTH = 10**18
@@ -85,9 +85,7 @@ class ResidualBound:
         )
 
     def __repr__(self) -> str:
-        notes = [f"For a loss in [0, 1], with probability at least 1 − {self.delta:g}."]
-        if self.vacuous:
-            notes.append("The bound is vacuous: the difference never exceeds 1 in any case.")
+        notes = risk_notes(self.delta, self.vacuous)
         if self.from_weights:
             notes.append(
                 "The norms were read off the weights. The theorem needs them, and J, fixed in "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from varspace.api import prune
 from varspace.checks import as_choice, as_flag
 from varspace.errors import InputError
 from varspace.model.activation import Activation, as_activation, formulas_of
@@ -44,6 +45,10 @@ class TrainedNetwork:
     def constant_neurons(self) -> int:
         """How many hidden layers, from the first on, end in an added constant neuron."""
         return sum(self.network.widths) - sum(self.widths)
+
+    def compress(self, X: ArrayLike, *, time_limit: float = 60.0) -> Network:
+        """By pruning alone: a narrow network with the same values on X, and a norm of at most Φ."""
+        return prune(self.network, X, weights=self.weights, bias=self.bias, time_limit=time_limit)
 
     @property
     def figures(self) -> tuple[Figure, ...]:
