@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from varspace.api import penalty_path, prune, solve, solve_depths
+from varspace.band.minimisers import Minimisers, minimisers
 from varspace.dictionary import Dictionary, Grid
 from varspace.errors import InfeasibleError, InputError, Interrupted
 from varspace.model.activation import ACTIVATIONS, Activation
@@ -23,11 +24,13 @@ __all__ = [
     "InputError",
     "Interrupted",
     "Margin",
+    "Minimisers",
     "Network",
     "Solution",
     "Squared",
     "Within",
     "load",
+    "minimisers",
     "penalty_path",
     "prune",
     "solve",

@@ -1,0 +1,1 @@
+"""The set of all minimisers, where a finite dictionary is exact."""

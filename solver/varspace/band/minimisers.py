@@ -1,0 +1,141 @@
+"""The band between the lowest and the highest minimiser."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varspace import checks
+from varspace.band import outline
+from varspace.band.face import Face
+from varspace.checks import Array
+from varspace.engine.threads import one_blas_thread
+from varspace.errors import InputError
+from varspace.master.form import SolverFailure
+from varspace.master.programme import OutOfReach
+from varspace.master.rows import without
+from varspace.problem import Problem
+from varspace.results.outcome import problem_of
+from varspace.results.solution import Solution
+from varspace.settings import Clock, OutOfTime, Settings
+
+_MOST_ROWS = {1: 1000, 2: 60, 3: 20}  # by d: the programme is dense, with O(N^d) atoms
+_CLOSED = 1e-6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Minimisers:
+    """The range of f over all minimisers, to a linear programme's tolerance; it is not certified.
+
+    points     (n,) for d = 1, else (n, d), in the user's units
+    low, high  the least and greatest value of a minimiser at each point; infinite if unbounded
+    unique     whether all minimisers are one function on `interval`. For d > 1 it is False if they
+               differ at a point, and otherwise None, as finitely many points do not settle it
+    interval   for d = 1, the smallest that holds the data and the points; otherwise None
+    tolerance  a band no wider than this counts as closed
+    """
+
+    points: Array
+    low: Array
+    high: Array
+    unique: bool | None
+    interval: tuple[float, float] | None
+    tolerance: float
+
+    def __repr__(self) -> str:
+        verdict = {True: "unique", False: "not unique", None: "equal at these points"}[self.unique]
+        where = " on [{:g}, {:g}]".format(*self.interval) if self.interval else ""
+        widest = (self.high - self.low).max()
+        return f"<Minimisers: {verdict}{where}, {len(self.points)} points, widest {widest:.3g}>"
+
+
+def minimisers(
+    solution: Solution, points: ArrayLike | None = None, *, time_limit: float = 600.0
+) -> Minimisers:
+    """The pointwise band of all minimisers of the solution's problem, and whether there is one.
+
+    It needs an exact dictionary: depth 2; ReLU, leaky ReLU or abs; and d = 1, or d ≤ 3 with
+    weights "l1" or "linf". For d = 1 the default `points` span the data and hold the band's
+    corners. Only the problem is used, so the solution need not be optimal.
+    """
+    if not isinstance(solution, Solution):
+        raise InputError(
+            f"minimisers takes the result of solve or load, not {type(solution).__name__}"
+        )
+    problem, clock = problem_of(solution), Clock(Settings(time_limit=time_limit).time_limit)
+    _check_exact(problem)
+    asked = None if points is None else _as_points(points, problem.d)
+    if asked is None and problem.d > 1:
+        raise InputError(f"with d = {problem.d} there are no default points; pass points")
+    shift, scale = solution.network.input_shift, solution.network.input_scale
+    try:
+        with one_blas_thread():
+            return _band(problem, Face(problem, clock), asked, shift, scale)
+    except (OutOfTime, SolverFailure, OutOfReach):
+        if clock.remaining <= 0:
+            raise TimeoutError(
+                f"the band was not finished within time_limit={time_limit:g} seconds; raise it"
+            ) from None
+        raise InputError(
+            "the band cannot be found in double precision; merge inputs that nearly coincide, or "
+            "fit with rescale=True"
+        ) from None
+
+
+def _band(
+    problem: Problem, face: Face, asked: Array | None, shift: Array, scale: Array
+) -> Minimisers:
+    @cache
+    def range_at(*point: float) -> tuple[float, float]:
+        low, high = face.range_at(np.array(point))
+        return min(low, high), max(low, high)
+
+    size = float(np.abs(without(problem.free_basis, problem.y)).max())
+    closed = max(_CLOSED * size, problem.rounding)
+    seen = None if asked is None else (asked - shift) / scale
+    probed, interval = seen, None
+    if problem.d == 1:
+        hull = np.append(problem.X, [] if asked is None else asked)
+        interval = (float(hull.min()), float(hull.max()))
+        knots = outline.breaks(problem, *(np.array(interval) - shift) / scale)
+        probed = outline.probes(knots)[:, None]
+        if asked is None:
+            seen = outline.outline(knots, range_at, closed)[:, None]
+            asked = seen * scale + shift
+    assert asked is not None and seen is not None and probed is not None  # noqa: PT018
+    low, high = np.array([range_at(*point) for point in seen]).T + 0.0
+    differ = any(np.ptp(range_at(*point)) > closed for point in (*seen, *probed))
+    return Minimisers(
+        checks.frozen(asked[:, 0] if problem.d == 1 else asked), checks.frozen(low),
+        checks.frozen(high), not differ if differ or problem.d == 1 else None, interval, closed,
+    )  # fmt: skip
+
+
+def _as_points(points: ArrayLike, d: int) -> Array:
+    array = checks.finite_array(points, "points")
+    if array.ndim < 2 and (d == 1 or array.size == d):
+        array = array.reshape(-1, d)
+    if array.ndim != 2 or array.shape[1] != d or not array.size:
+        raise InputError(f"points has shape {array.shape}; pass shape (n, {d}) with n ≥ 1")
+    return array
+
+
+def _check_exact(problem: Problem) -> None:
+    n, d = problem.X.shape
+    needs = "the set of minimisers needs an exact finite dictionary, which"
+    if problem.sigma.degree != 1:
+        raise InputError(f"{needs} {problem.activation} lacks; fit with relu, leaky_relu or abs")
+    if problem.depth != 2:
+        raise InputError(f"{needs} depth {problem.depth} lacks; fit with depth=2")
+    if not problem.parameters.is_polytope:
+        raise InputError(
+            f"{needs} the round set weights={problem.weights.kind!r} lacks; fit with 'l1' or 'linf'"
+        )
+    if d not in _MOST_ROWS:
+        raise InputError(f"{needs} is too large for d = {d}; use at most 3 inputs")
+    if n > _MOST_ROWS[d]:
+        raise InputError(
+            f"the set of minimisers takes at most {_MOST_ROWS[d]:,} rows with d = {d}, not {n:,}; "
+            "fit a subsample"
+        )

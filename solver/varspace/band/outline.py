@@ -1,0 +1,66 @@
+"""For d = 1: the points that settle uniqueness, and those that draw the band."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from varspace.checks import Array
+from varspace.problem import Problem
+
+RangeAt = Callable[[float], tuple[float, float]]
+
+_HALVINGS = 5  # of a stretch where an edge of the band is curved
+_UNSEEN = 1e-3  # a bend this small, as a share of the band's width, is not drawn
+
+
+def breaks(problem: Problem, start: float, end: float) -> Array:
+    """The ends of the interval, and the knots of the exact dictionary between them."""
+    box = problem.parameters
+    corners = np.array([box.low, box.high]) / box.radius
+    knots = np.concatenate([problem.inputs[:, 0], corners, -corners, [start, end]]) + 0.0
+    return np.unique(knots[(start <= knots) & (knots <= end)])
+
+
+def probes(knots: Array) -> Array:
+    """Minimisers that agree here agree everywhere between the first knot and the last.
+
+    Weight on a neuron between two knots can be spread onto them, which changes f at the midpoint.
+    So if no midpoint can change, every minimiser is straight between knots.
+    """
+    return np.union1d(knots, (knots[:-1] + knots[1:]) / 2)
+
+
+def outline(knots: Array, range_at: RangeAt, closed: float) -> Array:
+    """The probes, and the band's corners wherever it is wider than `closed`."""
+    points = list(probes(knots))
+    for start, end in itertools.pairwise(knots):
+        low, high = range_at((start + end) / 2)
+        if closed < high - low < np.inf:
+            for side in (0, 1):
+                points += _bends(start, end, range_at, side, _UNSEEN * (high - low), _HALVINGS)
+    drawn = np.unique(points)
+    # The two edges may find one corner twice, a rounding error apart.
+    is_new = np.diff(drawn, prepend=-np.inf) > 1e-9 * np.ptp(knots)
+    return np.union1d(drawn[is_new], knots)
+
+
+def _bends(
+    start: float, end: float, range_at: RangeAt, side: int, unseen: float, halvings: int
+) -> list[float]:
+    def edge(share: float) -> float:
+        return range_at(start + share * (end - start))[side]
+
+    def is_straight(first: float, last: float) -> bool:
+        return abs(edge((first + last) / 2) - (edge(first) + edge(last)) / 2) <= unseen / 4
+
+    if is_straight(0.0, 1.0):
+        return []
+    step, middle = 2.0**-10, (start + end) / 2
+    leaving, arriving = (edge(step) - edge(0.0)) / step, (edge(1.0) - edge(1 - step)) / step
+    if leaving != arriving:
+        meet = (edge(1.0) - edge(0.0) - arriving) / (leaving - arriving)
+        if 0 < meet < 1 and abs(edge(meet) - edge(0.0) - leaving * meet) <= unseen:
+            return [start + meet * (end - start)]
+    halves = [(start, middle), (middle, end)] if halvings else []
+    return [middle, *(x for h in halves for x in _bends(*h, range_at, side, unseen, halvings - 1))]
