@@ -4,7 +4,7 @@ import json
 import math
 import os
 from dataclasses import asdict
-from pathlib import Path
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,6 +19,7 @@ from varspace.model.weights import Ball
 from varspace.problem import Problem, pose
 from varspace.proofs.certificate import METHODS, Certificate
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
+from varspace.settings import Settings
 
 FORMAT, VERSION = "varspace-fit", 1
 
@@ -110,10 +111,16 @@ def read_document(path: FilePath) -> Document:
     def refuse(constant: str) -> NoReturn:
         raise ValueError(f"{constant} is not JSON")
 
+    def unambiguous(pairs: list[tuple[str, Any]]) -> Document:
+        # A reader would believe the first of two entries, while verify checked the second.
+        if len(entries := dict(pairs)) < len(pairs):
+            raise ValueError("an entry appears twice")
+        return entries
+
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a saved fit, not {type(path).__name__}")
     try:
-        with Path(path).open("rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             size = os.fstat(file.fileno()).st_size
             data = b"" if size > limits.MAX_FILE_BYTES else file.read(size or limits.MAX_FILE_BYTES)
     except (OSError, ValueError) as error:
@@ -125,7 +132,7 @@ def read_document(path: FilePath) -> Document:
         )
     remedy = "pass a file written by `varspace fit --out` or `Solution.save`"
     try:
-        document = json.loads(data, parse_constant=refuse)
+        document = json.loads(data, parse_constant=refuse, object_pairs_hook=unambiguous)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is truncated or is not JSON ({error}); {remedy}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -185,16 +192,16 @@ def _loss(stored: Document | None) -> Loss:
 def _network(stored: Document, problem: Problem) -> Network:
     first, *later = stored["weights"]
     weights = [checks.finite_array(first, "weights").reshape(len(first), problem.d)]
+    if len(later) + 2 != problem.depth:
+        raise ValueError("the network's depth is not the problem's")
+    if sum(len(a) * len(b) for a, b in pairwise(stored["weights"])) > limits.MAX_MATRIX_ENTRIES:
+        raise ValueError("the network is past the size limit")
     for layer in later:
-        if len(layer) * len(weights[-1]) > limits.MAX_MATRIX_ENTRIES:
-            raise ValueError("a layer is past the size limit")
         dense = np.zeros((len(layer), len(weights[-1])))
         for row, entries in zip(dense, layer, strict=True):
             for column, value in entries:
-                row[checks.as_count(column, "a column", 0)] += checks.as_number(value, "a weight")
+                row[checks.as_count(column, "a column", 0)] = checks.as_number(value, "a weight")
         weights.append(dense)
-    if len(weights) + 1 != problem.depth:
-        raise ValueError("the network's depth is not the problem's")
     scales = [list(map(_from_inf, layer)) for layer in stored["scales"]]
     vectors = {name: stored[name] or [] for name in _VECTORS}
     return Network(
@@ -229,7 +236,7 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
         "lower_bound": checks.as_number(result["lower_bound"], "lower_bound", low=0),
         "dual": per_row(result["dual"]),
         "status": checks.as_choice(result["status"], "status", STATUSES),
-        "tol": checks.as_number(result["tol"], "tol", low=0, strict=True),
+        "tol": Settings(tol=result["tol"]).tol,
         "unmerged_widths": tuple(
             checks.as_count(k, "a width", 0) for k in result["unmerged_widths"]
         ),

@@ -73,9 +73,8 @@ def verify(
 
 
 def _agrees(stated: Any, value: float, tolerance: float) -> bool:
-    return (
-        isinstance(stated, int | float) and abs(stated) < 1e308 and abs(stated - value) <= tolerance
-    )
+    is_number = isinstance(stated, int | float) and abs(stated) < 1e308
+    return bool(is_number and abs(stated - value) <= tolerance < math.inf)
 
 
 def _normal_form(fit: Solution) -> Check:
@@ -97,7 +96,8 @@ def _normal_form(fit: Solution) -> Check:
 
 def _figures(fit: Solution, stated: dict[str, Any]) -> Iterator[Check]:
     problem = problem_of(fit)
-    fits = losses.violation(problem.loss, fit.y, fit.network(fit.X)) <= problem.slack
+    violation = losses.violation(problem.loss, fit.y, fit.network(fit.X))
+    fits = math.isfinite(fit.residual) and violation <= problem.slack
     detail = f"{fit.residual:.3g}" + ("" if fits else ", so the network does not fit the data")
     if not (agrees := _agrees(stated.get("residual"), fit.residual, problem.slack)):
         detail += f"; the file says {stated.get('residual')}"
@@ -122,24 +122,35 @@ def _objective_tolerance(fit: Solution, name: str) -> float:
     return _ROUNDING * fit.norm
 
 
+def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
+    """The lower bound that the certificate proves, and whether its stated height holds."""
+    problem, stored = problem_of(fit), certificate_of(fit)
+    if stored.method == "none" or not stored.dual.any():
+        return 0.0, True
+    # The bound ignores the dual's scale, but the squares of a tiny dual would underflow.
+    shift = -math.frexp(np.abs(stored.dual).max())[1]
+    dual, goal = np.ldexp(stored.dual, shift), float(np.ldexp(stored.height, shift))
+    # The stored height is only the goal: what counts is the height that comes back.
+    height = proofs.measure(problem, stored.method, dual, goal, clock).bound
+    proven = proofs.lower_bound(problem, replace(stored, dual=dual, height=height))
+    return proven if math.isfinite(proven) else 0.0, bool(height <= goal * (1 + _ROUNDING))
+
+
 def _bound(fit: Solution, stated: dict[str, Any], clock: Clock) -> Iterator[Check]:
-    problem, certificate, proven = problem_of(fit), certificate_of(fit), 0.0
-    detail = f"by {proofs.METHODS[certificate.method]}"
-    if certificate.method != "none" and certificate.height > 0:
-        try:
-            # The stored height is only the goal: what counts is the height that comes back.
-            height = proofs.measure(
-                problem, certificate.method, certificate.dual, certificate.height, clock
-            )
-            proven = proofs.lower_bound(problem, replace(certificate, height=height.bound))
-        except OutOfTime:
-            detail = "as time ran out; raise time_limit"
-    proven = proven if math.isfinite(proven) else 0.0
-    if holds := fit.lower_bound <= proven * (1 + _ROUNDING):
-        detail = f"{rounded_down(fit.lower_bound)}, proven again {detail}"
-    else:
+    detail = f"by {proofs.METHODS[certificate_of(fit).method]}"
+    try:
+        proven, height_holds = _reproof(fit, clock)
+    except OutOfTime:
+        proven, height_holds = 0.0, False
+    if not height_holds and clock.remaining <= 0:
+        detail = "as time ran out; raise time_limit"
+    if not (holds := fit.lower_bound <= proven * (1 + _ROUNDING)):
         detail = f"the file says {fit.lower_bound!r}, but only {proven!r} is proven, {detail}"
-    yield Check("lower bound", holds, detail)
+    elif not height_holds:
+        detail = f"the certificate's height {certificate_of(fit).height!r} is not proven {detail}"
+    else:
+        detail = f"{rounded_down(fit.lower_bound)}, proven again {detail}"
+    yield Check("lower bound", holds and height_holds, detail)
     gap = fit.gap if holds else replace(fit, lower_bound=proven).gap
     supported = fit.status != "optimal" or gap <= fit.tol + _ROUNDING
     detail = f"{fit.status}, with gap {gap:.2g} against tol {fit.tol:g}"
