@@ -11,7 +11,6 @@ from varspace import checks
 from varspace.dictionary import Dictionary, Grid, atoms_of
 from varspace.engine.feasibility import beyond_precision
 from varspace.engine.oracle import highest_atom
-from varspace.engine.run import run
 from varspace.engine.threads import one_blas_thread
 from varspace.errors import InputError
 from varspace.master.backends import check_installed
@@ -25,6 +24,7 @@ from varspace.problem import Bias, Problem, pose
 from varspace.pruning.pruner import Pruner
 from varspace.results.outcome import Round
 from varspace.results.solution import Solution
+from varspace.routing import solve_posed
 from varspace.settings import Clock, Settings
 
 
@@ -91,7 +91,7 @@ def _solve(
     atoms = None if dictionary is None else atoms_of(dictionary, problem)
     below = None if shallower is None else neurons_of(shallower.network)
     with one_blas_thread():
-        return run(problem, settings, atoms, progress, below)
+        return solve_posed(problem, settings, atoms, progress, below)
 
 
 def _named(solution: Solution, X: Any, y: Any) -> Solution:

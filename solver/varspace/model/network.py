@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from varspace.checks import Array, as_number, finite_array, frozen, real_array
 from varspace.errors import InputError
+from varspace.model import sorted_sums
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.neurons import Neurons
 
@@ -89,6 +90,11 @@ class Network:
         """The values at points in the user's units, of shape (n, d), or (n,) when d = 1."""
         inputs = (self._points(X) - self.input_shift) / self.input_scale
         neurons, sigma = neurons_of(self), formulas_of(self.activation)
+        if self.depth == 2 and len(self.linear) == 1 and sigma.degree == 1:
+            line = np.append(self.linear, self.intercept)
+            return sorted_sums.evaluate(
+                sigma.at_zero, neurons.rows[0], self.output, line, inputs[:, 0]
+            )
         values = inputs @ self.linear + self.intercept
         batch = max(1, _ENTRIES_AT_ONCE // max(1, *self.widths))
         for start in range(0, len(inputs), batch):

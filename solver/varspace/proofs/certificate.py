@@ -11,7 +11,7 @@ from varspace.model import losses
 from varspace.model.losses import Margin, Squared
 from varspace.model.neurons import Neurons
 from varspace.problem import Problem
-from varspace.proofs import boxes, cheap, deep_patterns, patterns
+from varspace.proofs import boxes, cheap, deep_patterns, line, patterns
 from varspace.proofs.height import Height, ranges, rounding_margin
 from varspace.settings import Clock
 
@@ -20,6 +20,7 @@ METHODS = {
     "lipschitz": "the Lipschitz constant",
     "variation": "the total variation of slopes",
     "patterns": "exact pricing over every activation pattern",
+    "line": "exact pricing over every knot",
     "boxes": "branch and bound over weights, biases and scales",
 }
 
@@ -73,6 +74,8 @@ def lower_bound(problem: Problem, certificate: Certificate) -> float:
     dual = certificate.dual
     if not dual.any():
         return 0.0
+    if certificate.method == "line":
+        return line.lower_bound(problem, dual, certificate.height)
     margin, slip = _allowances(problem, dual)
     height = certificate.height + margin
     if not height < math.inf and not isinstance(problem.loss, Squared):
@@ -129,6 +132,8 @@ def measure(
         return Height(cheap.lipschitz_height(problem, dual))
     if method == "variation":
         return Height(cheap.variation_height(problem, dual))
+    if method == "line":
+        return Height(line.height(problem, dual))
     if not patterns.merged_rows(problem, dual)[1].size:
         return Height(0.0)
     if method == full_method(problem, dual, "full") == "boxes":
