@@ -1,21 +1,33 @@
 """Figures fit for a paper. Each takes and returns Matplotlib axes; none needs pyplot."""
 
 from varspace.plots.curves import slices
+from varspace.plots.dual import certificate
 from varspace.plots.files import check_path, save
 from varspace.plots.fits import fit, save_fit
+from varspace.plots.graph import network
+from varspace.plots.growth import complexity, widths
 from varspace.plots.planes import boundary, contours, surface
+from varspace.plots.scales import activation, neurons
 from varspace.plots.style import axes
-from varspace.plots.trends import penalty_path
+from varspace.plots.trends import depths, penalty_path, rounds
 
 __all__ = [
+    "activation",
     "axes",
     "boundary",
+    "certificate",
     "check_path",
+    "complexity",
     "contours",
+    "depths",
     "fit",
+    "network",
+    "neurons",
     "penalty_path",
+    "rounds",
     "save",
     "save_fit",
     "slices",
     "surface",
+    "widths",
 ]

@@ -5,17 +5,20 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
+from varspace.band.minimisers import Minimisers, minimisers
 from varspace.checks import Array
+from varspace.errors import InputError
 from varspace.model.network import neurons_of, with_ones
 from varspace.plots import labels, marks, sections
 from varspace.plots.labels import Entry
 from varspace.plots.sections import Inputs
-from varspace.plots.style import BLUE, GREY, drawing
+from varspace.plots.style import BLUE, GREY, PALE, drawing
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
 _SAMPLES = 801
 _MOST_SLICES = 5
+_QUICK_BAND_ROWS = 30
 _MOST_MARKERS = 5_000  # more are drawn as an image, to keep vector files small
 
 
@@ -26,7 +29,7 @@ def curve(
     centres = _centres(solution)
     inside = (low <= centres) & (centres <= high)
     grid = np.unique(np.concatenate([np.linspace(low, high, _SAMPLES), x, centres[inside]]))
-    values = solution.network(grid)
+    values, spread = solution.network(grid), _band(solution, band)
     with drawing(ax) as ax:
         (line,) = ax.plot(grid, values, color=BLUE, linestyle=marks.line_of(solution), gid="fit")
         (dots,) = ax.plot(
@@ -34,12 +37,23 @@ def curve(
             **marks.DATA | {"markersize": 2.8 if len(x) <= 100 else 1.2},
         )  # fmt: skip
         entries: list[Entry] = [(line, marks.claim(solution)), (dots, "data")]
+        if spread is not None:
+            # An unbounded end is cut at the edge of the picture.
+            ends = np.concatenate([values, spread.low, spread.high])
+            floor, ceiling = sections.span(ends[np.isfinite(ends)], 0.15)
+            area = ax.fill_between(
+                spread.points, *np.clip([spread.low, spread.high], floor, ceiling), color=PALE,
+                linewidth=0, zorder=0.5, gid="band",
+            )  # fmt: skip
+            entries.append((area, "minimisers agree" if spread.unique else "all minimisers"))
         if terms and solution.widths[-1]:
             entries.append((_draw_terms(ax, solution, grid), "terms of the sum"))
         if neurons and inside.any():
             ax.margins(y=0.12)
             for chosen, style, name in marks.kinds_of_neuron(solution.network.scales[0][inside]):
                 at = centres[inside][chosen]
+                if name == "neuron":
+                    style["marker"] = "^"  # a dot would pass for a data point
                 (rug,) = ax.plot(
                     at, np.full(len(at), 0.035), transform=ax.get_xaxis_transform(), markersize=3.2,
                     gid="neurons", rasterized=len(at) > _MOST_MARKERS, **style,
@@ -49,6 +63,18 @@ def curve(
         labels.name_axes(ax, labels.input_names(solution)[0], labels.target_name(solution))
         labels.legend(ax, entries)
         return ax
+
+
+def _band(solution: Solution, wanted: bool | None) -> Minimisers | None:
+    if wanted is not None:
+        return minimisers(solution) if wanted else None
+    if len(solution.y) > _QUICK_BAND_ROWS:
+        return None
+    try:
+        spread = minimisers(solution)
+    except InputError:  # the dictionary is not exact
+        return None
+    return None if spread.unique else spread
 
 
 def _centres(solution: Solution) -> Array:

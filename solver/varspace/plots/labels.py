@@ -1,5 +1,6 @@
 """Text on figures: names that stay text, legends that cover no data, and whole-number ticks."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -9,7 +10,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
 from varspace.results.solution import Solution
@@ -20,15 +21,18 @@ _LINE = 32  # characters that fit along the shorter side of a column's axes
 
 
 def input_names(solution: Solution) -> tuple[str, ...]:
-    d = solution.X.shape[1]
-    return solution.x_names or (("x",) if d == 1 else tuple(f"x{k + 1}" for k in range(d)))
+    return solution.x_names or default_names(solution.X.shape[1])
+
+
+def default_names(d: int) -> tuple[str, ...]:
+    return ("x",) if d == 1 else tuple(f"x{k + 1}" for k in range(d))
 
 
 def target_name(solution: Solution) -> str:
     return solution.y_name or "y"
 
 
-def write(text: Text, words: str) -> None:
+def write(text: Text, words: str, width: int = _LINE) -> None:
     """Show a user's words as they are: never as TeX, and with no blank for a missing glyph."""
     font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
     families, shown = list(text.get_fontfamily()), []
@@ -41,7 +45,7 @@ def write(text: Text, words: str) -> None:
             else:
                 character = ascii(character)[1:-1]
         shown.append(character)
-    lines = textwrap.wrap("".join(shown), _LINE, max_lines=2, placeholder="…")
+    lines = textwrap.wrap("".join(shown), width, max_lines=2, placeholder="…")
     text.set(text="\n".join(lines), parse_math=False, usetex=False, fontfamily=families)
 
 
@@ -65,12 +69,20 @@ def name_axes(ax: Any, *names: str) -> None:
         write(getattr(ax, f"{axis}axis").label, name)
 
 
+def name_ticks(axis: Any, names: Sequence[str]) -> None:
+    """Words at the ticks that have been set."""
+    texts = [tick.label1 for tick in axis.get_major_ticks(len(axis.get_majorticklocs()))]
+    for text, name in zip(texts, names, strict=False):
+        write(text, name, 10)
+    axis.set_ticklabels([text.get_text() for text in texts])
+
+
 def key(**style: Any) -> Line2D:
     """A legend handle for a style."""
     return Line2D([], [], **style)
 
 
-def legend(ax: Axes, entries: Sequence[Entry], drop: float = 3.3) -> None:
+def legend(ax: Axes, entries: Sequence[Entry], drop: float = 3.8) -> None:
     """A legend `drop` lines below the axes, in as many columns as fit. Titles stay free."""
     if not entries:
         return
@@ -78,7 +90,7 @@ def legend(ax: Axes, entries: Sequence[Entry], drop: float = 3.3) -> None:
     lines = drop + 1.2 * ax.get_xlabel().count("\n")
     points = lines * float(ax.xaxis.label.get_fontsize())
     below = offset_copy(ax.transAxes, figure, y=-points, units="points")
-    room = 0.98 * ax.get_position(original=True).width * figure.bbox.width
+    room = 1.08 * ax.get_position(original=True).width * figure.bbox.width
     for columns in range(min(len(entries), 6), 0, -1):
         box = ax.legend(
             [handle for handle, _ in entries], ["?"] * len(entries), ncols=columns,
@@ -103,6 +115,29 @@ def tick_counts(axis: Any, counts: Iterable[int]) -> None:
         axis.set_major_locator(FixedLocator(_spread(values)))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0f}"))
+
+
+def tick_plainly(axis: Any) -> None:
+    """Ticks such as 0.2 and 50 on a logarithmic axis of few decades."""
+    low, high = axis.get_view_interval()
+    if high < 3e3 * low:
+        steps = (1, 2, 5) if high > 8 * low else None
+        axis.set_major_locator(LogLocator(subs=steps) if steps else MaxNLocator(5))
+        axis.set_minor_locator(NullLocator())
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+def count_logarithmically(ax: Axes, from_zero: bool) -> None:
+    """A y axis for counts, ticked at powers of 2."""
+    if from_zero:
+        ax.set_yscale("symlog", base=2, linthresh=1, linscale=0.5)
+    else:
+        ax.set_yscale("log", base=2)
+    top = math.ceil(math.log2(max(2.0, ax.dataLim.ymax / 1.2)))
+    ticks = list(range(1, 9)) if top <= 3 else [2**k for k in range(0, top + 1, 1 + top // 10)]
+    ax.yaxis.set_major_locator(FixedLocator([0] * from_zero + ticks))
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
 def _spread(values: list[int]) -> list[int]:

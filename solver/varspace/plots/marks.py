@@ -54,6 +54,11 @@ def series(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
+def nested(index: int, count: int) -> dict[str, float]:
+    """Later series get smaller markers, so that equal values do not hide each other."""
+    return {"markersize": 3.2 + min(2.4, 4.5 / max(count - 1, 1)) * (count - 1 - index)}
+
+
 def kinds_of_neuron(scales: Array) -> Iterator[tuple[Mask, dict[str, Any], str]]:
     """For each kind that occurs: which neurons, their marker and their name."""
     kinds = (

@@ -1,6 +1,6 @@
 """A fit over a plane: as contours, as a decision boundary, or as a surface."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -67,10 +67,12 @@ def contours(
         filled = ax.contourf(plane.first, plane.second, plane.values, levels, cmap=_SHADES)
         bar = ax.figure.colorbar(filled, ax=ax, pad=0.03, aspect=25)
         labels.write(bar.ax.yaxis.label, labels.target_name(solution))
-        border = BLACK if marks.is_proven(solution) else "none"
-        entries: list[Entry] = [
-            (Patch(facecolor=_SHADES(0.5), edgecolor=border), marks.claim(solution))
-        ]
+        if crossed := [v for v in levels if plane.values.min() < v < plane.values.max()]:
+            ax.contour(
+                plane.first, plane.second, plane.values, crossed, colors="white", linewidths=0.5,
+                linestyles=[marks.line_of(solution)],
+            )  # fmt: skip
+        entries = [_shaded_key(solution)]
         if len(plane.data):
             (dots,) = ax.plot(
                 *plane.data[:, :2].T, markeredgecolor="white", markeredgewidth=0.4, zorder=3,
@@ -117,6 +119,11 @@ def boundary(
         return ax
 
 
+def _shaded_key(solution: Solution) -> Entry:
+    line = labels.key(color="white", linestyle=marks.line_of(solution), linewidth=0.7)
+    return (Patch(color=_SHADES(0.2)), line), marks.claim(solution)
+
+
 def _finish(ax: Axes, plane: _Plane, entries: list[Entry]) -> None:
     ax.set_xlim(plane.first.min(), plane.first.max())
     ax.set_ylim(plane.second.min(), plane.second.max())
@@ -141,7 +148,7 @@ def _draw_neurons(ax: Axes, solution: Solution, plane: _Plane, colour: str) -> l
     ends = np.stack([feet - along, feet + along], axis=1) * sides + corner[plane.columns]
     lines = LineCollection(
         list(ends), colors=colour, linewidths=0.4, alpha=min(0.7, 4 / len(ends) ** 0.6),
-        linestyles=[marks.line_of(solution)], gid="neurons",
+        gid="neurons",
     )  # fmt: skip
     ax.add_collection(lines, autolim=False)
     return [(lines, "neurons")]
@@ -161,13 +168,19 @@ def surface(
         space.plot_surface(
             plane.first, plane.second, plane.values, cmap=_SHADES, linewidth=0, antialiased=False
         )
-        entries: list[Any] = [(Patch(color=_SHADES(0.5)), marks.claim(solution))]
+        space.plot_wireframe(
+            plane.first, plane.second, plane.values, rstride=6, cstride=6, color="white",
+            linewidth=0.3, linestyle=marks.line_of(solution),
+        )  # fmt: skip
+        entries = [_shaded_key(solution)]
         if len(plane.data):
-            entries.append((*space.plot(*plane.data.T, zorder=3, **marks.DATA), "data"))
+            entries.append((space.plot(*plane.data.T, zorder=3, **marks.DATA)[0], "data"))
         labels.name_axes(space, *plane.names, labels.target_name(solution))
         for axis in (space.xaxis, space.yaxis, space.zaxis):
-            axis.set_major_locator(MaxNLocator(4))
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
             axis.labelpad = -3
+        space.set_xlim(plane.first.min(), plane.first.max())
+        space.set_ylim(plane.second.min(), plane.second.max())
         space.tick_params(pad=-1)
         space.set_box_aspect((4, 4, 3), zoom=0.9)
         labels.legend(space, entries, drop=1.0)

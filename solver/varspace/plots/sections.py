@@ -1,4 +1,4 @@
-"""Lines and planes through the input space, along which a fit is drawn."""
+"""Coordinates for drawing: lines and planes through the inputs, and the compactified scale."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -62,3 +62,15 @@ def first_layer(solution: Solution) -> tuple[Array, Array]:
     network = solution.network
     weights = network.weights[0] / network.input_scale
     return weights, network.bias - weights @ network.input_shift
+
+
+def compact(scales: ArrayLike) -> Array:
+    """[0, ∞] mapped onto [0, 1], with 0.1, 1 and 10 at the quarters."""
+    with np.errstate(divide="ignore"):
+        return 0.5 + np.arctan(np.log10(scales)) / np.pi
+
+
+def expanded(places: Array) -> Array:
+    """The inverse of `compact`."""
+    with np.errstate(over="ignore", under="ignore"):
+        return 10 ** np.tan(np.pi * (places - 0.5))

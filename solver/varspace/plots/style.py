@@ -113,6 +113,8 @@ def axes(
         figure = PaperFigure(figsize=(width, height), layout="constrained")
         FigureCanvasAgg(figure)
         made = tuple(figure.add_subplot(1, count, k + 1, axes_class=kind) for k in range(count))
+    for ax in made:
+        ax.locator_params(nbins=6)
     return made if count > 1 else made[0]
 
 

@@ -1,6 +1,7 @@
 """Minima against what changes them: the round, the depth and the penalty."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,10 +10,15 @@ from varspace import checks
 from varspace.errors import InputError
 from varspace.model.losses import Squared
 from varspace.plots import labels, marks
-from varspace.plots.style import BLUE, drawing
+from varspace.plots.labels import Entry
+from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, drawing
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
+_ESTIMATE: dict[str, Any] = {
+    "color": ORANGE, "marker": "o", "markerfacecolor": "white", "linestyle": marks.DASHED,
+    "zorder": 1.9,
+}  # fmt: skip
 _ALONG_A_PATH = {
     "norm": ("norm", lambda fit: fit.norm),
     "width": ("neurons in the last layer", lambda fit: fit.widths[-1]),
@@ -21,6 +27,86 @@ _ALONG_A_PATH = {
         lambda fit: np.sqrt(np.mean((fit.network(fit.X) - fit.y) ** 2)),
     ),
 }
+
+
+def rounds(solution: Solution, ax: Axes | None = None, *, show: str = "bounds") -> Axes:
+    """The "bounds" on the minimum by round, or their relative "gap". The estimate is unproven."""
+    checks.as_choice(show, "show", ("bounds", "gap"))
+    upper, estimate, lower = np.array(marks.as_solution(solution).history).reshape(-1, 3).T
+    upper = np.where(np.isfinite(upper), upper, np.nan)
+    count = np.arange(1, len(upper) + 1)
+    curves = [
+        ("upper bound", upper, {"color": BLUE, "marker": "v"}),
+        ("proven lower bound", lower, {"color": BLACK, "marker": "^"}),
+        ("estimate, unproven", estimate, _ESTIMATE),
+    ]
+    if show == "gap":
+        gaps = 1 - np.array([lower, estimate]) / np.where(upper > 0, upper, np.nan)
+        gaps = np.maximum(np.where(upper == 0, 0, gaps), checks.EPSILON)
+        curves = [("proven gap", gaps[0], curves[1][2]), (curves[2][0], gaps[1], _ESTIMATE)]
+    with drawing(ax) as ax:
+        entries: list[Entry] = []
+        for words, values, style in curves:
+            size = 3.2 if len(count) <= 40 else 0
+            (line,) = ax.plot(count, values, markersize=size, linewidth=1, gid=words, **style)
+            entries.append((line, words))
+        if show == "gap":
+            tol = ax.axhline(solution.tol, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
+            entries.append((tol, "tolerance"))
+        if show == "gap" or (upper > 10 * solution.objective).any():
+            ax.set_yscale("log", nonpositive="mask")
+        labels.tick_counts(ax.xaxis, count)
+        labels.name_axes(ax, "round", "relative gap" if show == "gap" else _quantity(solution))
+        labels.legend(ax, entries)
+        return ax
+
+
+def depths(
+    solutions: Mapping[int, Solution] | Mapping[str, Mapping[int, Solution]], ax: Axes | None = None
+) -> Axes:
+    """The norm against depth, for a result of `solve_depths` or a mapping of labels to several.
+
+    Below an unproven norm a bar reaches down to the proven lower bound.
+    """
+    series = _by_label(solutions)
+    every = [fit for fits in series.values() for fit in fits]
+    with drawing(ax) as ax:
+        entries: list[Entry] = []
+        for index, (label, fits) in enumerate(series.items()):
+            style, proven = marks.series(index), np.array(list(map(marks.is_proven, fits)))
+            x, upper, lower = np.array(
+                [(f.network.depth, f.objective, f.lower_bound) for f in fits]
+            ).T
+            x += (index - (len(series) - 1) / 2) * min(0.04, 0.3 / len(series))  # bars side by side
+            ax.vlines(x[~proven], lower[~proven], upper[~proven], style["color"], linewidth=0.6)
+            ax.plot(x[~proven], lower[~proven], "_", color=style["color"], gid="lower bound")
+            marks.draw_values(ax, x, upper, proven, style)
+            entries += [(labels.key(**style), label)] * bool(label)
+        proofs, colour = list(map(marks.is_proven, every)), GREY if entries else BLUE
+        entries += marks.proof_keys(proofs, "proven minimum", colour=colour)
+        if not all(proofs):
+            entries.append((labels.key(color=colour, marker="_", linestyle=""), "lower bound"))
+        labels.tick_counts(ax.xaxis, (fit.network.depth for fit in every))
+        ax.set_ylim(0, 1.08 * max(fit.objective for fit in every) or 1)
+        labels.name_axes(ax, "depth L", _quantity(every[0]))
+        labels.legend(ax, entries)
+        return ax
+
+
+def _by_label(solutions: Any) -> dict[str, list[Solution]]:
+    if not isinstance(solutions, Mapping) or not solutions:
+        raise InputError(
+            "this figure needs what varspace.solve_depths returns, or a dict of labels to those"
+        )
+    nested = all(isinstance(value, Mapping) and value for value in solutions.values())
+    return {
+        str(label): sorted(map(marks.as_solution, fits.values()), key=lambda fit: fit.network.depth)
+        for label, fits in (solutions if nested else {"": solutions}).items()
+    }
+
+
+def _quantity(solution: Solution) -> str:
+    return "objective" if isinstance(problem_of(solution).loss, Squared) else "norm"
 
 
 def penalty_path(

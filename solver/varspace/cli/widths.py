@@ -1,0 +1,167 @@
+"""`varspace widths`: pruned widths against the theorem's bound, over seeded data."""
+
+import math
+from argparse import ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING, Any
+
+from varspace.cli import console, options
+from varspace.errors import InputError, Interrupted
+from varspace.model.activation import ACTIVATIONS, Activation
+from varspace.model.weights import KINDS, Ball
+from varspace.results.outcome import figures
+
+if TYPE_CHECKING:
+    from varspace.studies import Study
+
+
+def register(subparsers: options.Subparsers) -> None:
+    parser = options.add_command(subparsers, "widths", _run, "measure widths against their bound")
+    add = parser.add_argument_group("settings; every combination is solved").add_argument
+    add("--n", type=_counts, required=True, metavar="N,N,…", help="the numbers of points")
+    add("--d", type=_counts, default=[1], metavar="D,D,…", help="of inputs (default: 1)")
+    add("--depth", type=_counts, default=[2], metavar="L,L,…", help="the depths (default: 2)")
+    add(
+        "--activation", type=_names, default=["relu"], metavar="NAMES",
+        help=f"of {', '.join(ACTIVATIONS)} (default: relu)",
+    )  # fmt: skip
+    add(
+        "--family", type=_names, metavar="NAMES",
+        help="of smooth, noisy, random, zigzag, lattice, parity, teacher (default: noisy)",
+    )  # fmt: skip
+    add("--trials", type=int, metavar="N", help="data sets for each combination (default: 10)")
+    add = parser.add_argument_group("class of networks").add_argument
+    add("--alpha", type=float, help="α of leaky_relu (default: 0.01) or elu (default: 1)")
+    add("--m", type=int, help="the power of relu_power (default: 2)")
+    add("--weights", choices=KINDS, default="l2", help="the ball W; joint holds w and b together")
+    add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
+    add("--bias", type=options._bias, metavar="LOW,HIGH", help="B (default: -1,1), or cover")
+    add("--free", choices=["constant", "affine"], help="a part that costs nothing")
+    add("--rescale", action="store_true", help="map each input onto [−1, 1]; changes the norm")
+    options.add_loss(parser)
+    options.add_effort(parser)
+    add = parser.add_argument_group("search for the widest data, instead of a study").add_argument
+    add("--search", type=int, metavar="ROUNDS", help="of 8 solves each; --out then saves the fit")
+    add = parser.add_argument_group("running and output").add_argument
+    add("--workers", type=int, metavar="N", help="processes (default: one for each core)")
+    add("--out", metavar="FILE", help="write the rows here as they finish; run again to resume")
+    add("--plot", metavar="FILE", help="draw width against N, as .png, .pdf or .svg")
+    add("--layer", type=int, default=1, metavar="K", help="the hidden layer to draw or to widen")
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def _names(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",")]
+
+
+def _counts(text: str) -> list[int]:
+    try:
+        return [int(word) for word in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"expected whole numbers, as in 4,8,16, not {text!r}") from None
+
+
+def _activations(args: Namespace) -> list[Activation]:
+    """--alpha and --m go to the activations that take them."""
+    given = {name: value for name in ("alpha", "m") if (value := getattr(args, name)) is not None}
+    takes = {name: Activation(name).parameters for name in args.activation}
+    for flag in given:
+        if not any(flag in known for known in takes.values()):
+            raise InputError(f"none of these activations takes --{flag}; leave it out")
+    return [
+        Activation(name, None, **{key: given[key] for key in given if key in takes[name]})
+        for name in args.activation
+    ]
+
+
+def _run(args: Namespace) -> int:
+    settings = {"n": args.n, "d": args.d, "depth": args.depth, "activation": _activations(args)}
+    shared = options.effort(args) | {
+        "weights": Ball(args.weights, args.radius),
+        "loss": options.loss(args),
+        **{name: getattr(args, name) for name in ("bias", "free", "rescale", "workers")},
+    }
+    data = {
+        name: value for name in ("family", "trials") if (value := getattr(args, name)) is not None
+    }
+    if not 1 <= args.layer < max(2, *args.depth):
+        raise InputError(f"--layer must be from 1 to the depth minus 1, not {args.layer}")
+    options.check_outputs(args.out, plot=args.plot)
+    if args.search is None:
+        return _study(args, settings | data | shared)
+    if data or any(len(values) > 1 for values in settings.values()):
+        raise InputError(
+            "--search takes one value each of --n, --d, --depth and --activation, and makes its "
+            "own data; leave out the other values, --family and --trials"
+        )
+    return _search(args, {name: values[0] for name, values in settings.items()} | shared)
+
+
+def _study(args: Namespace, arguments: dict[str, Any]) -> int:
+    from varspace import studies
+    from varspace.studies.table import as_csv
+
+    status = 0
+    try:
+        study = studies.widths(out=args.out, **arguments)
+    except Interrupted as stop:
+        study, status = stop.fit, console.INTERRUPTED
+        hint = "the same command resumes it" if args.out else "with --out a study can be resumed"
+        console.note(f"interrupted after {len(study.rows):,} solves; {hint}")
+    if args.json:
+        # JSON has no infinity, and saved fits spell it the same way.
+        rows = [{k: "inf" if v == math.inf else v for k, v in row.items()} for row in study.rows]
+        console.print_json(rows)
+    elif args.out is None:
+        console.emit(as_csv(study.rows, study.columns), None)
+    else:
+        print(study)
+    if failures := study.failures:
+        console.note(
+            f"{len(failures):,} of {len(study.rows):,} trials failed, the first with "
+            + (failures[0]["error"] or "no reason on record")
+        )
+    if len(failures) == len(study.rows):
+        return status or console.FAILED
+    if args.plot is not None and not status:
+        _draw(study, args.layer, args.plot)
+    return status
+
+
+def _draw(study: "Study", layer: int, path: str) -> None:
+    """Two or three depths get a panel each."""
+    from varspace import plots
+
+    depths = sorted({row["depth"] for row in study.rows if row[f"width_{layer}"] is not None})
+    if len(depths) in (2, 3):
+        for depth, ax in zip(depths, plots.axes("page", panels=len(depths), height=3), strict=True):
+            plots.widths(study, ax, layer=layer, depth=depth).set_title(f"depth {depth}", size=8)
+    else:
+        ax = plots.widths(study, plots.axes("page" if depths[1:] else "column"), layer=layer)
+    plots.save(ax, path)
+
+
+def _search(args: Namespace, arguments: dict[str, Any]) -> int:
+    from varspace import studies
+
+    if args.search < 1:
+        raise InputError(f"--search must be at least 1 round, not {args.search}")
+    status = 0
+    try:
+        found = studies.widest(layer=args.layer, rounds=args.search, **arguments)
+    except Interrupted as stop:
+        if stop.fit is None:
+            raise
+        found, status = stop.fit, console.INTERRUPTED
+    fit = found.solution
+    if args.json:
+        own = {name: getattr(found, name) for name in ("layer", "width", "bound", "history")}
+        console.print_json(figures(fit) | own | {"X": fit.X.tolist(), "y": fit.y.tolist()})
+    else:
+        print(found)
+    if args.out is not None:
+        fit.save(args.out)
+    if args.plot is not None:
+        from varspace import plots
+
+        plots.save_fit(fit, args.plot)
+    return status

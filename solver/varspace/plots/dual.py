@@ -1,0 +1,99 @@
+"""The dual certificate: p·a stays within ±1 over the atoms a, and touches it at the neurons."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from varspace import limits
+from varspace.checks import Array
+from varspace.errors import InputError
+from varspace.model.activation import normalized
+from varspace.model.network import neurons_of
+from varspace.plots import labels, marks, sections
+from varspace.plots.labels import Entry
+from varspace.plots.style import BLACK, GREY, drawing
+from varspace.results.outcome import problem_of
+from varspace.results.solution import Solution
+
+_SCALES = np.concatenate([[0.0], np.geomspace(0.03, 3000, 70), [np.inf]])
+_ENTRIES_AT_ONCE = 2**20
+
+
+def certificate(solution: Solution, ax: Axes | None = None) -> Axes:
+    """p·a along a path through the chosen atoms. It shows the certificate, and proves nothing.
+
+    For d = 1 at depth 2 the path is the whole boundary of W×B, with the greatest and least value
+    over the scales. Otherwise it runs from each neuron of the last hidden layer to the next.
+    """
+    problem = problem_of(marks.as_solution(solution))
+    neurons = neurons_of(solution.network)
+    if not len(neurons):
+        raise InputError("the fit has no neurons for the dual to touch; draw the kind 'fit'")
+    if len(neurons) * len(problem.y) > limits.MAX_MATRIX_ENTRIES:
+        raise InputError("the fit is too large to draw its certificate; fit a subsample")
+    touches = solution.dual @ neurons.values(problem.sigma, problem.design)
+    is_whole = problem.d == 1 and problem.depth == 2
+    places, path, curves = (_around if is_whole else _between)(solution, touches)
+    with drawing(ax) as ax:
+        for level in (-1, 1):
+            ax.axhline(level, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
+        for values in curves:
+            (line,) = ax.plot(
+                path, values, color=BLACK, linewidth=0.9, linestyle=marks.line_of(solution),
+                gid="dual",
+            )  # fmt: skip
+        words = "proven dual" if marks.is_proven(solution) else "unproven dual"
+        entries: list[Entry] = [(line, words + ", extremes over s" * (len(curves) > 1))]
+        for chosen, style, name in marks.kinds_of_neuron(neurons.scales[-1]):
+            (dots,) = ax.plot(places[chosen], touches[chosen], gid="neurons", **style)
+            entries.append((dots, name))
+        if is_whole:
+            ax.set_xticks(range(-180, 181, 90))
+            labels.name_axes(ax, "direction of (w, b), degrees", "p · atom")
+        else:
+            labels.tick_counts(ax.xaxis, range(len(neurons)))
+            labels.name_axes(ax, "path from neuron to neuron", "p · atom")
+        labels.legend(ax, entries)
+        return ax
+
+
+def _heights(solution: Solution, below: Array, rows: Array, scales: Array) -> Array:
+    """p·σ_s(below·row) for each row and its scale."""
+    sigma, batch = problem_of(solution).sigma, max(1, _ENTRIES_AT_ONCE // len(below))
+    parts = (slice(start, start + batch) for start in range(0, len(rows), batch))
+    return np.concatenate(
+        [solution.dual @ normalized(sigma, below @ rows[part].T, scales[part]) for part in parts]
+    )
+
+
+def _around(solution: Solution, touches: Array) -> tuple[Array, Array, list[Array]]:
+    problem, network = problem_of(solution), solution.network
+    extent = problem.parameters.extent
+    places = np.arctan2(network.bias / extent[1], network.weights[0][:, 0] / extent[0])
+    kinks = np.arctan(-problem.inputs[:500, 0] * extent[0] / extent[1])
+    kinks = np.append(kinks, kinks - np.copysign(np.pi, kinks))
+    angles = np.unique(np.concatenate([np.linspace(-np.pi, np.pi, 721), places, kinks]))
+    rays = np.column_stack([np.cos(angles), np.sin(angles)]) * extent
+    theta = problem.parameters.to_boundary(rays)[0]
+    scales = [1.0] if problem.sigma.degree else _SCALES
+    heights = [_heights(solution, problem.design, theta, np.full(len(theta), s)) for s in scales]
+    if len(heights) > 1:
+        low, high = np.min(heights, axis=0), np.max(heights, axis=0)
+        # The neurons' own scales lie between those of the grid.
+        np.minimum.at(low, np.searchsorted(angles, places), touches)
+        np.maximum.at(high, np.searchsorted(angles, places), touches)
+        heights = [low, high]
+    return np.degrees(places), np.degrees(angles), heights
+
+
+def _between(solution: Solution, touches: Array) -> tuple[Array, Array, list[Array]]:
+    """Blends of two neurons' inputs and scales, which are atoms since the inputs' set is convex."""
+    problem, neurons = problem_of(solution), neurons_of(solution.network)
+    count, steps = len(neurons), max(4, 600 // len(neurons))
+    path = np.arange((count - 1) * steps + 1) / steps
+    before = path.astype(int)
+    after, share = np.minimum(before + 1, count - 1), (path - before)[:, None]
+    rows = (1 - share) * neurons.rows[-1][before] + share * neurons.rows[-1][after]
+    places = np.arange(count, dtype=float)
+    scales = sections.expanded(np.interp(path, places, sections.compact(neurons.scales[-1])))
+    below = neurons.inputs(problem.sigma, problem.design)
+    return places, path, [_heights(solution, below, rows, scales)]

@@ -1,0 +1,97 @@
+"""A network as a graph."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from varspace import checks
+from varspace.checks import Array, Indices
+from varspace.model.network import Network
+from varspace.plots import labels, marks
+from varspace.plots.labels import Entry
+from varspace.plots.style import BLACK, BLUE, ORANGE, drawing
+from varspace.results.solution import Solution
+from varspace.studies.importance import path_weights
+
+_MOST_NAMES = 12
+
+
+def network(solution: Solution | Network, ax: Axes | None = None, *, most: int = 24) -> Axes:
+    """Inputs, neurons and output, with edges as thick as their weights and the limits marked.
+
+    A layer shows its `most` heaviest neurons, and its label says so if it has more.
+    """
+    fit = None if isinstance(solution, Network) else marks.as_solution(solution)
+    net = solution if isinstance(solution, Network) else solution.network
+    most, d = checks.as_count(most, "most", 1), len(net.linear)
+    heaviness = [path_weights(net)[0] @ np.abs(net.weights[0]), *path_weights(net), np.ones(1)]
+    shown = [np.sort(np.argsort(-weights, kind="stable")[:most]) for weights in heaviness]
+    matrices = [
+        matrix[np.ix_(shown[k + 1], shown[k])]
+        for k, matrix in enumerate((*net.weights, net.output[None]))
+    ]
+    places = _places(matrices, shown)
+    size = min(6.0, 95 / max(map(len, shown)))
+    with drawing(ax) as ax:
+        entries: dict[str, object] = {}
+        for k, scales in enumerate(net.scales, 1):
+            for chosen, style, name in marks.kinds_of_neuron(scales[shown[k]]):
+                face = style["color"] if fit is None or marks.is_proven(fit) else "white"
+                style |= {"markerfacecolor": face, "markeredgewidth": 0.8}
+                heights = places[k][chosen]
+                ax.plot(np.full(len(heights), k), heights, markersize=size, gid=name, **style)
+                entries[name] = labels.key(**style)
+        for k in (0, net.depth):
+            ax.plot(np.full(len(places[k]), k), places[k], "o", color=BLACK, markersize=0.7 * size)
+        names = labels.default_names(d) if fit is None else labels.input_names(fit)
+        ax.set_yticks(places[0] if len(shown[0]) <= _MOST_NAMES else [])
+        labels.name_ticks(ax.yaxis, [names[k] for k in shown[0]])
+        ax.set_xticks(range(net.depth + 1))
+        labels.name_ticks(ax.xaxis, _captions(net, shown))
+        ax.tick_params(length=0)
+        ax.spines[:].set_visible(False)
+        ax.set(xlim=(-0.04 * net.depth, 1.08 * net.depth), ylim=(0, 1))
+        keys: list[Entry] = [(handle, name) for name, handle in entries.items()]
+        keys += _draw_edges(ax, matrices, places)
+        keys += [] if fit is None else [(labels.key(linestyle=""), marks.claim(fit))]
+        labels.legend(ax, keys, drop=2.8)
+        return ax
+
+
+def _places(matrices: list[Array], shown: list[Indices]) -> list[Array]:
+    """Heights in (0, 1). Neurons lie near those that they feed, so that few edges cross."""
+    places = [np.array([0.5])]
+    for layer in reversed(range(len(matrices))):
+        weights, count = np.abs(matrices[layer]), len(shown[layer])
+        pull = places[0] @ weights / np.maximum(weights.sum(axis=0), 1e-300)
+        order = np.argsort(-pull.round(9), kind="stable") if layer else np.arange(count)
+        places.insert(0, 1 - (np.argsort(order) + 0.5) / max(count, 1))
+    return places
+
+
+def _captions(net: Network, shown: list[Indices]) -> list[str]:
+    counts = [
+        str(total) if len(kept) == total else f"{len(kept)} of {total}"
+        for kept, total in zip(shown, (len(net.linear), *net.widths), strict=False)
+    ]
+    free = " + affine" if net.linear.any() else " + constant" if net.intercept else ""
+    word = "width " if net.depth <= 4 else ""
+    return [f"d = {counts[0]}", *(word + count for count in counts[1:]), f"output{free}"]
+
+
+def _draw_edges(ax: Axes, matrices: list[Array], places: list[Array]) -> list[Entry]:
+    entries: list[Entry] = []
+    for sign, colour, words in ((1, BLUE, "weight > 0"), (-1, ORANGE, "weight < 0")):
+        segments, widths = [], []
+        for k, matrix in enumerate(matrices):
+            thickest = 1.6 if np.count_nonzero(matrix) < 50 else 0.7
+            for to, source in zip(*np.nonzero(sign * matrix > 0), strict=True):
+                segments.append([(k, places[k][source]), (k + 1, places[k + 1][to])])
+                widths.append(0.25 + thickest * abs(matrix[to, source]) / np.abs(matrix).max())
+        if segments:
+            ax.add_collection(
+                LineCollection(segments, colors=colour, linewidths=widths, zorder=1, gid=words),
+                autolim=False,
+            )
+            entries.append((labels.key(color=colour), words))
+    return entries

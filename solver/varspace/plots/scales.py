@@ -1,0 +1,81 @@
+"""The scale s from 0 to ∞: where the neurons lie on it, and what it does to σ."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from varspace import checks
+from varspace.errors import InputError
+from varspace.model.activation import Activation, as_activation, formulas_of
+from varspace.plots import labels, marks, sections
+from varspace.plots.labels import Entry
+from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, drawing
+from varspace.results.outcome import problem_of
+from varspace.results.solution import Solution
+from varspace.studies.importance import path_weights
+
+_TICKS = {0.0: "0", 0.01: "0.01", 0.1: "0.1", 1.0: "1", 10.0: "10", 100.0: "100", np.inf: "∞"}
+
+
+def neurons(solution: Solution, ax: Axes | None = None) -> Axes:
+    """The first layer's neurons by bias and scale. A marker's area grows with its weight."""
+    parameters, network = problem_of(marks.as_solution(solution)).parameters, solution.network
+    weights, heights = path_weights(network)[0], sections.compact(network.scales[0])
+    areas = 8 + 62 * weights / (weights.max(initial=0) or 1)
+    groups = [(np.ones(len(weights), bool), "o", BLUE, "first-layer neuron")]
+    if network.depth == 2:
+        groups = [
+            (network.output > 0, "^", BLUE, "v > 0"),
+            (network.output < 0, "v", ORANGE, "v < 0"),
+        ]
+    with drawing(ax) as ax:
+        entries: list[Entry] = []
+        for chosen, marker, colour, words in groups:
+            if chosen.any():
+                face = colour if marks.is_proven(solution) else "white"
+                ax.scatter(
+                    network.bias[chosen], heights[chosen], areas[chosen], marker=marker,
+                    facecolors=face, edgecolors=colour, linewidths=0.8, zorder=3, gid="neurons",
+                )  # fmt: skip
+                handle = labels.key(marker=marker, color=colour, markerfacecolor=face, linestyle="")
+                entries.append((handle, words))
+        for end in (0, 1):
+            ax.axhline(end, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
+        ax.set_yticks(sections.compact(list(_TICKS)), list(_TICKS.values()))
+        ax.set_ylim(-0.07, 1.07)
+        ax.set_xlim(sections.span(np.array([parameters.low, parameters.high]), 0.06))
+        labels.name_axes(ax, "bias b", "scale s")
+        labels.legend(ax, [*entries, (labels.key(linestyle=""), marks.claim(solution))])
+        return ax
+
+
+def activation(
+    sigma: str | Activation,
+    ax: Axes | None = None,
+    *,
+    scales: Iterable[float] = (0.5, 1, 2, 5),
+    reach: float = 2.0,
+) -> Axes:
+    """σ_s on [−reach, reach] for these `scales`, between the limits σ_0 and σ_∞."""
+    sigma, reach = as_activation(sigma), checks.as_number(reach, "reach", low=0, strict=True)
+    finite = np.unique(checks.finite_array(scales, "scales"))
+    if (finite <= 0).any() or len(finite) > 12:
+        raise InputError("scales must be up to 12 numbers above 0; the limits are always drawn")
+    t = np.linspace(-1, 1, 401) * reach
+    with drawing(ax) as ax:
+        entries: list[Entry] = []
+        if formulas_of(sigma).degree:
+            entries.append((ax.plot(t, sigma(t), color=BLUE)[0], "every s from 0 to ∞"))
+        else:
+            shades = colormaps["Blues"](np.linspace(0.4, 0.95, len(finite)))
+            for scale, shade in zip(finite, shades, strict=True):
+                (line,) = ax.plot(t, sigma(t, scale), color=shade, linewidth=1)
+                entries.append((line, f"s = {scale:g}"))
+            (zero,) = ax.plot(t, sigma(t, 0), "s-", color=ORANGE, markevery=100, markersize=3)
+            (top,) = ax.plot(t, sigma(t, np.inf), "D-", color=BLACK, markevery=100, markersize=3)
+            entries = [(zero, "s = 0"), *entries, (top, "s = ∞")]
+        labels.name_axes(ax, "t", f"normalized {sigma}")
+        labels.legend(ax, entries)
+        return ax

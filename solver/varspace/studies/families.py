@@ -1,0 +1,122 @@
+"""Seeded data sets with inputs in [−1, 1]^d."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+
+from varspace import checks, limits
+from varspace.checks import Array
+from varspace.errors import InputError
+
+Family = Callable[[int, int, Generator], tuple[ArrayLike, ArrayLike]]
+Data = tuple[Array, Array]
+
+_NOISE = 0.1
+_TEACHER_WIDTH = 3
+_INDEXED_AXES = 40  # the cells of more axes could not be numbered in 64 bits
+
+
+def _scattered(n: int, d: int, random: Generator) -> Array:
+    """A Latin hypercube, kept off the cells' edges: near ties would dominate the norm."""
+    cells = random.permuted(np.tile(np.arange(n), (d, 1)), axis=1).T
+    return 2 * (cells + random.uniform(0.2, 0.8, (n, d))) / n - 1
+
+
+def _directions(count: int, d: int, random: Generator) -> Array:
+    vectors = random.normal(size=(d, count))
+    return vectors / np.linalg.norm(vectors, axis=0)
+
+
+def _cells(n: int, d: int, random: Generator) -> tuple[Array, Array]:
+    """n distinct points of the coarsest lattice that has as many, and their whole coordinates."""
+    side = max(2, int(n ** (1 / d)))
+    while side**d < n:
+        side += 1
+    indexed = min(d, _INDEXED_AXES)
+    chosen = np.unravel_index(random.choice(side**indexed, n, replace=False), (side,) * indexed)
+    cells = np.column_stack([*chosen, random.integers(side, size=(n, d - indexed))])
+    return 2 * cells / (side - 1) - 1, cells.astype(float)
+
+
+def _smooth(n: int, d: int, random: Generator) -> Data:
+    X = _scattered(n, d, random)
+    frequencies = _directions(3, d, random) * random.uniform(1, 4, 3)
+    return X, np.sin(X @ frequencies + random.uniform(0, 2 * np.pi, 3)).sum(axis=1) / 2
+
+
+def _noisy(n: int, d: int, random: Generator) -> Data:
+    X, y = _smooth(n, d, random)
+    return X, y + _NOISE * random.normal(size=n)
+
+
+def _random(n: int, d: int, random: Generator) -> Data:
+    return _scattered(n, d, random), random.choice([-1.0, 1.0], n)
+
+
+def _zigzag(n: int, d: int, random: Generator) -> Data:
+    X = _scattered(n, d, random)
+    return X[np.argsort(X[:, 0])], np.resize([1.0, -1.0], n)
+
+
+def _lattice(n: int, d: int, random: Generator) -> Data:
+    return _cells(n, d, random)[0], random.normal(size=n)
+
+
+def _parity(n: int, d: int, random: Generator) -> Data:
+    X, cells = _cells(n, d, random)
+    return X, (-1.0) ** cells.sum(axis=1)
+
+
+def _teacher(n: int, d: int, random: Generator) -> Data:
+    X, weights = _scattered(n, d, random), _directions(_TEACHER_WIDTH, d, random)
+    hidden = np.maximum(X @ weights + random.uniform(-0.7, 0.7, _TEACHER_WIDTH), 0)
+    return X, hidden @ random.choice([-1.0, 1.0], _TEACHER_WIDTH) / _TEACHER_WIDTH
+
+
+_BUILT_IN: dict[str, Family] = {
+    "smooth": _smooth,
+    "noisy": _noisy,
+    "random": _random,
+    "zigzag": _zigzag,
+    "lattice": _lattice,
+    "parity": _parity,
+    "teacher": _teacher,
+}
+
+FAMILIES = tuple(_BUILT_IN)
+"""The names of the built-in data families."""
+
+
+def as_family(family: Any) -> str | Family:
+    return family if callable(family) else checks.as_choice(family, "family", FAMILIES)
+
+
+def name_of(family: str | Family) -> str:
+    if isinstance(family, str):
+        return family
+    function = getattr(family, "func", family)  # through functools.partial
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def as_shape(n: Any, d: Any) -> tuple[int, int]:
+    d = checks.as_count(d, "d", 1, limits.MAX_INPUTS)
+    most = limits.MAX_ROWS_ON_A_LINE if d == 1 else limits.MAX_ROWS
+    return checks.as_count(n, "n", 1, most), d
+
+
+def data(family: str | Family, n: int, d: int = 1, seed: int = 0) -> Data:
+    """X of shape (n, d) and y, from a name in `FAMILIES` or a function (n, d, random) → (X, y)."""
+    family, (n, d) = as_family(family), as_shape(n, d)
+    generate = _BUILT_IN[family] if isinstance(family, str) else family
+    made = generate(n, d, np.random.default_rng(checks.as_count(seed, "seed", 0)))
+    if not isinstance(made, tuple | list) or len(made) != 2:
+        raise InputError(f"the family {name_of(family)} must return a pair (X, y)")
+    X = checks.as_inputs(made[0])
+    if X.shape != (n, d):
+        raise InputError(
+            f"the family {name_of(family)} gave X of shape {X.shape}; return shape ({n}, {d})"
+        )
+    return X, checks.as_targets(made[1], n)

@@ -1,0 +1,101 @@
+"""A study's file, which gains a row as each trial ends and survives a kill."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from varspace import limits
+from varspace.errors import InputError
+from varspace.output import PathLike, check_writable, write_atomically
+from varspace.studies import table
+from varspace.studies.table import Row, Study
+
+
+def load(path: PathLike) -> Study:
+    """Read the file of a study, finished or not."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"cannot read {path!r}; give the path of a file")
+    name = os.path.expanduser(path)
+    with _explained("read", name), open(name, "rb") as file:
+        return table.study_of(table.parse(_content(file, name), name))
+
+
+class Journal:
+    """Holds the file against other studies. It stays unchanged until `rewrite`."""
+
+    def __init__(self, path: PathLike) -> None:
+        check_writable(path)
+        self.name = os.path.expanduser(path)
+        if os.path.exists(self.name) and not _is_plain_file(self.name):
+            raise InputError(f"a study reads {self.name} back to resume; give an ordinary file")
+        self._file = _locked(self.name)
+        self._columns: tuple[str, ...] = ()
+
+    def read(self) -> list[Row]:
+        with _explained("read", self.name):
+            self._file.seek(0)
+            content = _content(self._file, self.name)
+        return table.parse(content, self.name) if content else []
+
+    def rewrite(self, rows: Iterable[Row], depth: int) -> None:
+        """Replace the content by these rows in order, with columns for at least this depth."""
+        study = table.study_of(rows)
+        self._columns = max(study.columns, table.columns_for(depth), key=len)
+        if sys.platform == "win32":  # where an open file cannot be replaced
+            self._file.close()
+        write_atomically(self.name, table.as_csv(study.rows, self._columns).encode())
+        with self._file:
+            self._file = _locked(self.name)
+
+    def append(self, row: Row) -> None:
+        line = table.as_csv([row], self._columns).partition("\n")[2].encode()
+        with _explained("write", self.name):
+            while line:
+                line = line[self._file.write(line) :]
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _is_plain_file(name: str) -> bool:
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(name), os.fstat(descriptor)):
+                return False
+    return os.path.isfile(name)
+
+
+def _content(file: BinaryIO, name: str) -> bytes:
+    if os.fstat(file.fileno()).st_size > limits.MAX_FILE_BYTES:
+        raise InputError(f"{name} is too large to be a width study; choose another path")
+    return file.read()
+
+
+def _locked(name: str) -> BinaryIO:
+    with _explained("write", name):
+        file = open(name, "a+b", buffering=0)  # noqa: SIM115
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            raise InputError(
+                f"another study is writing {name}; wait for it, or choose another path"
+            ) from None
+        except OSError:
+            pass  # some network file systems have no locks
+    return file
+
+
+@contextlib.contextmanager
+def _explained(action: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot {action} {name}: {error.strerror or error}; check the path and the disk"
+        ) from error

@@ -1,0 +1,149 @@
+"""A width study: every combination of the settings, several times over."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from varspace import checks, limits
+from varspace.errors import InputError, Interrupted
+from varspace.model.activation import Activation, as_activation
+from varspace.output import PathLike
+from varspace.studies import families, table
+from varspace.studies.families import Family
+from varspace.studies.journal import Journal
+from varspace.studies.table import Row, Study
+from varspace.studies.trial import Trial, checked_options, seed_of, shared_cells
+from varspace.studies.workers import as_they_finish, count_workers, progress_bar, wants_progress
+
+_MOST_TRIALS = 500_000  # their file stays below limits.MAX_FILE_BYTES
+_DIED = "the worker process died, perhaps for lack of memory"
+
+
+def widths(
+    n: int | Iterable[int],
+    d: int | Iterable[int] = 1,
+    depth: int | Iterable[int] = 2,
+    activation: str | Activation | Iterable[str | Activation] = "relu",
+    *,
+    family: str | Family | Iterable[str | Family] = "noisy",
+    trials: int = 10,
+    seed: int = 0,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Study:
+    """Solve `trials` seeded data sets for each combination of the first five, and record widths.
+
+    family    names from `FAMILIES`, or functions (n, d, random) → (X, y)
+    out       a CSV file that gains each row as it ends; the same call again resumes it
+    workers   processes; None follows `joblib.parallel_config`, and without one takes every core
+    progress  show a bar; None does so on a terminal and in a notebook
+    options   weights, bias, free, loss, rescale, proof, backend, tol and time_limit, as in `solve`
+
+    A trial that raises gets the status "failed". Ctrl-C raises `Interrupted`, whose `.fit` is the
+    study so far.
+    """
+    options, seed = checked_options(options), checks.as_count(seed, "seed", 0)
+    plan = _plan(n, d, depth, activation, family, trials, seed, options)
+    workers, shown = count_workers(workers), wants_progress(progress)
+    deepest = max(trial.depth for trial in plan.values())
+    rows: dict[tuple[Any, ...], Row] = {}
+    with ExitStack() as stack:
+        journal = None if out is None else stack.enter_context(closing(Journal(out)))
+        if journal:
+            rows = _resumed(journal, plan, seed, options)
+            journal.rewrite(rows.values(), deepest)
+        pending = [trial for identity, trial in plan.items() if identity not in rows]
+        advance = stack.enter_context(progress_bar(shown, len(plan), len(plan) - len(pending)))
+        results = stack.enter_context(closing(as_they_finish(Trial.run, pending, workers)))
+        failed = 0
+        try:
+            for index, result in results:
+                row = result or pending[index].failure(_DIED)
+                rows[table.identity(row)] = row
+                if journal:
+                    journal.append(row)
+                failed += row["status"] == table.FAILED
+                advance(f"{failed} failed" if failed else "")
+        except KeyboardInterrupt:
+            raise Interrupted(table.study_of(rows[key] for key in plan if key in rows)) from None
+        if journal and pending:
+            journal.rewrite(rows.values(), deepest)
+    return table.study_of(rows[key] for key in plan)
+
+
+def _plan(
+    n: Any, d: Any, depth: Any, activation: Any, family: Any, trials: Any, seed: int,
+    options: dict[str, Any],
+) -> dict[tuple[Any, ...], Trial]:  # fmt: skip
+    """The trials by identity. Every setting has its first trial before any has its second."""
+    axes = (
+        _several(family, "family", families.as_family, families.name_of),
+        _several(activation, "activation", as_activation),
+        _several(d, "d", lambda value: families.as_shape(1, value)[1]),
+        _several(
+            depth, "depth", lambda value: checks.as_count(value, "depth", 2, limits.MAX_DEPTH)
+        ),
+        _several(n, "n", lambda value: families.as_shape(value, 1)[0]),
+    )
+    families.as_shape(max(axes[4]), max(axes[2]))
+    trials = checks.as_count(trials, "trials", 1)
+    if (count := trials * math.prod(map(len, axes))) > _MOST_TRIALS:
+        raise InputError(
+            f"the study has {count:,} solves, past the limit of {_MOST_TRIALS:,}; split it"
+        )
+    # The slow ones go first, so that no worker is left alone with one at the end.
+    settings = sorted(itertools.product(*axes), key=lambda s: (s[3], s[4], s[2]), reverse=True)
+    plan = (
+        Trial(source, sigma, dim, level, size, number, seed_of(seed, size, dim, number), options)
+        for number in range(trials)
+        for source, sigma, dim, level, size in settings
+    )
+    return {table.identity(trial.settings()): trial for trial in plan}
+
+
+def _several(
+    values: Any, name: str, check: Callable[[Any], Any], label: Callable[[Any], str] = str
+) -> list[Any]:
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    is_list = is_list and getattr(values, "ndim", 1) > 0
+    checked = [check(value) for value in (values if is_list else [values])]
+    if not checked:
+        raise InputError(f"{name} is empty; pass at least one value")
+    seen = set()
+    for text in (table.as_label(label(value)) for value in checked):
+        if text in seen:
+            raise InputError(f"{name} lists {text} twice; give each value once, under its own name")
+        seen.add(text)
+    return checked
+
+
+def _resumed(
+    journal: Journal, plan: dict[tuple[Any, ...], Trial], seed: int, options: dict[str, Any]
+) -> dict[tuple[Any, ...], Row]:
+    """The rows on file, if they come from this study or from one that differs only in extent."""
+
+    def refuse(difference: str) -> InputError:
+        return InputError(
+            f"{journal.name} holds a study with {difference}, and is left as it is; "
+            "repeat that study's settings to resume it, or choose another path"
+        )
+
+    rows, shared, compared = {}, shared_cells(options), set()
+    for row in journal.read():
+        for name, value in shared.items():
+            if row[name] != value:
+                raise refuse(f"{name} {row[name]}, not {value}")
+        numbers = row["n"], row["d"], row["trial"]
+        if min(numbers) < 0 or row["seed"] != seed_of(seed, *numbers):
+            raise refuse("another seed")
+        identity = table.identity(row)
+        rows[identity], group = row, identity[:-1]
+        if row["fingerprint"] and identity in plan and group not in compared:
+            compared.add(group)
+            if plan[identity].fingerprint(*plan[identity].data()) != row["fingerprint"]:
+                raise refuse(f"another {row['family']} family or {row['activation']} activation")
+    return rows

@@ -1,0 +1,87 @@
+"""Run tasks through joblib, whatever its backend, and outlive a worker that dies."""
+
+import sys
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import closing, contextmanager
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+from tqdm import tqdm
+
+from varspace import checks
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def count_workers(workers: int | None) -> int:
+    """None follows `joblib.parallel_config`, and without one takes every core."""
+    if workers is not None:
+        return checks.as_count(workers, "workers", 1, 100_000)
+    return effective_n_jobs(get_active_backend()[1] or -1)
+
+
+def as_they_finish(
+    work: Callable[[Task], Result], tasks: Sequence[Task], workers: int
+) -> Generator[tuple[int, Result | None], None, None]:
+    """Each task's index and result. The result is None if the task kills its worker."""
+    pending = dict(enumerate(tasks))
+    workers = min(workers, max(2, len(tasks)))  # one worker would mean this process
+    while pending:
+        try:
+            with closing(_run(work, pending.copy(), workers)) as results:
+                for index, result in results:
+                    del pending[index]
+                    yield index, result
+        except BrokenExecutor:
+            # The pool cannot tell which task did it, so those in flight run again one by one.
+            for index in list(pending)[: 2 * workers]:
+                try:
+                    (finished,) = _run(work, {index: pending.pop(index)}, workers)
+                except BrokenExecutor:
+                    finished = (index, None)
+                yield finished
+
+
+def _run(
+    work: Callable[[Any], Any], tasks: dict[int, Any], workers: int
+) -> Generator[tuple[int, Any], None, None]:
+    # Batches are sized by past tasks, and would hold rows back when slow ones follow quick ones.
+    parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    results = parallel(delayed(_numbered)(work, index, task) for index, task in tasks.items())
+    try:
+        for result in results:  # noqa: UP028, since `yield from` would close it too early
+            yield result
+    finally:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="joblib")  # about the tasks that we cancel
+            results.close()
+
+
+def _numbered(work: Callable[[Any], Any], index: int, task: Any) -> tuple[int, Any]:
+    return index, work(task)
+
+
+def wants_progress(progress: bool | None) -> bool:
+    """None means on a terminal or in a notebook."""
+    if progress is not None:
+        return checks.as_flag(progress, "progress")
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@contextmanager
+def progress_bar(shown: bool, total: int, done: int = 0) -> Iterator[Callable[[str], None]]:
+    """A function that counts one more solve, with a remark."""
+    if not shown:
+        yield lambda remark: None
+        return
+    with tqdm(total=total, initial=done, unit="solve", leave=False, smoothing=0) as bar:
+
+        def advance(remark: str) -> None:
+            bar.set_postfix_str(remark, refresh=False)
+            bar.update()
+
+        yield advance

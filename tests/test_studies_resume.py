@@ -1,0 +1,138 @@
+"""A study's file: resuming it, extending it, and never harming another file."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+
+from varspace import InputError, Interrupted, studies
+
+run = partial(studies.widths, n=[3, 4], trials=2, workers=1)
+
+
+def untimed(study):
+    return [{**row, "seconds": None} for row in study.rows]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "study.csv"
+
+
+def test_a_finished_study_is_not_solved_again(path):
+    study, content = run(out=path, bias=(-1, 2), time_limit=np.inf), path.read_bytes()
+    assert run(out=path, bias=(-1, 2), time_limit=np.inf) == study == studies.load(path)
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("cut", [1, 2, 30, 150, 250])
+def test_a_torn_last_line_is_solved_again(path, cut):
+    whole = run(out=path)
+    path.write_bytes(path.read_bytes()[:-cut])
+    assert len(studies.load(path).rows) < 4
+    resumed = run(out=path)
+    assert untimed(resumed) == untimed(whole) == untimed(studies.load(path))
+    assert resumed.rows[0] == whole.rows[0]
+
+
+_KILLED = """
+import os, sys
+import numpy as np
+from varspace import studies
+
+calls = []
+
+def line(n, d, random):
+    calls.append(n)
+    if len(calls) == 3:
+        os._exit(9)
+    return np.linspace(-1, 1, n), random.normal(size=n)
+
+studies.widths([3, 4], trials=2, family=line, workers=1, out=sys.argv[1])
+"""
+
+
+def line(n, d, random):
+    return np.linspace(-1, 1, n), random.normal(size=n)
+
+
+def test_rows_survive_the_death_of_the_process(path):
+    assert subprocess.run([sys.executable, "-c", _KILLED, path], check=False).returncode == 9
+    before = studies.load(path).rows
+    resumed = run(out=path, family=line)
+    assert len(before) == 2
+    assert all(row in resumed.rows for row in before)
+    assert untimed(resumed) == untimed(run(family=line))
+
+
+def test_ctrl_c_keeps_the_rows_so_far(path):
+    def impatient(n, d, random):
+        if n == 3:
+            raise KeyboardInterrupt
+        return line(n, d, random)
+
+    with pytest.raises(Interrupted) as stop:
+        run(out=path, family=impatient)
+    assert [row["n"] for row in stop.value.fit.rows] == [4]
+    assert studies.load(path) == stop.value.fit
+
+
+def test_a_study_grows_and_loses_no_row(path):
+    first = run(out=path)
+    deeper = run(out=path, n=3, depth=3, trials=1)
+    assert len(deeper.rows) == 1
+    assert len(studies.load(path).rows) == 5
+    assert run(out=path) == first
+    assert studies.load(path).rows[-1] == deeper.rows[0]
+
+
+def other_line(n, d, random):
+    return np.linspace(-1, 1, n), random.uniform(size=n)
+
+
+other_line.__name__ = "line"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "another seed"),
+        ({"seed": 1, "n": 5}, "another seed"),
+        ({"free": "affine"}, "free None, not affine"),
+        ({"tol": 1e-3}, "tol"),
+        ({"family": other_line}, "another line family"),
+    ],
+)
+def test_another_study_is_not_mixed_in(path, change, message):
+    run(out=path, family=line)
+    content = path.read_bytes()
+    with pytest.raises(InputError, match=message):
+        run(**{"out": path, "family": line} | change)
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("content", [b"x,y\n1,2\n", b"notes", b"\n", b"\xff\xfe\0", b"family,act"])
+def test_an_unrelated_file_is_left_alone(path, content):
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="not a width study"):
+        run(out=path)
+    assert path.read_bytes() == content
+
+
+def test_a_damaged_line_is_named(path):
+    run(out=path)
+    path.write_text(content := path.read_text().replace("optimal,", "", 1))
+    with pytest.raises(InputError, match="line 2"):
+        run(out=path)
+    assert path.read_text() == content
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="files are not locked there")
+def test_two_studies_cannot_share_a_file(path):
+    def meddling(n, d, random):
+        run(out=path)
+
+    study = run(out=path, family=meddling)
+    assert all("another study is writing" in row["error"] for row in study.rows)
