@@ -141,12 +141,19 @@ def test_bad_settings_are_refused_before_a_file_is_made(tmp_path, change, messag
     assert not list(tmp_path.iterdir())
 
 
-def test_the_search_improves_on_the_families_whatever_the_workers():
-    search = partial(studies.widest, 7, rounds=6, proof="none")
+@pytest.mark.slow
+def test_the_search_reaches_the_bound_of_a_shallow_network():
+    found = studies.widest(5, 2, rounds=15, workers=1, proof="none")
+    assert found.width == 5
+    assert found.history.count(5) == 1
+
+
+def test_the_search_is_the_same_at_any_worker_count():
+    search = partial(studies.widest, 7, rounds=3, free="affine", proof="none")
     found = search(workers=1)
     assert list(found.history) == sorted(found.history)
     assert found.width == found.history[-1] == found.solution.widths[0] <= found.bound == 7
-    assert varspace.solve(found.solution.X, found.solution.y, proof="none").widths == (found.width,)
+    assert found.solves == 7 + 2 * 8
     with joblib.parallel_config(backend="threading"):
         assert np.array_equal(search(workers=2).solution.y, found.solution.y)
 

@@ -18,7 +18,7 @@ from varspace.results.solution import Solution
 
 _SAMPLES = 801
 _MOST_SLICES = 5
-_QUICK_BAND_ROWS = 30
+_QUICK_BAND_ROWS = 100
 _MOST_MARKERS = 5_000  # more are drawn as an image, to keep vector files small
 
 
