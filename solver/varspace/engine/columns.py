@@ -12,7 +12,7 @@ class Columns:
     def __init__(self, problem: Problem, neurons: Neurons) -> None:
         self._problem, n = problem, len(problem.y)
         self.neurons, self.values = neurons, neurons.values(problem.sigma, problem.design)
-        self._merit = np.zeros(len(neurons))  # leverage, summed over recent rounds
+        self._slack = np.zeros(len(neurons))  # 1 − |p·a|, averaged over recent rounds
         self._most_added, self._most_kept = n + 60, 3 * n + min(4 * n, 400) + 150
         self._probe = np.random.default_rng(0).normal(size=n)
 
@@ -43,22 +43,24 @@ class Columns:
             [self.values[:, first], new.values(self._problem.sigma, self._problem.design)]
         )
         self.neurons, self.values = neurons, values
-        self._merit = np.append(self._merit[first], np.zeros(len(new)))
+        self._slack = np.append(self._slack[first], np.zeros(len(new)))
         return len(new)
 
     def drop_idle(self, weights: Array, dual: Array, accuracy: float) -> None:
-        """Drop the atoms that have done least, for a while, to hold the dual in place.
+        """Drop the atoms that have been far from tight for a while.
 
-        That is their leverage in the interior-point method's normal equations. By slack or by weight alone, crowds of
-        near copies push out lone atoms that the fit needs, and the loop cycles.
+        Those with high leverage in the interior-point method's normal equations stay. Otherwise
+        crowds of near copies push out lone atoms that the fit needs, and the loop cycles.
         """
+        slack = np.maximum(1 - np.abs(dual @ self.values), 0.0)
+        self._slack = (self._slack + slack) / 2
         if len(self.neurons) <= self._most_kept:
             return
-        slack = np.maximum(1 - np.abs(dual @ self.values), 0.0) + max(accuracy, 1e-9)
-        rows = orthonormal_rows(self.values / np.sqrt(slack), self._problem.free_basis).orthonormal
-        self._merit = self._merit * 0.8 + np.einsum("ij,ij->j", rows, rows)
-        merit = self._merit.copy()
-        merit[self.active(weights)] = np.inf
-        kept = np.sort(np.argsort(-merit)[: self._most_kept])
+        weighted = self.values / np.sqrt(slack + accuracy / 10)
+        rows = orthonormal_rows(weighted, self._problem.free_basis).orthonormal
+        idleness = self._slack.copy()
+        idleness[np.argsort(-np.einsum("ij,ij->j", rows, rows))[: 2 * len(dual)]] = -1.0
+        idleness[self.active(weights)] = -1.0
+        kept = np.sort(np.argsort(idleness)[: self._most_kept])
         self.neurons, self.values = self.neurons.take(kept), self.values[:, kept]
-        self._merit = self._merit[kept]
+        self._slack = self._slack[kept]

@@ -124,7 +124,7 @@ class Generation:
                 accuracy = tightest
             self._columns.drop_idle(answer.weights, answer.dual, accuracy)
             self._columns.add(found)
-            accuracy = max(min(accuracy, (height - 1) / 10), tightest)
+            accuracy = max(min(accuracy, (height - 1) / 50), tightest)
 
     def _price(self, answer: Answer, accuracy: float, effort: int) -> tuple[Neurons, float]:
         columns = self._columns

@@ -113,10 +113,8 @@ class Master:
         for _ in range(60):
             answer = self._penalised(rows, penalty, accuracy / 10)
             length = float(np.linalg.norm(penalty * answer.dual - unreached))
-            self._penalty = penalty
-            if abs(length / goal - 1) <= max(10 * accuracy, 1e-8) or below[0] > above[0] * (
-                1 - 1e-9
-            ):
+            self._penalty, excess = penalty, abs(length**2 - goal**2) / penalty
+            if abs(length / goal - 1) <= accuracy or below[0] > above[0] * (1 - 1e-10):
                 break
             if length > goal:
                 above = (penalty, length)
@@ -126,7 +124,7 @@ class Master:
             guess = _secant(previous, (penalty, length), goal)
             middle = math.sqrt(below[0] * above[0]) or above[0] / 100
             previous, penalty = (penalty, length), guess if below[0] < guess < above[0] else middle
-        excess = (length**2 - goal**2) / (2 * self._penalty)  # type: ignore[operator]
+        # Meeting the radius exactly changes the norm by about half the excess.
         return Answer(answer.weights, answer.dual, float(np.abs(answer.weights).sum()) + excess)
 
     def _within_limits(self, atoms: Array, accuracy: float) -> Answer:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import entr, expit, ndtr
 
 from varspace.checks import Array
 
@@ -35,6 +35,8 @@ class Formulas:
     curvature_at_zero: Slopes = (0.0, 0.0)  # σ″ just left and right of 0
     # For intervals [low, high]: bounds on max σ′ − min σ′, and on |σ‴| away from 0.
     envelope: Envelope | None = None
+    # A line that stays below σ everywhere, as (slope, offset), with a slope near the one asked for.
+    line_below: Callable[[Array], tuple[Array, Array]] | None = None
     linear_below: float = 1e-100  # σ = σ_0 to rounding for smaller |t|
 
     @property
@@ -174,9 +176,14 @@ def elu(alpha: float, gain: float = 1.0) -> Formulas:
         tail = np.where(low > 0, 0.0, left * _decay(np.maximum(-high, 0.0)))
         return np.where((low <= 0) & (high >= 0), max(gain, left), tail), tail
 
+    def line_below(slope: Array) -> tuple[Array, Array]:
+        slope = np.clip(slope, 1e-30, gain)
+        touching = np.minimum(np.log(slope / left), 0.0)
+        return slope, value(touching) - slope * touching
+
     return Formulas(
         value, jet, (left, gain), (0.0, gain), max(gain, left),
-        curvature_at_zero=(left, 0.0), envelope=envelope,
+        curvature_at_zero=(left, 0.0), envelope=envelope, line_below=line_below,
     )  # fmt: skip
 
 
@@ -196,9 +203,13 @@ def softplus() -> Formulas:
         decay = _decay(a)
         return decay, np.minimum(0.0963, decay)
 
+    def line_below(slope: Array) -> tuple[Array, Array]:
+        slope = np.clip(slope, 0.0, 1.0)
+        return slope, entr(slope) + entr(1 - slope) - math.log(2)
+
     return Formulas(
         value, jet, (0.5, 0.5), (0.0, 1.0), 1.0,
-        curvature_at_zero=(0.25, 0.25), envelope=_from_tails(tails, 1.0),
+        curvature_at_zero=(0.25, 0.25), envelope=_from_tails(tails, 1.0), line_below=line_below,
     )  # fmt: skip
 
 
@@ -214,9 +225,13 @@ def bent_identity() -> Formulas:
         square = 1 + a * a
         return 0.5 / square, np.minimum(0.43, 1.5 / (square * square))
 
+    def line_below(slope: Array) -> tuple[Array, Array]:
+        slope = np.clip(slope, 0.5, 1.5)
+        return slope, np.sqrt((1.5 - slope) * (slope - 0.5)) - 0.5
+
     return Formulas(
         value, jet, (1.0, 1.0), (0.5, 1.5), 1.5,
-        curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.0),
+        curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.0), line_below=line_below,
     )  # fmt: skip
 
 

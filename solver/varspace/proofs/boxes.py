@@ -9,6 +9,7 @@ from varspace.checks import Array
 from varspace.model.neurons import Neurons
 from varspace.problem import Problem
 from varspace.proofs import taylor
+from varspace.proofs.excess import bound_excess
 from varspace.proofs.height import Height
 from varspace.proofs.patterns import merged_rows
 from varspace.search.landscape import Landscape
@@ -58,7 +59,7 @@ class Boxes:
             for start in range(0, len(rows), batch):
                 part = rows[start : start + batch]
                 model = build(self.landscape, self.dual, low[part], high[part])
-                excess[part] = taylor.excess(model, unit, self._degree, low[part], high[part], goal)
+                excess[part] = bound_excess(model, self.landscape, low[part], high[part], goal)
                 values[part], blame[part] = model.value, model.blame + 1e-4 * np.abs(model.slope)
         widths = (high - low)[:, :-1]
         if not unit.is_box:

@@ -1,16 +1,15 @@
-"""Upper bounds on ±p·σ_s(Xθ) − H·gauge(θ) over boxes in (θ, r), where r = 1/s.
+"""Taylor models of p·σ_s(Xθ) over boxes in (θ, r), where r = 1/s.
 
 r·σ(t/r) is homogeneous in (t, r). So with z = t/r at a box's centre and m = δt − z·δr, it equals
 its linear part plus σ″(z)·m²/2r plus at most max|σ‴|·|m|³/6r². The quadratic terms are summed
 before they are bounded, which keeps the cancellation between the entries of p.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varspace.checks import EPSILON, Array
-from varspace.model.weights import ParameterSet
+from varspace.checks import EPSILON, Array, Indices
 from varspace.search.landscape import Landscape
 
 
@@ -26,9 +25,22 @@ class Model:
     bend: Array  # (2, boxes, n + 1), for the signs +1 and −1
     error: Array  # (2, boxes)
     blame: Array  # how much of the looseness each coordinate causes
+    hinge: "Hinge | None" = None
 
 
-_SIGNS = np.array([1.0, -1.0])
+@dataclass(frozen=True)
+class Hinge:
+    """Each box's worst-modelled term p_i·σ_s(t), apart from the rest."""
+
+    rest: Model
+    dual: Array  # p_i
+    t: Array  # at the centre
+    rise: Array
+    r: tuple[Array, Array] | None  # centre and half-width; None if the term is σ_0(t)
+    kink_error: Array  # how far the term can be from p_i·σ_0(t)
+
+
+SIGNS = np.array([1.0, -1.0])
 
 
 def finite_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> Model:
@@ -66,7 +78,7 @@ def finite_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> 
     hessian *= half[:, :, None] * half[:, None, :]
     diagonal = np.einsum("kii->ki", hessian)
     crossed = np.abs(hessian).sum(axis=2) - np.abs(diagonal)
-    bend = _SIGNS[:, None, None] * diagonal + crossed
+    bend = SIGNS[:, None, None] * diagonal + crossed
     bend = np.maximum(bend * sharpest, bend / most)
 
     slope = np.column_stack([(first * dual) @ features, (value - z * first) @ dual]) * half
@@ -74,9 +86,33 @@ def finite_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> 
     size_z[(least == 0) & (np.abs(t) < 2 * reach)] = 0.0
     shares = np.column_stack([rate @ np.abs(features), np.einsum("ki,ki->k", rate, size_z)]) * half
     error = np.einsum("ki,ki->k", rate, m)
-    return Model(
+    model = Model(
         r[:, 0] * (value @ dual), slope, bend, np.stack([error] * 2), shares + crossed / r / 4
     )
+    if landscape.unit.d == 1 or not (jump or sigma.line_below):
+        return model  # for d = 1 every ridge runs along an axis
+
+    rows = (rate * m).argmax(axis=1)
+    at, entry, rise = (np.arange(len(r)), rows), dual[rows], _rise(landscape, rows, half[:, :-1])
+    own_slope = first[at][:, None] * rise
+    own_slope[:, -1] = (value[at] - z[at] * first[at]) * half[:, -1]
+    # Its quadratic term stays in `bend`, so it is paid for here.
+    rate[at] = np.abs(entry * second[at]) * is_quadratic[at] * travel[at] / 2
+    rest = replace(
+        model,
+        value=model.value - entry * r[:, 0] * value[at],
+        slope=slope - entry[:, None] * own_slope,
+        error=np.stack([np.einsum("ki,ki->k", rate, m)] * 2),
+    )
+    farthest = np.abs(t[at]) + reach[at]
+    z_most = farthest * sharpest[:, 0]
+    curvature = (
+        max(map(abs, sigma.curvature_at_zero)) + sigma.envelope(-z_most, z_most)[1] * z_most / 3
+    )
+    kink_error = np.where(
+        least[:, 0] > 0, np.abs(entry) * curvature * z_most * farthest / 2, np.inf
+    )
+    return replace(model, hinge=Hinge(rest, entry, t[at], rise, (r[:, 0], half[:, -1]), kink_error))
 
 
 def soft_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> Model:
@@ -98,43 +134,33 @@ def soft_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> Mo
     square = np.einsum("ki,ki->k", second, t * t) / 2
     square_shares = np.abs((second * t) @ features) * half + (curved @ np.abs(features)) * half
     square_error = square_shares.sum(axis=1) + 4 * EPSILON * curved.sum(axis=1)
-    error = s * np.maximum(_SIGNS[:, None] * square + square_error, 0.0)
-    error += cubic + np.einsum("ki,ki->k", kinks, reach)
+    smooth_error = cubic + s * np.maximum(SIGNS[:, None] * square + square_error, 0.0)
+    kink_errors = kinks * reach
     shares = s[:, None] * square_shares + (kinks @ np.abs(features)) * half
     slope = np.pad((first @ features) * half, ((0, 0), (0, 1)))
     blame = np.column_stack([shares, cubic + s * np.abs(square)])
-    return Model(np.einsum("ki,ki->k", first, t), slope, np.zeros((2, *slope.shape)), error, blame)
+    model = Model(
+        np.einsum("ki,ki->k", first, t),
+        slope,
+        np.zeros((2, *slope.shape)),
+        smooth_error + kink_errors.sum(axis=1),
+        blame,
+    )
+    if landscape.unit.d == 1 or not kinks.any():
+        return model
+
+    rows = kink_errors.argmax(axis=1)
+    at, rise = (np.arange(len(s)), rows), _rise(landscape, rows, half)
+    kink_errors[at] = 0.0
+    rest = replace(
+        model,
+        value=model.value - first[at] * t[at],
+        slope=slope - first[at][:, None] * rise,
+        error=smooth_error + kink_errors.sum(axis=1),
+    )
+    return replace(model, hinge=Hinge(rest, dual[rows], t[at], rise, None, np.zeros(len(s))))
 
 
-def excess(
-    model: Model, unit: ParameterSet, degree: int, low: Array, high: Array, goal: float
-) -> Array:
-    """A bound on |F| − goal·gauge^degree over each box on the surface of the enclosing cube."""
-    value, slope = _SIGNS[:, None] * model.value + model.error, _SIGNS[:, None, None] * model.slope
-    if unit.is_box:
-        return (value - goal + _parabolas(slope, model.bend)).max(axis=0)
-    centre, half = (low + high)[:, :-1] / 2, (high - low)[:, :-1] / 2
-    # The gauge is the larger of two convex functions, so it lies above any mix of their tangents.
-    levels, tilts = [], []
-    for gauge, normal in zip(unit.gauges(centre), unit.normals(centre), strict=True):
-        levels.append(goal * gauge**degree)
-        tilt = goal * degree * gauge[:, None] ** (degree - 1) * normal * half
-        tilts.append(np.pad(tilt, ((0, 0), (0, 1))))
-    apart = tilts[0] - tilts[1]
-    cancelling = ((slope - tilts[1]) * apart).sum(axis=2) / ((apart * apart).sum(axis=1) + 1e-300)
-    mixes = [np.ones_like(value)]
-    if unit.kind != "joint":
-        mixes += [0 * mixes[0], np.clip(cancelling, 0.0, 1.0)]
-    bounds = [
-        value - levels[1] - mix * (levels[0] - levels[1])
-        + _parabolas(slope - tilts[1] - mix[:, :, None] * apart, model.bend)
-        for mix in mixes
-    ]  # fmt: skip
-    return np.min(bounds, axis=0).max(axis=0)
-
-
-def _parabolas(slope: Array, bend: Array) -> Array:
-    """Σ_j max of slope_j·u + bend_j·u²/2 over |u| ≤ 1."""
-    slope = np.abs(slope)
-    peak = np.where(slope < -bend, slope / np.maximum(-bend, 1e-300), 1.0)
-    return (peak * (slope + bend * peak / 2)).sum(axis=-1)
+def _rise(landscape: Landscape, rows: Indices, half: Array) -> Array:
+    """How the input at each box's chosen row changes along the half-widths in ξ; 0 along r."""
+    return np.column_stack([landscape.features[rows] * half, np.zeros(len(rows))])

@@ -52,6 +52,7 @@ def _shift(values: Array, basis: np.ndarray, atom: int, column: Array) -> int | 
         change = -change
     blocking = np.abs(column) > 1e-11 * np.abs(column).max()
     blocking &= (basic * change < 0) | ((basic == 0) & (not shrinks))
+    blocking &= np.abs(change) > 1e-200 * np.abs(basic)
     limits = np.where(blocking, np.abs(basic) / np.where(blocking, np.abs(change), 1.0), np.inf)
     leaving = int(limits.argmin())
     if limits[leaving] == np.inf or (shrinks and limits[leaving] >= 1):

@@ -15,7 +15,9 @@ ON_KINK = 1e-8
 
 def input_signs(inputs: Array, tolerance: float = ON_KINK) -> Array:
     """The signs of (K, N) inputs, 0 on the kink."""
-    return np.sign(inputs) * (np.abs(inputs) > tolerance * np.abs(inputs).max(axis=1, keepdims=True))
+    return np.sign(inputs) * (
+        np.abs(inputs) > tolerance * np.abs(inputs).max(axis=1, keepdims=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class LastLayer:
     pinned: Mask
 
     @staticmethod
-    def of(problem: Problem, neurons: Neurons) -> "LastLayer":
+    def of(problem: Problem, neurons: Neurons, near: float) -> "LastLayer":
+        """Inputs within `near` of a kink, relatively, are pinned to it."""
         rows, scales, sigma, columns = neurons.rows[-1], neurons.scales[-1], problem.sigma, None
         if neurons.depth == 2:
             landscape = Landscape.first_layer(sigma, problem.design, problem.parameters)
@@ -39,7 +42,8 @@ class LastLayer:
             columns = np.argsort(rows == 0, axis=1, kind="stable")[:, :fan_in]
             landscape = Landscape.over_atoms(sigma, neurons.inputs(sigma, problem.design), columns)
             xi = np.pad(np.take_along_axis(rows, columns, axis=1), ((0, 0), (0, 1)))
-        pinned = (input_signs(landscape.inputs(xi)) == 0) & landscape.has_kink(scales)[:, None]
+        pinned = input_signs(landscape.inputs(xi), near) == 0
+        pinned &= landscape.has_kink(scales)[:, None]
         return LastLayer(problem, neurons.below(), columns, landscape, xi, scales, pinned)
 
     @property
@@ -50,7 +54,7 @@ class LastLayer:
         """With the inputs that are nearly on a kink put exactly there."""
         face = self.landscape.face(self.xi, None)[0]
         xi = self.landscape.pin(self.xi, face, self.pinned)[0]
-        shift = np.where(np.abs(xi - self.xi).max(axis=1, keepdims=True) < 1e-5, xi - self.xi, 0.0)
+        shift = np.where(np.abs(xi - self.xi).max(axis=1, keepdims=True) < 1e-4, xi - self.xi, 0.0)
         return self.moved(np.pad(shift, ((0, 0), (0, 1))))
 
     def moved(self, step: Array) -> "LastLayer":

@@ -96,7 +96,9 @@ def _same_kind(neurons: Neurons) -> Mask:
     return kinds[:, None] == kinds
 
 
-def exact_groups(problem: Problem, neurons: Neurons, outgoing: Array, tolerance: float = ON_KINK) -> Indices:
+def exact_groups(
+    problem: Problem, neurons: Neurons, outgoing: Array, tolerance: float = ON_KINK
+) -> Indices:
     """Kinked neurons with proportional outgoing weights whose inputs never have opposite signs."""
     kinked, linear = _kinds(problem, neurons.scales[-1])
     signs = input_signs(_inputs(problem, neurons), tolerance)

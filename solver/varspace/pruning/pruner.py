@@ -13,7 +13,7 @@ from varspace.model.neurons import Neurons
 from varspace.problem import Problem
 from varspace.pruning import inner, merge
 from varspace.pruning.basic import basic_weights
-from varspace.pruning.refit import Fit, Target, refit, slide
+from varspace.pruning.refit import Fit, Target, refit, refit_keeping_signs, slide
 from varspace.settings import Clock, OutOfTime
 
 _ALLOWANCE = 1e-9  # the relative rise in the objective that counts as rounding
@@ -32,7 +32,10 @@ class Pruner:
         self._target, weights = _target(problem, atoms, weights)
         neurons, weights = neurons.take(weights != 0), weights[weights != 0]
         neurons = inner.with_small_fan_in(problem, neurons)
-        fits = [step(self._target, neurons, weights, dual) for step in (refit, Target.unchanged)]
+        fits = [
+            step(self._target, neurons, weights, dual)
+            for step in (refit_keeping_signs, Target.unchanged)
+        ]
         self.fit = min(
             fits, key=lambda fit: (max(fit.violation, problem.slack / 100), fit.objective)
         )
@@ -72,7 +75,7 @@ class Pruner:
 
     def _is_acceptable(self, fit: Fit) -> bool:
         slack = self._problem.slack
-        allowed = max(slack / 1000, min(2 * self.fit.violation, slack / 2))
+        allowed = max(slack / 20, min(2 * self.fit.violation, slack / 2))
         return fit.violation <= allowed and fit.objective <= self._ceiling
 
     def _try(
@@ -85,12 +88,12 @@ class Pruner:
         fan_in = (neurons.rows[-1] != 0).sum(axis=1).max(initial=0)
         moving &= 0 < len(problem.y) * len(neurons) * (fan_in + 2) <= _SLIDING_ENTRIES
         with np.errstate(all="ignore"):  # a wild proposal is simply refused
-            for damping in (None, 0.0, 1e3)[polish : 3 if moving else 1]:
+            for optimise in (None, True, False)[polish : 3 if moving else 1]:
                 try:
-                    if damping is None:
+                    if optimise is None:
                         fits = [refit(target, neurons, weights, dual)]
                     else:
-                        fits = slide(target, neurons, weights, dual, damping, self._clock)
+                        fits = slide(target, neurons, weights, dual, optimise, self._clock)
                 except np.linalg.LinAlgError:
                     continue
                 if acceptable := [fit for fit in fits if self._is_acceptable(fit)]:
@@ -126,14 +129,19 @@ class Pruner:
         weights = outgoing.sum(axis=0)
         # An interior point stops short of a kink, by more the less that kink matters.
         families = [
-            (merge.exact_groups(problem, neurons, weights[None, :], near) for near in (1e-4, 1e-6, 1e-8))
+            (
+                merge.exact_groups(problem, neurons, weights[None, :], near)
+                for near in (1e-4, 1e-6, 1e-8, 1e-13)
+            )
         ]
         if problem.sigma.degree != 1 or problem.depth > 2:
             hills = [merge.hill_groups(problem, neurons, weights, fit.dual)]
             families.append(g for g in (*hills, *merge.close_groups(problem, neurons, sides)))
         for family in families:
             for groups in {groups.tobytes(): groups for groups in family}.values():
-                if len(np.unique(groups)) < len(groups) and self._try_groups(neurons, outgoing, groups):
+                if len(np.unique(groups)) < len(groups) and self._try_groups(
+                    neurons, outgoing, groups
+                ):
                     return self._merge(mirrors) if len(self.fit.neurons) else None
 
     def _try_groups(self, neurons: Neurons, outgoing: Array, groups: Indices) -> bool:

@@ -15,6 +15,8 @@ from varspace.pruning.layer import LastLayer
 from varspace.search.landscape import with_scale
 from varspace.settings import Clock
 
+_NEAR_KINK, _AT_KINK = 1e-6, 1e-12  # inputs this small, relatively, are held at a kink
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -102,6 +104,22 @@ def refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> Fit:
     return _refit(target, neurons, weights, dual)[0]
 
 
+def refit_keeping_signs(target: Target, neurons: Neurons, weights: Array, dual: Array) -> Fit:
+    """`refit`, dropping the neurons whose weights would pass through 0 on the way.
+
+    Under a smooth loss nothing else stops an interior point's faint weights from changing sign.
+    """
+    while True:
+        fit, system = _refit(target, neurons, weights, dual)
+        flips = fit.weights * weights < 0
+        if not (system.penalty() and flips.any()):
+            return fit
+        shares = np.where(flips, weights / np.where(flips, weights - fit.weights, 1.0), np.inf)
+        weights = weights + shares.min() * (fit.weights - weights)
+        kept = (shares > max(shares.min(), 1e-4)) & (weights != 0)
+        neurons, weights = neurons.take(kept), weights[kept]
+
+
 def _refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> tuple[Fit, _System]:
     problem = target.problem
     atoms = neurons.values(problem.sigma, problem.design)
@@ -118,14 +136,14 @@ def _refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> tup
 
 
 def slide(
-    target: Target, neurons: Neurons, weights: Array, dual: Array, damping: float, clock: Clock
+    target: Target, neurons: Neurons, weights: Array, dual: Array, optimise: bool, clock: Clock
 ) -> list[Fit]:
     """Newton's method on the optimality conditions; the fits along the way.
 
-    Heavy damping leaves only the smallest move that fits the data again.
+    Without `optimise`, only the smallest move that fits the data again.
     """
     problem, fits, previous = target.problem, [], math.inf
-    layer = LastLayer.of(problem, neurons).on_kinks()
+    layer = LastLayer.of(problem, neurons, _NEAR_KINK if optimise else _AT_KINK).on_kinks()
     for _ in range(8):
         clock.check()
         fit, system = _refit(target, layer.neurons(), weights, dual)
@@ -134,17 +152,17 @@ def slide(
             break
         if not system.penalty():
             dual = fit.dual
-        moves, columns = _tangents(layer, weights, dual, damping)
+        moves, columns = _tangents(layer, weights, dual * optimise)
         reach = columns.reshape(-1, len(dual)).T[target.rows]
         # min costs·v + ½‖ξ‖² with atoms·v + reach·ξ = y; a smooth loss adds √λ·I to `reach`.
         if penalty := system.penalty():
             reach = np.hstack([reach, math.sqrt(penalty) * np.eye(len(reach))])
         start, outside = system.dual_near(dual[target.rows]), without(system.span, reach)
-        drift = start @ reach
+        drift = start @ reach * optimise
         missing = without(system.span, target.values) - outside @ drift
         correction, change = _least_step(outside, missing, float(np.linalg.norm(reach)))
         dual = np.zeros(len(dual))
-        dual[target.rows] = start + without(system.span, change)
+        dual[target.rows] = start + without(system.span, change) * optimise
         step = drift + correction
         weights = system.solve(target.values - reach @ step, np.append(fit.weights, fit.free))
         weights = weights[: len(neurons)]
@@ -167,13 +185,13 @@ def _least_step(matrix: Array, missing: Array, size: float) -> tuple[Array, Arra
     matrix = matrix[:, used]
     square = np.transpose(np.linalg.qr(matrix.T, mode="r")) if len(used) > len(matrix) else matrix
     left, singular, _ = np.linalg.svd(square, full_matrices=False)
-    kept = singular > 1e-10 * size
+    kept = singular > 1e-8 * size
     along = (missing @ left[:, kept]) / singular[kept]
     step[used] = along @ (left[:, kept].T @ matrix / singular[kept, None])
     return step, left[:, kept] @ (along / singular[kept])
 
 
-def _tangents(layer: LastLayer, weights: Array, dual: Array, damping: float) -> tuple[Array, Array]:
+def _tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Array]:
     """Per neuron, directions along its face scaled to unit cost, and how they change the fit."""
     landscape = layer.landscape
     jets = landscape.jets(layer.xi, layer.scales)
@@ -186,7 +204,7 @@ def _tangents(layer: LastLayer, weights: Array, dual: Array, damping: float) -> 
     projector, bend = with_scale(projector, curvature, layer.has_scale)
     stiffness, axes = np.linalg.eigh(projector @ (bend - hessian) @ projector)
     is_flat = ~layer.has_scale & ~curvature.any(axis=1) & (landscape.sigma.degree in (None, 1))
-    stiffness = np.abs(stiffness) + 1e-7 + damping + is_flat[:, None]
+    stiffness = np.abs(stiffness) + 1e-7 + (not dual.any()) + is_flat[:, None]
     moves = projector @ axes / np.sqrt(stiffness * (np.abs(weights)[:, None] + 1e-300))[:, None, :]
     moves[
         np.broadcast_to(np.abs(projector @ axes).max(axis=1, keepdims=True) < 1e-9, moves.shape)

@@ -13,7 +13,6 @@ from varspace.search import kinked, newton
 from varspace.search.base import Search
 from varspace.search.landscape import Landscape
 
-STOCK=10
 _STOCK_ENTRIES = 4e6
 _LISTED_ENTRIES = 3e6  # an exact dictionary of up to this many values beats searching
 
@@ -115,7 +114,7 @@ class FirstLayerSearch(Search):
             return sampled
         theta, values = self._stock
         heights = np.abs(values @ (dual / (np.abs(dual).max() or 1.0)).astype(np.float32))
-        best = np.argsort(-heights)[: STOCK * count]
+        best = np.argsort(-heights)[: 10 * count]
         chosen = np.append(best[:count], self.random.permutation(best[count:])[:count])
         return union(sampled, Neurons.shallow(theta[chosen]))
 

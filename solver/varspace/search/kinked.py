@@ -4,11 +4,11 @@ import numpy as np
 
 from varspace.checks import Array
 from varspace.model.formulas import Slopes
+from varspace.model.neurons import distinct_rows
 from varspace.model.weights import ParameterSet
 from varspace.search import concave
 from varspace.settings import Clock
 
-ALT=1
 _HOPELESS = 0.98  # duals are scaled so that the atoms in use reach 1
 _ENTRIES_AT_ONCE = 60_000  # keeps a batch in the cache
 
@@ -28,17 +28,11 @@ def ascend(
     if left == right:
         return parameters.maximiser(linear)
     theta = _gradient_steps(parameters, design, linear, bends, theta, clock)
-    found, seen = [theta[:0]], set[bytes]()
-    for _ in range(ALT):
-        # Fixing which convex terms are active leaves a concave problem.
-        gains = linear + (np.maximum(bends, 0.0) * (theta @ design.T > 0)) @ design
-        is_new = np.array([key not in seen and not seen.add(key) for key in map(bytes, gains)])  # type: ignore[func-returns-value]
-        if not is_new.any():
-            break
-        linear, bends = linear[is_new], bends[is_new]
-        theta = _concave_step(parameters, design, gains[is_new], bends, accuracy, clock)
-        found.append(theta)
-    return parameters.to_boundary(np.vstack(found))[0]
+    # Fixing which convex terms are active leaves a concave problem.
+    gains = linear + (np.maximum(bends, 0.0) * (theta @ design.T > 0)) @ design
+    distinct = distinct_rows(gains)[0]
+    theta = _concave_step(parameters, design, gains[distinct], bends[distinct], accuracy, clock)
+    return parameters.to_boundary(theta)[0]
 
 
 def _gradient_steps(
@@ -76,6 +70,11 @@ def _concave_step(
             used = (bends[batch] < 0).any(axis=0)
             penalties = np.maximum(-bends[batch][:, used], 0.0)
             theta[batch] = concave.maximise(
-                parameters, design[used], gains[batch], penalties, accuracy=accuracy, ignore_below=_HOPELESS
+                parameters,
+                design[used],
+                gains[batch],
+                penalties,
+                accuracy=accuracy,
+                ignore_below=_HOPELESS,
             )[0]
     return theta
