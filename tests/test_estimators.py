@@ -1,0 +1,126 @@
+import contextlib
+import subprocess
+import sys
+from dataclasses import replace
+from unittest import SkipTest
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
+
+import varspace
+from cases import surface, wave
+from varspace import estimators
+from varspace.estimators import VariationClassifier, VariationRegressor
+
+BOTH = [VariationRegressor, VariationClassifier]
+TENT = np.arange(-2.0, 4.0)[:, None], [0, 0, 1, 1, 0, 0]
+
+
+def conforms(estimator):
+    results = check_estimator(estimator, on_skip=None)
+    return sum(result["status"] == "passed" for result in results) >= 45
+
+
+def test_check_estimator_on_a_classifier_of_little_effort():
+    assert conforms(VariationClassifier(penalty=20.0, tol=0.3))
+
+
+def test_the_quick_checks_on_a_regressor_of_little_effort():
+    # These fit 200 points in 10 dimensions, and are left to the slow test.
+    slow = {"check_regressors_train", "check_regressors_int", "check_regressor_data_not_an_array"}
+    ran = 0
+    for estimator, check in estimator_checks_generator(VariationRegressor(penalty=20.0, tol=0.3)):
+        if check.func.__name__ not in slow:
+            with contextlib.suppress(SkipTest):
+                check(estimator)
+                ran += 1
+    assert ran >= 40
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", BOTH)
+def test_check_estimator_with_the_defaults(kind):
+    assert conforms(kind(time_limit=np.inf))  # a busy machine must not stop a fit
+
+
+def test_no_penalty_interpolates_with_the_published_norm():
+    model = VariationRegressor(0, free="affine", tol=1e-7, proof="auto").fit(*TENT)
+    assert model.norm_ == pytest.approx(4, rel=1e-7)
+    assert model.solution_.status == "optimal"
+    assert model.predict(TENT[0]) == pytest.approx(TENT[1], abs=1e-8)
+
+
+@pytest.mark.parametrize(("weights", "bias"), [("l2", "cover"), ("joint", None)])
+def test_the_regressor_is_solve(weights, bias):
+    X, y = surface(10, 2)
+    model = VariationRegressor(0.05, weights=weights, random_state=3).fit(X, y)
+    fit = varspace.solve(
+        X, y, weights=weights, bias=bias, free="constant", loss=varspace.Squared(0.05),
+        proof="none", tol=1e-2, seed=3,
+    )  # fmt: skip
+    assert np.array_equal(model.predict(X), fit.network(X))
+
+
+def test_a_large_penalty_predicts_the_mean():
+    assert VariationRegressor(1e6).fit(*TENT).predict([[0.5], [9]]) == pytest.approx([1 / 3] * 2)
+
+
+@pytest.mark.parametrize("state", [None, np.random.RandomState(0)])
+def test_the_defaults_fit_data_far_from_the_origin(state):
+    x, y = wave(30)
+    X = 2000 + 10 * x[:, None]
+    assert VariationRegressor(random_state=state).fit(X, y).score(X, y) > 0.95
+
+
+def test_no_penalty_gives_the_hard_margin():
+    # Rising by 2 over a distance of 4 takes slope 1/2.
+    model = VariationClassifier(0, tol=1e-7).fit([[-2], [2]], ["no", "yes"])
+    assert model.norm_ == pytest.approx(0.5, rel=1e-6)
+    assert model.decision_function([[-2], [2]]) == pytest.approx([-1, 1], rel=1e-6)
+    assert model.predict([[2], [-2]]).tolist() == ["yes", "no"]
+
+
+@pytest.mark.parametrize(("y", "words"), [([0, 1, 2], "OneVsRest"), ([1, 1, 1], "one class")])
+def test_the_classifier_needs_two_classes(y, words):
+    with pytest.raises(varspace.InputError, match=words):
+        VariationClassifier().fit([[0], [1], [2]], y)
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_grid_search_over_a_pipeline_rejects_the_penalty_that_silences(kind):
+    x, y = wave(24)
+    y = y if kind is VariationRegressor else np.where(np.abs(x) < 0.5, "in", "out")
+    name = f"{kind.__name__.lower()}__penalty"
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), kind()), {name: [1e3, 0.03]},
+        cv=KFold(3, shuffle=True, random_state=0), error_score="raise",
+    ).fit(x[:, None], y)  # fmt: skip
+    assert search.best_params_ == {name: 0.03}
+    assert search.best_score_ > 0.8
+
+
+def test_the_solution_keeps_the_column_names():
+    frame = pd.DataFrame({"dose": TENT[0][:, 0]})
+    assert VariationRegressor().fit(frame, TENT[1]).solution_.x_names == ("dose",)
+
+
+def test_a_stopped_fit_warns(monkeypatch):
+    def stopped(*data, **options):
+        return replace(varspace.solve(*data, **options), status="stopped")
+
+    monkeypatch.setattr(estimators, "solve", stopped)
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        VariationRegressor().fit(*TENT)
+
+
+def test_the_extra_is_named_when_scikit_learn_is_missing():
+    code = "import sys; sys.modules['sklearn'] = None; import varspace.estimators"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stderr.splitlines()[-1].startswith("ImportError")
+    assert "varspace[sklearn]" in result.stderr.splitlines()[-1]
