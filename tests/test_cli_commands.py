@@ -136,7 +136,7 @@ def test_export_reproduces_the_data_with_numpy_alone(run):
 
 def test_export_labels_limits_or_replaces_them(run):
     run("export gelu.json --out kept.npz")
-    assert "proven on the box" in run("export gelu.json --out finite.npz --error 1e-4")[1]
+    assert "proven on the box" in run("export gelu.json --out finite.npz --error 1e-4")[2]
     x = np.linspace(-1, 1, 201)
     with np.load("kept.npz") as kept, np.load("finite.npz") as net:
         assert (kept["labels1"].tolist(), net["labels1"].tolist()) == (["infinity"], ["sigma"])

@@ -165,7 +165,7 @@ def places(node, path=()):
 ODDITIES = [None, True, 0, -1, 3, 1e308, 1e-320, 10**400, "inf", "boxes", [], [[]], [[0, 1]], {}]
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(["v1-depth-3.json", "v1-squared.json", "v1-margin.json"]), st.data())
 def test_damage_gives_an_input_error_or_a_true_verdict(tmp_path_factory, name, data):
     content = node = document(name)

@@ -6,7 +6,6 @@ slow libraries only inside the function that runs, so that the other commands st
 
 import argparse
 import importlib
-import importlib.util
 import os
 import re
 import sys
@@ -29,7 +28,8 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?,?", re.IGNORECASE)
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
-        super().__init__(**settings | {"allow_abbrev": False})
+        settings["allow_abbrev"] = False
+        super().__init__(**settings)
         # argparse would take -1,2 and -1e-3 for unknown flags.
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
 
@@ -54,8 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS:
-        if importlib.util.find_spec(f"varspace.cli.{name}"):
-            importlib.import_module(f"varspace.cli.{name}").register(subparsers)
+        importlib.import_module(f"varspace.cli.{name}").register(subparsers)
     return parser
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from varspace.cli import options
+from varspace.cli import console, options
 from varspace.output import write_atomically
 from varspace.results.solution import load
 
@@ -34,4 +34,4 @@ def _run(args: Namespace) -> None:
     archive = io.BytesIO()
     np.savez(archive, linear=plain.linear, error=plain.error, **arrays)
     write_atomically(args.out, archive.getvalue())
-    print(repr(plain).removeprefix("<PlainNetwork: ").removesuffix(">"))
+    console.note(repr(plain).removeprefix("<PlainNetwork: ").removesuffix(">"))

@@ -48,7 +48,8 @@ def _grid(text: str) -> Grid:
 def _run(args: Namespace) -> int:
     if args.all_depths and args.no_refine:
         raise InputError("--all-depths always refines; leave out --no-refine")
-    chosen = options.network_class(args) | options.effort(args) | {"loss": options.loss(args)}
+    chosen = options.network_class(args) | options.effort(args)
+    chosen["loss"] = options.loss(args)
     options.check_outputs(args.out, plot=args.plot, inputs=[args.data])
     options.check_outputs(args.plot, inputs=[args.start])  # --out may replace the fit it improves
     data = options.dataset(args)

@@ -18,7 +18,7 @@ _SPELLINGS = (
     (r"(--no-refine) do the rest", r"\1"),
     (r"\bbias=\(([^,()]+), ([^,()]+)\)", r"--bias \1,\2"),
     (r"\btime_limit=", "--time-limit "),
-    (r"\btime_limit\b(?= must|$)", "--time-limit"),
+    (r"^time_limit\b|(?<=raise )time_limit\b", "--time-limit"),
     (r"\b(weights|backend|depth)='?(\w+)'?", r"--\1 \2"),
     (r"(?<=leave out )(bias)$", r"--\1"),
     (r"(?<=leave out )'(alpha|m)'$", r"--\1"),
