@@ -27,6 +27,7 @@ assert "matplotlib.pyplot" not in sys.modules
 """
 
 
+@pytest.mark.slow
 def test_the_bytes_are_the_same_in_another_process_and_under_other_settings(fit, tmp_path):
     paths = [tmp_path / f"figure.{ending}" for ending in ("pdf", "svg", "png")]
     fit.save(tmp_path / "fit.json")
@@ -57,6 +58,18 @@ def test_names_stay_text(fit, tmp_path, figure):
     ax = figure(replace(fit, x_names=(r"_$\bad$",), y_name="温度\0 " + "long" * 50))
     plots.save(ax, tmp_path / "names.svg")  # TeX would raise, and a missing glyph would warn
     assert r"<!-- _$\bad$ -->" in (tmp_path / "names.svg").read_text(encoding="utf-8")
+
+
+def test_no_setting_changes(fit, tmp_path):
+    before = matplotlib.rcParams.copy()
+    plots.save_fit(fit, tmp_path / "a.pdf")
+    assert dict.items(matplotlib.rcParams) == dict.items(before)
+
+
+def test_a_long_legend_leaves_room_for_the_axes(fit):
+    ax = plots.depths({f"a series with the number {k}": {3: fit} for k in range(20)})
+    ax.figure.draw_without_rendering()
+    assert ax.get_position().height * ax.figure.get_figheight() > 1.5
 
 
 def test_axes_show_in_a_notebook(fit):

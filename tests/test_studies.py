@@ -82,6 +82,7 @@ def test_failed_trials_are_recorded_and_read_back(tmp_path):
     assert "fussy" in repr(study)
 
 
+@pytest.mark.slow
 def test_two_workers_match_one_and_outlive_a_crash():
     parent = os.getpid()
 

@@ -133,7 +133,7 @@ def _draw(study: "Study", layer: int, path: str) -> None:
 
     depths = sorted({row["depth"] for row in study.rows if row[f"width_{layer}"] is not None})
     if len(depths) in (2, 3):
-        for depth, ax in zip(depths, plots.axes("page", panels=len(depths), height=3), strict=True):
+        for depth, ax in zip(depths, plots.axes("page", panels=len(depths)), strict=True):
             plots.widths(study, ax, layer=layer, depth=depth).set_title(f"depth {depth}", size=8)
     else:
         ax = plots.widths(study, plots.axes("page" if depths[1:] else "column"), layer=layer)

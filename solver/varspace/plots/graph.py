@@ -47,7 +47,7 @@ def network(solution: Solution | Network, ax: Axes | None = None, *, most: int =
         ax.set_yticks(places[0] if len(shown[0]) <= _MOST_NAMES else [])
         labels.name_ticks(ax.yaxis, [names[k] for k in shown[0]])
         ax.set_xticks(range(net.depth + 1))
-        labels.name_ticks(ax.xaxis, _captions(net, shown))
+        labels.name_ticks(ax.xaxis, _captions(net, shown), 10 if net.depth <= 4 else 6)
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
         ax.set(xlim=(-0.04 * net.depth, 1.08 * net.depth), ylim=(0, 1))
@@ -74,9 +74,14 @@ def _captions(net: Network, shown: list[Indices]) -> list[str]:
         str(total) if len(kept) == total else f"{len(kept)} of {total}"
         for kept, total in zip(shown, (len(net.linear), *net.widths), strict=False)
     ]
-    free = " + affine" if net.linear.any() else " + constant" if net.intercept else ""
-    word = "width " if net.depth <= 4 else ""
-    return [f"d = {counts[0]}", *(word + count for count in counts[1:]), f"output{free}"]
+    output = "output + free" if net.linear.any() or net.intercept else "output"
+    if net.depth > 4:  # no room for words
+        return [*counts, output]
+    return [
+        f"{counts[0]} input" + "s" * (counts[0] != "1"),
+        *(f"width {count}" for count in counts[1:]),
+        output,
+    ]
 
 
 def _draw_edges(ax: Axes, matrices: list[Array], places: list[Array]) -> list[Entry]:

@@ -13,10 +13,12 @@ from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
+from varspace.plots.style import PaperFigure
 from varspace.results.solution import Solution
 
 Entry = tuple[Any, str]  # a legend's handle and its words
 
+_LEAST_INCHES = 2.2  # of height, above the legend
 _LINE = 32  # characters that fit along the shorter side of a column's axes
 
 
@@ -64,16 +66,16 @@ def _family_with(character: str) -> str | None:
     return None
 
 
-def name_axes(ax: Any, *names: str) -> None:
+def name_axes(ax: Any, *names: str, width: int = _LINE) -> None:
     for axis, name in zip("xyz", names, strict=False):
-        write(getattr(ax, f"{axis}axis").label, name)
+        write(getattr(ax, f"{axis}axis").label, name, width)
 
 
-def name_ticks(axis: Any, names: Sequence[str]) -> None:
+def name_ticks(axis: Any, names: Sequence[str], width: int = 10) -> None:
     """Words at the ticks that have been set."""
     texts = [tick.label1 for tick in axis.get_major_ticks(len(axis.get_majorticklocs()))]
     for text, name in zip(texts, names, strict=False):
-        write(text, name, 10)
+        write(text, name, width)
     axis.set_ticklabels([text.get_text() for text in texts])
 
 
@@ -101,7 +103,10 @@ def legend(ax: Axes, entries: Sequence[Entry], drop: float = 3.8) -> None:
         for text, (_, words) in zip(box.get_texts(), entries, strict=True):
             write(text, words)
         if box.get_window_extent().width <= room:
-            return
+            break
+    if isinstance(figure, PaperFigure) and figure.grows:
+        needed = _LEAST_INCHES + box.get_window_extent().height / figure.dpi
+        figure.set_figheight(max(figure.get_figheight(), round(needed, 1)))
 
 
 def tick_counts(axis: Any, counts: Iterable[int]) -> None:

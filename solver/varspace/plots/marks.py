@@ -17,7 +17,7 @@ DASHED = (0, (3.5, 1.6))
 DOTTED = (0, (1, 1.4))
 DATA: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": 2.8, "color": BLACK}
 
-_MARKERS = "os^Dv<>Ph"
+_MARKERS = "os^DvPX"  # one more than the colours, so that 42 series differ
 
 
 def as_solution(value: Any) -> Solution:

@@ -175,13 +175,13 @@ def surface(
         entries = [_shaded_key(solution)]
         if len(plane.data):
             entries.append((space.plot(*plane.data.T, zorder=3, **marks.DATA)[0], "data"))
-        labels.name_axes(space, *plane.names, labels.target_name(solution))
+        labels.name_axes(space, *plane.names, labels.target_name(solution), width=16)
         for axis in (space.xaxis, space.yaxis, space.zaxis):
             axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-            axis.labelpad = -3
+            axis.labelpad = 2 if "\n" in axis.label.get_text() else -3
         space.set_xlim(plane.first.min(), plane.first.max())
         space.set_ylim(plane.second.min(), plane.second.max())
         space.tick_params(pad=-1)
         space.set_box_aspect((4, 4, 3), zoom=0.9)
-        labels.legend(space, entries, drop=1.0)
+        labels.legend(space, entries, drop=1.4)
         return space

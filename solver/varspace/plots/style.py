@@ -63,6 +63,8 @@ def paper_style() -> Iterator[None]:
 class PaperFigure(Figure):
     """A figure unknown to pyplot, which is saved in the paper style and shows in a notebook."""
 
+    grows = False  # whether a long legend may make it taller
+
     def savefig(self, *args: Any, **options: Any) -> None:
         # The layout starts from the current positions, so a second save would differ slightly.
         places = [(ax, ax.get_position(original=True), ax.get_in_layout()) for ax in self.axes]
@@ -100,17 +102,20 @@ def axes(
 ) -> Any:
     """Empty axes in the paper style: one, or a tuple of `panels` side by side.
 
-    `size` is "column" (3.25 inches wide) or "page" (6.75), and `height` is in inches.
+    `size` is "column" (3.25 inches wide) or "page" (6.75), and `height` is in inches. Without it
+    the figure grows to hold a long legend.
     """
     width = INCHES[checks.as_choice(size, "size", INCHES)]
     count = checks.as_count(panels, "panels", 1, 6)
     kind = _PaperAxes3D if checks.as_flag(three_d, "three_d") else _PaperAxes
+    grows = height is None
     if height is None:
         height = 2.7 if width / count < 4 else 3.6
     elif checks.as_number(height, "height", low=1) > 20:
         raise InputError(f"height is in inches, so at most 20, not {height}")
     with paper_style():
         figure = PaperFigure(figsize=(width, height), layout="constrained")
+        figure.grows = grows
         FigureCanvasAgg(figure)
         made = tuple(figure.add_subplot(1, count, k + 1, axes_class=kind) for k in range(count))
     for ax in made:
