@@ -135,3 +135,18 @@ def test_bad_solution_and_time_limit():
         varspace.minimisers("fit.json")
     with pytest.raises(TimeoutError):
         minimisers(solve(X, Y), time_limit=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("n", "spread", "shift", "options"),
+    [(150, 1, 0, SPLINE), (150, 1, 0, {}), (8, 0.1, -4, {"bias": (-0.3, 0.7), "free": "affine"})],
+)
+def test_close_inputs_and_long_straight_stretches(n, spread, shift, options):
+    x = np.random.default_rng(0).uniform(-1, 1, n)
+    x[1] = x[0] + 1e-5
+    fit = solve(x * spread + shift, np.abs(x - 0.25) + 2 * x, **options)
+    band = minimisers(fit)
+    values, on_data = fit.network(band.points), np.isin(band.points, fit.X)
+    assert (np.maximum(band.low - values, values - band.high) <= 1e-7).all()
+    assert on_data.sum() == n
+    assert (band.high - band.low)[on_data].max() <= 1e-7

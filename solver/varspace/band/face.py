@@ -8,8 +8,10 @@ import math
 
 import highspy
 import numpy as np
+from scipy import sparse
 
-from varspace.checks import EPSILON, Array
+from varspace.band import rows
+from varspace.checks import EPSILON, Array, Mask
 from varspace.master.form import SolverFailure
 from varspace.master.programme import Master
 from varspace.master.rows import without
@@ -22,6 +24,15 @@ from varspace.problem import Problem
 from varspace.settings import Clock
 
 _TIGHT = 1e-8  # an atom this close to |p·a| = 1 may carry weight
+_MOST_DOUBT = 1e-5
+_PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1  # the first suits runs that differ only in their cost
+_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",
+    "small_matrix_value": 1e-12,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+}
 
 
 class Face:
@@ -41,16 +52,36 @@ class Face:
         self._size = float(np.abs(without(problem.free_basis, atoms)).max(initial=0.0))
         if self._size <= 64 * EPSILON * np.abs(atoms).max(initial=0.0):
             self._size = float(np.abs(atoms).max(initial=0.0)) or 1.0
-        matrix = np.hstack([atoms / self._size, free])
-        self._rows = _whitening(matrix) if (low == high).all() else np.eye(len(low))
-        self._restrict(self._rows @ matrix, *self._in_rows(low, high))
-
-    def _in_rows(self, low: Array, high: Array) -> tuple[Array, Array]:
+        self._rows = sparse.eye_array(len(low), format="csr")
         if (low == high).all():
-            target = self._rows @ low
-            self._unit = max(float(np.abs(target).max(initial=0.0)), self._unit)
-            low = high = target
-        return low / self._unit, high / self._unit
+            self._choose_rows(atoms / self._size, free)
+            low = high = self._transformed(low[:, None], np.abs(problem.y).max(keepdims=True))[0][
+                :, 0
+            ]
+            self._unit = float(np.abs(low).max(initial=0.0)) or self._unit
+        free = self._transformed(free, np.ones(free.shape[1]))[0]
+        self._restrict(free, low / self._unit, high / self._unit)
+
+    def _choose_rows(self, atoms: Array, free: Array) -> None:
+        if self._problem.d > 1:
+            self._rows = rows.whitening(np.hstack([atoms, free]))
+            return
+        self._rows = rows.differences(self._problem.inputs[:, 0])
+        sizes = np.abs(self._columns(self._theta)[0]).max(axis=1, initial=0.0)
+        sizes = np.where(sizes > 0, sizes, abs(self._rows).sum(axis=1))
+        self._rows = sparse.diags_array(1 / sizes) @ self._rows
+
+    def _transformed(self, values: Array, sizes: Array) -> tuple[Array, Array]:
+        """Columns in the chosen rows, with what is only rounding set to 0; and their errors."""
+        columns = self._rows @ values
+        errors = 4 * EPSILON * np.outer(abs(self._rows).sum(axis=1), sizes)
+        is_real = np.abs(columns) > errors
+        return columns * is_real, errors * is_real
+
+    def _columns(self, theta: Array) -> tuple[Array, Array]:
+        design, lipschitz = self._problem.design, self._problem.sigma.lipschitz
+        sizes = lipschitz * np.abs(theta) @ np.abs(design).max(axis=0)
+        return self._transformed(self._atoms(design, theta) / self._size, sizes / self._size)
 
     def _atoms(self, design: Array, theta: Array) -> Array:
         return kink(self._problem.sigma.at_zero, design @ theta.T)
@@ -80,50 +111,51 @@ class Face:
             return loss.radius**2 - float(remainder @ remainder)
         return -1.0
 
-    def _restrict(self, matrix: Array, low: Array, high: Array) -> None:
-        atoms, free = np.hsplit(matrix, [len(self._theta)])
-        sizes = [2 * atoms.shape[1], free.shape[1]]
-        floor = np.repeat([0.0, -np.inf], sizes)
-        self._dual = np.zeros(len(low))
-        if (low > 0).any() or (high < 0).any():
-            self._dual = minimise(
-                np.repeat([1.0, 0.0], sizes), np.hstack([atoms, -atoms, free]), (low, high),
-                (floor, np.full(len(floor), np.inf)), self._clock,
-            )[1]  # fmt: skip
-        pressed = np.abs(self._dual) > _TIGHT * np.abs(self._dual).max(initial=0.0)
-        limit = np.where(self._dual > 0, low, high)
+    def _restrict(self, free: Array, low: Array, high: Array) -> None:
+        atoms = self._columns(self._theta)[0]
+        weights, coefficients, dual = _optimum(atoms, free, low, high, self._clock)
+        weights = rows.without_noise(weights)
+        # The atoms in use are tight for certain, so they show how accurate the dual is.
+        self._doubt = 10 * np.abs(np.abs(dual @ atoms[:, weights != 0]) - 1).max(
+            initial=_TIGHT / 10
+        )
+        self._dual, self._pivot = dual, sparse.eye_array(len(dual), format="csr")
+        tight, self._signs, columns = self._tight(self._theta)
+        self._theta, columns = self._theta[tight], np.hstack([free, columns])
+        known = np.append(coefficients, np.abs(weights[tight]))
+        if (low == high).all():
+            self._pivot = rows.pivoting(columns)
+            columns = rows.without_noise(self._pivot @ columns)
+            low = high = columns @ known
+        else:
+            pressed, values = np.abs(dual) > _TIGHT * np.abs(dual).max(), columns @ known
+            low = np.where(pressed, values, np.minimum(low, values))
+            high = np.where(pressed, values, np.maximum(high, values))
         self._highs = highspy.Highs()
-        for name, value in {
-            "output_flag": False,
-            "presolve": "off",
-            "simplex_strategy": 4,  # primal, since only the cost changes between runs
-            "small_matrix_value": 1e-12,
-            "primal_feasibility_tolerance": 1e-9,
-            "dual_feasibility_tolerance": 1e-10,
-        }.items():
+        for name, value in _OPTIONS.items():
             self._highs.setOptionValue(name, value)
+        self._highs.setOptionValue("simplex_iteration_limit", 1000 + 20 * sum(columns.shape))
         empty = np.zeros(0, np.int32)
-        self._highs.addRows(
-            len(low), np.where(pressed, limit, low), np.where(pressed, limit, high),
-            0, empty, empty, np.zeros(0),
-        )  # fmt: skip
-        self._add(free, -np.inf)
-        self._theta, self._signs = self._add_tight(self._theta)
+        self._highs.addRows(len(low), low, high, 0, empty, empty, np.zeros(0))
+        self._add(columns, np.repeat([-np.inf, 0.0], [free.shape[1], len(self._signs)]))
 
-    def _add(self, columns: Array, floor: float) -> None:
-        (n, count), ones = columns.shape, np.ones(columns.shape[1])
+    def _add(self, columns: Array, floor: Array) -> None:
+        (column, row), count = np.nonzero(columns.T), len(floor)
         self._highs.addCols(
-            count, 0 * ones, floor * ones, np.inf * ones, n * count,
-            np.arange(count, dtype=np.int32) * n, np.tile(np.arange(n, dtype=np.int32), count),
-            columns.T.ravel(),
+            count, np.zeros(count), floor, np.full(count, np.inf), len(row),
+            np.searchsorted(column, np.arange(count)).astype(np.int32), row.astype(np.int32),
+            columns[row, column],
         )  # fmt: skip
 
-    def _add_tight(self, theta: Array) -> tuple[Array, Array]:
-        columns = self._rows @ self._atoms(self._problem.design, theta) / self._size
-        heights = self._dual @ columns
-        tight = np.abs(heights) >= 1 - _TIGHT
-        self._add(columns[:, tight] * np.sign(heights[tight]), 0.0)
-        return theta[tight], np.sign(heights[tight])
+    def _tight(self, theta: Array) -> tuple[Mask, Array, Array]:
+        """Which atoms may carry weight, with which signs, and their signed columns."""
+        columns, errors = self._columns(theta)
+        heights, doubt = self._dual @ columns, self._doubt + np.abs(self._dual) @ errors
+        tight = np.abs(heights) >= 1 - doubt
+        if (doubt[tight] > _MOST_DOUBT).any():
+            raise SolverFailure("rounding hides which atoms are tight")
+        signs = np.sign(heights[tight])
+        return tight, signs, columns[:, tight] * signs
 
     def range_at(self, point: Array) -> tuple[float, float]:
         """The least and greatest f(point) over all minimisers."""
@@ -132,7 +164,9 @@ class Face:
         cut = design if problem.d == 1 else np.vstack([problem.design, design])
         theta = arrangement.exact_dictionary(problem.parameters, cut)
         on_plane = np.abs(theta @ design[0]) <= 1e-9 * (problem.parameters.extent @ abs(design[0]))
-        theta, signs = self._add_tight(theta[on_plane])
+        tight, signs, columns = self._tight(theta[on_plane])
+        theta = theta[on_plane][tight]
+        self._add(rows.without_noise(self._pivot @ columns), np.zeros(len(signs)))
         free = self._free(point[None])[0]
         atoms = self._atoms(design, np.vstack([self._theta, theta]))[0] / self._size
         cost = np.append(free, atoms * np.append(self._signs, signs))
@@ -149,7 +183,8 @@ class Face:
         if size == 0:
             return 0.0
         highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost / size)
-        for _ in range(2):
+        for strategy in (_PRIMAL_SIMPLEX, _DUAL_SIMPLEX):
+            highs.setOptionValue("simplex_strategy", strategy)
             highs.run()
             if highs.getModelStatus() == highspy.HighsModelStatus.kOptimal:
                 return float(cost @ highs.getSolution().col_value)
@@ -159,8 +194,16 @@ class Face:
         raise SolverFailure("HiGHS found no end of the band")
 
 
-def _whitening(matrix: Array) -> Array:
-    """T such that T·matrix has orthonormal rows, leaving out directions that are only rounding."""
-    left, singular, _ = np.linalg.svd(matrix, full_matrices=False)
-    kept = singular > 4 * EPSILON * np.linalg.norm(matrix)
-    return left[:, kept].T / singular[kept, None]
+def _optimum(
+    atoms: Array, free: Array, low: Array, high: Array, clock: Clock
+) -> tuple[Array, Array, Array]:
+    """One minimiser's weights and free coefficients, and a dual."""
+    count, sizes = atoms.shape[1], [2 * atoms.shape[1], free.shape[1]]
+    if (low <= 0).all() and (high >= 0).all():
+        return np.zeros(count), np.zeros(free.shape[1]), np.zeros(len(low))
+    floor = np.repeat([0.0, -np.inf], sizes)
+    values, dual = minimise(
+        np.repeat([1.0, 0.0], sizes), np.hstack([atoms, -atoms, free]), (low, high),
+        (floor, np.full(len(floor), np.inf)), clock,
+    )  # fmt: skip
+    return values[:count] - values[count : 2 * count], values[2 * count :], dual

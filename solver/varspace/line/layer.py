@@ -107,6 +107,7 @@ def fitted(
     take so small a correction, but a light neuron nearby can.
     """
     x, free, enough = line.x, np.zeros(2), problem.slack / 4
+    layer = layer.take(np.argsort(layer.knots, kind="stable"))  # each evaluation sorts less
 
     def misfit() -> Array:
         slopes = problem.sigma.at_zero
@@ -130,7 +131,7 @@ def fitted(
         if is_last or np.abs(missed).max() <= 2 * enough:
             break
         layer += layer_of(problem, x, programme.straight(missed[0], chord(missed)[0]))
-        missed = misfit()
+        missed = misfit() if problem.free else missed
     return layer, free
 
 
