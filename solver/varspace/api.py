@@ -1,6 +1,7 @@
 """The functions that users call. They check arguments, and hand over to the engine."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from varspace.dictionary import Dictionary, Grid, atoms_of
 from varspace.engine.feasibility import beyond_precision
 from varspace.engine.oracle import highest_atom
 from varspace.engine.threads import one_blas_thread
-from varspace.errors import InputError
+from varspace.errors import InputError, Interrupted
 from varspace.master.backends import check_installed
 from varspace.master.rows import without
 from varspace.model.activation import Activation
@@ -90,7 +91,8 @@ def _solve(
         raise InputError(f"progress must be a function of one argument or None, not {progress!r}")
     atoms = None if dictionary is None else atoms_of(dictionary, problem)
     below = None if shallower is None else neurons_of(shallower.network)
-    with one_blas_thread():
+    # Search may try wild neurons; whatever is returned has been recomputed and checked.
+    with one_blas_thread(), np.errstate(all="ignore"):
         return solve_posed(problem, settings, atoms, progress, below)
 
 
@@ -124,14 +126,25 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
     `options` are those of `solve` but dictionary and refine. The time limit is for each depth.
     """
     posed, settings = _split("solve_depths", options, "depth")
-    problem, solutions = pose(X, y, depth=depth, **posed), dict[int, Solution]()
-    for level in range(2, problem.depth + 1):
-        solution = _solve(
-            replace(problem, depth=level), settings, None, options.get("progress"),
-            solutions.get(level - 1),
-        )  # fmt: skip
-        solutions[level] = _named(solution, X, y)
-    return solutions
+    problem, solutions = pose(X, y, depth=depth, **posed), list[Solution]()
+    with _keeping(solutions):
+        for level in range(2, problem.depth + 1):
+            below = solutions[-1] if solutions else None
+            solution = _solve(
+                replace(problem, depth=level), settings, None, options.get("progress"), below
+            )
+            solutions.append(_named(solution, X, y))
+    return dict(enumerate(solutions, 2))
+
+
+@contextmanager
+def _keeping(finished: list[Solution]) -> Iterator[None]:
+    """On Ctrl-C, hand over the finished solutions as well."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        fits = [*finished, *getattr(stop, "fits", [])]
+        raise Interrupted(fits[-1] if fits else None, fits) from None
 
 
 def penalty_path(
@@ -160,12 +173,13 @@ def penalty_path(
             raise InputError(f"ratio is the last penalty over the first, so below 1, not {ratio}")
         values = (_silencing_penalty(problem, settings) * np.geomspace(1, ratio, count)).tolist()
     path: list[Solution] = []
-    for penalty in values:
-        start = path[-1].network if path and path[-1].widths[-1] else None
-        solution = _solve(
-            replace(problem, loss=Squared(penalty)), settings, start, options.get("progress")
-        )
-        path.append(_named(solution, X, y))
+    with _keeping(path):
+        for penalty in values:
+            start = path[-1].network if path and path[-1].widths[-1] else None
+            solution = _solve(
+                replace(problem, loss=Squared(penalty)), settings, start, options.get("progress")
+            )
+            path.append(_named(solution, X, y))
     return path
 
 

@@ -20,8 +20,12 @@ class InfeasibleError(InputError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a solve. `fit` is the best solution so far, or None if nothing fitted yet."""
+    """Ctrl-C during a solve. `fit` is the best solution so far, or None if nothing fitted yet.
 
-    def __init__(self, fit: Any = None) -> None:
+    In `solve_depths` and `penalty_path`, `fits` lists the solutions so far, ending with `fit`.
+    """
+
+    def __init__(self, fit: Any = None, fits: Iterable[Any] = ()) -> None:
         super().__init__("interrupted; the best solution so far is this exception's .fit")
         self.fit = fit
+        self.fits = list(fits) or ([] if fit is None else [fit])

@@ -243,6 +243,14 @@ def _check_magnitudes(problem: Problem) -> None:
     }
     if isinstance(problem.bias, tuple):
         sizes["bias"] = (max(map(abs, problem.bias)), "change the units of X instead")
+    if (power := problem.sigma.degree or 1) > 1:
+        reach = float(problem.parameters.reach(problem.design).max()) or 1.0
+        if abs(math.log10(reach)) * power ** (problem.depth - 1) > math.log10(limits.MAX_MAGNITUDE):
+            raise InputError(
+                f"at depth {problem.depth}, {problem.activation} takes these inputs outside the "
+                f"limits {1 / limits.MAX_MAGNITUDE:g} to {limits.MAX_MAGNITUDE:g}; scale the "
+                "inputs, W or B so that max |w·x + b| is near 1, or lower the depth"
+            )
     for name, (size, remedy) in sizes.items():
         if size and not 1 / limits.MAX_MAGNITUDE <= size <= limits.MAX_MAGNITUDE:
             raise InputError(

@@ -1,8 +1,8 @@
 """How hard to work, and the clock that can stop the work."""
 
 import math
-import time
 from dataclasses import dataclass
+from time import monotonic
 
 from varspace import checks
 from varspace.errors import InputError
@@ -50,13 +50,13 @@ class Clock:
     """A deadline. Long loops call `check`; nothing else about the work depends on it."""
 
     def __init__(self, seconds: float = math.inf) -> None:
-        self._start = time.monotonic()
+        self._start = monotonic()
         self._seconds = seconds
         self.reserved = 0.0  # kept back for pruning
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._start
+        return monotonic() - self._start
 
     @property
     def remaining(self) -> float:

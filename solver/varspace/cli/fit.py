@@ -66,7 +66,7 @@ def _run(args: Namespace) -> int:
         if stop.fit is None:
             console.note("varspace: interrupted before any network fitted; nothing was written")
         else:
-            _deliver([stop.fit], data, args)
+            _deliver(stop.fits, data, args)
             console.note("varspace: interrupted; this is the best network so far")
         return console.INTERRUPTED
     _deliver(fits, data, args)

@@ -8,7 +8,7 @@ import numpy as np
 from varspace.api import penalty_path
 from varspace.cli import console, options
 from varspace.cli.messages import rows_as_lines
-from varspace.errors import InputError
+from varspace.errors import InputError, Interrupted
 from varspace.output import csv_text
 from varspace.results.outcome import figures
 from varspace.results.solution import Solution
@@ -31,13 +31,24 @@ def register(subparsers: options.Subparsers) -> None:
     add("--json", action="store_true", help="give the table as JSON instead of CSV")
 
 
-def _run(args: Namespace) -> None:
+def _run(args: Namespace) -> int:
     chosen = options.network_class(args) | options.effort(args) | _penalties(args)
     options.check_outputs(args.out, plot=args.plot, inputs=[args.data])
     data = options.dataset(args)
     console.note(*data.notes)
-    with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
-        path = penalty_path(data.X, data.y, progress=progress, **chosen)
+    try:
+        with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
+            path = penalty_path(data.X, data.y, progress=progress, **chosen)
+    except Interrupted as stop:
+        if stop.fits:
+            _deliver(stop.fits, args)
+        console.note(f"varspace: interrupted after {len(stop.fits)} penalties")
+        return console.INTERRUPTED
+    _deliver(path, args)
+    return 0
+
+
+def _deliver(path: list[Solution], args: Namespace) -> None:
     records = [_record(fit) for fit in path]
     try:
         if args.plot is not None:

@@ -24,6 +24,7 @@ from varspace.settings import Clock, Settings
 Observer = Callable[[Round], None]
 
 _TIGHTEST = 1e-10
+_FOR_PRUNING = 1e-7  # a looser answer spreads weight over atoms that the optimum leaves out
 _PATIENCE = 12  # rounds without progress after which the search counts as converged
 _MOST_PROOFS = 30
 
@@ -107,9 +108,11 @@ class Generation:
         goal, record, idle = max(tol / 5, 3 * _TIGHTEST), (math.inf, math.inf), 0
         while len(self.history) < rounds:
             answer = self.solve_master(accuracy)
+            if not self.history:
+                self.offer(proofs.cheap_certificate(self.problem, []))
             found, height = self._price(answer, accuracy, effort=1)
             gap = self._gap(answer, height)
-            if gap <= goal and not self._is_provable(answer.dual):
+            if gap <= goal and not self._has_quick_proof(answer.dual):
                 found, height = self._price(answer, accuracy, effort=4)
                 gap = self._gap(answer, height)
             self._log(answer.objective * (1 - gap))
@@ -117,6 +120,8 @@ class Generation:
             record, idle = ((answer.objective, gap), 0) if progressed else (record, idle + 1)
             if gap <= goal or idle >= _PATIENCE or (not len(found) and accuracy <= tightest):
                 attempts += 1
+                if accuracy > _FOR_PRUNING:
+                    self.solve_master(_FOR_PRUNING)
                 repairs = self._conclude(answer.dual, height)
                 if repairs is None or attempts >= _MOST_PROOFS:
                     return
@@ -148,8 +153,11 @@ class Generation:
         if self._observer:
             self._observer(entry)
 
-    def _is_provable(self, dual: Array) -> bool:
-        return proofs.full_method(self.problem, dual, self._settings.proof) is not None
+    def _has_quick_proof(self, dual: Array) -> bool:
+        """Whether a proof finds missed atoms about as cheaply as a harder search would."""
+        problem = self.problem
+        is_quick = problem.depth == 2 and (problem.d == 1 or problem.sigma.degree == 1)
+        return is_quick and proofs.full_method(problem, dual, self._settings.proof) is not None
 
     def _conclude(self, dual: Array, height: float) -> Neurons | None:
         """Prune and try to prove. Returns the atoms that broke the proof, if any."""

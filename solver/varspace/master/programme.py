@@ -68,7 +68,7 @@ class Master:
         if np.abs(unreached).max() > self._problem.slack / 10 or not len(rows.transform):
             raise OutOfReach(unreached, float(np.abs(unreached).max()))
         target = rows.transform @ self._target
-        unit, hard = float(np.linalg.norm(target)), np.zeros(len(target))
+        unit, hard = math.hypot(*target), np.zeros(len(target))
         point = self._run(Form.equations(rows.orthonormal, target / unit, hard), accuracy)
         weights = point.weights * unit
         weights += (target - rows.orthonormal @ weights) @ rows.orthonormal

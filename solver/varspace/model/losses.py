@@ -85,6 +85,13 @@ def dual_value(loss: Loss, y: Array, dual: Array, height: float, slip: float = 0
 
     p must be orthogonal to the free part. `slip` is subtracted from p·y to allow for rounding.
     """
+    # The bound ignores the scale of p. Dividing by a power of two is exact, and avoids underflow.
+    exponent = math.frexp(float(np.abs(dual).max()))[1]
+    with np.errstate(over="ignore"):
+        dual, (height, slip) = (
+            np.ldexp(dual, -exponent),
+            np.ldexp([height, slip], -exponent).tolist(),
+        )
     gain = math.fsum(dual * y) - slip
     if isinstance(loss, Within):
         gain -= loss.radius * float(np.linalg.norm(dual, 2 if loss.ord == 2 else 1)) * (1 + 1e-13)

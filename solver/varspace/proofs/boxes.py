@@ -93,19 +93,21 @@ def height(problem: Problem, dual: Array, goal: float, clock: Clock, budget: flo
     low, high = boxes.cover()
     inherited = np.full(len(low), np.inf)
     waiting: list[np.ndarray] = [low[:0], high[:0], inherited[:0], np.zeros(0, np.intp)]
+    spent = 0
     while True:
         excess, values, axes = boxes.examine(low, high, goal)
-        budget -= len(low) * (len(boxes.dual) + 20) + 20_000
+        spent += len(low) * (len(boxes.dual) + 20) + 20_000
         excess = np.minimum(excess, inherited)
         fresh = (low, high, excess, axes)
         waiting = [np.concatenate([a, b[excess > 0]]) for a, b in zip(waiting, fresh, strict=True)]
         count = len(waiting[0])
         best = np.argsort(-values)[: min(int((values > goal).sum()), 100)]
-        if best.size or not 0 < count < _MOST_OPEN or budget <= 0 or clock.remaining <= 0:
+        worst = float(waiting[2].max(initial=0.0))
+        # A tree that closes within its budget is far below this excess early on.
+        gives_up = spent >= budget or (spent > budget / 10 and worst > 1e3 * goal)
+        if best.size or not 0 < count < _MOST_OPEN or gives_up or clock.remaining <= 0:
             # The gauge is at least 1 on the cube's surface, so an excess adds at most itself.
-            return Height(
-                goal + float(waiting[2].max(initial=0.0)), boxes.atoms(low[best], high[best])
-            )
+            return Height(goal + worst, boxes.atoms(low[best], high[best]))
         # The worst boxes go first, so that stopping early leaves the best bound.
         taken = min(
             count, max(count // 8, 400_000 // len(boxes.dual)), 4_000_000 // len(boxes.dual)

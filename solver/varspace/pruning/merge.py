@@ -46,7 +46,7 @@ def unmirrored(problem: Problem, neurons: Neurons, outgoing: Array) -> Proposal:
 
 
 def oriented(neurons: Neurons, weights: Array) -> Proposal:
-    """Every row turned into one half-space; the weights of those left as they were, and of the rest."""
+    """Every row turned into one half-space; the weights of the unturned, and of the turned."""
     rows = neurons.rows[-1]
     is_turned = rows @ np.random.default_rng(0).normal(size=rows.shape[1]) < 0
     turned = neurons.below().topped(np.where(is_turned[:, None], -rows, rows), neurons.scales[-1])

@@ -28,6 +28,8 @@ class Pruner:
     ) -> None:
         self._problem, self._clock = problem, clock
         atoms = neurons.values(problem.sigma, problem.design)
+        if losses.row_limits(problem.loss, problem.y) is None:
+            weights = _complementary(problem, atoms, weights, dual)
         weights = basic_weights(atoms, weights, problem.free_basis)
         self._target, weights = _target(problem, atoms, weights)
         neurons, weights = neurons.take(weights != 0), weights[weights != 0]
@@ -104,16 +106,19 @@ class Pruner:
 
     def _drop(self, moving: bool = True) -> None:
         """Remove the neurons that the others can replace, the least needed first."""
+        dropped = 0
         while len(self.fit.neurons):
             fit = self.fit
             needs = np.abs(fit.weights) * np.linalg.norm(fit.atoms, axis=0)
             order = np.argsort(needs)
             steps = np.diff(np.log(needs[order] + 1e-300))
-            # Sizes only suggest what to try: everything below the widest steps, then one neuron.
+            # Sizes only suggest what to try: all below the widest steps, twice the last, or one.
             cuts = [cut + 1 for cut in np.argsort(-steps)[:2] if steps[cut] > 3]
-            for count in sorted({1, *cuts}, reverse=True):
+            counts = {1, *cuts, int(np.clip(2 * dropped, 1, len(order)))}
+            for count in sorted(counts, reverse=True):
                 kept = np.sort(order[count:])
                 if self._try(fit.neurons.take(kept), fit.weights[kept], moving):
+                    dropped = count
                     break
             else:
                 return
@@ -180,6 +185,14 @@ class Pruner:
                     narrower = stage == "snap" or neurons.widths[layer] < fit.neurons.widths[layer]
                     if narrower and self._try(neurons, fit.weights):
                         break
+
+
+def _complementary(problem: Problem, atoms: Array, weights: Array, dual: Array) -> Array:
+    """Under a smooth loss, without the atoms whose slack 1 − |p·a| shows that they are not needed,
+    provided that the fitted values hardly notice."""
+    faint = np.abs(weights) < (1 - np.abs(dual @ atoms)) * np.abs(weights).max() * 1e-3
+    is_harmless = np.abs(atoms @ (weights * faint)).max() <= 1e-5 * np.abs(problem.y).max()
+    return weights * ~faint if is_harmless else weights
 
 
 def _target(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, Array]:

@@ -116,7 +116,7 @@ def refit_keeping_signs(target: Target, neurons: Neurons, weights: Array, dual: 
             return fit
         shares = np.where(flips, weights / np.where(flips, weights - fit.weights, 1.0), np.inf)
         weights = weights + shares.min() * (fit.weights - weights)
-        kept = (shares > max(shares.min(), 1e-4)) & (weights != 0)
+        kept = (shares > shares.min()) & (weights != 0)
         neurons, weights = neurons.take(kept), weights[kept]
 
 

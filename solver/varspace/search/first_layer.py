@@ -104,8 +104,7 @@ class FirstLayerSearch(Search):
             points = self.random.integers(len(design), size=(count, d))
         normals = np.linalg.qr(design[points].transpose(0, 2, 1), mode="complete")[0][:, :, -1]
         theta = self.problem.parameters.to_boundary(np.vstack([normals, -normals]))[0]
-        inputs = (theta @ design.T / self._landscape.size).astype(np.float32)
-        return theta, self.sigma.value(inputs).astype(np.float32)
+        return theta, self.sigma.value(theta @ design.T / self._landscape.size).astype(np.float32)
 
     def promising(self, dual: Array, count: int) -> Neurons:
         """Narrow summits of a kinked σ lie near the arrangement's vertices; samples miss them."""

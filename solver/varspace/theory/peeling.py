@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.checks import as_inputs
-from varspace.errors import InputError
 from varspace.model.losses import Squared
 from varspace.problem import Problem, pose
 from varspace.proofs.height import ranges
@@ -15,19 +14,12 @@ from varspace.theory.covers import covers
 from varspace.theory.layers import length
 
 _ROUNDING = 1 + 1e-12
-_LARGEST_VALUE = 1e150  # squares must not overflow
 
 
 def unit_ball(X: ArrayLike, **options: Any) -> Problem:
     """B_L on the points X, checked as `solve` checks it."""
     # Any loss will do but interpolation, whose row limit on a line assumes a sparse programme.
-    problem = pose(X, np.zeros(len(as_inputs(X))), loss=Squared(1.0), **options)
-    if problem.sigma.degree is not None and ranges(problem)[0].max() > _LARGEST_VALUE:
-        raise InputError(
-            f"at depth {problem.depth}, {problem.activation} can reach values past "
-            f"{_LARGEST_VALUE:g} on these inputs; scale the inputs, W or B down, or lower the depth"
-        )
-    return problem
+    return pose(X, np.zeros(len(as_inputs(X))), loss=Squared(1.0), **options)
 
 
 def peeling_bound(problem: Problem, copies: int = 1) -> float:

@@ -1,0 +1,190 @@
+"""What each suite measures, and the targets by which it is judged."""
+
+import math
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import pairwise
+from typing import Any
+
+import processes
+from instances import KNOWN_TO, MINIMA, NORM_TARGETS, Case
+from measure import Job, Result, measure
+from report import Section, Target, number, table
+
+DEEP_CASES = (
+    Case("relu", 50, 2, 3),
+    Case("relu", 50, 2, 4),
+    Case("relu", 20, 1, 6),
+    Case("gelu", 20, 1, 3),
+    Case("tanh", 20, 1, 3),
+)
+_MOST_MB = 2000
+_NEEDS = {"recipe": "ecos", "pyscnn": "scnn"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    quick: bool = False  # tiny sizes, which show only that the benchmark runs
+    cap: float | None = None  # on a peer's seconds, in place of each suite's own
+    deep_cases: tuple[Case, ...] = DEEP_CASES
+
+    def solve(self, case: Case, traces_memory: bool = False, **options: Any) -> Result:
+        if (target := NORM_TARGETS.get(case)) is not None:
+            options = {"tol": target.tol, "time_limit": target.time_limit, **options}
+        return measure(Job(case, "varspace", options, None, traces_memory), not self.quick)
+
+    def peer(self, case: Case, method: str, cap: float, **options: Any) -> Result:
+        sizes: dict[str, dict[str, int]] = {
+            "recipe": {"atoms": 800 if self.quick else 20_000},
+            "highs": {"atoms": 800 if self.quick else 20_000},
+            "pyscnn": {"width": 40 if self.quick else 1000},
+            "adam": {"width": 40, "steps": 300} if self.quick else {"width": 500, "steps": 20_000},
+        }
+        job = Job(case, method, sizes[method] | options, self.cap or cap)
+        if method in _NEEDS and find_spec(_NEEDS[method]) is None:
+            return Result(job, "not installed")
+        return measure(job, not self.quick)
+
+
+def reaches(ours: Result) -> Target:
+    """The answer that a case asks for: a proof, or else a norm."""
+    case = ours.job.case
+    if (target := NORM_TARGETS.get(case)) is None:
+        return Target(str(case), "optimal", ours.status, ours.status == "optimal" and ours.fits)
+    is_met = ours.norm <= target.norm and ours.fits
+    return Target(str(case), f"norm ≤ {target.norm}", number(ours.norm, ".7g"), is_met)
+
+
+def faster(ours: Result, recipe: Result, times: float, wanted: str = "") -> Target:
+    """Speed counts only with the answer. A capped peer bounds the ratio from below."""
+    ratio = recipe.seconds / ours.seconds
+    is_met: bool | None = ratio >= times
+    if not reaches(ours).is_met:
+        is_met = False
+    elif not is_met and (recipe.is_capped or math.isnan(ratio)):
+        is_met = None
+    measured = ("> " if recipe.is_capped else "") + number(ratio)
+    wanted = wanted or f"recipe's time / ours ≥ {times:g}, with that answer"
+    return Target(str(ours.job.case), wanted, measured, is_met)
+
+
+def _more_exact(ours: Result, recipe: Result) -> Target:
+    ratio = abs(recipe.error) / max(abs(ours.error), KNOWN_TO)
+    measured = ("≥ " if abs(ours.error) < KNOWN_TO else "") + number(ratio, ".0f")
+    is_met = None if math.isnan(recipe.error) else ratio >= 100
+    return Target(str(ours.job.case), "recipe's error / ours ≥ 100", measured, is_met)
+
+
+def _small(case: Case, results: list[Result]) -> Target:
+    peaks = [result.peak_mb for result in results]
+    peak = math.nan if any(map(math.isnan, peaks)) else max(peaks)
+    is_met = None if math.isnan(peak) else peak < _MOST_MB
+    return Target(str(case), f"under {_MOST_MB} MB", number(peak, ".0f"), is_met)
+
+
+def peers(plan: Plan) -> Section:
+    speedups = {Case("relu", 100, 2): 10, Case("gelu", 30, 1): 5, Case("relu", 100, 5): 10}
+    if plan.quick:
+        speedups = {Case("relu", 12, 2): 10, Case("gelu", 8, 1): 5}
+    section = Section()
+    for case, times in speedups.items():
+        ours, recipe = plan.solve(case), plan.peer(case, "recipe", 60)
+        others = ["highs", "adam", *(["pyscnn"] if case.activation == "relu" else [])]
+        section.results += [ours, recipe, *(plan.peer(case, name, 45) for name in others)]
+        section.targets += [reaches(ours), faster(ours, recipe, times)]
+        if case in MINIMA:
+            section.targets.append(_more_exact(ours, recipe))
+    return section
+
+
+def large(plan: Plan) -> Section:
+    middle, big = Case("relu", 300, 5), Case("relu", 1000, 10)
+    if plan.quick:
+        middle, big = Case("relu", 6, 4), Case("relu", 8, 5)
+    ours, recipe, largest = plan.solve(middle), plan.peer(middle, "recipe", 300), plan.solve(big)
+    wanted = f"recipe's time on {middle} / ours ≥ 1/3, with that answer"
+    targets = [reaches(ours), faster(ours, recipe, 10), reaches(largest)]
+    targets += [faster(largest, recipe, 1 / 3, wanted), _small(big, [largest])]
+    return Section([ours, recipe, largest], targets)
+
+
+def proofs(plan: Plan) -> Section:
+    cases: list[tuple[Case, dict[str, Any]]] = [
+        (Case("relu", 200, 2), {}),
+        (Case("relu", 30, 3), {}),
+        (Case("gelu", 100, 1), {}),
+        (Case("gelu", 30, 2), {"tol": 1e-4}),
+        (Case("relu", 30, 1, 3), {}),
+    ]
+    if plan.quick:
+        cases = [(Case("gelu", 8, 1), {"tol": 1e-4}), (Case("relu", 6, 1, 3), {})]
+    results = [plan.solve(case, **options) for case, options in cases]
+    split = [
+        (str(each.job.case), number(each.seconds - each.proof_seconds), number(each.proof_seconds))
+        for each in results
+    ]
+    columns = ("case", "seconds of search and pruning", "seconds of proof")
+    return Section(results, [reaches(each) for each in results], [table(columns, split)])
+
+
+def line(plan: Plan) -> Section:
+    sizes = (100, 1000) if plan.quick else (1000, 10_000, 100_000)
+    results = [plan.solve(Case("relu", n, 1), traces_memory=True) for n in sizes]
+    targets = [reaches(each) for each in results]
+    for fewer, more in pairwise(results):
+        step = f"N = {fewer.job.case.n} to {more.job.case.n}"
+        for name, unit, before, after in (
+            ("time", "s", fewer.seconds, more.seconds),
+            ("memory", "MB", fewer.allocated_mb, more.allocated_mb),
+        ):
+            measured = f"{number(after / before)} ({number(before)} to {number(after)} {unit})"
+            targets.append(Target(step, f"{name} ratio ≤ 15", measured, after / before <= 15))
+    note = "The memory ratio is of the call's own allocations, which imports would otherwise hide."
+    return Section(results, targets, [note])
+
+
+def depth(plan: Plan) -> Section:
+    section = Section()
+    for case in (Case("relu", 5, 1, 3),) if plan.quick else plan.deep_cases:
+        ours = [plan.solve(case, seed=seed) for seed in range(3)]
+        size = {} if plan.quick else {"width": 128, "steps": 20_000}
+        trained = [plan.peer(case, "adam", 120, **size, seed=seed, refit=True) for seed in range(3)]
+        section.results += [*ours, *trained]
+        section.targets += [*deep_targets(ours, trained), _small(case, ours)]
+    section.notes.append("Our worst seed is compared with the best trained network that fits.")
+    return section
+
+
+def deep_targets(ours: list[Result], trained: list[Result]) -> list[Target]:
+    subject, norms = str(ours[0].job.case), [result.norm for result in ours]
+    worst = max(norms) if all(result.fits for result in ours) else math.nan
+    spread = worst / min(norms) - 1
+    rival = min((result.norm for result in trained if result.residual < 1e-6), default=math.nan)
+    # Equal minima differ by the solver's default tolerance.
+    is_no_higher = None if math.isnan(rival) else worst <= rival * (1 + 1e-6)
+    return [
+        Target(subject, "seeds agree within 1%", number(spread, ".3%"), spread <= 0.01),
+        Target(subject, "our norm / training's ≤ 1", number(worst / rival, ".4f"), is_no_higher),
+    ]
+
+
+def process(plan: Plan) -> Section:
+    sizes, at_least = ([4], 0.0) if plan.quick else ([8, 16, 24], 30.0)
+    solves, alone, paired = processes.study_seconds(sizes, at_least)
+    fit, baseline = processes.start_seconds(1 if plan.quick else 7)
+    rate = Target(
+        f"a width study of {solves} solves, ReLU, d = 2, N in {sizes}",
+        "rate on 2 workers / on 1 ≥ 1.7",
+        f"{alone / paired:.2f} ({alone:.3g} s and {paired:.3g} s)",
+        alone / paired >= 1.7,
+    )
+    start = Target(
+        "a first `varspace fit` of 10 points",
+        "time / that of `import scipy.optimize` ≤ 3",
+        f"{fit / baseline:.2f} ({fit:.3g} s and {baseline:.3g} s)",
+        fit / baseline <= 3,
+    )
+    return Section(targets=[rate, start])
+
+
+SUITES = {suite.__name__: suite for suite in (peers, large, proofs, line, depth, process)}

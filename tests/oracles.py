@@ -1,0 +1,81 @@
+"""Slow, separate methods to check the solver against. Nothing here imports varspace."""
+
+import itertools
+
+import cvxpy as cp
+import numpy as np
+from scipy.optimize import linprog
+
+LEFT_SLOPES = {"relu": 0.0, "leaky_relu": 0.01, "abs": -1.0}
+
+
+def kink(name, t):
+    return np.where(t > 0, t, LEFT_SLOPES[name] * t)
+
+
+def least_l1(atoms, y):
+    result = linprog(np.ones(2 * atoms.shape[1]), A_eq=np.hstack([atoms, -atoms]), b_eq=y)
+    assert result.status == 0
+    return result.fun
+
+
+def line_atoms(name, x):
+    """The exact dictionary for |x| ≤ 1 and W = B = [−1, 1]."""
+    rows = [(w, b) for w in (1, -1) for b in (1, -1, *(-w * x))]
+    return np.column_stack([kink(name, w * x + b) for w, b in rows])
+
+
+def gauge(weights, bias, theta):
+    if weights == "joint":
+        return cp.norm(theta, 2, axis=0)
+    size = cp.norm(theta[:-1], {"l1": 1, "l2": 2, "linf": "inf"}[weights], axis=0)
+    return cp.maximum(size, theta[-1] / bias[1], theta[-1] / bias[0])
+
+
+def shallow_minimum(name, X, y, weights, bias=(-1, 1)):
+    """One cone programme with a neuron of each sign for each of the 2^N sign patterns."""
+    design = np.column_stack([X, np.ones(len(y))])
+    signs = np.array(list(itertools.product((1.0, -1.0), repeat=len(y)))).T
+    slopes = np.where(signs > 0, 1.0, LEFT_SLOPES[name])
+    up, down = (cp.Variable((design.shape[1], signs.shape[1])) for _ in range(2))
+    rules = [cp.multiply(signs, design @ theta) >= 0 for theta in (up, down)]
+    rules.append(cp.sum(cp.multiply(slopes, design @ (up - down)), axis=1) == y)
+    cost = sum(cp.sum(gauge(weights, bias, theta)) for theta in (up, down))
+    return cp.Problem(cp.Minimize(cost), rules).solve(solver="CLARABEL")
+
+
+def depth_three_minimum(name, x, y):
+    """One LP with a second-layer neuron of each sign for each of the 2^N sign patterns."""
+    atoms = line_atoms(name, x)
+    signs = np.array(list(itertools.product((1.0, -1.0), repeat=len(y)))).T
+    slopes = np.where(signs > 0, 1.0, LEFT_SLOPES[name])
+    up, down = (cp.Variable((atoms.shape[1], signs.shape[1])) for _ in range(2))
+    rules = [cp.multiply(signs, atoms @ mix) >= 0 for mix in (up, down)]
+    rules.append(cp.sum(cp.multiply(slopes, atoms @ (up - down)), axis=1) == y)
+    return cp.Problem(cp.Minimize(cp.sum(cp.abs(up)) + cp.sum(cp.abs(down))), rules).solve(
+        "CLARABEL"
+    )
+
+
+def evaluate(network, X):
+    """A network's values from its public arrays alone."""
+    inputs = (np.reshape(X, (len(X), -1)) - network.input_shift) / network.input_scale
+    hidden = network.activation(inputs @ network.weights[0].T + network.bias, network.scales[0])
+    for weights, scales in zip(network.weights[1:], network.scales[1:], strict=True):
+        hidden = network.activation(hidden @ weights.T, scales)
+    return hidden @ network.output + inputs @ network.linear + network.intercept
+
+
+def assert_sound(fit, order=2):
+    """Normal form for the unit ball of this order and B = [−1, 1], interpolation and widths."""
+    network, n = fit.network, len(fit.y)
+    assert np.abs(evaluate(network, fit.X) - fit.y).max() <= 1e-8 * np.abs(fit.y).max()
+    assert (np.linalg.norm(network.weights[0], order, axis=1) <= 1 + 1e-12).all()
+    assert (np.abs(network.bias) <= 1 + 1e-12).all()
+    for weights in network.weights[1:]:
+        assert (np.abs(weights).sum(axis=1) <= 1 + 1e-12).all()
+        assert ((weights != 0).sum(axis=1) <= n).all()
+        assert weights.any(axis=0).all(), "a dead neuron"
+    assert all(k <= n ** (len(fit.widths) - layer) for layer, k in enumerate(fit.widths))
+    assert fit.norm == np.abs(network.output).sum()
+    assert 0 <= fit.lower_bound <= fit.norm
