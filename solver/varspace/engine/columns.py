@@ -7,6 +7,8 @@ from varspace.master.rows import orthonormal_rows
 from varspace.model.neurons import Neurons, join
 from varspace.problem import Problem
 
+_MOST_WHEN_STALLED = 1200
+
 
 class Columns:
     def __init__(self, problem: Problem, neurons: Neurons) -> None:
@@ -45,6 +47,10 @@ class Columns:
         self.neurons, self.values = neurons, values
         self._slack = np.append(self._slack[first], np.zeros(len(new)))
         return len(new)
+
+    def make_room(self) -> None:
+        """For a stalled loop. With few neurons in the optimum, slack atoms are what holds p."""
+        self._most_kept = min(int(1.3 * self._most_kept), max(self._most_kept, _MOST_WHEN_STALLED))
 
     def drop_idle(self, weights: Array, dual: Array, accuracy: float) -> None:
         """Drop the atoms that have been far from tight for a while.

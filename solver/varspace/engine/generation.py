@@ -122,11 +122,13 @@ class Generation:
                 attempts += 1
                 if accuracy > _FOR_PRUNING:
                     self.solve_master(_FOR_PRUNING)
-                repairs = self._conclude(answer.dual, height)
+                repairs = self._conclude(answer, height, goal)
                 if repairs is None or attempts >= _MOST_PROOFS:
                     return
                 found, record, idle = union(found, repairs), (math.inf, math.inf), 0
                 accuracy = tightest
+            if idle > 1:
+                self._columns.make_room()
             self._columns.drop_idle(answer.weights, answer.dual, accuracy)
             self._columns.add(found)
             accuracy = max(min(accuracy, (height - 1) / 50), tightest)
@@ -159,9 +161,13 @@ class Generation:
         is_quick = problem.depth == 2 and (problem.d == 1 or problem.sigma.degree == 1)
         return is_quick and proofs.full_method(problem, dual, self._settings.proof) is not None
 
-    def _conclude(self, dual: Array, height: float) -> Neurons | None:
-        """Prune and try to prove. Returns the atoms that broke the proof, if any."""
+    def _conclude(self, answer: Answer, height: float, goal: float) -> Neurons | None:
+        """Prune and try to prove. Returns the atoms with which to go on, if any."""
         self.prune()
+        assert self.best is not None
+        dual, fit = answer.dual, self.best.fit
+        if self._gap(answer, height) > goal and fit.objective < answer.objective * (1 - goal):
+            return fit.neurons  # search had stalled, and Newton steps have got further
         repairs = self.prove(dual, height)
         if repairs is None or not len(repairs):
             return None

@@ -21,7 +21,7 @@ from varspace.results.solution import Solution
 from varspace.settings import Clock, OutOfTime, Settings
 
 _GRACE = 0.7  # seconds for each of the two steps that tidy up after a stop
-_SUBSET_ROWS = 28
+_SUBSET_ROWS = 8
 
 
 def run(

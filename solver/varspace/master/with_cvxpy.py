@@ -26,7 +26,8 @@ def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
         limits = [(fitted[below] >= form.low[below], below, 1)] if below.size else []
         limits += [(fitted[above] <= form.high[above], above, -1)] if above.size else []
     problem = cp.Problem(cp.Minimize(cost), [limit[0] for limit in limits])
-    options = _options(name, accuracy, clock)
+    # In a cone, p converges more slowly than the objective.
+    options = _options(name, accuracy / 100 if form.softness.any() else accuracy, clock)
     try:
         # In steps, since Problem.solve warns of inaccuracy, which the master measures itself.
         data, chain, inverse = problem.get_problem_data(name.upper(), solver_opts=options)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from varspace.checks import Array, frozen
+import numpy as np
+
+from varspace.checks import EPSILON, Array, frozen
 from varspace.model import losses
-from varspace.model.losses import Squared
 from varspace.model.network import Network
 from varspace.problem import Problem
 from varspace.proofs.certificate import Certificate
@@ -74,12 +75,15 @@ class Outcome:
         return losses.residual(self._problem.loss, self.y, self._fitted)
 
     @property
+    def _free_rounding(self) -> float:
+        """The misfit that an exact free part can show, as its terms cancel in the user's units."""
+        terms = np.abs(self._problem.inputs) @ np.abs(self.network.linear)
+        return self._problem.rounding + 64 * EPSILON * float(terms.max())
+
+    @property
     def gap(self) -> float:
         """(objective − lower_bound) / objective; 0 when both are 0."""
-        is_exact = (
-            isinstance(self._problem.loss, Squared) and self.residual <= self._problem.rounding
-        )
-        if self.objective == 0 or (is_exact and self.norm == 0):
+        if self.objective == 0 or (self.norm == 0 and self.residual <= self._free_rounding):
             return 0.0
         return max(0.0, (self.objective - self.lower_bound) / self.objective)
 

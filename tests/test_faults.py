@@ -1,0 +1,119 @@
+"""Failing solvers, the clock, Ctrl-C, seeds and threads."""
+
+import itertools
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+import varspace
+from cases import surface, wave
+from oracles import assert_sound
+from varspace.master import backends, with_piqp
+from varspace.master.form import Point, SolverFailure
+from varspace.settings import Clock
+
+
+def crashes(*_):
+    raise SolverFailure("on purpose")
+
+
+def lies(form, *_):
+    return Point(np.zeros(form.atoms.shape[1]), np.zeros(0), np.zeros(len(form.atoms)))
+
+
+def returns_nan(form, *_):
+    return Point(np.full(form.atoms.shape[1], np.nan), np.zeros(0), np.ones(len(form.atoms)))
+
+
+@pytest.mark.parametrize("broken", [crashes, lies, returns_nan])
+def test_another_back_end_takes_over(broken, monkeypatch):
+    monkeypatch.setattr(with_piqp, "solve", broken)
+    fit = varspace.solve(*wave(8), "gelu", backend="piqp")
+    assert fit.status == "optimal"
+    assert fit.norm == pytest.approx(8.390148, rel=1e-6)
+
+
+def test_no_network_is_returned_when_every_back_end_lies(monkeypatch):
+    monkeypatch.setattr(backends, "solver_named", lambda name: lies)
+    with pytest.raises(varspace.InputError, match="no network that fits"):
+        varspace.solve(*wave(8), "gelu")
+
+
+@pytest.fixture
+def ticking(monkeypatch):
+    """A clock that advances a millisecond whenever it is read, so that stops are repeatable."""
+    ticks = itertools.count()
+    monkeypatch.setattr("varspace.settings.monotonic", lambda: next(ticks) / 1000)
+
+
+@pytest.mark.usefixtures("ticking")
+@pytest.mark.parametrize("seconds", [0.03, 0.1, 0.25])
+@pytest.mark.parametrize(
+    ("activation", "depth"), [("relu", 2), ("gelu", 2), ("relu", 4), ("gelu", 3)]
+)
+def test_the_time_limit_gives_the_best_pruned_network(activation, depth, seconds):
+    fit = varspace.solve(
+        *surface(25, 3), activation, depth, time_limit=seconds / (4 if depth == 2 else 1)
+    )
+    assert fit.status == "stopped"
+    assert_sound(fit)
+    assert fit.lower_bound > 0
+    assert varspace.verify(fit).ok
+
+
+def test_a_limit_that_passes_before_any_fit_is_a_timeout():
+    with pytest.raises(TimeoutError, match="time_limit"):
+        varspace.solve(*surface(300, 3), time_limit=1e-9)
+
+
+@pytest.mark.parametrize("calls", [5, 40, 90, 150])
+@pytest.mark.parametrize("depth", [2, 3])
+def test_ctrl_c_carries_the_best_solution(depth, calls, monkeypatch):
+    count, check = itertools.count(), Clock.check
+
+    def interrupt(clock):
+        if next(count) == calls:
+            raise KeyboardInterrupt
+        check(clock)
+
+    monkeypatch.setattr(Clock, "check", interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        varspace.solve(*surface(20, 2), "gelu", depth)
+    assert isinstance(caught.value, varspace.Interrupted)
+    assert caught.value.fit.status == "stopped"
+    assert_sound(caught.value.fit)
+
+
+def test_parallel_calls_repeat_the_serial_results_bit_for_bit():
+    jobs = [
+        (*surface(12, 2), "relu", 2, "auto"),
+        (*wave(8), "gelu", 2, "highs"),
+        (*wave(8), "tanh", 2, "clarabel"),
+        (*wave(6), "relu", 3, "piqp"),
+    ]
+
+    def run(job):
+        return varspace.solve(*job[:4], backend=job[4], seed=5).network.output.tolist()
+
+    serial = list(map(run, jobs))
+    threads = [pool["num_threads"] for pool in threadpool_info()]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(run, jobs)) == serial
+    assert [pool["num_threads"] for pool in threadpool_info()] == threads
+
+
+def test_progress_and_history_bracket_the_minimum():
+    rounds = []
+    fit = varspace.solve(*wave(8), "gelu", progress=rounds.append)
+    assert tuple(rounds) == fit.history[:-1]
+    for objective, _, lower_bound in fit.history:
+        assert 0 < lower_bound <= fit.norm <= objective * (1 + 1e-7)
+
+
+def test_solutions_and_errors_cross_process_borders():
+    fit = pickle.loads(pickle.dumps(varspace.solve(*wave(5), "elu")))
+    assert varspace.verify(fit).ok
+    assert pickle.loads(pickle.dumps(varspace.InputError("bad", [3]))).rows == (3,)

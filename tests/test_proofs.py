@@ -1,0 +1,188 @@
+"""No atom may exceed a proven height, and a wrong "optimal" must never appear."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import varspace
+from cases import named, surface, wave
+from oracles import shallow_minimum
+from varspace.engine.generation import search_for
+from varspace.model import arrangement
+from varspace.model.activation import normalized
+from varspace.problem import pose
+from varspace.proofs import boxes, certificate
+from varspace.search.base import Search
+from varspace.settings import Clock
+
+CURVED = [name for name in varspace.ACTIVATIONS if name not in ("relu", "leaky_relu", "abs")]
+VARIANTS = [
+    varspace.Activation("elu", alpha=0.4),
+    varspace.Activation("elu", alpha=3),
+    varspace.Activation("relu_power", m=3),
+    varspace.Activation("relu_power", m=5),
+]
+SETS = [
+    {"weights": "l2", "bias": (-0.3, 1.7)},
+    {"weights": "l1", "bias": (0, 1)},
+    {"weights": varspace.Ball("linf", 2.0)},
+    {"weights": "joint"},
+]
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("activation", CURVED + VARIANTS, ids=str)
+def test_no_sampled_atom_exceeds_the_bound_of_its_box(activation, d):
+    random = np.random.default_rng(d)
+    for options, n in itertools.product(SETS, (1, 5)):
+        problem = pose(random.uniform(-1, 1, (n, d)), np.ones(n), activation=activation, **options)
+        tree = boxes.Boxes(problem, random.normal(size=n) * 5)
+        sigma, features, unit = problem.sigma, tree.landscape.features, tree.landscape.unit
+        low, high = tree.cover()
+        for _ in range(24):
+            goal = random.uniform(0.2, 3)
+            excess, _, axes = tree.examine(low, high, goal)
+            # Corners and inner points; where a box reaches r = 0 or r = ∞, that limit too.
+            shares = np.clip(random.uniform(-0.5, 1.5, (12, *low.shape)), 0, 1)
+            points = low + shares * (np.minimum(high, 1e300) - low)
+            with np.errstate(divide="ignore"):
+                soft = shares[..., -1] / low[:, -1].clip(1e-300)
+                scales = np.where(high[:, -1] == np.inf, soft, 1 / points[..., -1])
+            values = normalized(sigma, points[..., :-1] @ features.T, scales[..., None]) @ tree.dual
+            reached = np.abs(values) - goal * unit.gauge(points[..., :-1]) ** (sigma.degree or 1)
+            assert (reached <= excess + 1e-13 * np.abs(tree.dual).sum()).all()
+            # Go down where the kinks are, as the search does, and at random.
+            axes = np.where(
+                random.random(len(low)) < 0.8, axes, (high - low)[:, :-1].argmax(axis=1)
+            )
+            low, high = boxes.split(low, high, axes)
+            nearness = np.abs((low + high)[:, :-1] @ features.T).min(axis=1)
+            kept = np.append(np.argsort(nearness)[:25], random.permutation(len(low))[:25])
+            low, high = low[kept], high[kept]
+
+
+@pytest.mark.parametrize("options", SETS)
+def test_the_first_boxes_cover_every_ray(options):
+    problem = pose([[0.3, -0.2]], [1.0], activation="gelu", **options)
+    tree = boxes.Boxes(problem, np.ones(1))
+    low, high = tree.cover()
+    bottom, top = tree.landscape.unit.corners
+    inside = np.random.default_rng(0).uniform(bottom, top, (300, 3))
+    surface_points = (
+        inside / np.maximum(inside / top, inside / np.minimum(bottom, -1e-300)).max(1)[:, None]
+    )
+    for point, r in zip(surface_points, itertools.cycle([0, 0.1, 2, 50, np.inf])):
+        point = np.append(point, r)
+        assert ((low - 1e-12 <= point) & (point <= high + 1e-12)).all(axis=1).any()
+
+
+LATTICE = np.array(list(itertools.product((-1.0, 0.0, 1.0), repeat=2)))
+DEGENERATE = {
+    "lattice": LATTICE[:8],
+    "collinear": np.outer(np.linspace(-1, 1, 7), [0.6, -0.3]),
+    "nearly collinear": np.outer(np.linspace(-1, 1, 7), [0.6, -0.3]) + 1e-13 * LATTICE[:7],
+    "cube corners": np.array(list(itertools.product((-1.0, 1.0), repeat=3))),
+    "high dimension": np.random.default_rng(0).uniform(-1, 1, (6, 5)),
+}
+
+
+@pytest.mark.parametrize("weights", ["l2", "l1", "linf", "joint"])
+@pytest.mark.parametrize("layout", DEGENERATE)
+def test_kinked_minimum_agrees_with_a_cone_programme_over_all_patterns(layout, weights):
+    X = DEGENERATE[layout]
+    random = np.random.default_rng(len(layout + weights))
+    y, name = random.normal(size=len(X)), str(random.choice(["relu", "leaky_relu", "abs"]))
+    bias = {} if weights == "joint" else {"bias": (-0.5, 1.5)}
+    fit = varspace.solve(X, y, name, weights=weights, **bias)
+    assert fit.status == "optimal"
+    assert fit.norm == pytest.approx(shallow_minimum(name, X, y, weights, **bias), rel=1e-6)
+
+
+@pytest.mark.parametrize(("d", "side"), [(1, 14), (2, 4), (3, 3)])
+def test_the_list_of_patterns_is_complete_on_a_lattice(d, side):
+    points = np.array(list(itertools.product(np.linspace(-1, 1, side), repeat=d)))
+    design = np.column_stack([points, np.ones(len(points))])
+    listed = {row.tobytes() for row in arrangement.sign_patterns(design)}
+    assert len(listed) == arrangement.pattern_count(len(points), d) < 2 ** len(points)
+    theta = np.random.default_rng(0).normal(size=(50_000, d + 1))
+    assert {row.tobytes() for row in np.packbits(theta @ design.T > 0, axis=1)} <= listed
+
+
+@pytest.mark.parametrize("depth", [2, 3, 4])
+@pytest.mark.parametrize("activation", ["relu", "abs", "leaky_relu", "relu_power", "selu", "tanh"])
+def test_search_never_beats_a_proven_height(activation, depth):
+    for d, options in zip((1, 2, 1, 2), SETS, strict=True):
+        random = np.random.default_rng(depth + d)
+        X, dual = random.uniform(-1.5, 1.5, (5, d)), random.normal(size=5)
+        problem = pose(X, np.ones(5), activation=activation, depth=depth, **options)
+        search = search_for(problem, 0, Clock())
+        atoms = search.start()
+        dual /= np.abs(dual @ search.values(atoms)).max()
+        found = np.abs(
+            dual @ search.values(search.price(dual, atoms.take(np.arange(5)), 1e-9))
+        ).max()
+        methods = {"lipschitz", "variation", certificate.full_method(problem, dual, "auto")} - {
+            None
+        }
+        for method in methods:  # with a goal that is false
+            height = certificate.measure(problem, method, dual, 0.99 * found, Clock())
+            assert height.bound >= found * (1 - 1e-12)
+
+
+CRIPPLED = [c for c in named("reference") if c["name"] in (
+    "relu-d2-n12-l2", "relu-d2-n12-l1", "gelu-d1-n8", "tanh-d1-n8", "relu-depth3-d1-n7"
+)]  # fmt: skip
+
+
+@pytest.mark.parametrize("proof", ["auto", "none"])
+@pytest.mark.parametrize("case", CRIPPLED, ids=lambda case: case["name"])
+def test_crippled_pricing_opens_the_gap_or_is_repaired(case, proof, monkeypatch):
+    monkeypatch.setattr(Search, "price", lambda search, dual, active, *_: active)
+    fit = varspace.solve(case["X"], case["y"], **case["options"], proof=proof)
+    assert fit.lower_bound <= case["upper"] * (1 + 1e-12)
+    if proof == "none":
+        assert fit.norm > case["upper"] * 1.001
+        assert fit.status == "converged"
+    elif fit.status == "optimal":
+        assert fit.norm <= case["upper"] * (1 + 1e-6)
+    else:
+        assert fit.gap > 1e-6
+
+
+def test_own_activation_is_never_proven_by_boxes():
+    own = varspace.Activation("own_tanh", np.tanh, lipschitz=1)
+    fit, built_in = varspace.solve(*wave(8), own), varspace.solve(*wave(8), "tanh")
+    assert fit.status == "converged"
+    assert 0 < fit.lower_bound < 0.9 * fit.norm
+    assert fit.norm == pytest.approx(built_in.norm, rel=1e-6)
+    assert varspace.solve(*wave(8), varspace.Activation("bare", np.tanh)).lower_bound == 0
+
+
+def test_cheap_bounds_are_the_classical_ones():
+    X, y = surface(15, 3)
+    steepest = max(
+        abs(y[i] - y[j]) / np.linalg.norm(X[i] - X[j]) for i in range(15) for j in range(i)
+    )
+    assert (
+        varspace.solve(X, y, "gelu", proof="none", tol=1e-3).lower_bound >= steepest / 1.129 - 1e-9
+    )
+    x, y = wave(8)
+    variation = np.abs(np.diff(np.diff(y) / np.diff(x), prepend=0, append=0)).sum()
+    assert varspace.solve(x, y, depth=5, proof="none").lower_bound >= variation / 2 - 1e-9
+
+
+def test_an_unfinished_tree_still_gives_a_bound():
+    fit = varspace.solve(*wave(8), "gelu")
+    problem = pose(*wave(8), activation="gelu")
+    bounds = [boxes.height(problem, fit.dual, 1 + 1e-6, Clock(), n).bound for n in (1, 2e5, 1e9)]
+    assert bounds[0] > bounds[1] > bounds[2] == 1 + 1e-6
+
+
+def test_full_effort_bounds_a_large_problem_by_its_subsets(monkeypatch):
+    monkeypatch.setattr(certificate, "_PATTERN_WORK", {"auto": 3e4, "full": 3e4})
+    X, y = surface(40, 4)
+    cheap, full = (varspace.solve(X, y, proof=proof, tol=1e-3) for proof in ("auto", "full"))
+    assert full.status == "converged"
+    assert 1.5 * cheap.lower_bound < full.lower_bound < full.norm
+    assert varspace.verify(full).ok
