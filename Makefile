@@ -33,4 +33,4 @@ benchmark: $(VENV)/.with-test
 	$(BIN)/python benchmarks/run.py
 
 notebooks: $(VENV)/.with-notebooks
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python notebooks/execute.py notebooks/*.ipynb
