@@ -66,6 +66,15 @@ class Clock:
         """Move the deadline to this long from now, plus what was reserved."""
         self._seconds, self.reserved = self.elapsed + self.reserved + seconds, 0.0
 
+    def allows(self, seconds: float) -> bool:
+        """Whether a step of that length would overrun the deadline by no more than a moment."""
+        return seconds < 0.02 or seconds < self.remaining + 0.3
+
+    def check_before(self, seconds: float) -> None:
+        """Give up now, not after a step of that length."""
+        if not self.allows(seconds):
+            raise OutOfTime
+
     def check(self) -> None:
         if self.remaining <= 0:
             raise OutOfTime

@@ -71,6 +71,7 @@ class Generation:
         return self._search
 
     def add(self, atoms: Neurons) -> None:
+        self.clock.check_before(atoms.rows[-1].size / 1e7)
         self._columns.add(atoms)
 
     def solve_master(self, accuracy: float) -> Answer:
@@ -86,7 +87,7 @@ class Generation:
                     raise
                 self._reach_towards(failure.direction)
         if (seconds := self.clock.elapsed - started) > 0.5:
-            self.clock.reserved = min(2 * seconds, self._settings.time_limit / 4)
+            self.clock.reserved = min(1.3 * seconds, self._settings.time_limit / 3)
         if answer.objective < self._upper * (1 + accuracy):
             self._unpruned = _Incumbent(self._columns.neurons, answer)
             self._upper, self.dual = min(answer.objective, self._upper), answer.dual

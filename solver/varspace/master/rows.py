@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr, svd
+from scipy.linalg import blas, lapack, qr, svd
 
 from varspace.checks import EPSILON, Array
 
@@ -48,5 +48,6 @@ def orthonormal_rows(atoms: Array, free: Array) -> Rows:
         if not failed:
             inverse = lapack.dtrtri(factor, lower=1)[0]
             if np.linalg.norm(inverse) * np.linalg.norm(factor) < 3e6:
-                return Rows(inverse, inverse @ atoms, None)
+                rows = blas.dtrmm(1.0, inverse, atoms.T, side=1, lower=1, trans_a=1).T
+                return Rows(inverse, rows, None)
     return singular_rows(atoms, free)

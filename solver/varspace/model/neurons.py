@@ -56,7 +56,7 @@ class Neurons:
     def values(self, sigma: Formulas, design: Array) -> Array:
         """The atoms on the data, one per column."""
         for rows, scales in zip(self.rows, self.scales, strict=True):
-            design = normalized(sigma, design @ rows.T, scales)
+            design = normalized(sigma, _times(design, rows), scales)
         return design
 
     def take(self, chosen: Indices | Mask) -> "Neurons":
@@ -68,6 +68,15 @@ class Neurons:
                 chosen = np.flatnonzero(rows[layer].any(axis=0))
                 rows[layer] = rows[layer][:, chosen]
         return Neurons(tuple(rows), tuple(scales))
+
+
+def _times(values: Array, rows: Array) -> Array:
+    """values @ rows.T. The inner layers of a large dictionary are nearly empty."""
+    if rows.size < 1e6 or np.count_nonzero(rows) > rows.size / 50:
+        return values @ rows.T
+    from scipy.sparse import csr_array
+
+    return (csr_array(rows) @ values.T).T
 
 
 def join(parts: Sequence[Neurons]) -> tuple[Neurons, list[Indices]]:

@@ -34,9 +34,11 @@ def _norm(vectors: Array, order: float) -> Array:
     if order != 2:
         return np.linalg.norm(vectors, order, axis=-1)
     squares = np.einsum("...i,...i->...", vectors, vectors)
-    if squares.size and not 1e-290 < squares.min() <= squares.max() < 1e290:
-        return np.hypot.reduce(vectors, axis=-1, initial=0.0)  # slower, but free of underflow
-    return np.sqrt(squares)
+    if not squares.size or 1e-290 < squares.min() <= squares.max() < 1e290:
+        return np.sqrt(squares)
+    lengths, extreme = np.array(np.sqrt(squares)), ~((squares > 1e-290) & (squares < 1e290))
+    lengths[extreme] = np.hypot.reduce(vectors[extreme], axis=-1, initial=0.0)  # slow, but safe
+    return lengths
 
 
 @dataclass(frozen=True)

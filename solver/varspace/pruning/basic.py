@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import lapack, lu_factor, lu_solve
 
-from varspace.checks import Array
+from varspace.checks import Array, Indices
 from varspace.master.rows import orthonormal_rows
 
-_BLOCK = 128  # columns eliminated per factorisation
+_BLOCK = 64  # columns that are updated at every pivot
 
 
 def basic_weights(atoms: Array, weights: Array, free: Array) -> Array:
@@ -26,22 +26,38 @@ def basic_weights(atoms: Array, weights: Array, free: Array) -> Array:
     for row, other in enumerate(lapack.dgetrf((rows * emphasis).T)[1]):
         order[[row, other]] = order[[other, row]]
     basis, rest = order[:rank], np.sort(order[rank:])
-    for start in range(0, len(rest), _BLOCK):
-        block = rest[start : start + _BLOCK]
-        tableau = lu_solve(lu_factor(rows[:, basis]), rows[:, block]).T.copy()
-        for position, atom in enumerate(block):
-            leaving = _shift(values, basis, atom, tableau[position])
-            if leaving is not None:
-                column, later = tableau[position], tableau[position + 1 :]
-                ratios = later[:, leaving] / column[leaving]
-                later -= ratios[:, None] * column
-                later[:, leaving] = ratios
-                basis[leaving] = atom
+    per_factorisation = max(rank // 2, 2 * _BLOCK)
+    for start in range(0, len(rest), per_factorisation):
+        waiting = rest[start : start + per_factorisation]
+        tableau = lu_solve(lu_factor(rows[:, basis]), rows[:, waiting]).T.copy()
+        while waiting.size:
+            tableau = _eliminate(values, basis, waiting[:_BLOCK], tableau)
+            waiting = waiting[_BLOCK:]
     result[support] = values
     return result
 
 
-def _shift(values: Array, basis: np.ndarray, atom: int, column: Array) -> int | None:
+def _eliminate(values: Array, basis: Indices, block: Indices, tableau: Array) -> Array:
+    """Pivot on the atoms of the tableau's first rows. Returns the rest of it, in the new basis."""
+    own, rest = tableau[: len(block)].copy(), tableau[len(block) :]
+    entered: dict[int, int] = {}
+    for position, atom in enumerate(block):
+        leaving = _shift(values, basis, atom, own[position])
+        if leaving is not None:
+            column, later = own[position], own[position + 1 :]
+            ratios = later[:, leaving] / column[leaving]
+            later -= ratios[:, None] * column
+            later[:, leaving] = ratios
+            basis[leaving], entered[leaving] = atom, position
+    if entered and rest.size:
+        places, columns = list(entered), tableau[list(entered.values())]
+        shares = np.linalg.solve(columns[:, places].T, rest[:, places].T).T
+        rest -= shares @ columns
+        rest[:, places] = shares
+    return rest
+
+
+def _shift(values: Array, basis: Indices, atom: int, column: Array) -> int | None:
     """Trade weight between an atom and the basis that reproduces it, downhill in ℓ¹, until one
     weight vanishes. Returns its place if that was in the basis."""
     basic, own = values[basis], values[atom]

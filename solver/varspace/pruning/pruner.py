@@ -34,16 +34,16 @@ class Pruner:
         self._target, weights = _target(problem, atoms, weights)
         neurons, weights = neurons.take(weights != 0), weights[weights != 0]
         neurons = inner.with_small_fan_in(problem, neurons)
-        fits = [
-            step(self._target, neurons, weights, dual)
-            for step in (refit_keeping_signs, Target.unchanged)
-        ]
+        fits = [self._target.unchanged(neurons, weights, dual)]
+        if fits[0].violation > problem.slack / 2 or clock.allows(fits[0].seconds):
+            fits.insert(0, refit_keeping_signs(self._target, neurons, weights, dual, clock))
         self.fit = min(
             fits, key=lambda fit: (max(fit.violation, problem.slack / 100), fit.objective)
         )
         self._ceiling = math.inf
         self._accept(self.fit)
-        self._drop(moving=False)
+        with contextlib.suppress(OutOfTime):
+            self._drop(moving=False)
         self.unmerged_widths = self.fit.neurons.widths
 
     def simplify(self) -> None:
@@ -85,6 +85,7 @@ class Pruner:
     ) -> bool:
         if moving:
             self._clock.check()
+        self._clock.check_before(self.fit.seconds)
         problem, target, dual = self._problem, self._target, self.fit.dual
         neurons = inner.with_small_fan_in(problem, neurons)
         fan_in = (neurons.rows[-1] != 0).sum(axis=1).max(initial=0)
@@ -127,6 +128,7 @@ class Pruner:
         """Merge neighbours into true neurons. With `mirrors`, also align each neuron with its
         mirror image, from which it often differs by an affine function that others can supply."""
         problem, fit = self._problem, self.fit
+        self._clock.check_before(fit.seconds)
         neurons, outgoing = merge.unmirrored(problem, fit.neurons, fit.weights[None, :])
         sides = np.sign(outgoing[0])
         if mirrors:

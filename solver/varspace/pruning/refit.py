@@ -30,6 +30,11 @@ class Fit:
     violation: float
     atoms: Array = field(repr=False)
 
+    @property
+    def seconds(self) -> float:
+        """About what a refit takes, during which the clock cannot be read."""
+        return self.atoms.size * len(self.neurons) / 4e9
+
 
 @dataclass(frozen=True)
 class Target:
@@ -104,7 +109,9 @@ def refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> Fit:
     return _refit(target, neurons, weights, dual)[0]
 
 
-def refit_keeping_signs(target: Target, neurons: Neurons, weights: Array, dual: Array) -> Fit:
+def refit_keeping_signs(
+    target: Target, neurons: Neurons, weights: Array, dual: Array, clock: Clock
+) -> Fit:
     """`refit`, dropping the neurons whose weights would pass through 0 on the way.
 
     Under a smooth loss nothing else stops an interior point's faint weights from changing sign.
@@ -112,7 +119,7 @@ def refit_keeping_signs(target: Target, neurons: Neurons, weights: Array, dual: 
     while True:
         fit, system = _refit(target, neurons, weights, dual)
         flips = fit.weights * weights < 0
-        if not (system.penalty() and flips.any()):
+        if not (system.penalty() and flips.any() and clock.allows(fit.seconds)):
             return fit
         shares = np.where(flips, weights / np.where(flips, weights - fit.weights, 1.0), np.inf)
         weights = weights + shares.min() * (fit.weights - weights)

@@ -97,7 +97,8 @@ class DeepSearch(Search):
         n = len(self.problem.y)
         atoms = lifted(self.problem, self._first_pool)
         atoms = atoms.take(np.arange(min(len(atoms), len(self._first_pool))))
-        return union(atoms, self.sample(np.arange(n).repeat(2)))
+        self.clock.check_before(atoms.rows[-1].size / 1e7)
+        return union(atoms, self.sample(np.arange(n).repeat(2)[:: 1 + n // 300]))
 
     def _draw_scales(self, inputs: Array) -> Array:
         """Scales from nearly linear to nearly the limit, for neurons with these inputs."""
