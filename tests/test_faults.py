@@ -105,6 +105,18 @@ def test_parallel_calls_repeat_the_serial_results_bit_for_bit():
     assert [pool["num_threads"] for pool in threadpool_info()] == threads
 
 
+def test_a_solve_in_a_thread_uses_one_blas_thread_after_one_in_the_main_thread():
+    seen = set()
+
+    def look(_):
+        seen.update(p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas")
+
+    varspace.solve(*wave(8))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(varspace.solve, *wave(8), progress=look).result()
+    assert seen <= {1}
+
+
 def test_progress_and_history_bracket_the_minimum():
     rounds = []
     fit = varspace.solve(*wave(8), "gelu", progress=rounds.append)

@@ -208,7 +208,7 @@ def test_a_passed_time_limit_is_reported():
         ({"samples": 10**9}, "samples must be"),
         ({"seed": -1}, "seed must be"),
         ({"depth": 1}, "depth must be"),
-        ({"activation": "relu_power", "depth": 12}, "values past 1e.150"),
+        ({"activation": "relu_power", "depth": 12}, "outside the limits 1e-100"),
         ({"X": [0, np.nan]}, "row 1"),
         ({"X": np.zeros(6000)}, "past the limit"),
     ],

@@ -54,7 +54,7 @@ def test_great_depth_prints_without_overflow_and_says_it_is_vacuous():
     result = residual_bound(**options)
     assert result.log_Q == pytest.approx(1000 * math.log(10))
     assert 1 < result.bound < math.inf
-    assert "1.000000e+1000" in str(result)
+    assert " 1e+1000 " in str(result)
     assert "vacuous" in str(result)
     assert residual_bound(**options, tau=0.1).bound == math.inf
 

@@ -15,7 +15,6 @@ from varspace.engine.oracle import highest_atom
 from varspace.engine.threads import one_blas_thread
 from varspace.errors import InputError, Interrupted
 from varspace.master.backends import check_installed
-from varspace.master.rows import without
 from varspace.model.activation import Activation
 from varspace.model.losses import Loss, Squared
 from varspace.model.network import Network, neurons_of
@@ -185,11 +184,10 @@ def penalty_path(
 
 def _silencing_penalty(problem: Problem, settings: Settings) -> float:
     """h_L of what the free part leaves of y, raised by a rounding error."""
-    remainder = without(problem.free_basis, problem.y)
-    if np.abs(remainder).max() <= problem.rounding:
+    if problem.is_free_of_neurons:
         raise InputError("y needs no neurons at any penalty, so there is no path; use solve")
     with one_blas_thread():
-        return highest_atom(problem, remainder, settings).found * (1 + 1e-8)
+        return highest_atom(problem, problem.remainder, settings).found * (1 + 1e-8)
 
 
 def prune(

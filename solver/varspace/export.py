@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from varspace.checks import EPSILON, Array, as_number, finite_array, frozen
+from varspace.digits import rounded_up
 from varspace.errors import InputError
 from varspace.model.activation import Activation, formulas_of, is_built_in
 from varspace.model.network import Network
@@ -54,7 +55,7 @@ class PlainNetwork:
         limits = sum(int((labels != "sigma").sum()) for labels in self.labels)
         error = {
             "exact": "exact",
-            "proven bound": f"error ≤ {self.error:.3g}, proven on the box",
+            "proven bound": f"error ≤ {rounded_up(self.error, 3)}, proven on the box",
             "measured": f"error {self.error:.3g}, measured on the points only",
         }[self.error_kind]
         return (

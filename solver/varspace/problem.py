@@ -89,7 +89,10 @@ class Problem:
         mean, size = shifted.mean(axis=0), np.abs(shifted).max(axis=0)
         size = np.where(size > 0, size, 1.0)
         left, singular, right = np.linalg.svd((shifted - mean) / size, full_matrices=False)
-        kept = singular > 8 * EPSILON * max(n, d) ** 0.5 * singular[0]
+        # A column far from 0 was rounded coarsely beside its spread.
+        spans = np.ptp(self.X, axis=0)
+        coarseness = (np.abs(self.X).max(axis=0)[spans > 0] / spans[spans > 0]).max(initial=1.0)
+        kept = singular > 8 * EPSILON * min(coarseness, 1e4) * max(n, d) ** 0.5 * singular[0]
         slopes = right[kept].T / singular[kept] / size[:, None]
         affine = np.vstack([slopes, -(self.inputs[0] + mean) @ slopes])
         return np.hstack([basis, left[:, kept]]), np.hstack([to_theta, affine])
@@ -115,10 +118,31 @@ class Problem:
         """N^(L − ℓ) for each hidden layer ℓ."""
         return tuple(len(self.y) ** (self.depth - layer) for layer in range(1, self.depth))
 
+    @cached_property
+    def remainder(self) -> Array:
+        """What the free part leaves of y."""
+        remainder = self.y
+        for _ in range(2):  # the second pass removes what cancellation left of the first
+            remainder = remainder - self.free_basis @ (remainder @ self.free_basis)
+        return remainder
+
     @property
+    def is_free_of_neurons(self) -> bool:
+        """Whether y is the free part alone, up to rounding."""
+        return bool(np.abs(self.remainder).max() <= self.rounding)
+
+    @cached_property
     def slack(self) -> float:
-        """The largest violation that still counts as a fit."""
-        return FIT_TOLERANCE * float(np.abs(self.y).max())
+        """The largest violation that still counts as a fit.
+
+        A large free part must not widen it, beyond the rounding of that part's own terms.
+        """
+        most = FIT_TOLERANCE * float(np.abs(self.y).max())
+        if self.free is None or isinstance(self.loss, Margin):
+            return most
+        terms = np.abs(self.design) @ np.abs(self._free_part[1] @ (self.y @ self.free_basis))
+        rounding = 4 * self.rounding + 64 * EPSILON * terms.max()
+        return min(most, float(FIT_TOLERANCE * np.abs(self.remainder).max() + rounding))
 
     @property
     def rounding(self) -> float:

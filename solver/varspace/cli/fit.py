@@ -7,9 +7,9 @@ from varspace.api import solve, solve_depths
 from varspace.cli import console, options
 from varspace.cli.messages import in_flags, rows_as_lines
 from varspace.dictionary import Grid
+from varspace.digits import rounded_down
 from varspace.errors import InputError, Interrupted
 from varspace.results.outcome import figures
-from varspace.results.report import rounded_down
 from varspace.results.solution import Solution, load
 from varspace.tables import Dataset
 

@@ -1,10 +1,9 @@
 """Say why data cannot be fitted."""
 
-import math
-
 import numpy as np
 
 from varspace.checks import EPSILON, Array, name_rows
+from varspace.digits import rounded_up
 from varspace.errors import InfeasibleError, InputError
 from varspace.master.programme import OutOfReach
 from varspace.model import losses
@@ -43,14 +42,9 @@ def check_ties(problem: Problem) -> None:
     if least > loss.radius + problem.slack / 100:
         raise InfeasibleError(
             f"{cause}, so radius {loss.radius:g} is too small; the smallest radius that works is "
-            f"{_rounded_up(least)}",
+            f"{rounded_up(least, 10)}",
             rows,
         )
-
-
-def _rounded_up(value: float) -> str:
-    unit = 10.0 ** (math.floor(math.log10(value)) - 9)
-    return f"{math.ceil(value / unit - 1e-3) * unit:.10g}"
 
 
 def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputError:
@@ -59,7 +53,7 @@ def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputErr
     rows = np.flatnonzero(np.abs(failure.direction) > 0.1)
     missed = f"the closest fit misses {name_rows(rows)}"
     if isinstance(problem.loss, Within):
-        missed += f", and the smallest radius that works is {_rounded_up(failure.distance)}"
+        missed += f", and the smallest radius that works is {rounded_up(failure.distance, 10)}"
     if not refine:
         return InfeasibleError(
             f"no combination of the dictionary's atoms fits the data: {missed}; use more atoms, "
@@ -85,14 +79,23 @@ def beyond_precision(problem: Problem) -> InputError:
             f"the inputs span {spans.min():.3g} to {spans.max():.3g} and reach "
             f"{np.abs(problem.inputs).max():.3g}, so try rescale=True; or {remedy}"
         )
+    if np.abs(problem.remainder).max() < 1e-6 * np.abs(problem.y).max():
+        remedy = f"y is nearly all free part, so subtract that from y first; or {remedy}"
     cause = (
         f"{name_rows([first, second])} are only {distance:.3g} apart, while their y differ by "
         f"{abs(problem.y[first] - problem.y[second]):.3g}"
     )
     return InputError(
-        f"no network that fits to 1e-8 of max |y| was found in double precision: {cause}; {remedy}",
+        f"no network that fits closely enough was found in double precision: {cause}; {remedy}",
         [first, second],
     )
+
+
+def capped(problem: Problem, bound: float, objective: float, tol: float) -> float:
+    """The lower bound to report. A network far below it owes its norm to its residual."""
+    if bound > objective * (1 + max(tol, 1e-5)) > 0:
+        raise beyond_precision(problem)
+    return min(bound, objective)
 
 
 def _steepest_neighbours(problem: Problem) -> tuple[int, int, float]:

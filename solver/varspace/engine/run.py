@@ -146,7 +146,7 @@ def _solution(generation: Generation, settings: Settings, status: str) -> Soluti
     if status == "stopped":
         generation.offer(proofs.cheap_certificate(problem, [generation.dual]))
     objective = losses.objective(problem.loss, problem.y, fitted, network.norm)
-    lower_bound = min(generation.lower_bound, objective)
+    lower_bound = feasibility.capped(problem, generation.lower_bound, objective, settings.tol)
     if status != "restricted" and objective - lower_bound <= settings.tol * objective:
         status = "optimal"
     estimate = generation.history[-1].estimate if generation.history else lower_bound

@@ -20,13 +20,19 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
+def _brief_control() -> Any:
+    """threadpoolctl ignores other threads from a change of limits until the next `with` ends. An
+    empty one ends that at once, since the last solve to finish may run in any thread."""
+    return _controller().select(user_api=[]).limit()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    with _lock:
+    with _lock, _brief_control():
         _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
-        with _lock:
+        with _lock, _brief_control():
             if (limit := _limits.pop()) is not None:
                 limit.restore_original_limits()

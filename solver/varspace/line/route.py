@@ -40,7 +40,8 @@ def solve_on_a_line(
         network, dual, unmerged = _minimise(problem, clock)
 
         def solution(certificate: Certificate, status: str) -> Solution:
-            bound = min(proofs.lower_bound(problem, certificate), network.norm)
+            bound = proofs.lower_bound(problem, certificate)
+            bound = feasibility.capped(problem, bound, network.norm, settings.tol)
             is_closed = network.norm - bound <= settings.tol * network.norm
             return Solution(
                 problem, network, certificate, bound, dual, "optimal" if is_closed else status,

@@ -38,7 +38,7 @@ class Master:
     def __init__(self, problem: Problem, backend: str, clock: Clock) -> None:
         self._problem, self._backend, self._clock = problem, backend, clock
         self._free = problem.free_basis
-        self._target = without(self._free, problem.y)
+        self._target = problem.remainder
         self._penalty: float | None = None  # the last one that met the radius of Within
 
     def solve(self, atoms: Array, accuracy: float) -> Answer:

@@ -34,6 +34,14 @@ def _cofactors(rows: np.ndarray) -> np.ndarray:
     return np.column_stack([(-1) ** j * minors[columns] for j, columns in enumerate(others)])
 
 
+def unit_rows(parameters: ParameterSet, design: Array) -> Array:
+    """The same hyperplanes, exactly, for W×B stretched to about a unit cube, with entries of order
+    1. An absolute error in a row is then small beside every atom's size at that point."""
+    rows = np.ldexp(design, np.frexp(parameters.extent)[1])
+    rows[:, -1] *= parameters.low < parameters.high
+    return np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1])
+
+
 def pattern_count(points: int, d: int) -> int:
     """How many rows `sign_patterns` returns, at most."""
     if _lists_all_subsets(points, d):
@@ -65,7 +73,7 @@ def sign_patterns(design: Array) -> np.ndarray:
 
 
 def subset_masks(numbers: np.ndarray, count: int) -> Mask:
-    """The meetings of `count` things whose bits are these numbers."""
+    """The subsets of `count` things whose bits are these numbers."""
     return (numbers[:, None] >> np.arange(count) & 1).astype(bool)
 
 
@@ -118,7 +126,9 @@ def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = N
     facets, limits = parameters.facets()
     if tangents is not None:
         facets, limits = np.vstack([facets, tangents]), np.append(limits, np.ones(len(tangents)))
-    planes = np.vstack([facets, np.unique(design, axis=0)]) * extent
+    rows = design * np.append(np.ones(parameters.d), parameters.low < parameters.high)
+    planes = np.vstack([facets, np.unique(rows[rows.any(axis=1)], axis=0)]) * extent
+    planes /= np.append(np.ones(len(facets)), np.abs(planes[len(facets) :]).max(axis=1))[:, None]
     offsets = np.append(limits, np.zeros(len(planes) - len(limits)))
     lengths = np.linalg.norm(planes, axis=1)
     planes, offsets = planes / lengths[:, None], offsets / lengths

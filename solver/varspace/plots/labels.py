@@ -126,7 +126,7 @@ def tick_plainly(axis: Any) -> None:
     """Ticks such as 0.2 and 50 on a logarithmic axis of few decades."""
     low, high = axis.get_view_interval()
     if high < 3e3 * low:
-        steps = (1, 2, 5) if high > 8 * low else None
+        steps = (1, 2, 5) if high > 20 * low else (1, 2, 3, 5, 7) if high > 4 * low else None
         axis.set_major_locator(LogLocator(subs=steps) if steps else MaxNLocator(5))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

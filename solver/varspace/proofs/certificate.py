@@ -30,6 +30,7 @@ _BOX_WORK = {"auto": 2e8, "full": math.inf}
 
 # H is stored this much higher, so that another machine's rounding reproves it.
 _PORTABILITY = 1e-9
+_UNDERFLOW = 1e-200  # of max |p|: relative margins say nothing about subnormal numbers
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,11 @@ def lower_bound(problem: Problem, certificate: Certificate) -> float:
     dual = certificate.dual
     if not dual.any():
         return 0.0
+    height = certificate.height + _UNDERFLOW * float(np.abs(dual).max())
     if certificate.method == "line":
-        return line.lower_bound(problem, dual, certificate.height)
+        return line.lower_bound(problem, dual, height)
     margin, slip = _allowances(problem, dual)
-    height = certificate.height + margin
-    if not height < math.inf and not isinstance(problem.loss, Squared):
+    if not (height := height + margin) < math.inf:
         return 0.0
     return losses.dual_value(problem.loss, problem.y, dual, height, slip)
 

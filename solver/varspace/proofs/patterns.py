@@ -57,7 +57,7 @@ def height(problem: Problem, dual: Array, goal: float, clock: Clock) -> Height:
     highest, above = 0.0, [np.zeros((0, problem.d + 1))]
     for design, linear, bends in sides(problem, dual):
         convex, concave_rows = bends > 0, bends < 0
-        patterns = arrangement.sign_patterns(design[convex])
+        patterns = arrangement.sign_patterns(arrangement.unit_rows(parameters, design[convex]))
         batch = max(64, _ENTRIES_AT_ONCE // (int(concave_rows.sum()) + 8))
         for start in range(0, len(patterns), batch):
             clock.check()
@@ -67,6 +67,6 @@ def height(problem: Problem, dual: Array, goal: float, clock: Clock) -> Height:
                 parameters, design[concave_rows], gains, -bends[concave_rows],
                 accuracy=1e-10 * goal, ignore_below=max(goal * (1 - 1e-3), min(highest, goal)),
             )  # fmt: skip
-            highest = max(highest, float(bounds.max()))
+            highest = max(highest, float(np.where(np.isnan(bounds), np.inf, bounds).max()))
             above.append(theta[bounds > goal])
     return Height(highest, Neurons.shallow(parameters.to_boundary(np.vstack(above))[0]))

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
-from varspace.checks import EPSILON, Array, frozen
+from varspace.checks import Array, frozen
 from varspace.model import losses
 from varspace.model.network import Network
 from varspace.problem import Problem
@@ -75,15 +73,11 @@ class Outcome:
         return losses.residual(self._problem.loss, self.y, self._fitted)
 
     @property
-    def _free_rounding(self) -> float:
-        """The misfit that an exact free part can show, as its terms cancel in the user's units."""
-        terms = np.abs(self._problem.inputs) @ np.abs(self.network.linear)
-        return self._problem.rounding + 64 * EPSILON * float(terms.max())
-
-    @property
     def gap(self) -> float:
         """(objective − lower_bound) / objective; 0 when both are 0."""
-        if self.objective == 0 or (self.norm == 0 and self.residual <= self._free_rounding):
+        problem = self._problem
+        is_exact = problem.is_free_of_neurons and self.norm == 0 and self.residual <= problem.slack
+        if self.objective == 0 or is_exact:
             return 0.0
         return max(0.0, (self.objective - self.lower_bound) / self.objective)
 

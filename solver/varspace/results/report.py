@@ -1,10 +1,10 @@
 """A solution in words: what is proven, what is only the best found, and the neurons."""
 
 import html
-from decimal import ROUND_FLOOR, Context
 
 import numpy as np
 
+from varspace.digits import rounded_down
 from varspace.model.losses import Margin, Squared, Within
 from varspace.problem import Problem, is_badly_scaled
 from varspace.proofs.certificate import METHODS
@@ -33,11 +33,6 @@ def _title(problem: Problem) -> str:
     parts += [f"free {problem.free} part"] if problem.free else []
     parts += ["inputs rescaled to [−1, 1]"] if problem.rescale else []
     return "; ".join(parts)
-
-
-def rounded_down(value: float) -> str:
-    """A lower bound must stay one when it is printed."""
-    return f"{float(Context(9, rounding=ROUND_FLOOR).create_decimal(value)):.9g}"
 
 
 def _figures(outcome: Outcome) -> Table:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varspace.dictionary import normal_form_fault
+from varspace.digits import rounded_down
 from varspace.model import losses
 from varspace.model.activation import Activation
 from varspace.model.network import neurons_of
@@ -15,7 +16,6 @@ from varspace.model.neurons import Neurons
 from varspace.proofs import certificate as proofs
 from varspace.results import storage
 from varspace.results.outcome import certificate_of, figures, problem_of
-from varspace.results.report import rounded_down
 from varspace.results.solution import Solution
 from varspace.results.storage import FilePath
 from varspace.settings import Clock, OutOfTime, Settings
@@ -146,6 +146,8 @@ def _bound(fit: Solution, stated: dict[str, Any], clock: Clock) -> Iterator[Chec
         detail = "as time ran out; raise time_limit"
     if not (holds := fit.lower_bound <= proven * (1 + _ROUNDING)):
         detail = f"the file says {fit.lower_bound!r}, but only {proven!r} is proven, {detail}"
+    elif not (holds := fit.lower_bound <= fit.objective * (1 + _ROUNDING)):
+        detail = f"the file says {fit.lower_bound!r}, which is above its own network's objective"
     elif not height_holds:
         detail = f"the certificate's height {certificate_of(fit).height!r} is not proven {detail}"
     else:

@@ -9,6 +9,8 @@ from typing import Literal
 
 import numpy as np
 
+from varspace.digits import rounded_down, rounded_up
+
 Kind = Literal["exact", "proven bound", "estimate"]
 
 
@@ -16,6 +18,7 @@ Kind = Literal["exact", "proven bound", "estimate"]
 class Figure:
     """One number of a result.
 
+    A proven bound is an upper one, unless its name has ≥.
     `log` is its natural logarithm, given where `value` may overflow to inf or underflow to 0.
     """
 
@@ -51,6 +54,12 @@ def risk_notes(delta: float, vacuous: bool) -> list[str]:
 
 
 def _digits(figure: Figure) -> str:
-    if figure.log is None or not math.isfinite(figure.log) or abs(figure.log) < 700:
-        return f"{figure.value:.7g}"
-    return f"{Decimal(figure.log).exp(Context(prec=7, Emax=MAX_EMAX, Emin=MIN_EMIN)):g}"
+    power, value = "", figure.value
+    if figure.log is not None and 700 <= abs(figure.log) < math.inf:
+        # A logarithm this large has rounding errors of about 1e-12.
+        huge = Decimal(figure.log).exp(Context(prec=10, Emax=MAX_EMAX, Emin=MIN_EMIN))
+        mantissa, exponent = f"{huge:e}".split("e")
+        power, value = f"e{exponent}", float(mantissa)
+    if figure.kind != "proven bound":
+        return f"{value:.7g}{power}"
+    return (rounded_down if "≥" in figure.name else rounded_up)(value, 7) + power

@@ -1,0 +1,17 @@
+"""Bounds as text. They are rounded outwards, so that they stay bounds."""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+
+def rounded_down(value: float, digits: int = 9) -> str:
+    return _rounded(value, digits, ROUND_FLOOR)
+
+
+def rounded_up(value: float, digits: int = 9) -> str:
+    return _rounded(value, digits, ROUND_CEILING)
+
+
+def _rounded(value: float, digits: int, direction: str) -> str:
+    # The last bits are noise: 4.062500000000001 is 4.0625, not 4.062501.
+    meant = Context(14).create_decimal(float(value))
+    return f"{float(Context(digits, direction).plus(meant)):.{digits}g}"
