@@ -25,7 +25,6 @@ Observer = Callable[[Round], None]
 
 _TIGHTEST = 1e-10
 _FOR_PRUNING = 1e-7  # a looser answer spreads weight over atoms that the optimum leaves out
-_PATIENCE = 12  # rounds without progress after which the search counts as converged
 _MOST_PROOFS = 30
 
 
@@ -119,7 +118,8 @@ class Generation:
             self._log(answer.objective * (1 - gap))
             progressed = answer.objective < record[0] * (1 - goal) or gap < record[1] / 2
             record, idle = ((answer.objective, gap), 0) if progressed else (record, idle + 1)
-            if gap <= goal or idle >= _PATIENCE or (not len(found) and accuracy <= tightest):
+            is_spent = not len(found) and accuracy <= tightest
+            if gap <= goal or is_spent or (idle and idle >= self._patience(answer.dual)):
                 attempts += 1
                 if accuracy > _FOR_PRUNING:
                     self.solve_master(_FOR_PRUNING)
@@ -155,6 +155,12 @@ class Generation:
         self.history.append(entry)
         if self._observer:
             self._observer(entry)
+
+    def _patience(self, dual: Array) -> int:
+        """Rounds without progress after which the search counts as converged. A proof needs the
+        dual to settle as well, and a deep search needs its inner layers to."""
+        is_provable = proofs.full_method(self.problem, dual, "auto") is not None
+        return 12 if is_provable or self.problem.depth > 2 else 5
 
     def _has_quick_proof(self, dual: Array) -> bool:
         """Whether a proof finds missed atoms about as cheaply as a harder search would."""

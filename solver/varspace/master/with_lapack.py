@@ -10,6 +10,7 @@ from varspace.checks import Array
 from varspace.master.form import Form, Point, SolverFailure
 from varspace.settings import Clock
 
+_ROUGH = 1e-3  # above this error, single precision gives as good a step
 _SIDES = np.array([[1.0], [-1.0]])
 
 
@@ -20,7 +21,7 @@ class _Iterate:
     """
 
     def __init__(self, form: Form) -> None:
-        self.form = form
+        self.form, self._rough_atoms = form, form.atoms.astype(np.float32)
         n, m = form.atoms.shape
         limits = np.stack([form.low, form.high])
         side, self.row = np.nonzero(np.isfinite(limits) & (not form.is_equations))
@@ -42,15 +43,28 @@ class _Iterate:
     def point(self) -> Point:
         return Point(self._signed(self.primal), self.free, self.p)
 
-    def advance(self, least_centring: float) -> None:
+    def _factor(self, emphasis: Array, softness: Array, is_rough: bool) -> Array:
+        """Of the normal equations, whose matrix is most of a step's work."""
+        size = emphasis.max()
+        for shift in (None, 1e-15, 1e-12, 1e-9)[not is_rough :]:
+            atoms = self.form.atoms if shift else self._rough_atoms
+            scaled = atoms * np.sqrt(emphasis / size).astype(atoms.dtype)
+            normal = (scaled @ scaled.T).astype(float, copy=False) * size
+            np.fill_diagonal(normal, (normal.diagonal() + softness) * (1 + (shift or 0.0)))
+            factor, failed = lapack.dpotrf(normal.T, lower=1, clean=0, overwrite_a=1)
+            if not failed:
+                return factor
+        raise SolverFailure("the normal equations are singular")
+
+    def advance(self, least_centring: float, is_rough: bool) -> None:
         form, split, primal, dual = self.form, self.split, self.primal, self.dual
         ratio = primal / dual
         fitted = form.atoms @ self._signed(primal) + form.free @ self.free
         dual_error = (1 - _SIDES * (self.p @ form.atoms)).ravel() - dual[:split]
         limit_error = self.sign * (fitted[self.row] - self.limit) - primal[split:]
         softness = form.softness if form.is_equations else 1 / self._by_row(1 / ratio[split:])
-        scaled = form.atoms * np.sqrt(ratio[:split].reshape(2, -1).sum(axis=0))
-        factor = _factorise(scaled @ scaled.T, softness)
+        emphasis = ratio[:split].reshape(2, -1).sum(axis=0)
+        factor = self._factor(emphasis, softness, is_rough and form.is_equations)
         through_free = lapack.dpotrs(factor, form.free, lower=1)[0] if self.free.size else form.free
 
         def direction(goal: Array) -> tuple[Array, Array, Array, Array]:
@@ -98,18 +112,8 @@ def solve(form: Form, accuracy: float, clock: Clock) -> Point:
         if error <= accuracy or (least < 1e-7 and error > 10 * least):
             break
         # Stopping on the central path, not beyond the accuracy, gives a dual that prices well.
-        iterate.advance(min(0.3 * accuracy / error, 0.3))
+        iterate.advance(min(0.3 * accuracy / error, 0.3), error > _ROUGH)
     return best
-
-
-def _factorise(normal: Array, softness: Array) -> Array:
-    diagonal = normal.diagonal() + softness
-    for shift in (1e-15, 1e-12, 1e-9):
-        np.fill_diagonal(normal, diagonal * (1 + shift))
-        factor, failed = lapack.dpotrf(normal, lower=1, clean=0)
-        if not failed:
-            return factor
-    raise SolverFailure("the normal equations are singular")
 
 
 def _length(values: Array, step: Array) -> float:

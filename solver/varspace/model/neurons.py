@@ -121,6 +121,7 @@ def spread_columns(block: Array, places: Indices, width: int) -> Array:
 def distinct_rows(matrix: Array) -> tuple[Indices, Indices]:
     """The first occurrence of each distinct row, in order, and each row's place among them."""
     seen: dict[bytes, int] = {}
-    keys = (row.tobytes() for row in matrix + 0.0)  # + 0.0 turns −0 into 0
-    place = np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.intp, len(matrix))
+    matrix = np.ascontiguousarray(matrix + 0.0)  # + 0.0 turns −0 into 0
+    keys = matrix.view(f"V{matrix.itemsize * matrix.shape[1]}").ravel().tolist()
+    place = np.array([seen.setdefault(key, len(seen)) for key in keys], np.intp)
     return np.unique(place, return_index=True)[1], place

@@ -49,11 +49,13 @@ class Pruner:
     def simplify(self) -> None:
         """Merge, snap and slide, which leaves the dictionary that the atoms came from."""
         with contextlib.suppress(OutOfTime):
+            left_by: dict[object, Fit] = {}  # a step has nothing to add to its own result
             for _ in range(4):
                 before = self._complexity()
                 for step in (self._snap, self._merge, self._merge_mirrors, self._drop):
-                    if len(self.fit.neurons):
+                    if len(self.fit.neurons) and left_by.get(step) is not self.fit:
                         step()
+                        left_by[step] = self.fit
                 if self._complexity() == before:
                     break
             if len(self.fit.neurons):

@@ -160,7 +160,8 @@ def slide(
         if not system.penalty():
             dual = fit.dual
         moves, columns = _tangents(layer, weights, dual * optimise)
-        reach = columns.reshape(-1, len(dual)).T[target.rows]
+        movable = moves.any(axis=1)
+        reach = columns[movable].T[target.rows]
         # min costs·v + ½‖ξ‖² with atoms·v + reach·ξ = y; a smooth loss adds √λ·I to `reach`.
         if penalty := system.penalty():
             reach = np.hstack([reach, math.sqrt(penalty) * np.eye(len(reach))])
@@ -173,9 +174,9 @@ def slide(
         step = drift + correction
         weights = system.solve(target.values - reach @ step, np.append(fit.weights, fit.free))
         weights = weights[: len(neurons)]
-        step = (moves @ step[: columns.shape[0] * columns.shape[1]].reshape(len(moves), -1, 1))[
-            ..., 0
-        ]
+        along = np.zeros(movable.shape)
+        along[movable] = step[: movable.sum()]
+        step = np.einsum("kij,kj->ki", moves, along)
         length = float(np.abs(step).max())
         if not 1e-13 < length < min(3.0, 2 * previous):
             break
@@ -185,16 +186,14 @@ def slide(
 
 def _least_step(matrix: Array, missing: Array, size: float) -> tuple[Array, Array]:
     """The least ξ with matrix·ξ = missing, and the least η with matrixᵀη = ξ."""
-    used = np.flatnonzero(matrix.any(axis=0))
-    step = np.zeros(matrix.shape[1])
-    if not used.size:
-        return step, 0 * missing
-    matrix = matrix[:, used]
-    square = np.transpose(np.linalg.qr(matrix.T, mode="r")) if len(used) > len(matrix) else matrix
+    if not matrix.any():
+        return np.zeros(matrix.shape[1]), 0 * missing
+    is_wide = matrix.shape[1] > len(matrix)
+    square = np.transpose(np.linalg.qr(matrix.T, mode="r")) if is_wide else matrix
     left, singular, _ = np.linalg.svd(square, full_matrices=False)
     kept = singular > 1e-8 * size
     along = (missing @ left[:, kept]) / singular[kept]
-    step[used] = along @ (left[:, kept].T @ matrix / singular[kept, None])
+    step = along @ (left[:, kept].T @ matrix / singular[kept, None])
     return step, left[:, kept] @ (along / singular[kept])
 
 

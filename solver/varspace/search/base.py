@@ -43,7 +43,7 @@ class Search(ABC):
             copies = self.random.integers(len(active), size=effort * max(16, n // 2))
             starts.append(self._best_of(4, self.perturb(active.take(copies.repeat(4))), dual))
         atoms = concatenate(*starts)
-        return self.climb(_facing(dual @ self.values(atoms), dual), atoms, accuracy)
+        return self.climb(facing(dual @ self.values(atoms), dual), atoms, accuracy)
 
     def respond(self, duals: Array, hints: Neurons, accuracy: float) -> Neurons:
         """For the layer above: atoms with a large |duals[k]·a|, near hints[k] or anywhere."""
@@ -53,7 +53,7 @@ class Search(ABC):
         best = np.abs(explorers @ self.values(samples)).argmax(axis=1)
         atoms, duals = concatenate(hints, samples.take(best)), np.vstack([duals, explorers])
         heights = np.einsum("ki,ik->k", duals, self.values(atoms))
-        return self.climb(_facing(heights, duals), atoms, accuracy)
+        return self.climb(facing(heights, duals), atoms, accuracy)
 
     def promising(self, dual: Array, count: int) -> Neurons:
         """The best of several samples at each of `count` anchors, which keeps the starts apart."""
@@ -66,6 +66,6 @@ class Search(ABC):
         return atoms.take(heights.argmax(axis=1) + tries * np.arange(len(heights)))
 
 
-def _facing(heights: Array, duals: Array) -> Array:
+def facing(heights: Array, duals: Array) -> Array:
     """±p for each start, whichever it already agrees with."""
     return np.where(heights < 0, -1.0, 1.0)[:, None] * duals

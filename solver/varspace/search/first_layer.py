@@ -10,9 +10,12 @@ from varspace.model import arrangement
 from varspace.model.formulas import Slopes, kink
 from varspace.model.neurons import Neurons, union
 from varspace.search import kinked, newton
-from varspace.search.base import Search
+from varspace.search.base import Search, facing
 from varspace.search.landscape import Landscape
+from varspace.search.scout import Scout
 
+_SCOUTED_INPUTS = 4  # with fewer, the arrangement's vertices are better starts
+_SCOUTING_ACCURACY = 3e-5
 _STOCK_ENTRIES = 4e6
 _LISTED_ENTRIES = 3e6  # an exact dictionary of up to this many values beats searching
 
@@ -133,6 +136,29 @@ class FirstLayerSearch(Search):
         """Scales that Newton steps can leave: the limits become soft and sharp neurons."""
         sharp = self.random.choice(4 / self._spacing, len(scales))
         return np.where(scales == np.inf, sharp, np.maximum(scales, 0.1 / self._landscape.size))
+
+    def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
+        problem, (left, right) = self.problem, self.sigma.at_zero
+        if self.sigma.degree != 1 or left == right or problem.d < _SCOUTED_INPUTS:
+            return super().price(dual, active, accuracy, effort)
+        n, parameters = len(dual), problem.parameters
+        scout, extent = Scout(self._landscape, (left, right), dual, self.clock), parameters.extent
+        count = effort * max(n, 200)
+        starts = [self.sample(self.random.integers(n, size=count * min(2 + problem.d // 3, 6)))]
+        if len(active):
+            starts.append(self.perturb(active.take(self.random.integers(len(active), size=n // 3))))
+        xi = np.vstack([atoms.rows[0] for atoms in starts]) / extent
+        xi = scout.climb(xi, np.geomspace(0.1, 0.02, 2 + 2 * min(problem.d, 10)))[: 2 * n]
+        xi = scout.climb(np.vstack([xi, active.rows[0] / extent]), np.geomspace(0.02, 5e-4, 24))
+        found = Neurons.shallow(parameters.to_boundary(xi * extent)[0])
+        if accuracy > _SCOUTING_ACCURACY:
+            return found
+        best = union(active, found.take(np.arange(min(len(found), n // 3 + 8))))
+        theta = kinked.ascend(
+            (left, right), parameters, problem.design, facing(dual @ self.values(best), dual),
+            best.rows[0], accuracy, self.clock, are_close=True,
+        )  # fmt: skip
+        return union(Neurons.shallow(theta), found)
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
         parameters, theta = self.problem.parameters, starts.rows[0]

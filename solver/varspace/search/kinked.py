@@ -21,13 +21,16 @@ def ascend(
     theta: Array,
     accuracy: float,
     clock: Clock,
+    are_close: bool = False,
 ) -> Array:
-    """Gradient steps, which are cheap but stall on kinks; then the exact concave step."""
+    """Gradient steps, which are cheap but stall on kinks, unless the starts `are_close` to their
+    summits already; then the exact concave step."""
     left, right = slopes
     linear, bends = left * duals @ design, (right - left) * duals
     if left == right:
         return parameters.maximiser(linear)
-    theta = _gradient_steps(parameters, design, linear, bends, theta, clock)
+    if not are_close:
+        theta = _gradient_steps(parameters, design, linear, bends, theta, clock)
     # Fixing which convex terms are active leaves a concave problem.
     gains = linear + (np.maximum(bends, 0.0) * (theta @ design.T > 0)) @ design
     distinct = distinct_rows(gains)[0]
