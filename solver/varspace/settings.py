@@ -53,6 +53,7 @@ class Clock:
         self._start = monotonic()
         self._seconds = seconds
         self.reserved = 0.0  # kept back for pruning
+        self.has_cut_work = False
 
     @property
     def elapsed(self) -> float:
@@ -68,7 +69,9 @@ class Clock:
 
     def allows(self, seconds: float) -> bool:
         """Whether a step of that length would overrun the deadline by no more than a moment."""
-        return seconds < 0.02 or seconds < self.remaining + 0.3
+        is_allowed = seconds < 0.02 or seconds < self.remaining + 0.3
+        self.has_cut_work |= not is_allowed
+        return is_allowed
 
     def check_before(self, seconds: float) -> None:
         """Give up now, not after a step of that length."""
@@ -77,4 +80,5 @@ class Clock:
 
     def check(self) -> None:
         if self.remaining <= 0:
+            self.has_cut_work = True
             raise OutOfTime

@@ -44,7 +44,8 @@ def run(
         ladder.solved[problem.activation, problem.depth - 1] = shallower
     try:
         _work(generation, ladder, settings, atoms)
-        return _solution(generation, settings, "converged" if settings.refine else "restricted")
+        status = "stopped" if clock.has_cut_work else "converged"
+        return _solution(generation, settings, status if settings.refine else "restricted")
     except OutOfReach as failure:
         if not generation.history:
             raise feasibility.unreachable(problem, failure, settings.refine) from None

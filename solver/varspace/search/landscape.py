@@ -158,6 +158,8 @@ class Landscape:
 
 def with_scale(projector: Array, curvature: Array, scale_moves: Mask) -> tuple[Array, Array]:
     """A face's projector and curvature, extended to (ξ, τ)."""
-    extended = np.pad(projector, ((0, 0), (0, 1), (0, 1)))
-    extended[:, -1, -1] = scale_moves
-    return extended, np.pad(curvature, ((0, 0), (0, 1)))[:, :, None] * np.eye(extended.shape[1])
+    count, size = curvature.shape
+    extended, bend = np.zeros((2, count, size + 1, size + 1))
+    extended[:, :-1, :-1], extended[:, -1, -1] = projector, scale_moves
+    bend[:, range(size), range(size)] = curvature
+    return extended, bend
