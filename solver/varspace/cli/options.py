@@ -76,21 +76,36 @@ def add_activation(parser: Any) -> None:
         "--activation", choices=ACTIVATIONS, default="relu", metavar="NAME",
         help=f"{', '.join(ACTIVATIONS)} (default: relu)",
     )  # fmt: skip
+    add_activation_parameters(parser)
+
+
+def add_activation_parameters(parser: Any) -> None:
+    add = parser.add_argument
     add("--alpha", type=float, help="α of leaky_relu (default: 0.01) or elu (default: 1)")
     add("--m", type=int, help="the power of relu_power (default: 2)")
 
 
+def activation_parameters(args: Namespace) -> dict[str, float]:
+    return {name: value for name in ("alpha", "m") if (value := getattr(args, name)) is not None}
+
+
 def activation(args: Namespace) -> Activation:
-    given = {name: value for name in ("alpha", "m") if (value := getattr(args, name)) is not None}
-    return Activation(args.activation, None, **given)
+    return Activation(args.activation, None, **activation_parameters(args))
 
 
 def add_network_class(parser: ArgumentParser, *, free: bool = True) -> None:
     """σ, depth, W, B, the free part and rescaling: convert with `network_class`."""
     group = parser.add_argument_group("class of networks")
     add_activation(group)
-    add = group.add_argument
-    add("--depth", type=int, default=2, metavar="L", help="L − 1 hidden layers (default: 2)")
+    group.add_argument(
+        "--depth", type=int, default=2, metavar="L", help="L − 1 hidden layers (default: 2)"
+    )
+    add_conventions(group, free=free)
+
+
+def add_conventions(parser: Any, *, free: bool = True) -> None:
+    """W, B, the free part and rescaling: convert with `conventions`."""
+    add = parser.add_argument
     add("--weights", choices=KINDS, default="l2", help="the ball W; joint holds w and b together")
     add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
     add("--bias", type=_bias, metavar="LOW,HIGH", help="the interval B (default: -1,1), or cover")
@@ -111,10 +126,12 @@ def _bias(text: str) -> Bias:
 
 def network_class(args: Namespace) -> dict[str, Any]:
     """Keyword arguments of `solve`."""
-    plain = {
-        name: getattr(args, name) for name in ("depth", "bias", "free", "rescale") if name in args
-    }
-    return {"activation": activation(args), "weights": Ball(args.weights, args.radius), **plain}
+    return {"activation": activation(args), "depth": args.depth, **conventions(args)}
+
+
+def conventions(args: Namespace) -> dict[str, Any]:
+    plain = {name: getattr(args, name) for name in ("bias", "free", "rescale") if name in args}
+    return {"weights": Ball(args.weights, args.radius), **plain}
 
 
 def add_loss(parser: ArgumentParser) -> None:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from varspace.cli import console, options
 from varspace.errors import InputError, Interrupted
 from varspace.model.activation import ACTIVATIONS, Activation
-from varspace.model.weights import KINDS, Ball
 from varspace.results.outcome import figures
 
 if TYPE_CHECKING:
@@ -29,14 +28,9 @@ def register(subparsers: options.Subparsers) -> None:
         help="of smooth, noisy, random, zigzag, lattice, parity, teacher (default: noisy)",
     )  # fmt: skip
     add("--trials", type=int, metavar="N", help="data sets for each combination (default: 10)")
-    add = parser.add_argument_group("class of networks").add_argument
-    add("--alpha", type=float, help="α of leaky_relu (default: 0.01) or elu (default: 1)")
-    add("--m", type=int, help="the power of relu_power (default: 2)")
-    add("--weights", choices=KINDS, default="l2", help="the ball W; joint holds w and b together")
-    add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
-    add("--bias", type=options._bias, metavar="LOW,HIGH", help="B (default: -1,1), or cover")
-    add("--free", choices=["constant", "affine"], help="a part that costs nothing")
-    add("--rescale", action="store_true", help="map each input onto [−1, 1]; changes the norm")
+    group = parser.add_argument_group("class of networks")
+    options.add_activation_parameters(group)
+    options.add_conventions(group)
     options.add_loss(parser)
     options.add_effort(parser)
     add = parser.add_argument_group("search for the widest data, instead of a study").add_argument
@@ -62,7 +56,7 @@ def _counts(text: str) -> list[int]:
 
 def _activations(args: Namespace) -> list[Activation]:
     """--alpha and --m go to the activations that take them."""
-    given = {name: value for name in ("alpha", "m") if (value := getattr(args, name)) is not None}
+    given = options.activation_parameters(args)
     takes = {name: Activation(name).parameters for name in args.activation}
     for flag in given:
         if not any(flag in known for known in takes.values()):
@@ -75,11 +69,8 @@ def _activations(args: Namespace) -> list[Activation]:
 
 def _run(args: Namespace) -> int:
     settings = {"n": args.n, "d": args.d, "depth": args.depth, "activation": _activations(args)}
-    shared = options.effort(args) | {
-        "weights": Ball(args.weights, args.radius),
-        "loss": options.loss(args),
-        **{name: getattr(args, name) for name in ("bias", "free", "rescale", "workers")},
-    }
+    shared = options.effort(args) | options.conventions(args)
+    shared |= {"loss": options.loss(args), "workers": args.workers}
     data = {
         name: value for name in ("family", "trials") if (value := getattr(args, name)) is not None
     }

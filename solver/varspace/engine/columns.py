@@ -16,7 +16,7 @@ class Columns:
         self.neurons, self.values = neurons, neurons.values(problem.sigma, problem.design)
         self._slack = np.zeros(len(neurons))  # 1 − |p·a|, averaged over recent rounds
         self._most_added = (n if problem.d < 4 else 2 * n) + 60
-        self._most_kept = 3 * n + min(4 * n, 400) + 150
+        self._most_kept = 3 * n + min(2 * n, 400) + 150
         self._probe = np.random.default_rng(0).normal(size=n)
 
     def active(self, weights: Array) -> Indices:
