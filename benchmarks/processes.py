@@ -1,6 +1,5 @@
 """Measurements of whole processes: a parallel width study, and the command's start."""
 
-import math
 import multiprocessing
 import statistics
 import subprocess
@@ -15,17 +14,21 @@ import numpy as np
 from instances import Case
 
 
-def study_seconds(sizes: list[int], at_least: float) -> tuple[int, float, float]:
-    """The number of solves, and their time on one worker and on two."""
-    trials = 2
-    while (alone := _apart(sizes, trials, 1)) < at_least:
-        trials = math.ceil(1.2 * trials * at_least / alone)
-    return trials * len(sizes), alone, _apart(sizes, trials, 2)
+def study_speedups(sizes: list[int], trials: int, repeats: int) -> tuple[list[float], list[float]]:
+    """Rates over that of one worker: of two workers, and of two unrelated one-worker studies at
+    once, which is what the machine's second core gives. They alternate, as its speed may drift."""
+    paired, unrelated = [], []
+    for _ in range(repeats):
+        (alone,) = _apart(sizes, trials, workers=1)
+        paired.append(alone / _apart(sizes, trials, workers=2)[0])
+        unrelated.append(sum(alone / each for each in _apart(sizes, trials, workers=1, copies=2)))
+    return paired, unrelated
 
 
-def _apart(sizes: list[int], trials: int, workers: int) -> float:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_study, sizes, trials, workers).result()
+def _apart(sizes: list[int], trials: int, workers: int, copies: int = 1) -> list[float]:
+    with ProcessPoolExecutor(copies, multiprocessing.get_context("spawn")) as pool:
+        studies = [pool.submit(_study, sizes, trials, workers) for _ in range(copies)]
+        return [study.result() for study in studies]
 
 
 def _study(sizes: list[int], trials: int, workers: int) -> float:

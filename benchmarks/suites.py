@@ -1,6 +1,7 @@
 """What each suite measures, and the targets by which it is judged."""
 
 import math
+import statistics
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import pairwise
@@ -169,14 +170,14 @@ def deep_targets(ours: list[Result], trained: list[Result]) -> list[Target]:
 
 
 def process(plan: Plan) -> Section:
-    sizes, at_least = ([4], 0.0) if plan.quick else ([8, 16, 24], 30.0)
-    solves, alone, paired = processes.study_seconds(sizes, at_least)
-    fit, baseline = processes.start_seconds(1 if plan.quick else 7)
+    sizes, trials, repeats = ([4], 2, 1) if plan.quick else ([8, 16, 24], 30, 7)
+    paired, unrelated = processes.study_speedups(sizes, trials, repeats)
+    fit, baseline = processes.start_seconds(repeats)
     rate = Target(
-        f"a width study of {solves} solves, ReLU, d = 2, N in {sizes}",
+        f"a width study of {trials * len(sizes)} solves, ReLU, d = 2, N in {sizes}",
         "rate on 2 workers / on 1 ≥ 1.7",
-        f"{alone / paired:.2f} ({alone:.3g} s and {paired:.3g} s)",
-        alone / paired >= 1.7,
+        _median_and_range(paired),
+        statistics.median(paired) >= 1.7,
     )
     start = Target(
         "a first `varspace fit` of 10 points",
@@ -184,7 +185,12 @@ def process(plan: Plan) -> Section:
         f"{fit / baseline:.2f} ({fit:.3g} s and {baseline:.3g} s)",
         fit / baseline <= 3,
     )
-    return Section(targets=[rate, start])
+    note = f"Two unrelated one-worker studies at once reach {_median_and_range(unrelated)}."
+    return Section(targets=[rate, start], notes=[note])
+
+
+def _median_and_range(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 SUITES = {suite.__name__: suite for suite in (peers, large, proofs, line, depth, process)}
