@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any
@@ -29,12 +29,18 @@ class Plan:
     cap: float | None = None  # on a peer's seconds, in place of each suite's own
     deep_cases: tuple[Case, ...] = DEEP_CASES
 
-    def solve(self, case: Case, traces_memory: bool = False, **options: Any) -> Result:
+    def solve(
+        self, case: Case, traces_memory: bool = False, repeat: bool = True, **options: Any
+    ) -> Result:
         if (target := NORM_TARGETS.get(case)) is not None:
             options = {"tol": target.tol, "time_limit": target.time_limit, **options}
-        return measure(Job(case, "varspace", options, None, traces_memory), not self.quick)
+        return measure(
+            Job(case, "varspace", options, None, traces_memory), repeat and not self.quick
+        )
 
-    def peer(self, case: Case, method: str, cap: float, **options: Any) -> Result:
+    def peer(
+        self, case: Case, method: str, cap: float, repeat: bool = True, **options: Any
+    ) -> Result:
         sizes: dict[str, dict[str, int]] = {
             "recipe": {"atoms": 800 if self.quick else 20_000},
             "highs": {"atoms": 800 if self.quick else 20_000},
@@ -44,7 +50,19 @@ class Plan:
         job = Job(case, method, sizes[method] | options, self.cap or cap)
         if method in _NEEDS and find_spec(_NEEDS[method]) is None:
             return Result(job, "not installed")
-        return measure(job, not self.quick)
+        return measure(job, repeat and not self.quick)
+
+    def race(self, case: Case, cap: float, heats: int) -> tuple[Result, Result, str]:
+        """Ours and the recipe in turns, since a shared machine's speed drifts: the pair with the
+        median ratio of times, and a line on the others."""
+        pairs = [
+            (self.solve(case, repeat=False), self.peer(case, "recipe", cap, repeat=False))
+            for _ in range(1 if self.quick else heats)
+        ]
+        pairs.sort(key=lambda pair: pair[1].seconds / pair[0].seconds)
+        ours, recipe = (replace(each, runs=len(pairs)) for each in pairs[(len(pairs) - 1) // 2])
+        ratios = ", ".join(number(theirs.seconds / mine.seconds) for mine, theirs in pairs)
+        return ours, recipe, f"Recipe's time / ours on {case}, by turn and sorted: {ratios}."
 
 
 def reaches(ours: Result) -> Target:
@@ -89,7 +107,8 @@ def peers(plan: Plan) -> Section:
         speedups = {Case("relu", 12, 2): 10, Case("gelu", 8, 1): 5}
     section = Section()
     for case, times in speedups.items():
-        ours, recipe = plan.solve(case), plan.peer(case, "recipe", 60)
+        ours, recipe, ratios = plan.race(case, cap=60, heats=5)
+        section.notes.append(ratios)
         others = ["highs", "adam", *(["pyscnn"] if case.activation == "relu" else [])]
         section.results += [ours, recipe, *(plan.peer(case, name, 45) for name in others)]
         section.targets += [reaches(ours), faster(ours, recipe, times)]
@@ -102,11 +121,11 @@ def large(plan: Plan) -> Section:
     middle, big = Case("relu", 300, 5), Case("relu", 1000, 10)
     if plan.quick:
         middle, big = Case("relu", 6, 4), Case("relu", 8, 5)
-    ours, recipe, largest = plan.solve(middle), plan.peer(middle, "recipe", 300), plan.solve(big)
+    (ours, recipe, ratios), largest = plan.race(middle, cap=300, heats=3), plan.solve(big)
     wanted = f"recipe's time on {middle} / ours ≥ 1/3, with that answer"
     targets = [reaches(ours), faster(ours, recipe, 10), reaches(largest)]
     targets += [faster(largest, recipe, 1 / 3, wanted), _small(big, [largest])]
-    return Section([ours, recipe, largest], targets)
+    return Section([ours, recipe, largest], targets, [ratios])
 
 
 def proofs(plan: Plan) -> Section:

@@ -25,6 +25,11 @@ class FirstLayerSearch(Search):
     def _landscape(self) -> Landscape:
         return Landscape.first_layer(self.sigma, self.problem.design, self.problem.parameters)
 
+    @property
+    def _floor(self) -> float:
+        """The atoms in use reach 1. Only a layer above has a use for those that come close."""
+        return 0.9999 if self.problem.depth == 2 else 0.98
+
     @cached_property
     def _neighbours(self) -> Array:
         """The step from each point to the nearest other one."""
@@ -156,7 +161,7 @@ class FirstLayerSearch(Search):
         best = union(active, found.take(np.arange(min(len(found), n // 3 + 8))))
         theta = kinked.ascend(
             (left, right), parameters, problem.design, facing(dual @ self.values(best), dual),
-            best.rows[0], accuracy, self.clock, are_close=True,
+            best.rows[0], accuracy, self._floor, self.clock, are_close=True,
         )  # fmt: skip
         return union(Neurons.shallow(theta), found)
 
@@ -179,8 +184,9 @@ class FirstLayerSearch(Search):
         problem = self.problem
         if self._vertices is None or slopes[0] == slopes[1]:
             return kinked.ascend(
-                slopes, problem.parameters, problem.design, duals, theta, accuracy, self.clock
-            )
+                slopes, problem.parameters, problem.design, duals, theta,
+                accuracy, self._floor, self.clock,
+            )  # fmt: skip
         if (np.abs(duals) == np.abs(duals[0])).all():
             heights = np.abs(duals[0] @ self._vertex_values[slopes])
             return self._vertices[np.argsort(-heights)[: 2 * len(theta)]]

@@ -9,7 +9,6 @@ from varspace.model.weights import ParameterSet
 from varspace.search import concave
 from varspace.settings import Clock
 
-_HOPELESS = 0.98  # duals are scaled so that the atoms in use reach 1
 _ENTRIES_AT_ONCE = 60_000  # keeps a batch in the cache
 
 
@@ -20,11 +19,12 @@ def ascend(
     duals: Array,
     theta: Array,
     accuracy: float,
+    floor: float,
     clock: Clock,
     are_close: bool = False,
 ) -> Array:
     """Gradient steps, which are cheap but stall on kinks, unless the starts `are_close` to their
-    summits already; then the exact concave step."""
+    summits already; then the exact concave step, given up where it cannot rise above `floor`."""
     left, right = slopes
     linear, bends = left * duals @ design, (right - left) * duals
     if left == right:
@@ -34,7 +34,8 @@ def ascend(
     # Fixing which convex terms are active leaves a concave problem.
     gains = linear + (np.maximum(bends, 0.0) * (theta @ design.T > 0)) @ design
     distinct = distinct_rows(gains)[0]
-    theta = _concave_step(parameters, design, gains[distinct], bends[distinct], accuracy, clock)
+    gains, bends = gains[distinct], bends[distinct]
+    theta = _concave_step(parameters, design, gains, bends, accuracy, floor, clock)
     return parameters.to_boundary(theta)[0]
 
 
@@ -60,6 +61,7 @@ def _concave_step(
     gains: Array,
     bends: Array,
     accuracy: float,
+    floor: float,
     clock: Clock,
 ) -> Array:
     # Starts for p and for −p have their concave terms at different points: batch them apart.
@@ -73,11 +75,7 @@ def _concave_step(
             used = (bends[batch] < 0).any(axis=0)
             penalties = np.maximum(-bends[batch][:, used], 0.0)
             theta[batch] = concave.maximise(
-                parameters,
-                design[used],
-                gains[batch],
-                penalties,
-                accuracy=accuracy,
-                ignore_below=_HOPELESS,
-            )[0]
+                parameters, design[used], gains[batch], penalties,
+                accuracy=accuracy, ignore_below=floor,
+            )[0]  # fmt: skip
     return theta
