@@ -167,7 +167,7 @@ def depth(plan: Plan) -> Section:
     section = Section()
     for case in (Case("relu", 5, 1, 3),) if plan.quick else plan.deep_cases:
         ours = [plan.solve(case, seed=seed) for seed in range(3)]
-        size = {} if plan.quick else {"width": 128, "steps": 20_000}
+        size: dict[str, Any] = {} if plan.quick else {"width": 128, "steps": 20_000}
         trained = [plan.peer(case, "adam", 120, **size, seed=seed, refit=True) for seed in range(3)]
         section.results += [*ours, *trained]
         section.targets += [*deep_targets(ours, trained), _small(case, ours)]
