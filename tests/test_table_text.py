@@ -55,7 +55,7 @@ NAMED = {
     "UTF-16 unmarked": CLEAN.encode("utf-16-be"),
     "UTF-32": CLEAN.encode("utf-32"),
     "Windows-1252": ("Größe in €\n" + CLEAN).encode("cp1252"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "CRLF": CLEAN.replace("\n", "\r\n") + "\x1a",
     "CR": CLEAN.replace("\n", "\r"),
     "titles": 'The 5" pipe\nExported, 2024, by me\n\n' + CLEAN,
@@ -166,7 +166,7 @@ def test_a_damaged_row_is_never_dropped(load, header, position, damaged):
         (b"\xd0\xcf\x11\xe0", r"old \.xls"),
         (b"\x89PNG\0\0\1", "not a text table"),
         (CLEAN.encode("utf-16")[:-1], "not utf-16"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
     ],
 )
 def test_refusals(load, content, message):
@@ -212,7 +212,7 @@ def test_limits(load, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 800)
     for content, message in [
         (b"1" * 801, "the file is larger"),
-        (gzip.compress(b"1" * 801), "unpacked file is larger"),
+        (gzip.compress(b"1" * 801, mtime=0), "unpacked file is larger"),
         ("1 " * 200, "more than 100 cells"),
     ]:
         with pytest.raises(InputError, match=message):
