@@ -126,7 +126,7 @@ class ParameterSet:
     def project(self, theta: Array) -> Array:
         """The nearest point of the set."""
         if self.kind == "joint":
-            return theta / np.maximum(self.gauge(theta), 1.0)[..., None]
+            return theta / np.maximum(_norm(theta, 2) / self.radius, 1.0)[..., None]
         if self.is_box:
             return np.clip(theta, *self.corners)
         weights = theta[..., :-1]

@@ -155,7 +155,7 @@ def slide(
         clock.check()
         fit, system = _refit(target, layer.neurons(), weights, dual)
         fits.append(fit)
-        if not len(neurons) or not np.isfinite(fit.weights).all():
+        if not len(neurons) or not np.isfinite(fit.weights).all() or _has_settled(fits):
             break
         if not system.penalty():
             dual = fit.dual
@@ -182,6 +182,14 @@ def slide(
             break
         layer, previous = layer.moved(step), length
     return fits
+
+
+def _has_settled(fits: list[Fit]) -> bool:
+    """Whether the steps only drift along directions that the fit does not notice."""
+    if len(fits) < 2 or fits[-1].violation < fits[-2].violation / 4:
+        return False
+    before, after = (fit.atoms * fit.weights for fit in fits[-2:])
+    return bool(np.abs(after - before).max(initial=0.0) <= 1e-9 * np.abs(after).max(initial=0.0))
 
 
 def _least_step(matrix: Array, missing: Array, size: float) -> tuple[Array, Array]:

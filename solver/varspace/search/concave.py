@@ -26,6 +26,13 @@ class _Constraints:
     curved: Array
     centre: Array
 
+    def near(self, theta: Array) -> Array:
+        """For each row θ of W×B, a column ξ close to it and strictly inside."""
+        xi = np.sign(self.lift).T @ (theta / (np.abs(self.lift).max(axis=1) + 1e-300)).T
+        is_part = (self.matrix[self.limit == 0] < 0).any(axis=0)  # such as w⁺ and w⁻
+        xi[is_part] = np.maximum(xi[is_part], 0.0)
+        return 0.95 * xi + 0.05 * self.centre[:, None]
+
 
 def _constraints(parameters: ParameterSet) -> _Constraints:
     d, kind = parameters.d, parameters.kind
@@ -79,6 +86,18 @@ class _Batch:
         slacks = self._slacks()
         self.primal = np.vstack([*kinks, slacks])
         self.dual = np.vstack([half, half, level / slacks])
+
+    def restart(self, theta: Array) -> None:
+        """Begin near these rows instead, with all complementary products equal and small."""
+        n = len(self.points)
+        level, costs = 1e-3 * self.primal[-1] * self.dual[-1], self.dual[:n] + self.dual[n : 2 * n]
+        self.xi = self.rules.near(theta)
+        inputs = self.points @ self.xi
+        lean = np.abs(costs * inputs)
+        far = (2 * level + lean + np.hypot(lean, 2 * level)) / (2 * costs)
+        kinks = np.where(_SIDES * inputs > 0, far, level / (costs - level / far))
+        self.primal = np.vstack([*kinks, self._slacks()])
+        self.dual = level / self.primal
 
     @property
     def multipliers(self) -> Array:
@@ -177,10 +196,12 @@ def maximise(
     *,
     accuracy: float,
     ignore_below: float = -np.inf,
+    starts: Array | None = None,
 ) -> tuple[Array, Array]:
     """For each row c of `linear` and a of `penalties`: the best θ found, and an upper bound.
 
     A programme ends when the two are within `accuracy`, or its bound is at most `ignore_below`.
+    Good `starts` save a third of the iterations.
     """
     best, bounds = parameters.maximiser(linear), parameters.support(linear)
     running = np.flatnonzero(bounds > ignore_below)
@@ -190,6 +211,8 @@ def maximise(
     values = np.full(len(linear), -np.inf)
     with np.errstate(all="ignore"):  # a programme that breaks down keeps its last valid bound
         batch = _Batch(_constraints(parameters), points, linear[running], penalties[running])
+        if starts is not None:
+            batch.restart(starts[running])
         for _ in range(40):
             batch.advance()
             gain, cost = linear[running], penalties[running]

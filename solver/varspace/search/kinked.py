@@ -34,8 +34,8 @@ def ascend(
     # Fixing which convex terms are active leaves a concave problem.
     gains = linear + (np.maximum(bends, 0.0) * (theta @ design.T > 0)) @ design
     distinct = distinct_rows(gains)[0]
-    gains, bends = gains[distinct], bends[distinct]
-    theta = _concave_step(parameters, design, gains, bends, accuracy, floor, clock)
+    gains, bends, theta = gains[distinct], bends[distinct], theta[distinct]
+    theta = _concave_step(parameters, design, gains, bends, theta, accuracy, floor, clock)
     return parameters.to_boundary(theta)[0]
 
 
@@ -60,6 +60,7 @@ def _concave_step(
     design: Array,
     gains: Array,
     bends: Array,
+    starts: Array,
     accuracy: float,
     floor: float,
     clock: Clock,
@@ -76,6 +77,6 @@ def _concave_step(
             penalties = np.maximum(-bends[batch][:, used], 0.0)
             theta[batch] = concave.maximise(
                 parameters, design[used], gains[batch], penalties,
-                accuracy=accuracy, ignore_below=floor,
+                accuracy=accuracy, ignore_below=floor, starts=starts[batch],
             )[0]  # fmt: skip
     return theta
