@@ -15,8 +15,9 @@ class Columns:
         self._problem, n = problem, len(problem.y)
         self.neurons, self.values = neurons, neurons.values(problem.sigma, problem.design)
         self._slack = np.zeros(len(neurons))  # 1 − |p·a|, averaged over recent rounds
+        # With many inputs, fresh atoms are worth more than old ones.
         self._most_added = (n if problem.d < 4 else 2 * n) + 60
-        self._most_kept = 3 * n + min(2 * n, 400) + 150
+        self._most_kept = 3 * n + 150 + min(2 * n, 400 if problem.d < 4 else 50)
         self._probe = np.random.default_rng(0).normal(size=n)
 
     def active(self, weights: Array) -> Indices:

@@ -15,7 +15,7 @@ from varspace.search.landscape import Landscape
 from varspace.search.scout import Scout
 
 _SCOUTED_INPUTS = 4  # with fewer, the arrangement's vertices are better starts
-_SCOUTING_ACCURACY = 1e-5  # beyond this, exact steps follow the scouts
+_SCOUTING_ACCURACY = 1e-4  # beyond this, exact steps follow the scouts
 _STOCK_ENTRIES = 4e6
 _LISTED_ENTRIES = 3e6  # an exact dictionary of up to this many values beats searching
 
