@@ -165,10 +165,9 @@ def slide(
         # min costs·v + ½‖ξ‖² with atoms·v + reach·ξ = y; a smooth loss adds √λ·I to `reach`.
         if penalty := system.penalty():
             reach = np.hstack([reach, math.sqrt(penalty) * np.eye(len(reach))])
-        start, outside = system.dual_near(dual[target.rows]), without(system.span, reach)
+        start = system.dual_near(dual[target.rows])
         drift = start @ reach * optimise
-        missing = without(system.span, target.values) - outside @ drift
-        correction, change = _least_step(outside, missing, float(np.linalg.norm(reach)))
+        correction, change = _least_step_outside(system.span, reach, target.values, drift)
         dual = np.zeros(len(dual))
         dual[target.rows] = start + without(system.span, change) * optimise
         step = drift + correction
@@ -190,6 +189,21 @@ def _has_settled(fits: list[Fit]) -> bool:
         return False
     before, after = (fit.atoms * fit.weights for fit in fits[-2:])
     return bool(np.abs(after - before).max(initial=0.0) <= 1e-9 * np.abs(after).max(initial=0.0))
+
+
+def _least_step_outside(
+    span: Array, reach: Array, values: Array, drift: Array
+) -> tuple[Array, Array]:
+    """`_least_step` towards reach·(drift + ξ) = values, in the directions that `span` lacks."""
+    size, (n, rank) = float(np.linalg.norm(reach)), span.shape
+    if 2 * rank <= n:
+        outside = without(span, reach)
+        return _least_step(outside, without(span, values) - outside @ drift, size)
+    # With nearly as many neurons as rows, few directions are left, and a basis of them is small.
+    lacking = np.linalg.qr(span, mode="complete")[0][:, rank:]
+    outside = lacking.T @ reach
+    step, change = _least_step(outside, values @ lacking - outside @ drift, size)
+    return step, lacking @ change
 
 
 def _least_step(matrix: Array, missing: Array, size: float) -> tuple[Array, Array]:
