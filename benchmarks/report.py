@@ -119,14 +119,17 @@ def draw(results: list[Result], path: Path) -> None:
     for result in results:
         panel, (marker, colour) = panels[cases.index(result.job.case)], styles[result.job.method]
         points = [*result.rounds, (result.seconds, result.norm)]
+        errors = [norm / result.reference - 1 for _, norm in points]
+        # A fit that beats a best known norm has made no error.
+        may_beat = result.job.case in BEST_KNOWN and result.fits
         panel.loglog(
             [seconds for seconds, _ in points],
-            [max(abs(norm / result.reference - 1), KNOWN_TO) for _, norm in points],
+            [max(error if may_beat else abs(error), KNOWN_TO) for error in errors],
             marker=marker, color=colour, markevery=[len(points) - 1], linewidth=1,
             markerfacecolor=colour if result.residual < 1e-6 else "none",
         )  # fmt: skip
     for panel, case in zip(panels, cases, strict=True):
-        known = ", against the best known" if case in BEST_KNOWN else ""
+        known = ", above the best known" if case in BEST_KNOWN else ""
         panel.set_title(f"{case}{known}", size=9)
         panel.set_xlabel("seconds")
         panel.xaxis.set_minor_formatter(NullFormatter())
