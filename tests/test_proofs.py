@@ -109,6 +109,12 @@ def test_the_list_of_patterns_is_complete_on_a_lattice(d, side):
     assert {row.tobytes() for row in np.packbits(theta @ design.T > 0, axis=1)} <= listed
 
 
+def test_a_proof_in_reach_stays_in_reach_with_fewer_points():
+    for n in range(30, 55, 2):
+        problem = pose(np.random.default_rng(n).uniform(-1, 1, (n, 5)), np.ones(n))
+        assert certificate.full_method(problem, (-1.0) ** np.arange(n), "auto") == "patterns"
+
+
 @pytest.mark.parametrize("depth", [2, 3, 4])
 @pytest.mark.parametrize("activation", ["relu", "abs", "leaky_relu", "relu_power", "selu", "tanh"])
 def test_search_never_beats_a_proven_height(activation, depth):

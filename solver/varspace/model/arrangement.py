@@ -44,13 +44,18 @@ def unit_rows(parameters: ParameterSet, design: Array) -> Array:
 
 def pattern_count(points: int, d: int) -> int:
     """How many rows `sign_patterns` returns, at most."""
-    if _lists_all_subsets(points, d):
-        return 2**points
+    return 2**points if _lists_all_subsets(points, d) else _cell_count(points, d)
+
+
+def _cell_count(points: int, d: int) -> int:
     return 2 * sum(math.comb(points - 1, k) for k in range(d + 1))
 
 
 def _lists_all_subsets(points: int, d: int) -> bool:
-    return points <= d + 1 or 2**points <= math.comb(points, d) * 2 ** (d + 1) // 2
+    """Where that is less work than listing the cells, and gives not many more patterns."""
+    if points <= d + 1:
+        return True
+    return 2**points <= min(math.comb(points, d) * 2**d, 8 * _cell_count(points, d))
 
 
 def sign_patterns(design: Array) -> np.ndarray:

@@ -30,7 +30,8 @@ def work(problem: Problem, dual: Array) -> float:
         parameters, n + (0 if parameters.is_polytope else 60 * problem.d)
     )
     patterns = sum(2.0 ** min((bends > 0).sum(), 300) for _, _, bends in sides(problem, dual))
-    return float(patterns * (n + lines * n / 400) + 10 * lines)
+    passes = 1 if parameters.is_polytope else 8  # an enclosure is tightened many times
+    return float(passes * patterns * (n + lines * n / 400) + 10 * lines)
 
 
 def height(problem: Problem, dual: Array, goal: float, clock: Clock) -> Height:
