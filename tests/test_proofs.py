@@ -109,6 +109,18 @@ def test_the_list_of_patterns_is_complete_on_a_lattice(d, side):
     assert {row.tobytes() for row in np.packbits(theta @ design.T > 0, axis=1)} <= listed
 
 
+@pytest.mark.parametrize("weights", ["l1", "l2", "linf"])
+@pytest.mark.parametrize("origin", [0.0, 1e-200])
+def test_a_point_where_every_neuron_vanishes_spoils_no_proof(weights, origin):
+    X = np.array([[origin, 0], [-1, -1], [-1, 0], [0, -1], [0, 1], [1, -1], [1, 0]])
+    y = np.array([-1, 0.3, 1, 2, -0.5, -2, 1])
+    options = {"weights": weights, "bias": (0, 0)}
+    fit = varspace.solve(X, y, free="constant", **options)
+    assert fit.status == "optimal"
+    # The origin fixes the constant, and the neurons fit the rest.
+    assert fit.norm == pytest.approx(varspace.solve(X[1:], y[1:] - y[0], **options).norm, rel=1e-6)
+
+
 def test_a_proof_in_reach_stays_in_reach_with_fewer_points():
     for n in range(30, 55, 2):
         problem = pose(np.random.default_rng(n).uniform(-1, 1, (n, 5)), np.ones(n))

@@ -205,9 +205,13 @@ def maximise(
     """
     best, bounds = parameters.maximiser(linear), parameters.support(linear)
     running = np.flatnonzero(bounds > ignore_below)
-    if not len(points) or not running.size:
+    # A term that vanishes on all of W×B would break the iteration; it keeps α = 0.
+    reach = parameters.reach(points)
+    counted = reach > 1e-100 * reach.max(initial=0.0)
+    if not counted.any() or not running.size:
         return best, bounds
-    penalties = np.broadcast_to(penalties, (len(linear), len(points)))
+    penalties = np.broadcast_to(penalties, (len(linear), len(points)))[:, counted]
+    points = points[counted]
     values = np.full(len(linear), -np.inf)
     with np.errstate(all="ignore"):  # a programme that breaks down keeps its last valid bound
         batch = _Batch(_constraints(parameters), points, linear[running], penalties[running])
