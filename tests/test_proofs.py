@@ -121,6 +121,16 @@ def test_a_point_where_every_neuron_vanishes_spoils_no_proof(weights, origin):
     assert fit.norm == pytest.approx(varspace.solve(X[1:], y[1:] - y[0], **options).norm, rel=1e-6)
 
 
+def test_a_degenerate_proof_is_found_again():
+    random = np.random.default_rng(372)
+    d, n = random.choice([2, 3, 4, 6]), random.integers(3, 20)
+    X, _ = random.uniform(-1, 1, (n, d)), [random.integers(k) for k in (4, 3, 3, 6)]
+    y = random.normal(size=n)
+    fit = varspace.solve(X, y, "leaky_relu", weights="linf", bias="cover", free="affine")
+    assert fit.status == "optimal"
+    assert varspace.verify(fit)
+
+
 def test_a_proof_in_reach_stays_in_reach_with_fewer_points():
     for n in range(30, 55, 2):
         problem = pose(np.random.default_rng(n).uniform(-1, 1, (n, 5)), np.ones(n))

@@ -5,6 +5,7 @@ programme, whose maximum has a dual bound; h_2(p) is the largest over all patter
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from varspace.search import concave
 from varspace.settings import Clock
 
 _ENTRIES_AT_ONCE = 40_000
+_RETRIES = 4
 
 
 def merged_rows(problem: Problem, dual: Array) -> tuple[Array, Array]:
@@ -63,10 +65,16 @@ def height(problem: Problem, dual: Array, goal: float, clock: Clock) -> Height:
             clock.check()
             active = np.unpackbits(patterns[start : start + batch], axis=1, count=int(convex.sum()))
             gains = linear @ design + (active * bends[convex]) @ design[convex]
-            theta, bounds = concave.maximise(
-                parameters, design[concave_rows], gains, -bends[concave_rows],
+            maximise = partial(
+                concave.maximise, parameters, design[concave_rows], penalties=-bends[concave_rows],
                 accuracy=1e-10 * goal, ignore_below=max(goal * (1 - 1e-3), min(highest, goal)),
             )  # fmt: skip
+            theta, bounds = maximise(gains)
+            # A degenerate programme can stall just short, by an amount that rounding decides.
+            for attempt in range(_RETRIES):
+                if (close := (bounds > goal) & (bounds < goal * (1 + 1e-6))).any():
+                    again = maximise(gains[close], starts=theta[close] / (1 + attempt))[1]
+                    bounds[close] = np.fmin(bounds[close], again)
             highest = max(highest, float(np.where(np.isnan(bounds), np.inf, bounds).max()))
             above.append(theta[bounds > goal])
     return Height(highest, Neurons.shallow(parameters.to_boundary(np.vstack(above))[0]))
