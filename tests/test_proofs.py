@@ -121,12 +121,18 @@ def test_a_point_where_every_neuron_vanishes_spoils_no_proof(weights, origin):
     assert fit.norm == pytest.approx(varspace.solve(X[1:], y[1:] - y[0], **options).norm, rel=1e-6)
 
 
-def test_a_degenerate_proof_is_found_again():
-    random = np.random.default_rng(372)
+@pytest.mark.parametrize(
+    ("seed", "options"),
+    [
+        (372, {"activation": "leaky_relu", "weights": "linf", "bias": "cover", "free": "affine"}),
+        (1422, {"weights": "l1", "bias": (0, 1)}),
+    ],
+)
+def test_a_degenerate_proof_is_found_again(seed, options):
+    random = np.random.default_rng(seed)
     d, n = random.choice([2, 3, 4, 6]), random.integers(3, 20)
     X, _ = random.uniform(-1, 1, (n, d)), [random.integers(k) for k in (4, 3, 3, 6)]
-    y = random.normal(size=n)
-    fit = varspace.solve(X, y, "leaky_relu", weights="linf", bias="cover", free="affine")
+    fit = varspace.solve(X, random.normal(size=n), **options)
     assert fit.status == "optimal"
     assert varspace.verify(fit)
 

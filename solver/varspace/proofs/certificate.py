@@ -30,6 +30,7 @@ _BOX_WORK = {"auto": 2e8, "full": math.inf}
 
 # H is stored this much higher, so that another machine's rounding reproves it.
 _PORTABILITY = 1e-9
+_STALL = 3e-8  # and this, if the goal allows, where a second interior-point run may end short
 _UNDERFLOW = 1e-200  # of max |p|: relative margins say nothing about subnormal numbers
 
 
@@ -153,4 +154,7 @@ def prove(
     height = measure(problem, method, dual, goal, clock, proof)
     if not height.bound < math.inf:
         return Certificate.trivial(problem), height.violators
-    return Certificate(method, dual, height.bound * (1 + _PORTABILITY)), height.violators
+    bound = height.bound
+    if method == "patterns" and problem.depth == 2 and patterns.work(problem, dual):
+        bound = max(bound, min(bound * (1 + _STALL), goal))
+    return Certificate(method, dual, bound * (1 + _PORTABILITY)), height.violators
