@@ -18,7 +18,7 @@ import peers
 import training
 import varspace
 from instances import BEST_KNOWN, MINIMA, Case
-from varspace.proofs import certificate
+from varspace.provers import certificate
 
 METHODS = {
     "recipe": peers.recipe,

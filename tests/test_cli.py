@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import varspace
-from varspace import Activation, Ball, Margin, Squared, Within, api, load
+from varspace import Activation, Ball, Margin, Squared, Within, load
 from varspace.cli import fit as fit_command
 from varspace.cli import main
+from varspace.engine import api
 
 TENT = "t,height\n-2,0\n-1,0\n0,1\n1,1\n2,0\n3,0\n"
 COVER = "--bias cover --free affine"

@@ -6,9 +6,9 @@ import pytest
 import varspace
 from cases import surface, wave
 from oracles import least_l1
+from varspace.common.clock import Clock
 from varspace.master import backends
 from varspace.master.form import Form
-from varspace.settings import Clock
 
 
 def installed(backend):

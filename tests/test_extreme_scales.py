@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import varspace
-from varspace.digits import rounded_down, rounded_up
-from varspace.problem import pose
-from varspace.proofs import certificate
-from varspace.settings import Clock
+from varspace.common.clock import Clock
+from varspace.common.digits import rounded_down, rounded_up
+from varspace.model.problem import pose
+from varspace.provers import certificate
 
 
 @pytest.mark.parametrize("size", [1e-9, 1e-13, 1e-16, 1e12])

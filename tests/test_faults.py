@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_info
 import varspace
 from cases import surface, wave
 from oracles import assert_sound
+from varspace.common.clock import Clock
 from varspace.master import backends, with_piqp
 from varspace.master.form import Point, SolverFailure
-from varspace.settings import Clock
 
 
 def crashes(*_):
@@ -46,7 +46,7 @@ def test_no_network_is_returned_when_every_back_end_lies(monkeypatch):
 def ticking(monkeypatch):
     """A clock that advances a millisecond whenever it is read, so that stops are repeatable."""
     ticks = itertools.count()
-    monkeypatch.setattr("varspace.settings.monotonic", lambda: next(ticks) / 1000)
+    monkeypatch.setattr("varspace.common.clock.monotonic", lambda: next(ticks) / 1000)
 
 
 @pytest.mark.usefixtures("ticking")

@@ -10,10 +10,10 @@ from scipy.optimize import linprog
 import varspace
 from cases import wave
 from varspace import Activation, Ball, InfeasibleError, InputError, solve, verify
+from varspace.common.settings import Settings
 from varspace.engine.run import run
-from varspace.problem import pose
+from varspace.model.problem import pose
 from varspace.results.outcome import certificate_of
-from varspace.settings import Settings
 
 X, Y = np.arange(-2.0, 4), np.array([0.0, 0, 1, 1, 0, 0])
 SPLINE = {"bias": "cover", "free": "affine"}

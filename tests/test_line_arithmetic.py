@@ -8,8 +8,8 @@ import pytest
 
 from cases import wave
 from varspace import Ball, Network, solve, verify
-from varspace.compensated import product, running_sums
-from varspace.proofs import line
+from varspace.common.compensated import product, running_sums
+from varspace.provers import line
 from varspace.results.outcome import certificate_of, problem_of
 
 LEFT = {"relu": 0.0, "leaky_relu": 0.01, "abs": -1.0}

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pytest
 
-from varspace.errors import InputError
-from varspace.output import check_writable, csv_text, write_atomically
+from varspace.common.errors import InputError
+from varspace.files.output import check_writable, csv_text, write_atomically
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links and devices")
 both = pytest.mark.parametrize("act", [check_writable, lambda path: write_atomically(path, b"new")])
@@ -122,7 +122,7 @@ def test_a_pipe_is_written_and_not_replaced(tmp_path):
 
 @posix
 def test_redirected_standard_output_is_appended_to_in_order(old):
-    script = "import varspace.output as o; print(1); o.write_atomically('/dev/stdout', b'2')"
+    script = "import varspace.files.output as o; print(1); o.write_atomically('/dev/stdout', b'2')"
     with old.open("ab") as log:
         subprocess.run([sys.executable, "-c", script], stdout=log, check=True)
     assert old.read_bytes() == b"old1\n2"

@@ -8,13 +8,13 @@ import pytest
 import varspace
 from cases import named, surface, wave
 from oracles import shallow_minimum
+from varspace.atoms.base import Search
+from varspace.common.clock import Clock
 from varspace.engine.generation import search_for
 from varspace.model import arrangement
 from varspace.model.activation import normalized
-from varspace.problem import pose
-from varspace.proofs import boxes, certificate
-from varspace.search.base import Search
-from varspace.settings import Clock
+from varspace.model.problem import pose
+from varspace.provers import boxes, certificate
 
 CURVED = [name for name in varspace.ACTIVATIONS if name not in ("relu", "leaky_relu", "abs")]
 VARIANTS = [

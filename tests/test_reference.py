@@ -6,7 +6,7 @@ import pytest
 import varspace
 from cases import name_of, named, surface, wave
 from oracles import assert_sound, evaluate
-from varspace.proofs.certificate import lower_bound
+from varspace.provers.certificate import lower_bound
 from varspace.results.outcome import certificate_of, problem_of
 
 ORDERS = {"l2": 2, "joint": 2, "l1": 1, "linf": np.inf}

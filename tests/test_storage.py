@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import varspace
 from cases import ROOT
-from varspace import Activation, Ball, InputError, Margin, Squared, Within, limits, load, solve
+from varspace import Activation, Ball, InputError, Margin, Squared, Within, load, solve
+from varspace.common import limits
 from varspace.results import storage
 
 SAVED = ROOT / "tests" / "saved"

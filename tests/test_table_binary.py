@@ -11,8 +11,8 @@ import numpy as np
 import openpyxl
 import pytest
 
-from varspace import limits
-from varspace.errors import InputError
+from varspace.common import limits
+from varspace.common.errors import InputError
 from varspace.tables import read_table, select
 
 ROWS = [[0.5, -2], [1.125, 1500.5], [3, 0.25]]

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from varspace.errors import InputError
-from varspace.output import csv_text
+from varspace.common.errors import InputError
+from varspace.files.output import csv_text
 from varspace.tables import read_table, select, select_inputs
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"

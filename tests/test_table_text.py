@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from varspace import limits
-from varspace.errors import InputError
+from varspace.common import limits
+from varspace.common.errors import InputError
 from varspace.tables import read_table, select
 
 CLEAN = "x,y\n0.5,-2\n1.25,1500.5\n3,0.125\n"

@@ -19,7 +19,7 @@ from varspace.theory import (
     worst_case_rademacher,
 )
 from varspace.theory.covers import covers, defects
-from varspace.theory.peeling import _first_layer_mean, peeling_bound, unit_ball
+from varspace.theory.peeling import peeling_bound, unit_ball
 
 HOMOGENEOUS = ("relu", "leaky_relu", "abs", "relu_power")
 SCALED = [Activation(name) for name in ACTIVATIONS if name not in HOMOGENEOUS]
@@ -63,7 +63,8 @@ def test_the_first_layer_term_bounds_its_mean_over_all_signs(kind):
         else:
             dual = np.linalg.norm(sums, {"l2": 2, "l1": np.inf, "linf": 1}[kind], axis=1)
             bias, exact = (-0.5, 3), 2 * dual + np.maximum(-0.5 * totals, 3 * totals)
-        bound = _first_layer_mean(unit_ball(X, weights=Ball(kind, 2), bias=bias))
+        problem = unit_ball(X, weights=Ball(kind, 2), bias=bias)
+        bound = problem.parameters.mean_support(problem.design)
         assert exact.mean() <= bound < 2 * exact.mean()
 
 

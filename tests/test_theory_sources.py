@@ -6,7 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from varspace import InputError, limits
+from varspace import InputError
+from varspace.common import limits
 from varspace.theory import import_network
 
 ARRAYS = {"W1": [[1.0], [-2.0]], "b1": [0.5, 0], "V1": [[1, 2]], "W2": [[3]], "W3": [2], "b3": 1}

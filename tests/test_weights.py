@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from varspace import Ball, InputError
-from varspace.model.weights import ParameterSet
+from varspace.model.weights import SETS as FAMILIES
 
 SETS = [
     *(
-        ParameterSet(kind, radius, low, high, d)
+        FAMILIES[kind](radius, low, high, d)
         for kind in ("l2", "l1", "linf")
         for radius, low, high, d in [(1, -1, 1, 1), (2.5, -0.5, 3, 3), (0.4, 0, 2, 2), (1, 0, 0, 2)]
     ),
-    ParameterSet("joint", 1, -1, 1, 1),
-    ParameterSet("joint", 2.5, -2.5, 2.5, 3),
+    FAMILIES["joint"](1, -1, 1, 1),
+    FAMILIES["joint"](2.5, -2.5, 2.5, 3),
 ]
 every = pytest.mark.parametrize("box", SETS, ids=lambda s: f"{s.kind}-{s.d}-[{s.low},{s.high}]")
 ORDERS = {"l1": 1, "l2": 2, "linf": np.inf}

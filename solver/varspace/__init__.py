@@ -3,10 +3,10 @@
 import importlib
 from types import ModuleType
 
-from varspace.api import penalty_path, prune, solve, solve_depths
+from varspace.atoms.dictionary import Dictionary, Grid
 from varspace.band.minimisers import Minimisers, minimisers
-from varspace.dictionary import Dictionary, Grid
-from varspace.errors import InfeasibleError, InputError, Interrupted
+from varspace.common.errors import InfeasibleError, InputError, Interrupted, NumericalError
+from varspace.engine.api import penalty_path, prune, solve, solve_depths
 from varspace.model.activation import ACTIVATIONS, Activation
 from varspace.model.losses import Margin, Squared, Within
 from varspace.model.network import Network
@@ -26,6 +26,7 @@ __all__ = [
     "Margin",
     "Minimisers",
     "Network",
+    "NumericalError",
     "Solution",
     "Squared",
     "Within",

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from varspace.api import solve
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
+from varspace.engine.api import solve
 from varspace.model.activation import Activation
 from varspace.model.losses import Loss, Margin, Squared
-from varspace.model.weights import Ball, as_ball
-from varspace.problem import Bias
+from varspace.model.problem import Bias
+from varspace.model.weights import Ball, family_of
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -63,7 +63,7 @@ class _VariationEstimator(BaseEstimator):
         options = self.get_params(deep=False)
         penalty, state = options.pop("penalty"), options.pop("random_state")
         if isinstance(self.bias, str) and self.bias == "auto":
-            options["bias"] = None if as_ball(self.weights).kind == "joint" else "cover"
+            options["bias"] = "cover" if family_of(self.weights).takes_bias else None
         loss = unpenalised if penalty == 0 else Squared(penalty)
         self.solution_ = solve(X, y, loss=loss, seed=_seed(state), **options)
         if hasattr(self, "feature_names_in_"):

@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from varspace.checks import EPSILON, Array, as_number, finite_array, frozen
-from varspace.digits import rounded_up
-from varspace.errors import InputError
+from varspace.common.checks import Array, as_number, finite_array, frozen
+from varspace.common.digits import rounded_up
+from varspace.common.errors import InputError
+from varspace.common.tolerances import EPSILON
 from varspace.model.activation import Activation, formulas_of, is_built_in
 from varspace.model.network import Network
 

@@ -11,7 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from varspace.band import rows
-from varspace.checks import EPSILON, Array, Mask
+from varspace.common.checks import Array, Mask
+from varspace.common.clock import Clock
+from varspace.common.tolerances import EPSILON
 from varspace.master.form import SolverFailure
 from varspace.master.programme import Master
 from varspace.master.rows import without
@@ -20,8 +22,7 @@ from varspace.model import arrangement, losses
 from varspace.model.formulas import kink
 from varspace.model.losses import Within
 from varspace.model.network import with_ones
-from varspace.problem import Problem
-from varspace.settings import Clock
+from varspace.model.problem import Problem
 
 _TIGHT = 1e-8  # an atom this close to |p·a| = 1 may carry weight
 _MOST_DOUBT = 1e-5

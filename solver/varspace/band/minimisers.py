@@ -6,19 +6,20 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace import checks
 from varspace.band import outline
 from varspace.band.face import Face
-from varspace.checks import Array
-from varspace.engine.threads import one_blas_thread
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.checks import Array
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.errors import InputError
+from varspace.common.settings import Settings
+from varspace.common.threads import one_blas_thread
 from varspace.master.form import SolverFailure
 from varspace.master.programme import OutOfReach
 from varspace.master.rows import without
-from varspace.problem import Problem
+from varspace.model.problem import Problem
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
-from varspace.settings import Clock, OutOfTime, Settings
 
 _MOST_ROWS = {1: 1000, 2: 60, 3: 20}  # by d: the programme is dense, with O(N^d) atoms
 _CLOSED = 1e-6

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from varspace.checks import Array
-from varspace.problem import Problem
+from varspace.common.checks import Array
+from varspace.model.problem import Problem
 
 RangeAt = Callable[[float], tuple[float, float]]
 

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import qr, solve_triangular
 
-from varspace.checks import EPSILON, Array
+from varspace.common.checks import Array
+from varspace.common.tolerances import EPSILON
 
 NOISE = 1e-10  # of the largest entry in a column
 

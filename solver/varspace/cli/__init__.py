@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from varspace.cli import console
 from varspace.cli.messages import in_flags
-from varspace.errors import InputError
+from varspace.common.errors import InputError
 
 __all__ = ["main"]
 

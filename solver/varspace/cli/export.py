@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from varspace.cli import console, options
-from varspace.output import write_atomically
+from varspace.files.output import write_atomically
 from varspace.results.solution import load
 
 

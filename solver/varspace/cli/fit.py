@@ -3,12 +3,12 @@
 from argparse import ArgumentTypeError, Namespace
 from dataclasses import fields, replace
 
-from varspace.api import solve, solve_depths
+from varspace.atoms.dictionary import Grid
 from varspace.cli import console, options
 from varspace.cli.messages import in_flags, rows_as_lines
-from varspace.dictionary import Grid
-from varspace.digits import rounded_down
-from varspace.errors import InputError, Interrupted
+from varspace.common.digits import rounded_down
+from varspace.common.errors import InputError, Interrupted
+from varspace.engine.api import solve, solve_depths
 from varspace.results.outcome import figures
 from varspace.results.solution import Solution, load
 from varspace.tables import Dataset

@@ -4,8 +4,8 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from varspace.checks import name_rows
-from varspace.errors import InputError
+from varspace.common.errors import InputError
+from varspace.common.messages import name_rows
 from varspace.tables import Points
 
 _SPELLINGS = (

@@ -7,8 +7,8 @@ import numpy as np
 
 from varspace.band.minimisers import Minimisers, minimisers
 from varspace.cli import console, options
-from varspace.errors import InputError
-from varspace.output import csv_text
+from varspace.common.errors import InputError
+from varspace.files.output import csv_text
 from varspace.results.solution import load
 
 

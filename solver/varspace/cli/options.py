@@ -6,14 +6,14 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from varspace import checks
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.errors import InputError
+from varspace.common.settings import BACKENDS, PROOFS, Settings
+from varspace.files.output import check_writable
 from varspace.model.activation import ACTIVATIONS, Activation
 from varspace.model.losses import Loss, Margin, Squared, Within
+from varspace.model.problem import Bias
 from varspace.model.weights import KINDS, Ball
-from varspace.output import check_writable
-from varspace.problem import Bias
-from varspace.settings import BACKENDS, PROOFS, Settings
 from varspace.tables import Dataset, Table, read_table, select
 
 Subparsers = Any  # argparse keeps the class private

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from varspace.api import penalty_path
 from varspace.cli import console, options
 from varspace.cli.messages import rows_as_lines
-from varspace.errors import InputError, Interrupted
-from varspace.output import csv_text
+from varspace.common.errors import InputError, Interrupted
+from varspace.engine.api import penalty_path
+from varspace.files.output import csv_text
 from varspace.results.outcome import figures
 from varspace.results.solution import Solution
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from varspace.cli import options
-from varspace.errors import InputError
+from varspace.common.errors import InputError
 from varspace.results.solution import Solution, load
 
 # Each kind, and the flags that it takes.

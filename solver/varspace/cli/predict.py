@@ -5,8 +5,8 @@ from argparse import Namespace
 import numpy as np
 
 from varspace.cli import console, options
-from varspace.errors import InputError
-from varspace.output import csv_text
+from varspace.common.errors import InputError
+from varspace.files.output import csv_text
 from varspace.results.solution import load
 from varspace.tables import select_inputs
 

@@ -5,13 +5,13 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import Any
 
-from varspace import checks, limits
 from varspace.cli import console, options
 from varspace.cli.messages import rows_as_lines
-from varspace.errors import InputError
+from varspace.common import checks, limits
+from varspace.common.errors import InputError
+from varspace.common.settings import PROOFS
 from varspace.model.weights import KINDS, Ball
 from varspace.results.outcome import figures
-from varspace.settings import PROOFS
 from varspace.tables import Points, roles, select_inputs
 
 _RESIDUAL_FLAGS = {

@@ -5,7 +5,7 @@ from argparse import ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING, Any
 
 from varspace.cli import console, options
-from varspace.errors import InputError, Interrupted
+from varspace.common.errors import InputError, Interrupted
 from varspace.model.activation import ACTIVATIONS, Activation
 from varspace.results.outcome import figures
 

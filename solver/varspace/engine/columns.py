@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from varspace.checks import Array, Indices
+from varspace.common.checks import Array, Indices
 from varspace.master.rows import orthonormal_rows
 from varspace.model.neurons import Neurons, join
-from varspace.problem import Problem
+from varspace.model.problem import Problem
 
 _MOST_WHEN_STALLED = 1200
 

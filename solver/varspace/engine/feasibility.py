@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from varspace.checks import EPSILON, Array, name_rows
-from varspace.digits import rounded_up
-from varspace.errors import InfeasibleError, InputError
+from varspace.common.checks import Array
+from varspace.common.digits import rounded_up
+from varspace.common.errors import InfeasibleError, InputError
+from varspace.common.messages import name_rows
+from varspace.common.tolerances import EPSILON
 from varspace.master.programme import OutOfReach
 from varspace.model import losses
 from varspace.model.losses import Margin, Squared, Within
-from varspace.problem import Problem, is_badly_scaled
+from varspace.model.problem import Problem, is_badly_scaled
 
 
 def check_ties(problem: Problem) -> None:

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.checks import Array
+from varspace.atoms.base import Search
+from varspace.atoms.deep import DeepSearch
+from varspace.atoms.first_layer import FirstLayerSearch
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
+from varspace.common.settings import Settings
 from varspace.engine.columns import Columns
 from varspace.master.programme import Answer, Master, OutOfReach
 from varspace.model import losses
 from varspace.model.neurons import Neurons, union
-from varspace.problem import Problem
-from varspace.proofs import certificate as proofs
-from varspace.proofs.certificate import Certificate
+from varspace.model.problem import Problem
+from varspace.provers import certificate as proofs
+from varspace.provers.certificate import Certificate
 from varspace.pruning.pruner import Pruner
 from varspace.results.outcome import Round
-from varspace.search.base import Search
-from varspace.search.deep import DeepSearch
-from varspace.search.first_layer import FirstLayerSearch
-from varspace.settings import Clock, Settings
 
 Observer = Callable[[Round], None]
 

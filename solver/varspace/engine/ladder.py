@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from varspace.atoms.deep import lifted
+from varspace.common.clock import Clock
+from varspace.common.settings import Settings
 from varspace.engine.generation import Generation
 from varspace.master.form import SolverFailure
 from varspace.master.programme import OutOfReach
 from varspace.model.activation import Activation
 from varspace.model.neurons import Neurons
-from varspace.problem import Problem
-from varspace.search.deep import lifted
-from varspace.settings import Clock, Settings
+from varspace.model.problem import Problem
 
 
 class Ladder:

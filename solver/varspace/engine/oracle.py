@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varspace.checks import Array, Mask
+from varspace.atoms.base import Search
+from varspace.atoms.deep import lifted
+from varspace.common.checks import Array, Mask
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.settings import Settings
 from varspace.engine.generation import search_for
 from varspace.model import arrangement
 from varspace.model.neurons import Neurons, concatenate
-from varspace.problem import Problem
-from varspace.proofs import certificate as proofs
-from varspace.proofs import deep_patterns, patterns
-from varspace.proofs.height import rounding_margin
-from varspace.search.base import Search
-from varspace.search.deep import lifted
-from varspace.settings import Clock, OutOfTime, Settings
+from varspace.model.problem import Problem
+from varspace.provers import certificate as proofs
+from varspace.provers import deep_patterns, patterns
+from varspace.provers.height import rounding_margin
 
 _DUALS_AT_ONCE = 16  # they climb together, and each sees the atoms that the others reach
 _LISTED_ENTRIES = 5e7  # an exact dictionary of up to this many values replaces the search

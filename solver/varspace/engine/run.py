@@ -5,20 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.errors import Interrupted
+from varspace.common.settings import Settings
 from varspace.engine import feasibility
 from varspace.engine.generation import Generation, Observer
 from varspace.engine.ladder import Ladder
-from varspace.errors import Interrupted
 from varspace.master.form import SolverFailure
 from varspace.master.programme import OutOfReach, with_best_free_part
 from varspace.model import losses
 from varspace.model.neurons import Neurons
-from varspace.problem import Problem
-from varspace.proofs import certificate as proofs
-from varspace.proofs.certificate import Certificate
+from varspace.model.problem import Problem
+from varspace.provers import certificate as proofs
+from varspace.provers.certificate import Certificate
 from varspace.results.outcome import Round
 from varspace.results.solution import Solution
-from varspace.settings import Clock, OutOfTime, Settings
 
 _GRACE = 0.7  # seconds for each of the two steps that tidy up after a stop
 _SUBSET_ROWS = 8

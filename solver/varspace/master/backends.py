@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from varspace.errors import InputError
+from varspace.common.clock import Clock
+from varspace.common.errors import InputError
 from varspace.master.form import Form, Point, SolverFailure
-from varspace.settings import Clock
 
 Solver = Callable[[Form, float, Clock], Point]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.checks import Array
+from varspace.common.checks import Array
 
 
 class SolverFailure(Exception):

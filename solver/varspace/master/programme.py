@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.checks import Array
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
 from varspace.master.backends import solve_checked
 from varspace.master.form import Form, Point, SolverFailure
 from varspace.master.rows import Rows, orthonormal_rows, singular_rows, without
 from varspace.model import losses
 from varspace.model.losses import Squared, Within
-from varspace.problem import Problem
-from varspace.settings import Clock
+from varspace.model.problem import Problem
 
 
 @dataclass(frozen=True)

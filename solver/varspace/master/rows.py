@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack, qr, svd
 
-from varspace.checks import EPSILON, Array
+from varspace.common.checks import Array
+from varspace.common.tolerances import EPSILON
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from varspace.common.clock import Clock
 from varspace.master.form import Form, Point, SolverFailure
-from varspace.settings import Clock
 
 
 def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:

@@ -5,9 +5,9 @@ from typing import Any
 import highspy
 import numpy as np
 
-from varspace.checks import Array
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
 from varspace.master.form import Form, Point, SolverFailure
-from varspace.settings import Clock
 
 
 def solve(form: Form, accuracy: float, clock: Clock) -> Point:

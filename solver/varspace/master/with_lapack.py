@@ -6,9 +6,9 @@ It looks at the clock between steps, which PIQP cannot.
 import numpy as np
 from scipy.linalg import lapack
 
-from varspace.checks import Array
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
 from varspace.master.form import Form, Point, SolverFailure
-from varspace.settings import Clock
 
 _ROUGH = 1e-3  # above this error, single precision gives as good a step
 _SIDES = np.array([[1.0], [-1.0]])

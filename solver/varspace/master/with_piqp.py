@@ -3,8 +3,8 @@
 import numpy as np
 import piqp
 
+from varspace.common.clock import Clock
 from varspace.master.form import Form, Point
-from varspace.settings import Clock
 
 
 def solve(form: Form, accuracy: float, clock: Clock) -> Point:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.checks import Array, as_choice, as_count, as_number, real_array
-from varspace.errors import InputError
+from varspace.common.checks import Array, as_choice, as_count, as_number, real_array
+from varspace.common.errors import InputError
 from varspace.model.custom import Function, from_function
 from varspace.model.formulas import CATALOGUE, Formulas, kink
 

@@ -6,7 +6,8 @@ import random
 
 import numpy as np
 
-from varspace.checks import EPSILON, Array, Indices, Mask
+from varspace.common.checks import Array, Indices, Mask
+from varspace.common.tolerances import EPSILON
 from varspace.model.weights import ParameterSet
 
 _BITS, _JITTER_BITS = 120, 56
@@ -118,8 +119,7 @@ def _distinct(packed: np.ndarray) -> np.ndarray:
 
 def vertex_work(parameters: ParameterSet, points: int) -> int:
     """How many lines `vertices` clips, for a polytope W×B."""
-    d = parameters.d
-    return math.comb(points + 2 + (2**d if parameters.kind == "l1" else 2 * d), d)
+    return math.comb(points + parameters.facet_count, parameters.d)
 
 
 def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = None) -> Array:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from varspace.checks import EPSILON, Array
-from varspace.errors import InputError
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
+from varspace.common.tolerances import EPSILON
 from varspace.model.formulas import Formulas, Jet
 
 Function = Callable[[Array], Array]

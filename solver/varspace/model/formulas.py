@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import entr, expit, ndtr
 
-from varspace.checks import Array
+from varspace.common.checks import Array
 
 Slopes = tuple[float, float]
 """A function t ↦ slope·t with one slope left of 0 and one right of it."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.checks import Array, as_number
-from varspace.errors import InputError
+from varspace.common.checks import Array, as_number
+from varspace.common.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.checks import Array, as_number, finite_array, frozen, real_array
-from varspace.errors import InputError
+from varspace.common.checks import Array, as_number, finite_array, frozen, real_array
+from varspace.common.errors import InputError
 from varspace.model import sorted_sums
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.neurons import Neurons

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.checks import Array, Indices, Mask
+from varspace.common.checks import Array, Indices, Mask
 from varspace.model.activation import normalized
 from varspace.model.formulas import Formulas
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from varspace.checks import Array
-from varspace.compensated import Compensated, exactly, product
+from varspace.common.checks import Array
+from varspace.common.compensated import Compensated, exactly, product
 from varspace.model.formulas import Slopes
 
 _POINTS_AT_ONCE = 2**14  # keeps the temporaries in cache

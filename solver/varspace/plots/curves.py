@@ -6,8 +6,8 @@ from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
 from varspace.band.minimisers import Minimisers, minimisers
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
 from varspace.model.network import neurons_of, with_ones
 from varspace.plots import labels, marks, sections
 from varspace.plots.labels import Entry

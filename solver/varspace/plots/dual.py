@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from varspace import limits
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common import limits
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
 from varspace.model.activation import normalized
 from varspace.model.network import neurons_of
 from varspace.plots import labels, marks, sections

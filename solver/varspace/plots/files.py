@@ -8,8 +8,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
-from varspace.errors import InputError
-from varspace.output import PathLike, check_writable, write_atomically
+from varspace.common.errors import InputError
+from varspace.files.output import PathLike, check_writable, write_atomically
 from varspace.plots.style import FILE_SETTINGS, settings_lock
 
 _UNDATED: dict[str, dict[str, Any]] = {

@@ -2,10 +2,10 @@
 
 from matplotlib.axes import Axes
 
-from varspace import checks
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.errors import InputError
+from varspace.files.output import PathLike
 from varspace.model.losses import Margin
-from varspace.output import PathLike
 from varspace.plots import curves, marks, planes
 from varspace.plots.files import save
 from varspace.results.outcome import problem_of

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from varspace import checks
-from varspace.checks import Array, Indices
+from varspace.common import checks
+from varspace.common.checks import Array, Indices
 from varspace.model.network import Network
 from varspace.plots import labels, marks
 from varspace.plots.labels import Entry

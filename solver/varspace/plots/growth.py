@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from varspace import checks
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.errors import InputError
 from varspace.plots import labels, marks
 from varspace.plots.labels import Entry
 from varspace.plots.style import GREY, drawing

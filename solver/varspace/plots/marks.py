@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from varspace.checks import Array, Mask
-from varspace.errors import InputError
+from varspace.common.checks import Array, Mask
+from varspace.common.errors import InputError
 from varspace.plots.labels import Entry, key
 from varspace.plots.style import BLACK, BLUE, COLOURS, GREY, ORANGE, RED
 from varspace.results.solution import Solution

@@ -11,9 +11,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from varspace import checks
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
 from varspace.plots import labels, marks, sections
 from varspace.plots.labels import Entry
 from varspace.plots.sections import Inputs

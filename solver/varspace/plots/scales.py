@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from varspace import checks
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.errors import InputError
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.plots import labels, marks, sections
 from varspace.plots.labels import Entry

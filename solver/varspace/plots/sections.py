@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace import checks
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
 from varspace.plots.labels import input_names
 from varspace.results.solution import Solution
 

@@ -12,8 +12,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d import Axes3D
 
-from varspace import checks
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.errors import InputError
 
 INCHES = {"column": 3.25, "page": 6.75}
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from varspace import checks
-from varspace.errors import InputError
+from varspace.common import checks
+from varspace.common.errors import InputError
+from varspace.common.tolerances import EPSILON
 from varspace.model.losses import Squared
 from varspace.plots import labels, marks
 from varspace.plots.labels import Entry
@@ -42,7 +43,7 @@ def rounds(solution: Solution, ax: Axes | None = None, *, show: str = "bounds") 
     ]
     if show == "gap":
         gaps = 1 - np.array([lower, estimate]) / np.where(upper > 0, upper, np.nan)
-        gaps = np.maximum(np.where(upper == 0, 0, gaps), checks.EPSILON)
+        gaps = np.maximum(np.where(upper == 0, 0, gaps), EPSILON)
         curves = [("proven gap", gaps[0], curves[1][2]), (curves[2][0], gaps[1], _ESTIMATE)]
     with drawing(ax) as ax:
         entries: list[Entry] = []

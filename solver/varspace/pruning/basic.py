@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack, lu_factor, lu_solve
 
-from varspace.checks import Array, Indices
+from varspace.common.checks import Array, Indices
 from varspace.master.rows import orthonormal_rows
 
 _BLOCK = 64  # columns that are updated at every pivot

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from varspace.checks import Array
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
 from varspace.master.form import SolverFailure
 from varspace.model.neurons import Neurons
-from varspace.problem import Problem
+from varspace.model.problem import Problem
 from varspace.pruning import merge
 from varspace.pruning.basic import basic_weights
-from varspace.settings import Clock
 
 _SHARING_ENTRIES = 3e7  # rows × columns × programmes that one layer may spend
 

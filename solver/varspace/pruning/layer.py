@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varspace.checks import Array, Indices, Mask
+from varspace.common.checks import Array, Indices, Mask
+from varspace.model.landscape import Landscape
 from varspace.model.neurons import Neurons
-from varspace.problem import Problem
-from varspace.search.landscape import Landscape
+from varspace.model.problem import Problem
 
 ON_KINK = 1e-8
 """An input this small, relative to the neuron's largest, is taken to sit on the kink."""
@@ -52,7 +52,7 @@ class LastLayer:
 
     def on_kinks(self) -> "LastLayer":
         """With the inputs that are nearly on a kink put exactly there."""
-        face = self.landscape.face(self.xi, None)[0]
+        face = self.landscape.unit.face(self.xi, 0 * self.xi)[0]
         xi = self.landscape.pin(self.xi, face, self.pinned)[0]
         shift = np.where(np.abs(xi - self.xi).max(axis=1, keepdims=True) < 1e-4, xi - self.xi, 0.0)
         return self.moved(np.pad(shift, ((0, 0), (0, 1))))

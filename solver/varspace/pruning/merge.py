@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from varspace.checks import Array, Indices, Mask
+from varspace.common.checks import Array, Indices, Mask
 from varspace.model.activation import normalized
 from varspace.model.neurons import Neurons
-from varspace.problem import Problem
+from varspace.model.problem import Problem
 from varspace.pruning.layer import ON_KINK, input_signs
 
 Proposal = tuple[Neurons, Array]

@@ -5,16 +5,16 @@ import math
 
 import numpy as np
 
-from varspace.checks import Array, Indices
+from varspace.common.checks import Array, Indices
+from varspace.common.clock import Clock, OutOfTime
 from varspace.master.form import SolverFailure
 from varspace.master.programme import Master, OutOfReach, with_best_free_part
 from varspace.model import losses
 from varspace.model.neurons import Neurons
-from varspace.problem import Problem
+from varspace.model.problem import Problem
 from varspace.pruning import inner, merge
 from varspace.pruning.basic import basic_weights
 from varspace.pruning.refit import Fit, Target, refit, refit_keeping_signs, slide
-from varspace.settings import Clock, OutOfTime
 
 _ALLOWANCE = 1e-9  # the relative rise in the objective that counts as rounding
 _SLIDING_ENTRIES = 2e7  # rows × parameters

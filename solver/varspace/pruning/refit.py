@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from varspace.checks import Array, Indices
+from varspace.common.checks import Array, Indices
+from varspace.common.clock import Clock
 from varspace.master.rows import without
 from varspace.model import losses
+from varspace.model.landscape import with_scale
 from varspace.model.losses import Squared, Within
 from varspace.model.neurons import Neurons
-from varspace.problem import Problem
+from varspace.model.problem import Problem
 from varspace.pruning.layer import LastLayer
-from varspace.search.landscape import with_scale
-from varspace.settings import Clock
 
 _NEAR_KINK, _AT_KINK = 1e-6, 1e-12  # inputs this small, relatively, are held at a kink
 
@@ -224,8 +224,10 @@ def _tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Arr
     landscape = layer.landscape
     jets = landscape.jets(layer.xi, layer.scales)
     _, gradient, hessian = landscape.expansion(np.sign(weights)[:, None] * dual, jets)
-    projector = landscape.pin(layer.xi, landscape.face(layer.xi, None)[0], layer.pinned)[1]
-    curvature = landscape.face(layer.xi, gradient[:, :-1])[1]
+    projector = landscape.pin(
+        layer.xi, landscape.unit.face(layer.xi, 0 * layer.xi)[0], layer.pinned
+    )[1]
+    curvature = landscape.unit.face(layer.xi, gradient[:, :-1])[1]
     if not landscape.unit.is_polytope:
         # At a kink the gradient is ambiguous, but the whole of p·a = 1 presses on a sphere.
         curvature[layer.pinned.any(axis=1)] = 1.0

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from varspace.checks import Array, frozen
+from varspace.common.checks import Array, frozen
 from varspace.model import losses
 from varspace.model.network import Network
-from varspace.problem import Problem
-from varspace.proofs.certificate import Certificate
+from varspace.model.problem import Problem
+from varspace.provers.certificate import Certificate
 
 STATUSES = ("optimal", "converged", "restricted", "stopped")
 

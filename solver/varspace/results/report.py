@@ -4,10 +4,10 @@ import html
 
 import numpy as np
 
-from varspace.digits import rounded_down
+from varspace.common.digits import rounded_down
 from varspace.model.losses import Margin, Squared, Within
-from varspace.problem import Problem, is_badly_scaled
-from varspace.proofs.certificate import METHODS
+from varspace.model.problem import Problem, is_badly_scaled
+from varspace.provers.certificate import METHODS
 from varspace.results.outcome import Outcome, certificate_of, problem_of
 
 Table = list[list[str]]
@@ -24,12 +24,7 @@ def _title(problem: Problem) -> str:
     elif isinstance(loss, Margin):
         goal = "margin 1"
     parts = [f"{problem.activation}, depth {problem.depth}", f"{goal} on {n:,} points, d = {d}"]
-    if parameters.kind == "joint":
-        parts.append(f"‖(w, b)‖₂ ≤ {parameters.radius:g}")
-    else:
-        index = {"l1": "₁", "l2": "₂", "linf": "∞"}[parameters.kind]
-        interval = f"[{parameters.low + 0.0:g}, {parameters.high:g}]"
-        parts.append(f"‖w‖{index} ≤ {parameters.radius:g}, b in {interval}")
+    parts.append(parameters.describe())
     parts += [f"free {problem.free} part"] if problem.free else []
     parts += ["inputs rescaled to [−1, 1]"] if problem.rescale else []
     return "; ".join(parts)

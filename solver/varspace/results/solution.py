@@ -1,8 +1,8 @@
 """The object that `solve` returns and `load` reads back."""
 
-from varspace import checks
+from varspace.common import checks
+from varspace.files.output import write_atomically
 from varspace.model.activation import Activation
-from varspace.output import write_atomically
 from varspace.results import report, storage
 from varspace.results.outcome import Outcome
 from varspace.results.storage import FilePath

@@ -9,17 +9,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from varspace import checks, limits
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common import checks, limits
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
+from varspace.common.settings import Settings
 from varspace.model.activation import Activation, is_built_in
 from varspace.model.losses import Loss, Margin, Squared, Within
 from varspace.model.network import Network
+from varspace.model.problem import Problem, pose
 from varspace.model.weights import Ball
-from varspace.problem import Problem, pose
-from varspace.proofs.certificate import METHODS, Certificate
+from varspace.provers.certificate import METHODS, Certificate
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
-from varspace.settings import Settings
 
 FORMAT, VERSION = "varspace-fit", 1
 

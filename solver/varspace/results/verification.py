@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from varspace.dictionary import normal_form_fault
-from varspace.digits import rounded_down
+from varspace.atoms.dictionary import normal_form_fault
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.digits import rounded_down
+from varspace.common.settings import Settings
 from varspace.model import losses
 from varspace.model.activation import Activation
 from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons
-from varspace.proofs import certificate as proofs
+from varspace.provers import certificate as proofs
 from varspace.results import storage
 from varspace.results.outcome import certificate_of, figures, problem_of
 from varspace.results.solution import Solution
 from varspace.results.storage import FilePath
-from varspace.settings import Clock, OutOfTime, Settings
 
 _ROUNDING = 1e-11  # relative differences that another machine's arithmetic explains
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from varspace import checks, limits
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common import checks, limits
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
 
 Family = Callable[[int, int, Generator], tuple[ArrayLike, ArrayLike]]
 Data = tuple[Array, Array]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from varspace.checks import Array
+from varspace.common.checks import Array
 from varspace.model.network import Network
 
 

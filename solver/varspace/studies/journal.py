@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from varspace import limits
-from varspace.errors import InputError
-from varspace.output import PathLike, check_writable, write_atomically
+from varspace.common import limits
+from varspace.common.errors import InputError
+from varspace.files.output import PathLike, check_writable, write_atomically
 from varspace.studies import table
 from varspace.studies.table import Row, Study
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.distance import pdist
 
-from varspace import checks, limits
-from varspace.api import solve
-from varspace.errors import InputError, Interrupted
+from varspace.common import checks, limits
+from varspace.common.errors import InputError, Interrupted
+from varspace.engine.api import solve
 from varspace.model.activation import Activation, as_activation
 from varspace.model.losses import Margin
 from varspace.results.solution import Solution

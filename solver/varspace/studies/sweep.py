@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from varspace import checks, limits
-from varspace.errors import InputError, Interrupted
+from varspace.common import checks, limits
+from varspace.common.errors import InputError, Interrupted
+from varspace.files.output import PathLike
 from varspace.model.activation import Activation, as_activation
-from varspace.output import PathLike
 from varspace.studies import families, table
 from varspace.studies.families import Family
 from varspace.studies.journal import Journal

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from varspace.errors import InputError
-from varspace.output import csv_text
+from varspace.common.errors import InputError
+from varspace.files.output import csv_text
 
 Row = dict[str, Any]
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from varspace.api import solve
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
+from varspace.common.settings import Settings
+from varspace.engine.api import solve
 from varspace.master.backends import check_installed
 from varspace.model.activation import Activation
+from varspace.model.problem import pose
 from varspace.model.weights import Ball
-from varspace.problem import pose
-from varspace.settings import Settings
 from varspace.studies import families, table
 from varspace.studies.families import Family
 from varspace.studies.table import Row

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
-from varspace import checks
+from varspace.common import checks
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

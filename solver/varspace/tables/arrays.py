@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from varspace.checks import real_array
-from varspace.errors import InputError
+from varspace.common.checks import real_array
+from varspace.common.errors import InputError
 from varspace.tables.table import Column, Table, check_size, listed, quoted
 
 

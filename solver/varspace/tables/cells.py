@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from varspace.checks import Array
-from varspace.errors import InputError
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
 from varspace.tables.table import quoted
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?", ".", "-", "--"}

@@ -7,8 +7,8 @@ import os
 import sys
 import zlib
 
-from varspace import limits
-from varspace.errors import InputError
+from varspace.common import limits
+from varspace.common.errors import InputError
 from varspace.tables.table import check_bytes
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from varspace.errors import InputError
+from varspace.common.errors import InputError
 from varspace.tables.cells import is_number, is_text, parse_columns
 from varspace.tables.splitting import SPACE, Grid, Row, split_line
 from varspace.tables.table import Column, Table, check_size, counted, places, quoted

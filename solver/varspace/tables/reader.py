@@ -8,8 +8,8 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 
-from varspace.checks import as_choice, as_count, as_flag
-from varspace.errors import InputError
+from varspace.common.checks import as_choice, as_count, as_flag
+from varspace.common.errors import InputError
 from varspace.tables.arrays import read_npy, read_npz, unpack
 from varspace.tables.decoding import FORMATS, decode, read_bytes
 from varspace.tables.layout import arrange

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from varspace.errors import InputError
+from varspace.common.errors import InputError
 from varspace.tables.table import Column, Table, counts_rows, listed, quoted
 
 Key = str | int

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.checks import Array, Indices, as_choice, as_count, as_flag, frozen
-from varspace.errors import InputError
+from varspace.common.checks import Array, Indices, as_choice, as_count, as_flag, frozen
+from varspace.common.errors import InputError
 from varspace.tables import roles
 from varspace.tables.cells import is_number
 from varspace.tables.roles import Key, Keys

@@ -4,7 +4,7 @@ import io
 from contextlib import closing
 from typing import Any
 
-from varspace.errors import InputError
+from varspace.common.errors import InputError
 from varspace.tables.cells import is_number, spell
 from varspace.tables.splitting import Grid, Row, comment_text
 from varspace.tables.table import check_size, listed, quoted

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varspace.errors import InputError
+from varspace.common.errors import InputError
 from varspace.tables.cells import is_number
 from varspace.tables.table import check_size
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace import limits
-from varspace.checks import Array, Indices
-from varspace.errors import InputError
+from varspace.common import limits
+from varspace.common.checks import Array, Indices
+from varspace.common.errors import InputError
 
 MAX_COLUMNS = 16_384  # as in a spreadsheet
 

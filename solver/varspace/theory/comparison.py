@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.api import solve, solve_depths
-from varspace.checks import as_inputs
-from varspace.errors import InfeasibleError, InputError
+from varspace.common.checks import as_inputs
+from varspace.common.errors import InfeasibleError, InputError
+from varspace.common.settings import Settings
+from varspace.engine.api import solve, solve_depths
 from varspace.model.activation import Activation, as_activation
 from varspace.model.network import Network
 from varspace.results.solution import Solution
-from varspace.settings import Settings
 from varspace.theory.figures import Figure, table
 from varspace.theory.trained import TrainedNetwork
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace import limits
-from varspace.checks import Array, as_count, frozen
+from varspace.common import limits
+from varspace.common.checks import Array, as_count, frozen
+from varspace.common.settings import Settings
+from varspace.common.threads import one_blas_thread
 from varspace.engine.oracle import highest_atoms
-from varspace.engine.threads import one_blas_thread
 from varspace.model.activation import Activation
 from varspace.model.arrangement import subset_masks
+from varspace.model.problem import Bias
 from varspace.model.weights import Ball
-from varspace.problem import Bias
-from varspace.settings import Settings
 from varspace.theory.figures import Figure, Kind, table
 from varspace.theory.layers import length
 from varspace.theory.peeling import peeling_bound, range_bound, unit_ball

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax, xlogy
 
-from varspace.checks import Array
+from varspace.common.checks import Array
 from varspace.model.weights import ParameterSet
 from varspace.theory.figures import exp
 from varspace.theory.layers import Layer, length
@@ -53,7 +53,7 @@ def representation_costs(
         parhi_nowak += sizes.sum() if v is None else np.abs(v).sum(axis=0) @ sizes
         shenouda += sizes.sum() if v is None else length(v, axis=0) @ sizes
 
-    stretch = _stretch(parameters)
+    stretch = parameters.stretch
 
     def by_layers(cost: float, root: int) -> float:
         return _largest_product(cost, depth, power, root, stretch)
@@ -68,12 +68,6 @@ def representation_costs(
         "parhi_nowak": Cost("Parhi and Nowak", float(parhi_nowak), by_blocks(parhi_nowak)),
         "shenouda": Cost("Shenouda et al.", float(shenouda), by_blocks(shenouda)),
     }
-
-
-def _stretch(parameters: ParameterSet) -> float:
-    """The least κ with gauge(θ) ≤ κ‖θ‖₂ wherever the gauge is finite."""
-    of_weights = math.sqrt(parameters.d if parameters.kind == "l1" else 1) / parameters.radius
-    return max([of_weights, *(1 / abs(end) for end in (parameters.low, parameters.high) if end)])
 
 
 def _largest_product(total: float, count: int, power: int, root: int, stretch: float) -> float:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from varspace.checks import Array
+from varspace.common.checks import Array
 from varspace.model.activation import Activation, formulas_of, is_built_in
 
 # With D(z) = zσ′(z) − σ(z): bounds on sup |D| and on sup |D|/z².

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from varspace import limits
-from varspace.checks import EPSILON, Array, as_count, as_number, finite_array, name_rows
-from varspace.errors import InputError
+from varspace.common import limits
+from varspace.common.checks import Array, as_count, as_number, finite_array
+from varspace.common.errors import InputError
+from varspace.common.messages import name_rows
+from varspace.common.tolerances import EPSILON
+from varspace.model.weights import ParameterSet
 from varspace.theory.layers import length
 
 
@@ -20,12 +23,12 @@ class Domain:
     high: Array
     radius: float
 
-    def worst_point(self, weights_kind: str) -> Array:
+    def worst_point(self, parameters: ParameterSet) -> Array:
         """A point whose copies make every term of the peeling bound largest."""
         d = len(self.low)
         if self.radius == math.inf:
             return np.maximum(np.abs(self.low), np.abs(self.high))
-        return self.radius * (np.full(d, d**-0.5) if weights_kind == "linf" else np.eye(d)[0])
+        return self.radius * parameters.farthest_direction(d)
 
     def check_holds(self, X: Array) -> None:
         is_outside = ((self.low > X) | (self.high < X)).any(axis=1)

@@ -8,18 +8,18 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
 from scipy.special import log_ndtr
 
-from varspace.checks import Array, Indices, as_count, as_number
-from varspace.dictionary import normal_form_fault
+from varspace.atoms.deep import lifted
+from varspace.atoms.dictionary import normal_form_fault
+from varspace.common.checks import Array, Indices, as_count, as_number
+from varspace.common.clock import Clock
+from varspace.common.threads import one_blas_thread
 from varspace.engine.generation import search_for
-from varspace.engine.threads import one_blas_thread
 from varspace.model.activation import Activation
 from varspace.model.network import Network, neurons_of
 from varspace.model.neurons import Neurons, distinct_rows, union
+from varspace.model.problem import Bias, Problem
 from varspace.model.weights import Ball
-from varspace.problem import Bias, Problem
-from varspace.proofs.height import ranges
-from varspace.search.deep import lifted
-from varspace.settings import Clock
+from varspace.provers.height import ranges
 from varspace.theory.figures import Figure, table
 from varspace.theory.layers import length
 from varspace.theory.peeling import peeling_bound, unit_ball

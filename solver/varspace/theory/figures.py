@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from varspace.digits import rounded_down, rounded_up
+from varspace.common.digits import rounded_down, rounded_up
 
 Kind = Literal["exact", "proven bound", "estimate"]
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from varspace.checks import Array, as_count, as_inputs, as_number
-from varspace.dictionary import atoms_of
-from varspace.errors import InputError
+from varspace.atoms.dictionary import atoms_of
+from varspace.common.checks import Array, as_count, as_inputs, as_number
+from varspace.common.errors import InputError
 from varspace.model.activation import Activation
+from varspace.model.problem import Problem
 from varspace.model.weights import Ball
-from varspace.problem import Problem
 from varspace.results.solution import Solution
 from varspace.theory.domain import Domain, as_domain
 from varspace.theory.figures import Figure, risk_notes, table
@@ -175,4 +175,4 @@ def _on_worst_point(
             f"the bound needs a Lipschitz constant for {checked.activation}; state one, as in "
             "Activation(name, function, lipschitz=1)"
         )
-    return unit_ball([domain.worst_point(checked.weights.kind)], **options)
+    return unit_ball([domain.worst_point(checked.parameters)], **options)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from varspace import limits
-from varspace.checks import Array, finite_array
-from varspace.errors import InputError
+from varspace.common import limits
+from varspace.common.checks import Array, finite_array
+from varspace.common.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

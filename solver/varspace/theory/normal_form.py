@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from varspace.checks import Array, name_rows
-from varspace.errors import InputError
+from varspace.common.checks import Array
+from varspace.common.errors import InputError
+from varspace.common.messages import name_rows
 from varspace.model.activation import Activation, formulas_of
 from varspace.model.network import Network
 from varspace.model.weights import ParameterSet

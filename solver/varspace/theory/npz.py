@@ -10,8 +10,8 @@ from typing import Any
 
 from numpy.lib import format as npy
 
-from varspace import limits
-from varspace.errors import InputError
+from varspace.common import limits
+from varspace.common.errors import InputError
 from varspace.theory.layers import Layer, checked_layers
 
 _MOST_ENTRIES = limits.MAX_FILE_BYTES // 8

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.checks import as_inputs
+from varspace.common.checks import as_inputs
 from varspace.model.losses import Squared
-from varspace.problem import Problem, pose
-from varspace.proofs.height import ranges
+from varspace.model.problem import Problem, pose
+from varspace.provers.height import ranges
 from varspace.theory.covers import covers
 from varspace.theory.layers import length
 
@@ -34,22 +34,12 @@ def peeling_bound(problem: Problem, copies: int = 1) -> float:
     # Each layer's π_ℓ·η_ℓ is the same, so one size of cover serves them all.
     approximation = hidden * reach.max() * errors / problem.sigma.lipschitz
     deviation = np.sqrt(2 * hidden * (math.log(2) + log_sizes)) * length(reach)
-    totals = approximation + (_first_layer_mean(problem) + deviation) / (n * math.sqrt(copies))
+    totals = approximation + (problem.parameters.mean_support(problem.design) + deviation) / (
+        n * math.sqrt(copies)
+    )
     return product * float(totals.min()) * _ROUNDING
 
 
 def range_bound(problem: Problem) -> float:
     """The mean over the points of a bound on |f(x_i)|, which bounds R_N too."""
     return float(ranges(problem)[0].mean()) * _ROUNDING
-
-
-def _first_layer_mean(problem: Problem) -> float:
-    """A bound on E Z, for Z = sup Σ ε_i·(w·x_i + b)."""
-    parameters, columns = problem.parameters, length(problem.inputs, axis=0)
-    if parameters.kind == "joint":
-        return parameters.radius * float(length(problem.design))
-    of_weights = columns.sum() if parameters.kind == "linf" else length(columns)
-    if parameters.kind == "l1":
-        of_weights = min(of_weights, math.sqrt(2 * math.log(2 * problem.d)) * columns.max())
-    of_bias = (parameters.high - parameters.low) / 2 * math.sqrt(len(problem.X))
-    return float(parameters.radius * of_weights + of_bias)

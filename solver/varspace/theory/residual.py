@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp
 
-from varspace.checks import Array, as_count, as_number, finite_array
-from varspace.errors import InputError
+from varspace.common.checks import Array, as_count, as_number, finite_array
+from varspace.common.errors import InputError
 from varspace.theory.figures import Figure, exp, risk_notes, table
 
 _LOG_2 = math.log(2)

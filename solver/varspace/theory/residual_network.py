@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.checks import EPSILON, Array, as_inputs, as_number, frozen, name_rows
-from varspace.errors import InputError
+from varspace.common.checks import Array, as_inputs, as_number, frozen
+from varspace.common.errors import InputError
+from varspace.common.messages import name_rows
+from varspace.common.tolerances import EPSILON
 from varspace.theory.layers import as_weights, length
 from varspace.theory.residual import ResidualBound, residual_bound
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from varspace.errors import InputError
+from varspace.common.errors import InputError
 from varspace.model.activation import Activation
 from varspace.theory.layers import Layer, as_weights, checked_layers
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.api import prune
-from varspace.checks import as_choice, as_flag
-from varspace.errors import InputError
+from varspace.common.checks import as_choice, as_flag
+from varspace.common.errors import InputError
+from varspace.engine.api import prune
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.network import Network
+from varspace.model.problem import pose
 from varspace.model.weights import Ball
-from varspace.problem import pose
 from varspace.theory import normal_form
 from varspace.theory.costs import Cost, product_norm, representation_costs
 from varspace.theory.figures import Figure, table

@@ -1,0 +1,1 @@
+"""Local ascent of p·a from given neurons. Nothing here proves anything."""

@@ -1,0 +1,59 @@
+"""The connect-the-dots interpolant, whose slope changes are all that the programme needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varspace.common.checks import Array, Indices
+from varspace.common.tolerances import EPSILON
+from varspace.engine import feasibility
+from varspace.model.problem import Problem
+
+_ROUNDS = 12  # after these, all the points of a chord that still misses one are kept
+
+
+@dataclass(frozen=True)
+class Polyline:
+    x: Array  # distinct and increasing, as the first layer sees it
+    y: Array
+    rows: Indices  # a row of the problem for each x
+    first_slope: float
+    changes: Array  # of slope, at each x; 0 at the ends, and where it is only rounding
+
+
+def polyline(problem: Problem) -> Polyline:
+    x, rows = np.unique(problem.inputs[:, 0] + 0.0, return_index=True)
+    if len(x) < len(problem.y):
+        feasibility.check_ties(problem)
+    y, changes = problem.y[rows], np.zeros(len(x))
+    if len(x) == 1:
+        return Polyline(x, y, rows, 0.0, changes)
+    bends = _bends(x, y, problem.slack / 100)
+    slopes = np.diff(y[bends]) / np.diff(x[bends])
+    changes[bends[1:-1]] = np.diff(slopes)
+    return Polyline(x, y, rows, float(slopes[0]), changes)
+
+
+def _bends(x: Array, y: Array, most: float) -> Indices:
+    """The ends, and enough points between that every other lies on its chord up to rounding."""
+    height = np.abs(y).max()
+
+    def excess(points: Indices, before: Indices, after: Indices) -> Array:
+        slope = (y[after] - y[before]) / (x[after] - x[before])
+        off = np.abs(y[points] - y[before] - slope * (x[points] - x[before]))
+        reach = np.maximum(np.abs(x[before]), np.abs(x[after]))
+        return off - np.minimum(4 * EPSILON * (height + np.abs(slope) * reach), most)
+
+    inner, kept = np.arange(1, len(x) - 1), np.ones(len(x), bool)
+    kept[inner] = excess(inner, inner - 1, inner + 1) > 0
+    # Changes that are each only rounding can add up to a real bend, so chords are checked too.
+    for attempt in range(_ROUNDS + 1):
+        bends, others = np.flatnonzero(kept), np.flatnonzero(~kept)
+        chord = np.cumsum(kept)[others]
+        off = excess(others, bends[chord - 1], bends[chord])
+        if not (off > 0).any():
+            break
+        worst = np.zeros(len(bends))
+        np.maximum.at(worst, chord, off)
+        kept[others] = (worst[chord] > 0) & ((off == worst[chord]) | (attempt == _ROUNDS))
+    return np.flatnonzero(kept)

@@ -1,0 +1,1 @@
+"""What every part uses: errors, argument checks, limits, tolerances and the clock."""

@@ -1,0 +1,68 @@
+"""Sums and products that keep their rounding errors, for about twice the usual precision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varspace.common.checks import Array, Indices
+from varspace.common.tolerances import EPSILON
+
+
+@dataclass(frozen=True)
+class Compensated:
+    """The numbers lead + rest, where rest holds what rounding left out of lead."""
+
+    lead: Array
+    rest: Array
+
+    def __add__(self, other: "Compensated") -> "Compensated":
+        lead = self.lead + other.lead
+        return Compensated(lead, _lost(self.lead, other.lead, lead) + self.rest + other.rest)
+
+    def __mul__(self, factor: Array | float) -> "Compensated":
+        lead = product(self.lead, factor)
+        return Compensated(lead.lead, lead.rest + self.rest * factor)
+
+    def __getitem__(self, index: Indices | slice) -> "Compensated":
+        return Compensated(self.lead[index], self.rest[index])
+
+    def rounded(self) -> Array:
+        return self.lead + self.rest
+
+    def running_sums(self) -> "Compensated":
+        """The sums of the first 0, 1, …, n entries."""
+        lead = np.append(0.0, np.cumsum(self.lead))
+        rest = np.cumsum(_lost(lead[:-1], self.lead, lead[1:]) + self.rest)
+        return Compensated(lead, np.append(0.0, rest))
+
+
+def exactly(values: Array) -> Compensated:
+    return Compensated(values, np.zeros_like(values))
+
+
+def product(first: Array, second: Array | float) -> Compensated:
+    """Exact, short of underflow and overflow (Dekker)."""
+    (a, a_tail), (b, b_tail), lead = _halves(first), _halves(second), first * second
+    return Compensated(lead, (a * b - lead) + a * b_tail + a_tail * b + a_tail * b_tail)
+
+
+def running_sums(values: Array) -> tuple[Array, float]:
+    """The sums s of the first 0, 1, …, n values, and a doubt: each is within ε·|s| + doubt.
+
+    The leads' errors are caught exactly, and each addition of those errs by half an ulp of its sum.
+    """
+    sums = exactly(values).running_sums()
+    return sums.rounded(), EPSILON * float(np.abs(sums.rest).sum())
+
+
+def _lost(first: Array, second: Array, total: Array) -> Array:
+    """Exactly what rounding took from total = first + second (Knuth)."""
+    added = total - first
+    return (first - (total - added)) + (second - added)
+
+
+def _halves(values: Array | float) -> tuple[Array, Array]:
+    """Two parts of at most 26 bits each, so that products of parts are exact."""
+    fraction, exponent = np.frexp(values)
+    head = np.ldexp(np.rint(fraction * 2.0**26), exponent - 26)
+    return head, values - head

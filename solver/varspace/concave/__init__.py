@@ -1,0 +1,1 @@
+"""Concave programmes with dual bounds. Pricing takes their maximisers, and proofs their bounds."""

@@ -1,0 +1,238 @@
+"""The functions that users call. They check arguments, and hand over to the engine."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varspace.atoms.dictionary import Dictionary, Grid, atoms_of
+from varspace.common import checks
+from varspace.common.clock import Clock
+from varspace.common.errors import InputError, Interrupted
+from varspace.common.settings import Settings
+from varspace.common.threads import one_blas_thread
+from varspace.engine.feasibility import beyond_precision
+from varspace.engine.oracle import highest_atom
+from varspace.engine.routing import solve_posed
+from varspace.master.backends import check_installed
+from varspace.model.activation import Activation
+from varspace.model.losses import Loss, Squared
+from varspace.model.network import Network, neurons_of
+from varspace.model.neurons import Neurons
+from varspace.model.problem import Bias, Problem, pose
+from varspace.model.weights import Ball
+from varspace.pruning.pruner import Pruner
+from varspace.results.outcome import Round
+from varspace.results.solution import Solution
+
+
+def solve(
+    X: ArrayLike,
+    y: ArrayLike,
+    activation: str | Activation = "relu",
+    depth: int = 2,
+    *,
+    weights: str | Ball = "l2",
+    bias: Bias = None,
+    free: str | None = None,
+    loss: Loss = None,
+    rescale: bool = False,
+    dictionary: Grid | Dictionary | Network | None = None,
+    refine: bool = True,
+    proof: str = "auto",
+    backend: str = "auto",
+    tol: float = 1e-6,
+    time_limit: float = 60.0,
+    seed: int = 0,
+    progress: Callable[[Round], None] | None = None,
+) -> Solution:
+    """Find the network of least V_L norm that fits the data, and bound the minimum from below.
+
+    X, y        (N,) or (N, d) inputs, and (N,) targets
+    activation  a name from `ACTIVATIONS`, or an `Activation`
+    depth       L; the network has L − 1 hidden layers
+    weights     W: the unit "l2", "l1" or "linf" ball, "joint" for ‖(w, b)‖₂ ≤ 1, or a `Ball`
+    bias        B: (low, high) holding 0, by default (−1, 1); "cover" is ±max |w·x_i|
+    free        an unpenalised part: None, "constant" or "affine"
+    loss        None to interpolate, or `Squared`, `Within` or `Margin`
+    rescale     map each input column onto [−1, 1]; this changes the norm
+    dictionary  atoms to start from: a `Grid`, a `Dictionary` or a `Network`
+    refine      False solves one programme on that dictionary
+    proof       "auto", "full" (use the whole time limit) or "none" (cheap bounds only)
+    backend     "auto", "piqp", "highs", "ecos" or "clarabel"
+    tol         the relative gap at which the status is "optimal"
+    time_limit  in seconds; the clock only ever stops a run
+    seed        the same seed gives the same result, unless the run is stopped
+    progress    called with (objective, estimate, lower_bound) after each round
+
+    Raises `InputError` for bad input, `InfeasibleError` for data that the class cannot fit,
+    `TimeoutError` if nothing fits in time, and `Interrupted`, with the best `.fit`, on Ctrl-C.
+    """
+    problem = pose(
+        X, y, activation=activation, depth=depth, weights=weights, bias=bias, free=free, loss=loss,
+        rescale=rescale,
+    )  # fmt: skip
+    settings = Settings(refine, proof, backend, tol, time_limit, seed)
+    return _named(_solve(problem, settings, dictionary, progress), X, y)
+
+
+def _solve(
+    problem: Problem,
+    settings: Settings,
+    dictionary: Grid | Dictionary | Network | None = None,
+    progress: Callable[[Round], None] | None = None,
+    shallower: Solution | None = None,
+) -> Solution:
+    check_installed(settings.backend)
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function of one argument or None, not {progress!r}")
+    atoms = None if dictionary is None else atoms_of(dictionary, problem)
+    below = None if shallower is None else neurons_of(shallower.network)
+    # Search may try wild neurons; whatever is returned has been recomputed and checked.
+    with one_blas_thread(), np.errstate(all="ignore"):
+        return solve_posed(problem, settings, atoms, progress, below)
+
+
+def _named(solution: Solution, X: Any, y: Any) -> Solution:
+    """With the column names of a data frame, for plots and `varspace predict`."""
+    names = list(getattr(X, "columns", [getattr(X, "name", None)]))
+    has_names = len(names) == solution.X.shape[1] and all(isinstance(n, str) for n in names)
+    y_name = getattr(y, "name", None)
+    return replace(
+        solution,
+        x_names=tuple(map(str, names)) if has_names else None,
+        y_name=str(y_name) if isinstance(y_name, str) else None,
+    )
+
+
+_PROBLEM_OPTIONS = ("activation", "depth", "weights", "bias", "free", "loss", "rescale")
+_SETTINGS = ("proof", "backend", "tol", "time_limit", "seed")
+
+
+def _split(caller: str, options: dict[str, Any], fixed: str) -> tuple[dict[str, Any], Settings]:
+    allowed = [name for name in (*_PROBLEM_OPTIONS, *_SETTINGS, "progress") if name != fixed]
+    if unknown := sorted(set(options) - set(allowed)):
+        raise InputError(f"{caller} does not take {unknown[0]!r}; it takes {', '.join(allowed)}")
+    settings = Settings(**{name: options[name] for name in _SETTINGS if name in options})
+    return {name: options[name] for name in _PROBLEM_OPTIONS if name in options}, settings
+
+
+def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict[int, Solution]:
+    """Solutions for each depth from 2 to `depth`, each seeded by the one before.
+
+    `options` are those of `solve` but dictionary and refine. The time limit is for each depth.
+    """
+    posed, settings = _split("solve_depths", options, "depth")
+    problem, solutions = pose(X, y, depth=depth, **posed), list[Solution]()
+    with _keeping(solutions):
+        for level in range(2, problem.depth + 1):
+            below = solutions[-1] if solutions else None
+            solution = _solve(
+                replace(problem, depth=level), settings, None, options.get("progress"), below
+            )
+            solutions.append(_named(solution, X, y))
+    return dict(enumerate(solutions, 2))
+
+
+@contextmanager
+def _keeping(finished: list[Solution]) -> Iterator[None]:
+    """On Ctrl-C, hand over the finished solutions as well."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        fits = [*finished, *getattr(stop, "fits", [])]
+        raise Interrupted(fits[-1] if fits else None, fits) from None
+
+
+def penalty_path(
+    X: ArrayLike,
+    y: ArrayLike,
+    penalties: int | Iterable[float] = 30,
+    *,
+    ratio: float = 1e-4,
+    **options: Any,
+) -> list[Solution]:
+    """Solutions under `Squared(penalty)` for falling penalties, each started from the one before.
+
+    A count of `penalties` spaces them geometrically from the smallest that gives no neurons down
+    to `ratio` times it. `options` are those of `solve` but loss, dictionary and refine. The time
+    limit is for each penalty; `fit.options["loss"].penalty` tells which a solution has.
+    """
+    posed, settings = _split("penalty_path", options, "loss")
+    problem = pose(X, y, loss=Squared(1.0), **posed)
+    if isinstance(penalties, Iterable):
+        values = sorted((Squared(penalty).penalty for penalty in penalties), reverse=True)
+        if not values:
+            raise InputError("penalties is empty; pass a count, or at least one penalty")
+    else:
+        count = checks.as_count(penalties, "penalties", 1, 10_000)
+        if checks.as_number(ratio, "ratio", low=0, strict=True) >= 1:
+            raise InputError(f"ratio is the last penalty over the first, so below 1, not {ratio}")
+        values = (_silencing_penalty(problem, settings) * np.geomspace(1, ratio, count)).tolist()
+    path: list[Solution] = []
+    with _keeping(path):
+        for penalty in values:
+            start = path[-1].network if path and path[-1].widths[-1] else None
+            solution = _solve(
+                replace(problem, loss=Squared(penalty)), settings, start, options.get("progress")
+            )
+            path.append(_named(solution, X, y))
+    return path
+
+
+def _silencing_penalty(problem: Problem, settings: Settings) -> float:
+    """h_L of what the free part leaves of y, raised by a rounding error."""
+    if problem.is_free_of_neurons:
+        raise InputError("y needs no neurons at any penalty, so there is no path; use solve")
+    with one_blas_thread():
+        return highest_atom(problem, problem.remainder, settings).found * (1 + 1e-8)
+
+
+def prune(
+    network: Network,
+    X: ArrayLike,
+    *,
+    weights: str | Ball = "l2",
+    bias: Bias = None,
+    time_limit: float = 60.0,
+) -> Network:
+    """A narrow network with the same values on X, and a norm no greater up to rounding.
+
+    The last layer keeps at most N neurons and every neuron at most N inputs. Neighbours merge, and
+    neurons become σ_0 or σ_∞ where the limit serves as well. `network` must be in normal form for
+    `weights` and `bias`, and so is the result. Its free part and input scaling stay as they are.
+    """
+    if not isinstance(network, Network):
+        raise InputError(
+            f"prune takes a Network, such as fit.network, not {type(network).__name__}"
+        )
+    clock, points = Clock(Settings(time_limit=time_limit).time_limit), checks.as_inputs(X)
+    hidden = network(points) - _with_neurons(
+        network, Neurons.none(len(network.linear), network.depth), []
+    )(points)
+    problem = pose(
+        (points - network.input_shift) / network.input_scale, hidden,
+        activation=network.activation, depth=network.depth, weights=weights, bias=bias,
+    )  # fmt: skip
+    with one_blas_thread():
+        neurons = atoms_of(network, problem, "the network")
+        problem = replace(problem, y=neurons.values(problem.sigma, problem.design) @ network.output)
+        pruner = Pruner(problem, neurons, network.output.copy(), 0 * hidden, clock)
+        pruner.simplify()
+    if pruner.fit.violation > problem.slack:
+        raise beyond_precision(problem)
+    return _with_neurons(network, pruner.fit.neurons, pruner.fit.weights)
+
+
+def _with_neurons(network: Network, neurons: Neurons, output: ArrayLike) -> Network:
+    first, *later = neurons.rows
+    kept = {
+        name: getattr(network, name)
+        for name in ("intercept", "linear", "input_shift", "input_scale")
+    }
+    return Network(
+        network.activation, [first[:, :-1], *later], first[:, -1], neurons.scales, output, **kept
+    )

@@ -1,0 +1,134 @@
+"""The value p·σ_s(Xθ) of a neuron as a function of its parameters, and the faces it moves on.
+
+Coordinates are ξ = θ/extent, which puts the set in the unit cube, and τ = log s.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from varspace.common.checks import Array, Indices, Mask
+from varspace.model.activation import normalized
+from varspace.model.formulas import Formulas, kink
+from varspace.model.weights import ParameterSet
+from varspace.model.weights.l1 import L1
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """Neurons over `features`: (N, n) if they share their inputs, (K, N, n) if each has its own."""
+
+    sigma: Formulas
+    features: Array
+    unit: ParameterSet
+
+    @staticmethod
+    def first_layer(sigma: Formulas, design: Array, parameters: ParameterSet) -> "Landscape":
+        return Landscape(sigma, design * parameters.extent, parameters.in_unit_coordinates())
+
+    @staticmethod
+    def over_atoms(sigma: Formulas, pool: Array, columns: Indices) -> "Landscape":
+        """Neuron k sees the pool's columns[k]. Its last coordinate is a bias fixed at 0."""
+        features = np.pad(pool.T[columns].transpose(0, 2, 1), ((0, 0), (0, 0), (0, 1)))
+        return Landscape(sigma, features, L1(1.0, 0.0, 0.0, columns.shape[1]))
+
+    @cached_property
+    def size(self) -> float:
+        """The largest input that a neuron can get."""
+        return float(self.unit.reach(self.features).max()) or 1.0
+
+    @cached_property
+    def _squares(self) -> Array:
+        return (self.features[:, :, None] * self.features[:, None, :]).reshape(
+            len(self.features), -1
+        )
+
+    def of(self, neurons: Indices | Mask) -> "Landscape":
+        return self if self.features.ndim == 2 else replace(self, features=self.features[neurons])
+
+    def inputs(self, xi: Array) -> Array:
+        """(K, N)"""
+        if self.features.ndim == 2:
+            return xi @ self.features.T
+        return (self.features @ xi[:, :, None])[:, :, 0]
+
+    def pull(self, weights: Array) -> Array:
+        """Σ_i weights_ki·x_i"""
+        if self.features.ndim == 2:
+            return weights @ self.features
+        return (weights[:, None, :] @ self.features)[:, 0]
+
+    def gram(self, weights: Array) -> Array:
+        """Σ_i weights_ki·x_i·x_iᵀ"""
+        n = self.features.shape[-1]
+        if self.features.ndim == 2 and n <= 32:
+            return (weights @ self._squares).reshape(-1, n, n)
+        return np.swapaxes(self.features * weights[:, :, None], 1, 2) @ self.features
+
+    def atoms(self, xi: Array, scales: Array) -> Array:
+        """(K, N)"""
+        return normalized(self.sigma, self.inputs(xi), scales[:, None])
+
+    def jets(self, xi: Array, scales: Array) -> tuple[Array, ...]:
+        """The atom a, and its derivatives by t, τ, tt, tτ and ττ, each (K, N)."""
+        t, sigma = self.inputs(xi), self.sigma
+        if sigma.degree is not None:
+            value, first, second = sigma.jet(t)
+            return value, first, 0 * t, second, 0 * t, 0 * t
+        is_limit = (scales == 0) | (scales == np.inf)
+        s = np.where(is_limit, 1.0, scales)[:, None]
+        z = s * t
+        value, first, second = sigma.jet(z)
+        by_scale, mixed = (z * first - value) / s, z * second
+        jets = value / s, first, by_scale, s * second, mixed, t * mixed - by_scale
+        if is_limit.any():
+            for part in jets[2:]:
+                part[is_limit] = 0.0
+            for end, slopes in ((0.0, sigma.at_zero), (np.inf, sigma.at_infinity)):
+                at_end = scales == end
+                jets[0][at_end] = kink(slopes, t[at_end])
+                jets[1][at_end] = np.where(t[at_end] > 0, slopes[1], slopes[0])
+        return jets
+
+    def expansion(self, duals: Array, jets: tuple[Array, ...]) -> tuple[Array, Array, Array]:
+        """p·a with its gradient and Hessian in (ξ, τ)."""
+        value, first, by_scale, second, mixed, twice_by_scale = (duals * part for part in jets)
+        n = self.features.shape[-1]
+        hessian = np.empty((len(value), n + 1, n + 1))
+        hessian[:, :n, :n] = self.gram(second)
+        hessian[:, :n, n] = hessian[:, n, :n] = self.pull(mixed)
+        hessian[:, n, n] = twice_by_scale.sum(axis=1)
+        return value.sum(axis=1), np.column_stack([self.pull(first), by_scale.sum(axis=1)]), hessian
+
+    def has_kink(self, scales: Array) -> Mask:
+        """Whether each neuron's slope jumps at 0."""
+        sigma = self.sigma
+        at_zero, at_infinity = (ends[0] != ends[1] for ends in (sigma.at_zero, sigma.at_infinity))
+        return np.where(scales == np.inf, at_infinity, at_zero)
+
+    def pin(self, xi: Array, projector: Array, pinned: Mask) -> tuple[Array, Array]:
+        """ξ moved to make the inputs at pinned points 0, and faces narrowed to keep them 0."""
+        if not pinned.any():
+            return xi, projector
+        weights = pinned / np.maximum((self.features**2).sum(axis=-1), 1e-300)
+        stiffness, axes = np.linalg.eigh(projector @ self.gram(weights) @ projector)
+        is_held = stiffness > 1e-13
+        give = np.where(is_held, 1 / np.where(is_held, stiffness, 1.0), 0.0)
+        force = self.pull(weights * self.inputs(xi))[:, None, :] @ projector @ axes
+        shift = (axes @ (give * force[:, 0])[:, :, None])[:, :, 0]
+        return xi - shift, projector - (axes * is_held[:, None, :]) @ np.swapaxes(axes, 1, 2)
+
+    def retract(self, xi: Array, scales: Array) -> tuple[Array, Array]:
+        """Onto the boundary, by σ_s(c·t) = c·σ_cs(t) from inside."""
+        xi, gauge = self.unit.to_boundary(self.unit.project(xi))
+        return xi, scales if self.sigma.degree is not None else scales * gauge
+
+
+def with_scale(projector: Array, curvature: Array, scale_moves: Mask) -> tuple[Array, Array]:
+    """A face's projector and curvature, extended to (ξ, τ)."""
+    count, size = curvature.shape
+    extended, bend = np.zeros((2, count, size + 1, size + 1))
+    extended[:, :-1, :-1], extended[:, -1, -1] = projector, scale_moves
+    bend[:, range(size), range(size)] = curvature
+    return extended, bend

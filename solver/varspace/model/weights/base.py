@@ -1,0 +1,163 @@
+"""What search, pruning and proofs ask of a set W×B of parameters θ = (w, b)."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import ClassVar, Self
+
+import numpy as np
+
+from varspace.common.checks import Array, Mask
+
+TOUCHING = 1e-7
+"""In unit coordinates, this close to a face counts as on it: an interior point stops that short."""
+
+
+@dataclass(frozen=True)
+class ParameterSet(ABC):
+    """W×B in d + 1 dimensions. Methods take one vector (w, b) along the last axis."""
+
+    radius: float
+    low: float  # b ranges over [low, high]
+    high: float
+    d: int
+
+    kind: ClassVar[str]  # its name in `weights=`
+    order: ClassVar[float]  # of the norm whose ball it uses
+    takes_bias: ClassVar[bool]  # whether B is chosen apart from W
+
+    @property
+    def is_box(self) -> bool:
+        return False
+
+    @property
+    def is_polytope(self) -> bool:
+        return self.is_box
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.low == -self.high
+
+    @property
+    def extent(self) -> Array:
+        """The size of each coordinate, positive even for B = {0}."""
+        return np.append(np.full(self.d, self.radius), max(self.high, -self.low) or self.radius)
+
+    @property
+    def corners(self) -> tuple[Array, Array]:
+        """The lowest and highest corner of the enclosing box."""
+        side = np.full(self.d, self.radius)
+        return np.append(-side, self.low), np.append(side, self.high)
+
+    def in_unit_coordinates(self) -> Self:
+        """The set of ξ = θ/extent, which lies in the unit cube."""
+        size = float(self.extent[-1])
+        return replace(self, radius=1.0, low=self.low / size, high=self.high / size)
+
+    @property
+    def geometry(self) -> Array:
+        """For kernels, (order, size, low, high): the first `size` coordinates of ξ lie in the unit
+        ball of that order, and the last, if it is not among them, in [low, high]."""
+        unit, size = self.in_unit_coordinates(), self.d + (not self.takes_bias)
+        return np.array([np.inf if self.is_box else self.order, size, unit.low, unit.high], float)
+
+    @abstractmethod
+    def weight_support(self, vectors: Array) -> Array:
+        """sup |w·x| over W, for d-vectors x."""
+
+    @abstractmethod
+    def support(self, gradient: Array) -> Array:
+        """sup g·θ over the set."""
+
+    @abstractmethod
+    def maximiser(self, gradient: Array) -> Array:
+        """A θ that attains `support`."""
+
+    @abstractmethod
+    def gauges(self, theta: Array) -> tuple[Array, ...]:
+        """Convex functions whose largest is the gauge; the ball's comes first."""
+
+    @abstractmethod
+    def normals(self, theta: Array) -> tuple[Array, ...]:
+        """A subgradient n of each of the `gauges`, so n·θ′ ≤ gauge(θ′) for every θ′."""
+
+    @abstractmethod
+    def project(self, theta: Array) -> Array:
+        """The nearest point of the set."""
+
+    @abstractmethod
+    def profile(self, count: int) -> list[tuple[float, float]]:
+        """Pairs (gauge of w, b) spread over the boundary, with `count` biases."""
+
+    @abstractmethod
+    def mean_support(self, design: Array) -> float:
+        """A bound on the mean of support(Σ ε_i·(x_i, 1)) over random signs ε."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The set as inequalities, for a summary."""
+
+    def reach(self, design: Array) -> Array:
+        """sup |w·x + b| for each row (x, 1)."""
+        return np.maximum(self.support(design), self.support(-design))
+
+    def gauge(self, theta: Array) -> Array:
+        """The least c ≥ 0 with θ in c·(W×B); inf if there is none."""
+        return reduce(np.maximum, self.gauges(theta))
+
+    def to_boundary(self, theta: Array) -> tuple[Array, Array]:
+        """θ moved along its ray onto the boundary, and the divisor used (1 for θ = 0)."""
+        theta = theta.copy()
+        theta[..., -1] = np.clip(
+            theta[..., -1], -np.inf if self.low else 0.0, np.inf if self.high else 0.0
+        )
+        gauge = self.gauge(theta)
+        gauge = np.where(gauge > 0, gauge, 1.0)
+        return np.clip(theta / gauge[..., None], *self.corners), gauge
+
+    @property
+    def facet_count(self) -> int:
+        return 2 * (self.d + 1)
+
+    def facets(self) -> tuple[Array, Array]:
+        """G and h such that Gθ ≤ h is the set if it is a polytope, and its enclosing box if not."""
+        identity, (low, high) = np.eye(self.d + 1), self.corners
+        return np.vstack([identity, -identity]), np.concatenate([high, -low])
+
+    def face(self, theta: Array, push: Array) -> tuple[Array, Array]:
+        """In unit coordinates: the projector onto the face that each row is pushed against, and the
+        curvature that the face adds to each coordinate. With no push, every face that it touches.
+        """
+        low, high = self.corners
+        held = (theta >= high - TOUCHING) & (push >= 0) | (theta <= low + TOUCHING) & (push <= 0)
+        normal, curvature = np.zeros_like(theta), np.zeros_like(theta)
+        if not self.is_box:
+            ball = slice(0, -1) if self.takes_bias else slice(None)
+            force = np.einsum("ki,ki->k", push[:, ball], theta[:, ball])[:, None]
+            against = (self.gauges(theta)[0][:, None] >= 1 - TOUCHING) & (force >= 0)
+            parts = self._ball_face(theta[:, ball], push[:, ball], force)
+            held[:, ball], normal[:, ball], curvature[:, ball] = (against * part for part in parts)
+            lengths = np.linalg.norm(normal, axis=1, keepdims=True)
+            normal /= np.where(lengths > 0, lengths, 1.0)
+        projector = -normal[:, :, None] * normal[:, None, :]
+        np.einsum("kii->ki", projector)[...] += ~held
+        return projector, curvature
+
+    def _ball_face(self, inside: Array, push: Array, force: Array) -> tuple[Mask, Array, Array]:
+        """On the ball's surface: the coordinates held fixed, the normal and the curvature."""
+        return np.zeros(inside.shape, bool), inside, force
+
+    def share_on_face(self, theta: Array, step: Array) -> Array:
+        """The share of each row's step, as a column, that can be taken before its face ends."""
+        return np.ones((len(theta), 1))
+
+    @property
+    def stretch(self) -> float:
+        """The least κ with gauge(θ) ≤ κ·‖θ‖₂ wherever the gauge is finite."""
+        of_weights = self.d ** max(1 / self.order - 1 / 2, 0.0) / self.radius
+        return max([of_weights, *(1 / abs(end) for end in (self.low, self.high) if end)])
+
+    @classmethod
+    def farthest_direction(cls, d: int) -> Array:
+        """A unit vector x with the largest sup |w·x|."""
+        return np.eye(d)[0]
