@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -18,7 +17,6 @@ import peers
 import training
 import varspace
 from instances import BEST_KNOWN, MINIMA, Case
-from varspace.provers import certificate
 
 METHODS = {
     "recipe": peers.recipe,
@@ -140,27 +138,17 @@ def _run(job: Job) -> Result:
 
 
 def _solve(job: Job) -> tuple[varspace.Network, Result]:
-    case, (X, y), bound_height = job.case, job.case.data(), certificate.measure
+    case, (X, y) = job.case, job.case.data()
     rounds: list[tuple[float, float]] = []
-    proofs: list[float] = []
-
-    def timed(*arguments: Any, **options: Any) -> Any:
-        begun = time.perf_counter()
-        try:
-            return bound_height(*arguments, **options)
-        finally:
-            proofs.append(time.perf_counter() - begun)
-
-    with mock.patch.object(certificate, "measure", timed):
-        started = time.perf_counter()
-        fit = varspace.solve(
-            X, y, case.activation, case.depth, weights=case.weights, **job.options,
-            progress=lambda now: rounds.append((time.perf_counter() - started, now.objective)),
-        )  # fmt: skip
-        seconds = time.perf_counter() - started
+    started = time.perf_counter()
+    fit = varspace.solve(
+        X, y, case.activation, case.depth, weights=case.weights, **job.options,
+        progress=lambda now: rounds.append((time.perf_counter() - started, now.objective)),
+    )  # fmt: skip
+    seconds = time.perf_counter() - started
     return fit.network, Result(
         job, fit.status, seconds, widths=fit.widths, gap=fit.gap, rounds=tuple(rounds),
-        proof_seconds=sum(proofs) if proofs else math.nan,
+        proof_seconds=fit.stats["seconds"]["proof"],
     )  # fmt: skip
 
 

@@ -78,4 +78,8 @@ def assert_sound(fit, order=2):
         assert weights.any(axis=0).all(), "a dead neuron"
     assert all(k <= n ** (len(fit.widths) - layer) for layer, k in enumerate(fit.widths))
     assert fit.norm == np.abs(network.output).sum()
-    assert 0 <= fit.lower_bound <= fit.norm
+    # fit.lower_bound is capped at the norm, so weak duality is checked on the certificate itself.
+    dual, height = fit._certificate.dual, fit._certificate.height
+    assert 0 <= fit.lower_bound * height <= (dual @ fit.y) * (1 + 1e-12)
+    owed = dual @ (fit.y - evaluate(network, fit.X)) + 1e-14 * np.abs(dual) @ np.abs(fit.y)
+    assert dual @ fit.y <= height * fit.norm * (1 + 1e-12) + owed

@@ -34,7 +34,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture
 def no_solve(monkeypatch):
-    monkeypatch.setattr(api, "solve_posed", lambda *_: pytest.fail("the solve was started"))
+    monkeypatch.setattr(api, "run", lambda *_: pytest.fail("the solve was started"))
 
 
 def process(line, **settings):
@@ -235,7 +235,7 @@ def test_no_exception_escapes(run, monkeypatch, error, status, words):
         raise error
 
     monkeypatch.delenv("VARSPACE_DEBUG", raising=False)
-    monkeypatch.setattr(api, "solve_posed", fail)
+    monkeypatch.setattr(api, "run", fail)
     result = run("fit tent.csv --out fit.json")
     assert result[:2] == (status, "")
     assert words in result[2]

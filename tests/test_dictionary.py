@@ -8,7 +8,8 @@ from cases import surface, wave
 from oracles import least_l1
 from varspace.common.clock import Clock
 from varspace.master import backends
-from varspace.master.form import Form
+from varspace.master.form import Form, SolverFailure
+from varspace.model.losses.cone import Cone
 
 
 def installed(backend):
@@ -33,21 +34,35 @@ def test_back_ends_agree_with_an_independent_lp_on_a_grid(data, activation, back
     assert np.abs(fit.dual @ atoms).max() == pytest.approx(1, rel=1e-6)
 
 
+def cones(y):
+    """Those of our losses, and others that the form allows: an absolute loss, and an ℓ¹ ball."""
+    both = np.hstack([np.eye(9), -np.eye(9)])
+    budget = np.block([[both, np.zeros((9, 1))], [np.ones((1, 19))]])
+    return {
+        "equations": Cone.of(y),
+        "soft": Cone.of(y, softness=0.1),
+        "ellipsoid": Cone.of(y, radii=np.linspace(0.1, 1, 9)),
+        "two-sided": varspace.Within(0.2, np.inf).cone(y),
+        "one-sided": varspace.Margin().cone(np.sign(y)),
+        "priced": Cone.of(y, slacks=both, price=2.0),
+        "further row": Cone.of(np.append(y, 1.0), slacks=budget),
+    }
+
+
 @pytest.mark.parametrize("name", ["lapack", "piqp", "highs", "ecos", "clarabel"])
-@pytest.mark.parametrize("kind", ["equations", "soft", "two-sided", "one-sided"])
+@pytest.mark.parametrize("kind", cones(np.ones(9)))
 def test_each_adapter_meets_the_optimality_conditions(kind, name):
     random = np.random.default_rng(0)
-    atoms, y = np.linalg.qr(random.normal(size=(40, 9)))[0].T, random.normal(size=9)
-    free = np.full((9, 1), 1 / 3)
-    form = {
-        "equations": Form.equations(atoms, y, np.zeros(9)),
-        "soft": Form.equations(atoms, y, np.full(9, 0.1)),
-        "two-sided": Form(atoms, free, y - 0.2, y + 0.2, np.zeros(9)),
-        "one-sided": Form(
-            atoms, free, np.where(y > 0, y, -np.inf), np.where(y > 0, np.inf, y), 0 * y
-        ),
-    }[kind]
-    assert form.error(backends.solver_named(installed(name))(form, 1e-9, Clock())) < 1e-7
+    atoms, cone = np.linalg.qr(random.normal(size=(40, 9)))[0].T, cones(random.normal(size=9))[kind]
+    more_rows = ((0, len(cone.target) - 9), (0, 0))
+    free = np.full((9, min(len(cone.price), 1)), 1 / 3)
+    form = Form(np.pad(atoms, more_rows), np.pad(free, more_rows), cone)
+    solver = backends.solver_named(installed(name))
+    if kind == "ellipsoid" and name in ("piqp", "highs"):
+        with pytest.raises(SolverFailure, match="cone"):
+            solver(form, 1e-9, Clock())
+    else:
+        assert form.error(solver(form, 1e-9, Clock())) < 1e-7
 
 
 @pytest.mark.parametrize("weights", ["l1", "l2", "linf", "joint"])

@@ -8,8 +8,9 @@ import pytest
 import varspace
 from varspace.common.clock import Clock
 from varspace.common.digits import rounded_down, rounded_up
-from varspace.model.problem import pose
-from varspace.provers import certificate
+from varspace.model.posing import pose
+from varspace.provers.certificate import Certificate
+from varspace.provers.patterns import Patterns
 
 
 @pytest.mark.parametrize("size", [1e-9, 1e-13, 1e-16, 1e12])
@@ -31,7 +32,7 @@ def test_one_far_row_does_not_scramble_the_patterns(seed):
     dual -= dual.mean()
 
     def height(X, dual):
-        return certificate.measure(pose(X, dual), "patterns", dual, 1e-3, Clock())
+        return Patterns(pose(X, dual)).prove(dual, 1e-3, Clock())
 
     near = pose(X, dual)
     best = np.abs(dual @ height(X, dual).violators.values(near.sigma, near.design)).max()
@@ -43,9 +44,8 @@ def test_one_far_row_does_not_scramble_the_patterns(seed):
 def test_a_subnormal_dual_proves_nothing(method):
     problem = pose([0, 0, 1.4], [0, 0, 1], bias=(0, 0))
     dual = np.array([0.5, 0, 5e-324])
-    height = certificate.measure(problem, method, dual, 1.0, Clock()).bound
-    claimed = certificate.Certificate(method, dual, height)
-    assert certificate.lower_bound(problem, claimed) <= 1 / 1.4
+    prover = Certificate(method, dual, 0.0).prover(problem)
+    assert prover.lower_bound(dual, prover.prove(dual, 1.0, Clock()).bound) <= 1 / 1.4
 
 
 @pytest.mark.parametrize("activation", ["relu", "gelu"])

@@ -1,8 +1,12 @@
 """Failing solvers, the clock, Ctrl-C, seeds and threads."""
 
 import itertools
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,11 +25,12 @@ def crashes(*_):
 
 
 def lies(form, *_):
-    return Point(np.zeros(form.atoms.shape[1]), np.zeros(0), np.zeros(len(form.atoms)))
+    n, m = form.atoms.shape
+    return Point(np.zeros(m), np.zeros(0), np.zeros(0), np.zeros(n), np.zeros(n))
 
 
 def returns_nan(form, *_):
-    return Point(np.full(form.atoms.shape[1], np.nan), np.zeros(0), np.ones(len(form.atoms)))
+    return replace(lies(form), weights=np.full(form.atoms.shape[1], np.nan))
 
 
 @pytest.mark.parametrize("broken", [crashes, lies, returns_nan])
@@ -38,8 +43,10 @@ def test_another_back_end_takes_over(broken, monkeypatch):
 
 def test_no_network_is_returned_when_every_back_end_lies(monkeypatch):
     monkeypatch.setattr(backends, "solver_named", lambda name: lies)
-    with pytest.raises(varspace.InputError, match="no network that fits"):
+    with pytest.raises(varspace.NumericalError, match="a failure of varspace") as caught:
         varspace.solve(*wave(8), "gelu")
+    assert not caught.value.rows
+    assert "row" not in str(caught.value)
 
 
 @pytest.fixture
@@ -105,16 +112,45 @@ def test_parallel_calls_repeat_the_serial_results_bit_for_bit():
     assert [pool["num_threads"] for pool in threadpool_info()] == threads
 
 
-def test_a_solve_in_a_thread_uses_one_blas_thread_after_one_in_the_main_thread():
-    seen = set()
+BLAS_THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info
+import varspace
 
-    def look(_):
-        seen.update(p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas")
+def look(_=None):
+    print(max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"))
 
-    varspace.solve(*wave(8))
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(varspace.solve, *wave(8), progress=look).result()
-    assert seen <= {1}
+look()
+varspace.solve([0, 1, 2], [0, 1, 0], progress=look)
+with ThreadPoolExecutor(1) as pool:
+    pool.submit(varspace.solve, [0, 1, 2], [0, 1, 0], progress=look).result()
+look()
+"""
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="BLAS takes no more threads than there are cores")
+def test_a_solve_in_any_thread_uses_one_blas_thread_and_gives_the_others_back():
+    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+    environment = os.environ | dict.fromkeys(names, "2")
+    printed = subprocess.check_output([sys.executable, "-c", BLAS_THREADS], env=environment)
+    assert printed.split() == [b"2", b"1", b"1", b"2"]
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+def test_stats_tell_the_work(activation, tmp_path):
+    rounds = []
+    fit = varspace.solve(*wave(8), activation, progress=rounds.append)
+    assert fit.stats["rounds"] == len(rounds)
+    assert fit.stats["atoms"] >= fit.widths[0]
+    assert fit.stats["proof"] == {"relu": "line", "gelu": "boxes"}[activation]
+    assert list(fit.stats["seconds"]) == ["master", "pricing", "pruning", "proof"]
+    assert fit.stats["seconds"]["master"] > 0
+    for mapping in (fit.stats, fit.stats["seconds"]):
+        with pytest.raises(TypeError):
+            mapping["proof"] = 0
+    assert pickle.loads(pickle.dumps(fit)).stats == fit.stats
+    fit.save(tmp_path / "fit.json")
+    assert varspace.load(tmp_path / "fit.json").stats == {**fit.stats, "atoms": None, "seconds": {}}
 
 
 def test_progress_and_history_bracket_the_minimum():

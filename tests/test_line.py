@@ -10,10 +10,6 @@ from scipy.optimize import linprog
 import varspace
 from cases import wave
 from varspace import Activation, Ball, InfeasibleError, InputError, solve, verify
-from varspace.common.settings import Settings
-from varspace.engine.run import run
-from varspace.model.problem import pose
-from varspace.results.outcome import certificate_of
 
 X, Y = np.arange(-2.0, 4), np.array([0.0, 0, 1, 1, 0, 0])
 SPLINE = {"bias": "cover", "free": "affine"}
@@ -79,8 +75,8 @@ def test_against_the_general_engine(seed):
     x, y = wave(14, seed)
     options = random_case(seed)[3] | {"bias": (-0.6, 1.5), "rescale": seed % 2 == 1}
     options["activation"] = ("relu", "abs", "leaky_relu")[seed % 3]
-    fit, general = solve(3 * x, y, **options), run(pose(3 * x, y, **options), Settings())
-    assert certificate_of(fit).method == "line" != certificate_of(general).method
+    fit, general = solve(3 * x, y, **options), solve(3 * x, y, **options, backend="piqp")
+    assert len(fit.history) == 1 < len(general.history)
     assert fit.norm == pytest.approx(general.norm, rel=1e-6)
     assert fit.lower_bound <= general.norm * (1 + 1e-9)
 
@@ -171,8 +167,8 @@ def test_errors_name_their_rows():
 
 
 def test_which_route_is_taken():
-    assert certificate_of(solve(X, Y, backend="highs")).method == "line"
-    assert certificate_of(solve(X, Y, backend="piqp")).method != "line"
+    assert len(solve(X, Y, backend="highs").history) == 1
+    assert len(solve(X, Y, backend="piqp").history) > 1
     assert solve(X, Y, refine=False).status == "restricted"
     for options in ({"backend": "piqp"}, {"refine": False}):
         with pytest.raises(InputError, match="only the sparse programme"):

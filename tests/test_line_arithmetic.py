@@ -8,8 +8,9 @@ import pytest
 
 from cases import wave
 from varspace import Ball, Network, solve, verify
+from varspace.common.clock import Clock
 from varspace.common.compensated import product, running_sums
-from varspace.provers import line
+from varspace.provers.sweep import Sweep
 from varspace.results.outcome import certificate_of, problem_of
 
 LEFT = {"relu": 0.0, "leaky_relu": 0.01, "abs": -1.0}
@@ -23,16 +24,16 @@ def sigma(activation, inner):
     return np.where(inner > 0, inner, Fraction(LEFT[activation]) * inner)
 
 
-def test_products_are_exact_and_sums_within_their_doubt():
+def test_products_are_exact_and_sums_within_their_error():
     random = np.random.default_rng(0)
     a, b = random.normal(size=(2, 300)) * 10.0 ** random.integers(-20, 20, (2, 300))
     result = product(a, b)
     assert (exact(result.lead) + exact(result.rest) == exact(a) * exact(b)).all()
     values = np.concatenate([a, b, -a])
-    sums, doubt = running_sums(values)
+    sums, error = running_sums(values)
     errors = np.abs(exact(sums[1:]) - np.cumsum(exact(values)))
-    assert (errors <= exact(2.0**-52 * np.abs(sums[1:]) + doubt)).all()
-    assert doubt < 1e-26 * np.abs(values).sum()
+    assert (errors <= exact(2.0**-52 * np.abs(sums[1:]) + error)).all()
+    assert error < 1e-26 * np.abs(values).sum()
 
 
 @pytest.mark.parametrize("activation", LEFT)
@@ -62,13 +63,16 @@ def test_the_bound_holds_in_exact_arithmetic(activation, free, disturbance):
     theta += [(-b / t, b) for b in ends for t in points]
     w, b = np.array([(w, b) for w, b in theta if abs(w) <= radius and ends[0] <= b <= ends[1]]).T
     atoms, p = sigma(activation, np.outer(points, w) + b), exact(dual)
-    height, true_height = line.height(problem_of(fit), dual), np.abs(p @ atoms).max()
+    height, true_height = (
+        Sweep(problem_of(fit)).prove(dual, 0, Clock()).bound,
+        np.abs(p @ atoms).max(),
+    )
     assert true_height <= Fraction(height) <= true_height * (1 + 1e-10)
     if free == "affine":
         p[-1] -= p @ (points - points[0]) / (points[-1] - points[0])
     if free:
         p[0] -= p.sum()
-    bound = line.lower_bound(problem_of(fit), dual, height)
+    bound = Sweep(problem_of(fit)).lower_bound(dual, height)
     assert Fraction(bound) <= max(p @ exact(fit.y) / np.abs(p @ atoms).max(), 0)
     assert disturbance or bound >= fit.norm * (1 - 1e-7)
 

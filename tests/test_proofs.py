@@ -8,13 +8,15 @@ import pytest
 import varspace
 from cases import named, surface, wave
 from oracles import shallow_minimum
-from varspace.atoms.base import Search
+from varspace.atoms.base import AtomSet
+from varspace.atoms.choice import atoms_for
 from varspace.common.clock import Clock
-from varspace.engine.generation import search_for
 from varspace.model import arrangement
 from varspace.model.activation import normalized
-from varspace.model.problem import pose
-from varspace.provers import boxes, certificate
+from varspace.model.posing import pose
+from varspace.provers import PROVERS, boxes, patterns, provers_for
+from varspace.provers.base import Height
+from varspace.provers.certificate import BUDGETS, BestBound
 
 CURVED = [name for name in varspace.ACTIVATIONS if name not in ("relu", "leaky_relu", "abs")]
 VARIANTS = [
@@ -37,9 +39,9 @@ def test_no_sampled_atom_exceeds_the_bound_of_its_box(activation, d):
     random = np.random.default_rng(d)
     for options, n in itertools.product(SETS, (1, 5)):
         problem = pose(random.uniform(-1, 1, (n, d)), np.ones(n), activation=activation, **options)
-        tree = boxes.Boxes(problem, random.normal(size=n) * 5)
+        tree = boxes.Cover(problem, random.normal(size=n) * 5)
         sigma, features, unit = problem.sigma, tree.landscape.features, tree.landscape.unit
-        low, high = tree.cover()
+        low, high = tree.first_boxes()
         for _ in range(24):
             goal = random.uniform(0.2, 3)
             excess, _, axes = tree.examine(low, high, goal)
@@ -65,8 +67,8 @@ def test_no_sampled_atom_exceeds_the_bound_of_its_box(activation, d):
 @pytest.mark.parametrize("options", SETS)
 def test_the_first_boxes_cover_every_ray(options):
     problem = pose([[0.3, -0.2]], [1.0], activation="gelu", **options)
-    tree = boxes.Boxes(problem, np.ones(1))
-    low, high = tree.cover()
+    tree = boxes.Cover(problem, np.ones(1))
+    low, high = tree.first_boxes()
     bottom, top = tree.landscape.unit.corners
     inside = np.random.default_rng(0).uniform(bottom, top, (300, 3))
     surface_points = (
@@ -140,7 +142,8 @@ def test_a_degenerate_proof_is_found_again(seed, options):
 def test_a_proof_in_reach_stays_in_reach_with_fewer_points():
     for n in range(30, 55, 2):
         problem = pose(np.random.default_rng(n).uniform(-1, 1, (n, 5)), np.ones(n))
-        assert certificate.full_method(problem, (-1.0) ** np.arange(n), "auto") == "patterns"
+        bound = BestBound(problem, BUDGETS["auto"], n, Clock())
+        assert bound.affordable((-1.0) ** np.arange(n))[-1].method == "patterns"
 
 
 @pytest.mark.parametrize("depth", [2, 3, 4])
@@ -150,17 +153,14 @@ def test_search_never_beats_a_proven_height(activation, depth):
         random = np.random.default_rng(depth + d)
         X, dual = random.uniform(-1.5, 1.5, (5, d)), random.normal(size=5)
         problem = pose(X, np.ones(5), activation=activation, depth=depth, **options)
-        search = search_for(problem, 0, Clock())
-        atoms = search.start()
+        search = atoms_for(problem, 0, Clock())
+        atoms = search.first_atoms
         dual /= np.abs(dual @ search.values(atoms)).max()
         found = np.abs(
             dual @ search.values(search.price(dual, atoms.take(np.arange(5)), 1e-9))
         ).max()
-        methods = {"lipschitz", "variation", certificate.full_method(problem, dual, "auto")} - {
-            None
-        }
-        for method in methods:  # with a goal that is false
-            height = certificate.measure(problem, method, dual, 0.99 * found, Clock())
+        for prover in provers_for(problem):  # with a goal that is false
+            height = prover.prove(dual, 0.99 * found, Clock())
             assert height.bound >= found * (1 - 1e-12)
 
 
@@ -169,19 +169,39 @@ CRIPPLED = [c for c in named("reference") if c["name"] in (
 )]  # fmt: skip
 
 
-@pytest.mark.parametrize("proof", ["auto", "none"])
+@pytest.fixture
+def without_pricing(monkeypatch):
+    monkeypatch.setattr(AtomSet, "price", lambda atoms, dual, active, *_: active)
+
+
+@pytest.mark.usefixtures("without_pricing")
 @pytest.mark.parametrize("case", CRIPPLED, ids=lambda case: case["name"])
-def test_crippled_pricing_opens_the_gap_or_is_repaired(case, proof, monkeypatch):
-    monkeypatch.setattr(Search, "price", lambda search, dual, active, *_: active)
-    fit = varspace.solve(case["X"], case["y"], **case["options"], proof=proof)
+def test_without_pricing_or_proof_the_gap_stays_open(case):
+    fit = varspace.solve(case["X"], case["y"], **case["options"], proof="none")
+    assert fit.status == "converged"
+    assert fit.lower_bound <= case["upper"] < fit.norm / 1.001
+
+
+@pytest.mark.usefixtures("without_pricing")
+@pytest.mark.parametrize("case", CRIPPLED, ids=lambda case: case["name"])
+def test_without_pricing_the_proofs_find_the_missing_atoms(case):
+    fit = varspace.solve(case["X"], case["y"], **case["options"], tol=1e-4)
+    assert fit.status == "optimal"
     assert fit.lower_bound <= case["upper"] * (1 + 1e-12)
-    if proof == "none":
-        assert fit.norm > case["upper"] * 1.001
-        assert fit.status == "converged"
-    elif fit.status == "optimal":
-        assert fit.norm <= case["upper"] * (1 + 1e-6)
-    else:
-        assert fit.gap > 1e-6
+    assert case["lower"] * (1 - 1e-9) <= fit.norm <= case["upper"] * (1 + fit.tol)
+
+
+@pytest.mark.parametrize("fault", [1e-2, 1e-6, 1e-9])
+@pytest.mark.parametrize("method", ["line", "lipschitz"])
+def test_a_bound_above_the_network_is_our_error(method, fault, monkeypatch):
+    prover = next(prover for prover in PROVERS if prover.method == method)
+    prove = prover.prove
+    monkeypatch.setattr(prover, "prove", lambda *given: Height(prove(*given).bound * (1 - fault)))
+    x, y = wave(8) if method == "line" else ([[0.5, 0]], [1.0])
+    with pytest.raises(
+        varspace.NumericalError, match=f"'{method}' is above .* failure of varspace"
+    ):
+        varspace.solve(x, y)
 
 
 def test_own_activation_is_never_proven_by_boxes():
@@ -209,12 +229,13 @@ def test_cheap_bounds_are_the_classical_ones():
 def test_an_unfinished_tree_still_gives_a_bound():
     fit = varspace.solve(*wave(8), "gelu")
     problem = pose(*wave(8), activation="gelu")
-    bounds = [boxes.height(problem, fit.dual, 1 + 1e-6, Clock(), n).bound for n in (1, 2e5, 1e9)]
+    prover = boxes.Boxes(problem)
+    bounds = [prover.prove(fit.dual, 1 + 1e-6, Clock(), cost).bound for cost in (0, 0.015, 100)]
     assert bounds[0] > bounds[1] > bounds[2] == 1 + 1e-6
 
 
 def test_full_effort_bounds_a_large_problem_by_its_subsets(monkeypatch):
-    monkeypatch.setattr(certificate, "_PATTERN_WORK", {"auto": 3e4, "full": 3e4})
+    monkeypatch.setattr(patterns, "_MOST_WORK", 3e4)
     X, y = surface(40, 4)
     cheap, full = (varspace.solve(X, y, proof=proof, tol=1e-3) for proof in ("auto", "full"))
     assert full.status == "converged"

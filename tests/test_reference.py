@@ -6,7 +6,6 @@ import pytest
 import varspace
 from cases import name_of, named, surface, wave
 from oracles import assert_sound, evaluate
-from varspace.provers.certificate import lower_bound
 from varspace.results.outcome import certificate_of, problem_of
 
 ORDERS = {"l2": 2, "joint": 2, "l1": 1, "linf": np.inf}
@@ -18,7 +17,9 @@ def test_reference_case(case):
     assert_sound(fit, ORDERS[case["options"].get("weights", "l2")])
     assert case["lower"] * (1 - 1e-9) <= fit.norm <= case["upper"] * (1 + 1e-6)
     # The reported bound is capped at our own norm, so check the one from the certificate.
-    assert lower_bound(problem_of(fit), certificate_of(fit)) <= case["upper"] * (1 + 1e-12)
+    certificate = certificate_of(fit)
+    bound = certificate.prover(problem_of(fit)).lower_bound(certificate.dual, certificate.height)
+    assert bound <= case["upper"] * (1 + 1e-12)
     assert fit.status == ("converged" if case["options"].get("depth") == 4 else "optimal")
 
 

@@ -1,7 +1,7 @@
 """Neural networks of least deep variation norm, with proven lower bounds."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 from varspace.atoms.dictionary import Dictionary, Grid
 from varspace.band.minimisers import Minimisers, minimisers
@@ -42,8 +42,10 @@ __all__ = [
 _SUBMODULES = ("estimators", "export", "plots", "studies", "theory")
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     """Submodules load on first use, since some bring Matplotlib or scikit-learn."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
     if name in _SUBMODULES:
         return importlib.import_module(f"varspace.{name}")
     raise AttributeError(f"module 'varspace' has no attribute {name!r}")

@@ -59,7 +59,7 @@ class _VariationEstimator(BaseEstimator):
         self.time_limit = time_limit
         self.random_state = random_state
 
-    def _solve(self, X: Array, y: Array, unpenalised: Loss) -> Self:
+    def _solve(self, X: Array, y: Array, unpenalised: Loss | None) -> Self:
         options = self.get_params(deep=False)
         penalty, state = options.pop("penalty"), options.pop("random_state")
         if isinstance(self.bias, str) and self.bias == "auto":

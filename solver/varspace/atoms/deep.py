@@ -1,113 +1,72 @@
 """Pricing at depth L: over the hull of a pool of depth L − 1 atoms, which the layer below grows."""
 
-from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from varspace.atoms.ascent import newton
-from varspace.atoms.base import Search
-from varspace.common.checks import Array
-from varspace.common.clock import Clock
+from varspace.atoms.ascent.over_pool import Ascent, KinkedAscent, SmoothAscent
+from varspace.atoms.base import AtomSet, Subclass
+from varspace.common import limits
+from varspace.common.checks import Array, Indices
 from varspace.concave.over_atoms import Walks
-from varspace.model.formulas import Formulas, Slopes
-from varspace.model.landscape import Landscape
-from varspace.model.neurons import Neurons, join, spread_columns, union
+from varspace.model.activation import Activation
+from varspace.model.neurons import Neurons, concatenate, join, spread_columns, union
 from varspace.model.problem import Problem
 
-_NEW_COLUMNS = 3  # offered to a smooth neuron at each pass
+# The counts and spreads were tuned on the benchmark.
+_LEAST_POOL, _POOL_PER_ROW = 300, 8
+_SOFTEST, _SHARPEST_PER_ROW = 0.5, 4.0  # a drawn scale times the largest input
+_LEAST_MIXED_IN = 0.03  # of a neighbour's new input, beside the inputs that it has
+_LEAST_INPUT = 1e-6  # beside the atoms that it is mixed from
+_LINEAR_STARTS = 8  # one start in this many: a linear neuron has one optimum per dual
+_LEAST_ASKED, _ASKED_SHARE = 16, 0.75  # of the neurons, which ask the layer below for atoms
+_LEAST_SIZE = 1 / limits.MAX_MAGNITUDE
 
 
-class _Ascent(ABC):
-    """Neurons σ_s(pool·c) that climb, and can go on after the pool has grown."""
+class DeepLayer(AtomSet):
+    patience = 12  # its inner layers must settle too
 
-    rows: Array  # c
-    scales: Array
-    slopes: Array  # the dual q for the layer below: a new atom helps if |q·a| beats the pool's best
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return problem.depth > 2
 
-    @abstractmethod
-    def run(self, pool: Array) -> None: ...
+    @cached_property
+    def _lower(self) -> AtomSet:
+        return self._build(replace(self.problem, depth=self.problem.depth - 1))
 
+    @cached_property
+    def _pool(self) -> Neurons:
+        return self._lower.first_atoms
 
-class _KinkedAscent(_Ascent):
-    def __init__(
-        self, limit: tuple[float, Slopes], duals: Array, inputs: Array, walks: Walks, clock: Clock
-    ) -> None:
-        scale, (left, right) = limit
-        self._left, self._right, self._inputs = left * duals, right * duals, inputs
-        self._walks, self._clock, self.scales = walks, clock, np.full(len(duals), scale)
+    def subclasses(self) -> list[Subclass]:
+        """One layer less, and ReLU when σ_∞ is a multiple of it."""
+        problem, (left, right) = self.problem, self.sigma.at_infinity
+        found = [Subclass(self._lower.problem, partial(lifted, problem), self.sigma.degree == 1)]
+        if self.sigma.degree is None and left == 0 < right:
+            found.append(Subclass(replace(problem, activation=Activation("relu")), _sharpest, True))
+        return found
 
-    def run(self, pool: Array) -> None:
-        self._walks.pool, convex = pool, self._right > self._left
-        for _ in range(2):
-            fixed = np.where(self._inputs > 0, self._right, self._left)
-            left, right = (np.where(convex, fixed, side) for side in (self._left, self._right))
-            self._walks.run(left, right, self._clock)
-            self.rows = self._walks.coefficients()
-            inputs = self.rows @ pool.T
-            # Where the input is 0 both patterns are as good so far: try the other one next.
-            self._inputs = np.where(inputs == 0, -self._inputs, inputs)
-        self.slopes = self._walks.slopes
+    def _start(self) -> Neurons:
+        n, below = len(self.problem.y), self._lower.first_atoms
+        atoms = lifted(self.problem, below)
+        atoms = atoms.take(np.arange(min(len(atoms), len(below))))
+        self.check_time_to_join(atoms)
+        return union(atoms, self.sample(np.arange(n).repeat(2)[:: 1 + n // _LEAST_POOL]))
 
-
-class _SmoothAscent(_Ascent):
-    def __init__(
-        self,
-        sigma: Formulas,
-        duals: Array,
-        rows: Array,
-        scales: Array,
-        accuracy: float,
-        clock: Clock,
-    ) -> None:
-        self._sigma, self._duals, self.rows, self.scales = sigma, duals, rows, scales
-        self._accuracy, self._clock = accuracy, clock
-
-    def _find_slopes(self, pool: Array) -> None:
-        self.slopes = self._duals * self._sigma.jet(self.scales[:, None] * (self.rows @ pool.T))[1]
-
-    def run(self, pool: Array) -> None:
-        self.rows = np.pad(self.rows, ((0, 0), (0, pool.shape[1] - self.rows.shape[1])))
-        self._find_slopes(pool)
-        # Newton steps on each neuron's own inputs, and the few atoms that it wants most.
-        wanted = np.abs(self.slopes @ pool)
-        priority = np.where(self.rows != 0, 2 + np.abs(self.rows), wanted / (wanted.max() + 1e-300))
-        slots = (
-            min(int(np.quantile((self.rows != 0).sum(axis=1), 0.9)), len(pool), 16) + _NEW_COLUMNS
-        )
-        columns = np.argsort(-priority, axis=1)[:, :slots]
-        landscape = Landscape.over_atoms(self._sigma, pool, columns)
-        xi = np.pad(np.take_along_axis(self.rows, columns, axis=1), ((0, 0), (0, 1)))
-        xi, self.scales, _ = newton.ascend(
-            landscape, self._duals, *landscape.retract(xi, self.scales),
-            steps=10, accuracy=self._accuracy, clock=self._clock,
-        )  # fmt: skip
-        self.rows = np.zeros_like(self.rows)
-        np.put_along_axis(self.rows, columns, np.where(np.abs(xi) > 1e-10, xi, 0.0)[:, :-1], axis=1)
-        self._find_slopes(pool)
-
-
-class DeepSearch(Search):
-    def __init__(self, lower: Search) -> None:
-        super().__init__(lower.problem, lower.random, lower.clock)
-        self._lower, self._pool = lower, lower.start()
-        self._first_pool = self._pool
-        self._capacity = max(300, 8 * len(self.problem.y))
-
-    def start(self) -> Neurons:
-        n = len(self.problem.y)
-        atoms = lifted(self.problem, self._first_pool)
-        atoms = atoms.take(np.arange(min(len(atoms), len(self._first_pool))))
-        self.clock.check_before(atoms.rows[-1].size / 1e7)
-        return union(atoms, self.sample(np.arange(n).repeat(2)[:: 1 + n // 300]))
+    def _starts_for_highest(self, duals: Array, accuracy: float) -> Neurons:
+        below = self._lower.highest(duals, accuracy)
+        return concatenate(self.first_atoms, lifted(self.problem, below))
 
     def _draw_scales(self, inputs: Array) -> Array:
         """Scales from nearly linear to nearly the limit, for neurons with these inputs."""
         if self.sigma.degree is not None:
             return np.ones(len(inputs))
-        sharpness = self.random.uniform(np.log(0.5), np.log(4.0 * inputs.shape[1]), len(inputs))
-        return np.exp(sharpness) / np.maximum(np.abs(inputs).max(axis=1), 1e-100)
+        ends = np.log([_SOFTEST, _SHARPEST_PER_ROW * inputs.shape[1]])
+        sharpness = self.random.uniform(ends[0], ends[1], len(inputs))
+        return np.exp(sharpness) / np.maximum(np.abs(inputs).max(axis=1), _LEAST_SIZE)
 
-    def sample(self, anchors: np.ndarray) -> Neurons:
+    def sample(self, anchors: Indices) -> Neurons:
         pool, every = self.values(self._pool), np.arange(len(anchors))
         first, second = self.random.integers(len(self._pool), size=(2, len(anchors)))
         # Two atoms mixed so that the input vanishes at the anchor; any mix if one vanishes already.
@@ -132,11 +91,13 @@ class DeepSearch(Search):
         added = random.integers(len(pool), size=count)
         # Inputs are often far smaller than the atoms that they are mixed from.
         ratio = np.abs(rows @ values.T).max(axis=1) / (
-            np.abs(values[:, added]).max(axis=0) + 1e-100
+            np.abs(values[:, added]).max(axis=0) + _LEAST_SIZE
         )
-        shares = np.exp(random.uniform(np.log(0.03), 0.0, count)) * np.clip(ratio, 1e-6, 1.0)
+        shares = np.exp(random.uniform(np.log(_LEAST_MIXED_IN), 0.0, count)) * np.clip(
+            ratio, _LEAST_INPUT, 1.0
+        )
         rows[np.arange(count), added] += shares * random.choice([-1.0, 1.0], count)
-        rows /= np.maximum(np.abs(rows).sum(axis=1, keepdims=True), 1e-100)
+        rows /= np.maximum(np.abs(rows).sum(axis=1, keepdims=True), _LEAST_SIZE)
         return pool.topped(rows, self._finite(atoms.scales[-1], rows @ values.T))
 
     def _finite(self, scales: Array, inputs: Array) -> Array:
@@ -146,16 +107,15 @@ class DeepSearch(Search):
         pool, rows = self._over_pool(starts)
         values = self.values(pool)
         inputs = rows @ values.T
-        ascents: list[_Ascent] = []
+        ascents: list[Ascent] = []
         for limit in self.sigma.kinks:
-            # A linear neuron has one optimum per dual, whatever its start.
-            few = slice(None, None, 8 if limit[1][0] == limit[1][1] else 1)
+            few = slice(None, None, _LINEAR_STARTS if limit[1][0] == limit[1][1] else 1)
             tied = np.where(inputs == 0, self.random.choice([-1.0, 1.0], (len(inputs), 1)), inputs)
             walks = Walks(values, len(duals[few]), self.random)
-            ascents.append(_KinkedAscent(limit, duals[few], tied[few], walks, self.clock))
+            ascents.append(KinkedAscent(limit, duals[few], tied[few], walks, self.clock))
         if self.sigma.degree != 1:
             scales = self._finite(starts.scales[-1], inputs)
-            ascents.append(_SmoothAscent(self.sigma, duals, rows, scales, accuracy, self.clock))
+            ascents.append(SmoothAscent(self.sigma, duals, rows, scales, accuracy, self.clock))
         for ascent in ascents:
             ascent.run(values)
         pool = self._grown(pool, values, ascents, len(duals), accuracy)
@@ -168,7 +128,7 @@ class DeepSearch(Search):
         return union(atoms.take(np.flatnonzero(rows.any(axis=1))))
 
     def _grown(
-        self, pool: Neurons, values: Array, ascents: list[_Ascent], count: int, accuracy: float
+        self, pool: Neurons, values: Array, ascents: list[Ascent], count: int, accuracy: float
     ) -> Neurons:
         """The pool, followed by the atoms from below that some neuron prefers to all of it."""
         slopes = np.vstack([ascent.slopes for ascent in ascents])
@@ -177,7 +137,7 @@ class DeepSearch(Search):
         useful = np.flatnonzero(level > 0)
         if not useful.size:
             return pool
-        asked = self.random.permutation(useful)[: max(16, 3 * count // 4)]
+        asked = self.random.permutation(useful)[: max(_LEAST_ASKED, int(_ASKED_SHARE * count))]
         # Each asks near one of its own inputs, drawn in proportion to its weight.
         draws = np.abs(rows[asked]) / self.random.exponential(size=rows[asked].shape)
         offers = self._lower.respond(
@@ -191,8 +151,12 @@ class DeepSearch(Search):
 
     def _remember(self, pool: Neurons, rows: Array) -> None:
         """Keep the atoms in use, then the most recently used, which are listed first."""
-        unused = ~rows.any(axis=0)
-        self._pool = union(pool.take(np.argsort(unused, kind="stable")[: self._capacity]))
+        unused, capacity = ~rows.any(axis=0), max(_LEAST_POOL, _POOL_PER_ROW * len(self.problem.y))
+        self._pool = union(pool.take(np.argsort(unused, kind="stable")[:capacity]))
+
+
+def _sharpest(atoms: Neurons) -> Neurons:
+    return Neurons(atoms.rows, tuple(np.full(width, np.inf) for width in atoms.widths))
 
 
 def lifted(problem: Problem, atoms: Neurons) -> Neurons:

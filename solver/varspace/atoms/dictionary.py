@@ -9,14 +9,17 @@ from numpy.typing import ArrayLike
 from varspace.common import checks, limits
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
+from varspace.common.messages import option, spelled
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.network import Network, checked_layers, neurons_of, with_ones
 from varspace.model.neurons import Neurons, distinct_rows
-from varspace.model.problem import Problem, pose
+from varspace.model.normal_form import normal_form_fault
+from varspace.model.posing import pose
+from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 
-NORMAL_FORM_TOLERANCE = 1e-12
-"""How far, relatively, rounding may carry a row outside its set."""
+_MIXED_SHARES = (0.5, 0.75, 1.0)  # of the first of the two inputs of a grid's later neuron
+_SURE_DECIMALS = 15  # rounding to them makes cos(π/2) exactly 0
 
 
 class Dictionary:
@@ -108,7 +111,9 @@ def atoms_of(
         )
     neurons = neurons_of(dictionary) if isinstance(dictionary, Network) else dictionary._neurons
     if neurons.depth != problem.depth:
-        raise InputError(f"the dictionary has depth {neurons.depth}; pass depth={neurons.depth}")
+        raise InputError(
+            f"the dictionary has depth {neurons.depth}; pass " + option("depth", neurons.depth)
+        )
     _check_inputs(neurons, problem.d, name)
     _check_size(max(neurons.widths), len(problem.y))
     if fault := normal_form_fault(neurons, problem.parameters):
@@ -116,19 +121,6 @@ def atoms_of(
     if problem.sigma.degree is None:
         return neurons
     return Neurons(neurons.rows, tuple(np.ones(width) for width in neurons.widths))
-
-
-def normal_form_fault(neurons: Neurons, parameters: ParameterSet) -> str | None:
-    """In words, the first neuron whose row lies outside its set."""
-    for layer, rows in enumerate(neurons.rows):
-        sizes = np.abs(rows).sum(axis=1) if layer else parameters.gauge(rows)
-        if (outside := np.flatnonzero(~(sizes <= 1 + NORMAL_FORM_TOLERANCE))).size:
-            where = "the unit ℓ¹ ball" if layer else "W×B"
-            return (
-                f"neuron {outside[0]} of hidden layer {layer + 1} lies outside {where} "
-                f"by a factor of {sizes[outside[0]]:.12g}"
-            )
-    return None
 
 
 def _check_inputs(neurons: Neurons, d: int, name: str) -> None:
@@ -143,7 +135,7 @@ def _check_size(atoms: int, rows: int) -> None:
         raise InputError(
             f"a dictionary of {atoms:,} atoms with {rows:,} values each is past the limits of "
             f"{limits.MAX_ATOMS:,} atoms and {limits.MAX_MATRIX_ENTRIES:,} values; use a coarser "
-            "one and let refine=True do the rest"
+            "one and " + spelled("let refine=True do the rest", "leave out --no-refine")
         )
 
 
@@ -163,7 +155,7 @@ def _grid_atoms(grid: Grid, problem: Problem) -> Neurons:
     neurons = Neurons.shallow(np.repeat(theta, n_scales, axis=0), np.tile(scales, len(theta)))
     for _ in range(problem.depth - 2):
         rows = np.zeros((grid.mixtures, len(neurons)))
-        every, share = np.arange(grid.mixtures), random.choice([0.5, 0.75, 1.0], grid.mixtures)
+        every, share = np.arange(grid.mixtures), random.choice(_MIXED_SHARES, grid.mixtures)
         for weight in (share, 1 - share):
             column = random.integers(len(neurons), size=grid.mixtures)
             rows[every, column] += weight * random.choice([-1.0, 1.0], grid.mixtures)
@@ -176,7 +168,7 @@ def _directions(d: int, count: int, random: np.random.Generator) -> Array:
         return np.array([[1.0], [-1.0]])
     if d == 2:
         angles = 2 * np.pi * np.arange(count) / count
-        return np.round(np.column_stack([np.cos(angles), np.sin(angles)]), 15)
+        return np.round(np.column_stack([np.cos(angles), np.sin(angles)]), _SURE_DECIMALS)
     return random.normal(size=(count, d))
 
 

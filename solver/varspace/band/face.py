@@ -5,35 +5,29 @@ Given one optimal dual p, a network is a minimiser exactly when it fits, uses on
 """
 
 import math
+from functools import cached_property
 
-import highspy
 import numpy as np
 from scipy import sparse
 
 from varspace.band import rows
 from varspace.common.checks import Array, Mask
 from varspace.common.clock import Clock
-from varspace.common.tolerances import EPSILON
+from varspace.common.tolerances import EPSILON, FINEST, FIT, ROUNDING
 from varspace.master.form import SolverFailure
-from varspace.master.programme import Master
-from varspace.master.rows import without
-from varspace.master.with_highs import minimise
-from varspace.model import arrangement, losses
+from varspace.master.programme import Programme
+from varspace.master.with_highs import LinearProgramme, Unbounded
+from varspace.model import arrangement
 from varspace.model.formulas import kink
-from varspace.model.losses import Within
+from varspace.model.free import without
 from varspace.model.network import with_ones
 from varspace.model.problem import Problem
 
-_TIGHT = 1e-8  # an atom this close to |p·a| = 1 may carry weight
-_MOST_DOUBT = 1e-5
-_PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1  # the first suits runs that differ only in their cost
-_OPTIONS = {
-    "output_flag": False,
-    "presolve": "off",
-    "small_matrix_value": 1e-12,
-    "primal_feasibility_tolerance": 1e-9,
-    "dual_feasibility_tolerance": 1e-9,
-}
+_TIGHT = FIT  # an atom this close to |p·a| = 1 may carry weight
+_MOST_ERROR = 1000 * FIT  # of a height, beyond which it cannot tell which atoms are tight
+_TOLERANCE = _TIGHT / 10  # of the programmes on the face
+_FITTED_ACCURACY = FINEST / 10  # of the values that a strictly convex loss fixes
+_ROW_ULPS = 4  # in each entry of a changed row
 
 
 class Face:
@@ -51,7 +45,7 @@ class Face:
             self._unit = float(np.abs(problem.y).max()) or 1.0
             low, high = (np.where(abs(end) <= problem.rounding, 0.0, end) for end in (low, high))
         self._size = float(np.abs(without(problem.free_basis, atoms)).max(initial=0.0))
-        if self._size <= 64 * EPSILON * np.abs(atoms).max(initial=0.0):
+        if self._size <= ROUNDING * np.abs(atoms).max(initial=0.0):
             self._size = float(np.abs(atoms).max(initial=0.0)) or 1.0
         self._rows = sparse.eye_array(len(low), format="csr")
         if (low == high).all():
@@ -75,7 +69,7 @@ class Face:
     def _transformed(self, values: Array, sizes: Array) -> tuple[Array, Array]:
         """Columns in the chosen rows, with what is only rounding set to 0; and their errors."""
         columns = self._rows @ values
-        errors = 4 * EPSILON * np.outer(abs(self._rows).sum(axis=1), sizes)
+        errors = _ROW_ULPS * EPSILON * np.outer(abs(self._rows).sum(axis=1), sizes)
         is_real = np.abs(columns) > errors
         return columns * is_real, errors * is_real
 
@@ -89,35 +83,37 @@ class Face:
 
     def _free(self, points: Array) -> Array:
         """Every free function, also those that vanish on the data and so leave f unbounded."""
-        inputs, free = self._problem.inputs, self._problem.free
+        inputs = self._problem.inputs
         spans = np.ptp(inputs, axis=0)
-        columns = with_ones((points - inputs[0]) / np.where(spans > 0, spans, 1.0))
-        return {"affine": columns, "constant": columns[:, -1:], None: columns[:, :0]}[free]
+        return self._problem.free.functions((points - inputs[0]) / np.where(spans > 0, spans, 1.0))
 
     def _limits(self, atoms: Array) -> tuple[Array, Array]:
         """A strictly convex loss gives all minimisers the same values on the data."""
         problem = self._problem
-        if (limits := losses.row_limits(problem.loss, problem.y)) is not None:
+        if (limits := problem.loss.row_limits(problem.y)) is not None:
             return limits
         values = np.zeros(len(problem.y))
-        if self._room() < 0 and np.abs(without(problem.free_basis, problem.y)).max() > 0:
-            values = atoms @ Master(problem, "auto", self._clock).solve(atoms, 1e-11).weights
+        if not self._room and problem.remainder.any():
+            programme = Programme(problem, "auto", self._clock)
+            values = atoms @ programme.solve(atoms, _FITTED_ACCURACY).weights
         fitted = problem.y - without(problem.free_basis, problem.y - values)
         return fitted, fitted
 
+    @cached_property
     def _room(self) -> float:
-        """What the free part alone leaves of the squared radius of an ℓ² ball; negative if none."""
-        loss, remainder = self._problem.loss, without(self._problem.free_basis, self._problem.y)
-        if isinstance(loss, Within) and loss.ord == 2:
-            return loss.radius**2 - float(remainder @ remainder)
-        return -1.0
+        """How far the free part can stray from its best fit at no cost, under a radial loss."""
+        loss, remainder = self._problem.loss, self._problem.remainder
+        if not loss.is_radial:
+            return 0.0
+        left = loss.after_missing(float(np.linalg.norm(remainder))).cone(remainder[:1])
+        return float(left.radii[0])
 
     def _restrict(self, free: Array, low: Array, high: Array) -> None:
         atoms = self._columns(self._theta)[0]
         weights, coefficients, dual = _optimum(atoms, free, low, high, self._clock)
         weights = rows.without_noise(weights)
         # The atoms in use are tight for certain, so they show how accurate the dual is.
-        self._doubt = 10 * np.abs(np.abs(dual @ atoms[:, weights != 0]) - 1).max(
+        self._dual_error = 10 * np.abs(np.abs(dual @ atoms[:, weights != 0]) - 1).max(
             initial=_TIGHT / 10
         )
         self._dual, self._pivot = dual, sparse.eye_array(len(dual), format="csr")
@@ -132,28 +128,17 @@ class Face:
             pressed, values = np.abs(dual) > _TIGHT * np.abs(dual).max(), columns @ known
             low = np.where(pressed, values, np.minimum(low, values))
             high = np.where(pressed, values, np.maximum(high, values))
-        self._highs = highspy.Highs()
-        for name, value in _OPTIONS.items():
-            self._highs.setOptionValue(name, value)
-        self._highs.setOptionValue("simplex_iteration_limit", 1000 + 20 * sum(columns.shape))
-        empty = np.zeros(0, np.int32)
-        self._highs.addRows(len(low), low, high, 0, empty, empty, np.zeros(0))
-        self._add(columns, np.repeat([-np.inf, 0.0], [free.shape[1], len(self._signs)]))
-
-    def _add(self, columns: Array, floor: Array) -> None:
-        (column, row), count = np.nonzero(columns.T), len(floor)
-        self._highs.addCols(
-            count, np.zeros(count), floor, np.full(count, np.inf), len(row),
-            np.searchsorted(column, np.arange(count)).astype(np.int32), row.astype(np.int32),
-            columns[row, column],
-        )  # fmt: skip
+        floor = np.repeat([-np.inf, 0.0], [free.shape[1], len(self._signs)])
+        self._programme = LinearProgramme(
+            columns, (low, high), _above(floor), self._clock, _TOLERANCE
+        )
 
     def _tight(self, theta: Array) -> tuple[Mask, Array, Array]:
         """Which atoms may carry weight, with which signs, and their signed columns."""
         columns, errors = self._columns(theta)
-        heights, doubt = self._dual @ columns, self._doubt + np.abs(self._dual) @ errors
-        tight = np.abs(heights) >= 1 - doubt
-        if (doubt[tight] > _MOST_DOUBT).any():
+        heights, error = self._dual @ columns, self._dual_error + np.abs(self._dual) @ errors
+        tight = np.abs(heights) >= 1 - error
+        if (error[tight] > _MOST_ERROR).any():
             raise SolverFailure("rounding hides which atoms are tight")
         signs = np.sign(heights[tight])
         return tight, signs, columns[:, tight] * signs
@@ -161,38 +146,37 @@ class Face:
     def range_at(self, point: Array) -> tuple[float, float]:
         """The least and greatest f(point) over all minimisers."""
         self._clock.check()
-        problem, design, kept = self._problem, with_ones(point[None]), self._highs.getNumCol()
+        problem, design = self._problem, with_ones(point[None])
         cut = design if problem.d == 1 else np.vstack([problem.design, design])
         theta = arrangement.exact_dictionary(problem.parameters, cut)
-        on_plane = np.abs(theta @ design[0]) <= 1e-9 * (problem.parameters.extent @ abs(design[0]))
+        on_plane = np.abs(theta @ design[0]) <= _TOLERANCE * (
+            problem.parameters.extent @ abs(design[0])
+        )
         tight, signs, columns = self._tight(theta[on_plane])
         theta = theta[on_plane][tight]
-        self._add(rows.without_noise(self._pivot @ columns), np.zeros(len(signs)))
+        self._programme.add_columns(rows.without_noise(self._pivot @ columns), _above(0 * signs))
         free = self._free(point[None])[0]
         atoms = self._atoms(design, np.vstack([self._theta, theta]))[0] / self._size
         cost = np.append(free, atoms * np.append(self._signs, signs))
         low, high = self._least(cost), -self._least(-cost)
-        self._highs.deleteCols(len(theta), np.arange(kept, len(cost), dtype=np.int32))
+        self._programme.drop_last_columns(len(theta))
         centre, spread = float(free @ self._offset), 0.0
-        if self._room() > 0:  # no neurons, and the free part ranges over an ellipsoid
+        if self._room:  # no neurons, and the free part ranges over an ellipsoid
             leverage = np.linalg.norm(free @ np.linalg.pinv(self._free(problem.inputs)))
-            spread = math.sqrt(self._room()) * float(leverage)
+            spread = self._room * float(leverage)
         return centre + self._unit * low - spread, centre + self._unit * high + spread
 
     def _least(self, cost: Array) -> float:
-        highs, size = self._highs, float(np.abs(cost).max(initial=0.0))
-        if size == 0:
+        if (size := float(np.abs(cost).max(initial=0.0))) == 0:
             return 0.0
-        highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost / size)
-        for strategy in (_PRIMAL_SIMPLEX, _DUAL_SIMPLEX):
-            highs.setOptionValue("simplex_strategy", strategy)
-            highs.run()
-            if highs.getModelStatus() == highspy.HighsModelStatus.kOptimal:
-                return float(cost @ highs.getSolution().col_value)
-            if highs.getModelStatus() == highspy.HighsModelStatus.kUnbounded:
-                return -math.inf
-            highs.clearSolver()  # once more, without the old basis
-        raise SolverFailure("HiGHS found no end of the band")
+        try:
+            return float(cost @ self._programme.minimise_again(cost / size)[0])
+        except Unbounded:
+            return -math.inf
+
+
+def _above(floor: Array) -> tuple[Array, Array]:
+    return floor, np.full(len(floor), np.inf)
 
 
 def _optimum(
@@ -202,9 +186,7 @@ def _optimum(
     count, sizes = atoms.shape[1], [2 * atoms.shape[1], free.shape[1]]
     if (low <= 0).all() and (high >= 0).all():
         return np.zeros(count), np.zeros(free.shape[1]), np.zeros(len(low))
-    floor = np.repeat([0.0, -np.inf], sizes)
-    values, dual = minimise(
-        np.repeat([1.0, 0.0], sizes), np.hstack([atoms, -atoms, free]), (low, high),
-        (floor, np.full(len(floor), np.inf)), clock,
-    )  # fmt: skip
+    matrix, floor = np.hstack([atoms, -atoms, free]), np.repeat([0.0, -np.inf], sizes)
+    programme = LinearProgramme(matrix, (low, high), _above(floor), clock)
+    values, dual = programme.minimise(np.repeat([1.0, 0.0], sizes))
     return values[:count] - values[count : 2 * count], values[2 * count :], dual

@@ -11,18 +11,20 @@ from varspace.band.face import Face
 from varspace.common import checks
 from varspace.common.checks import Array
 from varspace.common.clock import Clock, OutOfTime
-from varspace.common.errors import InputError
+from varspace.common.errors import InputError, NumericalError
+from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
+from varspace.common.tolerances import FIT
 from varspace.master.form import SolverFailure
-from varspace.master.programme import OutOfReach
-from varspace.master.rows import without
+from varspace.master.reach import OutOfReach
+from varspace.model.free import without
 from varspace.model.problem import Problem
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
 _MOST_ROWS = {1: 1000, 2: 60, 3: 20}  # by d: the programme is dense, with O(N^d) atoms
-_CLOSED = 1e-6
+_CLOSED = 100 * FIT  # of what the neurons must fit: a band no wider is closed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,11 +78,13 @@ def minimisers(
     except (OutOfTime, SolverFailure, OutOfReach):
         if clock.remaining <= 0:
             raise TimeoutError(
-                f"the band was not finished within time_limit={time_limit:g} seconds; raise it"
+                "the band was not finished within "
+                + option("time_limit", time_limit)
+                + " seconds; raise it"
             ) from None
-        raise InputError(
-            "the band cannot be found in double precision; merge inputs that nearly coincide, or "
-            "fit with rescale=True"
+        raise NumericalError(
+            "the solver could not find the band in double precision; merge any inputs that nearly "
+            "coincide, or fit with " + option("rescale", True)
         ) from None
 
 
@@ -128,10 +132,12 @@ def _check_exact(problem: Problem) -> None:
     if problem.sigma.degree != 1:
         raise InputError(f"{needs} {problem.activation} lacks; fit with relu, leaky_relu or abs")
     if problem.depth != 2:
-        raise InputError(f"{needs} depth {problem.depth} lacks; fit with depth=2")
+        raise InputError(f"{needs} depth {problem.depth} lacks; fit with " + option("depth", 2))
     if not problem.parameters.is_polytope:
         raise InputError(
-            f"{needs} the round set weights={problem.weights.kind!r} lacks; fit with 'l1' or 'linf'"
+            f"{needs} the round set "
+            + option("weights", problem.weights.kind)
+            + " lacks; fit with 'l1' or 'linf'"
         )
     if d not in _MOST_ROWS:
         raise InputError(f"{needs} is too large for d = {d}; use at most 3 inputs")

@@ -12,6 +12,8 @@ RangeAt = Callable[[float], tuple[float, float]]
 
 _HALVINGS = 5  # of a stretch where an edge of the band is curved
 _UNSEEN = 1e-3  # a bend this small, as a share of the band's width, is not drawn
+_SAME_CORNER = 1e-9  # of the interval
+_SLOPE_STEP = 2.0**-10  # of a stretch, for the slopes of an edge at its ends
 
 
 def breaks(problem: Problem, start: float, end: float) -> Array:
@@ -41,7 +43,7 @@ def outline(knots: Array, range_at: RangeAt, closed: float) -> Array:
                 points += _bends(start, end, range_at, side, _UNSEEN * (high - low), _HALVINGS)
     drawn = np.unique(points)
     # The two edges may find one corner twice, a rounding error apart.
-    is_new = np.diff(drawn, prepend=-np.inf) > 1e-9 * np.ptp(knots)
+    is_new = np.diff(drawn, prepend=-np.inf) > _SAME_CORNER * np.ptp(knots)
     return np.union1d(drawn[is_new], knots)
 
 
@@ -56,7 +58,7 @@ def _bends(
 
     if is_straight(0.0, 1.0):
         return []
-    step, middle = 2.0**-10, (start + end) / 2
+    step, middle = _SLOPE_STEP, (start + end) / 2
     leaving, arriving = (edge(step) - edge(0.0)) / step, (edge(1.0) - edge(1 - step)) / step
     if leaving != arriving:
         meet = (edge(1.0) - edge(0.0) - arriving) / (leaving - arriving)

@@ -5,9 +5,10 @@ from scipy import sparse
 from scipy.linalg import qr, solve_triangular
 
 from varspace.common.checks import Array
-from varspace.common.tolerances import EPSILON
+from varspace.common.tolerances import EPSILON, FINEST, ROUNDING
 
-NOISE = 1e-10  # of the largest entry in a column
+_NOISE = FINEST  # of the largest entry in a column
+_RANK_ULPS = 4  # a singular value within this many roundings of the matrix counts as 0
 
 
 def differences(x: Array) -> sparse.csr_array:
@@ -23,7 +24,7 @@ def differences(x: Array) -> sparse.csr_array:
 def whitening(matrix: Array) -> Array:
     """T such that T·matrix has orthonormal rows, leaving out directions that are only rounding."""
     left, singular, _ = np.linalg.svd(matrix, full_matrices=False)
-    kept = singular > 4 * EPSILON * np.linalg.norm(matrix)
+    kept = singular > _RANK_ULPS * EPSILON * np.linalg.norm(matrix)
     return left[:, kept].T / singular[kept, None]
 
 
@@ -32,11 +33,11 @@ def pivoting(columns: Array) -> sparse.csr_array:
     if not columns.size:
         return sparse.csr_array((0, len(columns)))
     left, triangle, _ = qr(columns, mode="economic", pivoting=True)
-    rank = int((np.abs(np.diag(triangle)) > 10 * NOISE * abs(triangle[0, 0])).sum())
+    rank = int((np.abs(np.diag(triangle)) > 10 * _NOISE * abs(triangle[0, 0])).sum())
     inverse = solve_triangular(triangle[:rank, :rank], left[:, :rank].T)
-    return sparse.csr_array(without_noise(inverse, 1e-14))
+    return sparse.csr_array(without_noise(inverse, ROUNDING))
 
 
-def without_noise(columns: Array, noise: float = NOISE) -> Array:
+def without_noise(columns: Array, noise: float = _NOISE) -> Array:
     sizes = np.abs(columns)
     return np.where(sizes > noise * sizes.max(axis=0, initial=0.0), columns, 0.0)

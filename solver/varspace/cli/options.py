@@ -1,17 +1,16 @@
 """Groups of flags that commands share. Each `add_…` has a partner that converts its values."""
 
-import math
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.settings import BACKENDS, PROOFS, Settings
 from varspace.files.output import check_writable
 from varspace.model.activation import ACTIVATIONS, Activation
-from varspace.model.losses import Loss, Margin, Squared, Within
+from varspace.model.losses import LOSSES, Loss
+from varspace.model.losses.base import Flag
 from varspace.model.problem import Bias
 from varspace.model.weights import KINDS, Ball
 from varspace.tables import Dataset, Table, read_table, select
@@ -137,30 +136,33 @@ def conventions(args: Namespace) -> dict[str, Any]:
 def add_loss(parser: ArgumentParser) -> None:
     """Convert with `loss`."""
     add = parser.add_argument_group("loss (default: interpolate)").add_argument
-    add("--loss", choices=["squared", "within", "margin"], help="margin asks for y·f(x) ≥ 1")
-    add("--penalty", type=float, metavar="P", help="squared: minimise ½·Σ(f(x) − y)² + P·norm")
-    add("--within", type=float, metavar="R", help="within: ask for ‖f(X) − y‖ ≤ R")
-    add("--ord", choices=["2", "inf"], help="the norm of --within (default: 2)")
+    add("--loss", choices=list(LOSSES), help="margin asks for y·f(x) ≥ 1")
+    for flag, _ in _loss_flags().values():
+        parse = str if flag.choices else float
+        add(
+            f"--{flag.name}", type=parse, choices=flag.choices, metavar=flag.metavar, help=flag.help
+        )
 
 
-def loss(args: Namespace) -> Loss:
-    """--penalty and --within each imply their loss."""
-    kind = args.loss
-    for flag, owner in (("penalty", "squared"), ("within", "within"), ("ord", "within")):
-        if getattr(args, flag) is not None:
-            kind = kind or owner
-            if kind != owner:
-                raise InputError(f"--{flag} belongs to --loss {owner}, not {kind}; leave one out")
-    if kind == "squared":
-        if args.penalty is None:
-            raise InputError("--loss squared needs --penalty P; `varspace path` tries many")
-        return Squared(args.penalty)
-    if kind == "within":
-        if args.within is None:
-            raise InputError("--loss within needs --within R, the distance allowed from y")
-        radius = checks.as_number(args.within, "--within", low=0)
-        return Within(radius, math.inf if args.ord == "inf" else 2)
-    return Margin() if kind == "margin" else None
+def _loss_flags() -> dict[str, tuple[Flag, list[str]]]:
+    """Each flag by name, with the losses that take it."""
+    found: dict[str, tuple[Flag, list[str]]] = {}
+    for kind, each in LOSSES.items():
+        for flag in each.flags:
+            found.setdefault(flag.name, (flag, []))[1].append(kind)
+    return found
+
+
+def loss(args: Namespace) -> Loss | None:
+    """A loss's flag implies the first loss that takes it."""
+    kind, given = args.loss, {}
+    for name, (_, owners) in _loss_flags().items():
+        if (value := getattr(args, name)) is not None:
+            kind, given[name] = kind or owners[0], value
+            if kind not in owners:
+                takers = " or ".join(owners)
+                raise InputError(f"--{name} belongs to --loss {takers}, not {kind}; leave one out")
+    return None if kind is None else LOSSES[kind].from_flags(given)
 
 
 def add_effort(parser: ArgumentParser) -> None:

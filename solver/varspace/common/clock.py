@@ -39,6 +39,11 @@ class Clock:
     def remaining(self) -> float:
         return self._seconds - self.reserved - self.elapsed
 
+    @property
+    def allowance(self) -> float:
+        """The time limit for a solver that keeps its own, which must be positive."""
+        return max(self.remaining, _NEGLIGIBLE_STEP)
+
     def extend(self, seconds: float) -> None:
         """Move the deadline to this long from now, plus what was reserved."""
         self._seconds, self.reserved = self.elapsed + self.reserved + seconds, 0.0

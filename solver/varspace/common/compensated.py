@@ -7,6 +7,8 @@ import numpy as np
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import EPSILON
 
+_HALF_BITS = 26
+
 
 @dataclass(frozen=True)
 class Compensated:
@@ -47,7 +49,7 @@ def product(first: Array, second: Array | float) -> Compensated:
 
 
 def running_sums(values: Array) -> tuple[Array, float]:
-    """The sums s of the first 0, 1, …, n values, and a doubt: each is within ε·|s| + doubt.
+    """The sums s of the first 0, 1, …, n values, and an error e: each is within ε·|s| + e.
 
     The leads' errors are caught exactly, and each addition of those errs by half an ulp of its sum.
     """
@@ -64,5 +66,5 @@ def _lost(first: Array, second: Array, total: Array) -> Array:
 def _halves(values: Array | float) -> tuple[Array, Array]:
     """Two parts of at most 26 bits each, so that products of parts are exact."""
     fraction, exponent = np.frexp(values)
-    head = np.ldexp(np.rint(fraction * 2.0**26), exponent - 26)
+    head = np.ldexp(np.rint(fraction * 2.0**_HALF_BITS), exponent - _HALF_BITS)
     return head, values - head

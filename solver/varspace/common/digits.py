@@ -2,6 +2,8 @@
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
+_SURE_DIGITS = 14
+
 
 def rounded_down(value: float, digits: int = 9) -> str:
     return _rounded(value, digits, ROUND_FLOOR)
@@ -13,5 +15,5 @@ def rounded_up(value: float, digits: int = 9) -> str:
 
 def _rounded(value: float, digits: int, direction: str) -> str:
     # The last bits are noise: 4.062500000000001 is 4.0625, not 4.062501.
-    meant = Context(14).create_decimal(float(value))
+    meant = Context(_SURE_DIGITS).create_decimal(float(value))
     return f"{float(Context(digits, direction).plus(meant)):.{digits}g}"

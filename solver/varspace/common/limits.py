@@ -4,6 +4,7 @@ MAX_ROWS = 5_000
 MAX_ROWS_ON_A_LINE = 1_000_000  # interpolation at depth 2 with d = 1 and a kinked σ
 MAX_INPUTS = 500
 MAX_DEPTH = 12
+MAX_PENALTIES = 10_000
 MAX_ATOMS = 1_000_000
 MAX_MATRIX_ENTRIES = 100_000_000  # rows × atoms of a dictionary
 MAX_FILE_BYTES = 256 * 2**20

@@ -1,1 +1,1 @@
-"""The column-generation loop, and the order in which depths and proofs use it."""
+"""The driver, and the public functions that hand problems to it."""

@@ -9,20 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.atoms.dictionary import Dictionary, Grid, atoms_of
-from varspace.common import checks
+from varspace.common import checks, limits
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError, Interrupted
+from varspace.common.messages import option, spelled
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
-from varspace.engine.feasibility import beyond_precision
-from varspace.engine.oracle import highest_atom
-from varspace.engine.routing import solve_posed
+from varspace.common.tolerances import FIT
+from varspace.engine.failures import beyond_precision
+from varspace.engine.heights import highest_atoms
+from varspace.engine.run import run
 from varspace.master.backends import check_installed
 from varspace.model.activation import Activation
 from varspace.model.losses import Loss, Squared
-from varspace.model.network import Network, neurons_of
+from varspace.model.network import Network
 from varspace.model.neurons import Neurons
-from varspace.model.problem import Bias, Problem, pose
+from varspace.model.posing import pose
+from varspace.model.problem import Bias, Problem
 from varspace.model.weights import Ball
 from varspace.pruning.pruner import Pruner
 from varspace.results.outcome import Round
@@ -38,7 +41,7 @@ def solve(
     weights: str | Ball = "l2",
     bias: Bias = None,
     free: str | None = None,
-    loss: Loss = None,
+    loss: Loss | None = None,
     rescale: bool = False,
     dictionary: Grid | Dictionary | Network | None = None,
     refine: bool = True,
@@ -69,7 +72,8 @@ def solve(
     progress    called with (objective, estimate, lower_bound) after each round
 
     Raises `InputError` for bad input, `InfeasibleError` for data that the class cannot fit,
-    `TimeoutError` if nothing fits in time, and `Interrupted`, with the best `.fit`, on Ctrl-C.
+    `NumericalError` if our solvers fail, `TimeoutError` if nothing fits in time, and `Interrupted`,
+    with the best `.fit`, on Ctrl-C.
     """
     problem = pose(
         X, y, activation=activation, depth=depth, weights=weights, bias=bias, free=free, loss=loss,
@@ -90,10 +94,9 @@ def _solve(
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function of one argument or None, not {progress!r}")
     atoms = None if dictionary is None else atoms_of(dictionary, problem)
-    below = None if shallower is None else neurons_of(shallower.network)
     # Search may try wild neurons; whatever is returned has been recomputed and checked.
     with one_blas_thread(), np.errstate(all="ignore"):
-        return solve_posed(problem, settings, atoms, progress, below)
+        return run(problem, settings, atoms, progress, shallower)
 
 
 def _named(solution: Solution, X: Any, y: Any) -> Solution:
@@ -168,9 +171,11 @@ def penalty_path(
         if not values:
             raise InputError("penalties is empty; pass a count, or at least one penalty")
     else:
-        count = checks.as_count(penalties, "penalties", 1, 10_000)
-        if checks.as_number(ratio, "ratio", low=0, strict=True) >= 1:
-            raise InputError(f"ratio is the last penalty over the first, so below 1, not {ratio}")
+        count = checks.as_count(penalties, spelled("penalties", "--count"), 1, limits.MAX_PENALTIES)
+        if checks.as_number(ratio, option("ratio"), low=0, strict=True) >= 1:
+            raise InputError(
+                option("ratio") + f" is the last penalty over the first, so below 1, not {ratio}"
+            )
         values = (_silencing_penalty(problem, settings) * np.geomspace(1, ratio, count)).tolist()
     path: list[Solution] = []
     with _keeping(path):
@@ -188,7 +193,7 @@ def _silencing_penalty(problem: Problem, settings: Settings) -> float:
     if problem.is_free_of_neurons:
         raise InputError("y needs no neurons at any penalty, so there is no path; use solve")
     with one_blas_thread():
-        return highest_atom(problem, problem.remainder, settings).found * (1 + 1e-8)
+        return highest_atoms(problem, problem.remainder[None], settings)[0].found * (1 + FIT)
 
 
 def prune(

@@ -11,19 +11,25 @@ import numpy as np
 
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError
+from varspace.common.messages import option
+from varspace.common.tolerances import FIT
 from varspace.master.form import Form, Point, SolverFailure
 
 Solver = Callable[[Form, float, Clock], Point]
 
 _FALLBACKS = ("lapack", "piqp", "highs", "clarabel")
 _BRIEF_WORK = 2e7  # rows² × atoms that any back end finishes within a fraction of a second
+_LEEWAY = 10  # solvers measure accuracy in their own ways, so this multiple of it is accepted
+_USELESS = 1e-2  # an answer with a larger error is not even worth pricing
+_POLLING_SECONDS = 0.05  # the longest that Ctrl-C waits on a solver in the background
 
 
 def check_installed(backend: str) -> None:
     if backend == "ecos" and importlib.util.find_spec("ecos") is None:
         raise InputError(
-            "backend='ecos' needs the ECOS solver; install the extra varspace[ecos], "
-            "or use backend='auto'"
+            option("backend", "ecos")
+            + " needs the ECOS solver; install the extra varspace[ecos], or use "
+            + option("backend", "auto")
         )
 
 
@@ -51,11 +57,11 @@ def solve_checked(form: Form, backend: str, accuracy: float, clock: Clock) -> Po
             clock.check()
             continue
         error = form.error(point)
-        if error <= max(10 * accuracy, 1e-7):
+        if error <= _LEEWAY * max(accuracy, FIT):
             return point
         if error < least:
             best, least = point, error
-    if best is None or least > 1e-2:
+    if best is None or least > _USELESS:
         raise SolverFailure("every back end failed")
     return best
 
@@ -73,6 +79,6 @@ def _in_background(solver: Callable[[], Point], clock: Clock) -> Point:
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     while not future.done():
-        thread.join(0.05)
+        thread.join(_POLLING_SECONDS)
         clock.check()
     return future.result()

@@ -1,63 +1,62 @@
-"""The one form of the ℓ¹ programme that every back end solves."""
+"""The one conic form of the ℓ¹ programme, which every back end solves."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from varspace.common.checks import Array
+from varspace.model.losses.cone import Cone
+
+_LEAST_OBJECTIVE = 1e-3  # below it the gap is absolute, since the entries are of order 1
 
 
 class SolverFailure(Exception):
-    """A back end gave no usable answer. Caught by the master, which tries the next."""
+    """A back end gave no usable answer, or lacks a cone. The master then tries the next."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """v, c, u, z and p. The quadratic term's variable is softness∘p."""
+
+    weights: Array
+    free: Array
+    slack: Array
+    ball: Array
+    dual: Array
 
 
 @dataclass(frozen=True)
 class Form:
     """Entries are of order 1.
 
-    primal   min ‖v‖₁ + ½·Σ e_i²/softness_i   s.t.  low ≤ atoms·v + free·c + e ≤ high
-    dual     max Σ min(low_i·p_i, high_i·p_i) − ½·Σ softness_i·p_i²
-             s.t.  |atomsᵀp| ≤ 1,  freeᵀp = 0
-
-    Either low = high and there is no free part, or softness = 0 (and then e = 0).
+    primal   min ‖v‖₁ + the cone's cost   over fitted values atoms·v + free·c
+    dual     max the cone's dual objective   s.t.  |atomsᵀp| ≤ 1,  freeᵀp = 0
     """
 
     atoms: Array
     free: Array
-    low: Array
-    high: Array
-    softness: Array
+    cone: Cone
 
-    @staticmethod
-    def equations(atoms: Array, target: Array, softness: Array) -> "Form":
-        return Form(atoms, np.zeros((len(target), 0)), target, target, softness)
+    def missing(self, point: Point) -> Array:
+        """What the point leaves of the cone's equations."""
+        cone = self.cone
+        residual = cone.softness * point.dual + cone.slacks @ point.slack + cone.radii * point.ball
+        return cone.target - self.atoms @ point.weights - self.free @ point.free - residual
 
-    @property
-    def is_equations(self) -> bool:
-        return self.low is self.high
-
-    def error(self, point: "Point") -> float:
+    def error(self, point: Point) -> float:
         """The worst of the relative duality gap and the infeasibilities, from the data alone."""
-        weights, free, dual = point.weights, point.free, point.dual
-        if not all(np.isfinite(part).all() for part in (weights, free, dual)):
+        if not all(np.isfinite(part).all() for part in vars(point).values()):
             return np.inf
-        fitted = self.atoms @ weights + self.free @ free + self.softness * dual
-        missed = np.maximum(self.low - fitted, fitted - self.high).max(initial=0.0)
-        limit = np.where(dual > 0, self.low, self.high)
-        unbounded = ~np.isfinite(limit)
-        quadratic = self.softness @ dual**2 / 2
-        primal = np.abs(weights).sum() + quadratic
-        gap = primal - (np.where(unbounded, 0.0, limit) @ dual - quadratic)
+        cone, dual, slack = self.cone, point.dual, point.slack
+        outside = np.maximum(-slack, slack - cone.ceiling).max(initial=0.0)
+        outside = max(outside, np.linalg.norm(point.ball) - 1)
+        missed = max(np.abs(self.missing(point)).max(initial=0.0), outside)
+        quadratic, is_capped = cone.softness @ dual**2 / 2, cone.ceiling < np.inf
+        gains = np.maximum(dual @ cone.slacks - cone.price, 0.0) if len(slack) else slack
+        primal = np.abs(point.weights).sum() + quadratic + cone.price @ slack
+        charges = np.linalg.norm(cone.radii * dual) + cone.ceiling[is_capped] @ gains[is_capped]
+        gap = primal - (cone.target @ dual - quadratic - charges)
         excess = np.abs(dual @ self.atoms).max(initial=0.0) - 1
-        stray = np.abs(np.append(dual @ self.free, dual[unbounded])).max(initial=0.0)
+        stray = np.abs(np.append(dual @ self.free, gains[~is_capped])).max(initial=0.0)
         size = max(np.abs(dual).max(initial=0.0), 1.0)
-        return float(max(missed, abs(gap) / max(primal, 1e-3), excess, stray / size))
-
-
-@dataclass(frozen=True)
-class Point:
-    """v, c and p."""
-
-    weights: Array
-    free: Array
-    dual: Array
+        return float(max(missed, abs(gap) / max(primal, _LEAST_OBJECTIVE), excess, stray / size))

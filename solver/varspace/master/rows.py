@@ -7,6 +7,10 @@ from scipy.linalg import blas, lapack, qr, svd
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON
+from varspace.model.free import without
+
+_RANK_ULPS = 4  # a singular value within this many roundings of the atoms counts as 0
+_MOST_CONDITION = 3e6  # a Cholesky factor squares it, which still leaves three digits
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,6 @@ class Rows:
     span: Array | None  # an orthonormal basis of the range of A, unless that is everything
 
 
-def without(basis: Array, vectors: Array) -> Array:
-    """The part of each column that is orthogonal to an orthonormal basis."""
-    if basis.shape[1]:
-        for _ in range(2):  # the second pass removes what cancellation left of the first
-            vectors = vectors - basis @ (basis.T @ vectors)
-    return vectors
-
-
 def singular_rows(atoms: Array, free: Array) -> Rows:
     """By the singular value decomposition, leaving out directions that are only rounding."""
     projected = without(free, atoms)
@@ -35,7 +31,7 @@ def singular_rows(atoms: Array, free: Array) -> Rows:
         left, singular, _ = np.linalg.svd(square, full_matrices=False)
     except np.linalg.LinAlgError:
         left, singular, _ = svd(square, full_matrices=False, lapack_driver="gesvd")
-    kept = singular > 4 * EPSILON * np.linalg.norm(atoms)
+    kept = singular > _RANK_ULPS * EPSILON * np.linalg.norm(atoms)
     span = without(free, left[:, kept])
     transform = span.T / singular[kept, None]
     return Rows(transform, transform @ projected, span)
@@ -48,7 +44,7 @@ def orthonormal_rows(atoms: Array, free: Array) -> Rows:
         factor, failed = lapack.dpotrf(gram, lower=1)
         if not failed:
             inverse = lapack.dtrtri(factor, lower=1)[0]
-            if np.linalg.norm(inverse) * np.linalg.norm(factor) < 3e6:
+            if np.linalg.norm(inverse) * np.linalg.norm(factor) < _MOST_CONDITION:
                 rows = blas.dtrmm(1.0, inverse, atoms.T, side=1, lower=1, trans_a=1).T
                 return Rows(inverse, rows, None)
     return singular_rows(atoms, free)

@@ -6,28 +6,32 @@ import cvxpy as cp
 import numpy as np
 
 from varspace.common.clock import Clock
+from varspace.common.tolerances import FIT
 from varspace.master.form import Form, Point, SolverFailure
+
+_CONE_SHARPENING = 100  # in a cone, p converges more slowly than the objective
 
 
 def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
-    (n, m), n_free = form.atoms.shape, form.free.shape[1]
-    unknowns = cp.Variable(m + n_free)
-    fitted = np.hstack([form.atoms, form.free]) @ unknowns
-    cost = cp.norm1(unknowns[:m])
-    if form.softness.any():
+    cone, (n, m), n_free = form.cone, form.atoms.shape, form.free.shape[1]
+    unknowns, ball, slack = cp.Variable(m + n_free), cp.Variable(n), None
+    total, cost = np.hstack([form.atoms, form.free]) @ unknowns, cp.norm1(unknowns[:m])
+    rules = []
+    if cone.softness.any():
         error = cp.Variable(n)
-        fitted = fitted + cp.multiply(np.sqrt(form.softness), error)
-        cost = cost + cp.sum_squares(error) / 2
-    # Each constraint with its rows, and the sign that turns CVXPY's multiplier into p.
-    if form.is_equations:
-        limits = [(fitted == form.low, np.arange(n), -1)]
-    else:
-        below, above = np.flatnonzero(np.isfinite(form.low)), np.flatnonzero(np.isfinite(form.high))
-        limits = [(fitted[below] >= form.low[below], below, 1)] if below.size else []
-        limits += [(fitted[above] <= form.high[above], above, -1)] if above.size else []
-    problem = cp.Problem(cp.Minimize(cost), [limit[0] for limit in limits])
-    # In a cone, p converges more slowly than the objective.
-    options = _options(name, accuracy / 100 if form.softness.any() else accuracy, clock)
+        total += cp.multiply(np.sqrt(cone.softness), error)
+        cost += cp.sum_squares(error) / 2
+    if cone.radii.any():
+        total += cp.multiply(cone.radii, ball)
+        rules.append(cp.norm2(ball) <= 1)
+    if len(cone.price):
+        slack, capped = cp.Variable(len(cone.price)), np.flatnonzero(cone.ceiling < np.inf)
+        total, cost = total + cone.slacks @ slack, cost + cone.price @ slack
+        rules += [slack >= 0, *([slack[capped] <= cone.ceiling[capped]] if capped.size else [])]
+    equations = total == cone.target
+    problem = cp.Problem(cp.Minimize(cost), [equations, *rules])
+    is_curved = cone.softness.any() or cone.radii.any()
+    options = _options(name, accuracy / _CONE_SHARPENING if is_curved else accuracy, clock)
     try:
         # In steps, since Problem.solve warns of inaccuracy, which the master measures itself.
         data, chain, inverse = problem.get_problem_data(name.upper(), solver_opts=options)
@@ -38,19 +42,22 @@ def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
         raise SolverFailure(f"{name} failed: {error}") from error
     if unknowns.value is None:
         raise SolverFailure(f"{name} ended with {problem.status}")
-    dual = np.zeros(n)
-    for constraint, rows, sign in limits:
-        dual[rows] += sign * constraint.dual_value
-    return Point(unknowns.value[:m], unknowns.value[m:], dual)
+    return Point(
+        unknowns.value[:m],
+        unknowns.value[m:],
+        np.zeros(0) if slack is None else slack.value,
+        np.zeros(n) if ball.value is None else ball.value,
+        -equations.dual_value,  # CVXPY's sign is the opposite of ours
+    )
 
 
 def _options(name: str, accuracy: float, clock: Clock) -> dict[str, Any]:
-    feasibility = min(accuracy, 1e-8)
+    feasibility = min(accuracy, FIT)
     if name == "ecos":
         return {"abstol": accuracy, "reltol": accuracy, "feastol": feasibility}
     return {
         "tol_gap_abs": accuracy,
         "tol_gap_rel": accuracy,
         "tol_feas": feasibility,
-        "time_limit": max(clock.remaining, 1e-3),
+        "time_limit": clock.allowance,
     }

@@ -1,83 +1,120 @@
-"""HiGHS: the simplex method, which ends on a vertex, or its active-set method for Squared."""
-
-from typing import Any
+"""HiGHS: the simplex method, which ends on a vertex, or its active-set method for a quadratic."""
 
 import highspy
 import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
+from varspace.common.tolerances import FINEST
 from varspace.master.form import Form, Point, SolverFailure
+
+Limits = tuple[Array, Array]
+
+_LEAST_ENTRY = 1e-12  # HiGHS drops entries up to this, and allows no lower setting
+_STEPS_PER_LINE = 50  # per row and column, since both methods can cycle on degenerate programmes
+_PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
+
+
+class Unbounded(SolverFailure):
+    """The objective has no lower end."""
+
+
+class LinearProgramme:
+    """min cost·x with matrix·x and x between their limits. A new run starts from the last basis."""
+
+    def __init__(
+        self, matrix: Array, rows: Limits, columns: Limits, clock: Clock, tolerance: float = FINEST
+    ) -> None:
+        self._highs, self._clock = highspy.Highs(), clock
+        self._set(
+            output_flag=False,
+            presolve="off",  # it gains nothing on dense rows
+            small_matrix_value=_LEAST_ENTRY,
+            primal_feasibility_tolerance=tolerance,
+            dual_feasibility_tolerance=tolerance,
+            qp_regularization_value=0.0,
+        )
+        none = np.zeros(0, np.int32)
+        _checked(self._highs.addRows(len(matrix), *rows, 0, none, none, np.zeros(0)))
+        self.add_columns(matrix, columns)
+
+    def _set(self, **options: object) -> None:
+        for name, value in options.items():
+            self._highs.setOptionValue(name, value)
+
+    def add_columns(self, matrix: Array, limits: Limits) -> None:
+        (column, row), count = np.nonzero(matrix.T), matrix.shape[1]
+        starts = np.searchsorted(column, np.arange(count)).astype(np.int32)
+        entries = len(row), starts, row.astype(np.int32), matrix[row, column]
+        _checked(self._highs.addCols(count, np.zeros(count), *limits, *entries))
+
+    def drop_last_columns(self, count: int) -> None:
+        total = self._highs.getNumCol()
+        _checked(self._highs.deleteCols(count, np.arange(total - count, total, dtype=np.int32)))
+
+    def add_curvature(self, diagonal: Array) -> None:
+        """Add ½·Σ diagonal·x² to every objective."""
+        places, size = np.arange(len(diagonal) + 1, dtype=np.int32), len(diagonal)
+        triangular = int(highspy.HessianFormat.kTriangular)
+        _checked(self._highs.passHessian(size, size, triangular, places, places[:-1], diagonal))
+
+    def minimise(self, cost: Array) -> tuple[Array, Array]:
+        """x and the rows' multipliers, which are the objective's derivatives by their limits."""
+        return self._run(cost, _DUAL_SIMPLEX)
+
+    def minimise_again(self, cost: Array) -> tuple[Array, Array]:
+        """For a new cost, under which the last basis is still feasible."""
+        try:
+            return self._run(cost, _PRIMAL_SIMPLEX)
+        except Unbounded:
+            raise
+        except SolverFailure:  # that basis was too ill-conditioned to go on from
+            self._highs.clearSolver()
+            return self.minimise(cost)
+
+    def _run(self, cost: Array, strategy: int) -> tuple[Array, Array]:
+        highs, statuses = self._highs, highspy.HighsModelStatus
+        steps = _STEPS_PER_LINE * (highs.getNumRow() + highs.getNumCol() + 1)
+        self._set(
+            simplex_strategy=strategy,
+            simplex_iteration_limit=steps,
+            qp_iteration_limit=steps,
+            time_limit=highs.getRunTime() + self._clock.allowance,  # it counts all runs together
+        )
+        _checked(highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost))
+        _checked(highs.run())
+        if (status := highs.getModelStatus()) != statuses.kOptimal:
+            failure = Unbounded if status == statuses.kUnbounded else SolverFailure
+            raise failure(f"HiGHS ended with {status.name}")
+        solution = highs.getSolution()
+        return np.array(solution.col_value), np.array(solution.row_dual)
+
+
+def _checked(status: object) -> None:
+    """highspy reports errors by return code."""
+    if status == highspy.HighsStatus.kError:
+        raise SolverFailure("HiGHS reported an error")
 
 
 def solve(form: Form, accuracy: float, clock: Clock) -> Point:
-    n, m = form.atoms.shape
-    if form.softness.any():
-        unbounded, ones = np.full(n, np.inf), np.ones(m)
-        dual, multipliers = minimise(
-            -form.low, form.atoms.T, (-ones, ones), (-unbounded, unbounded), clock, form.softness
+    cone, (n, m) = form.cone, form.atoms.shape
+    sizes = [2 * m, form.free.shape[1], len(cone.price)]
+    if cone.radii.any() or (cone.softness.any() and any(sizes[1:])):
+        raise SolverFailure("HiGHS lacks this cone")
+    if cone.softness.any():
+        on_dual = LinearProgramme(
+            form.atoms.T,
+            (-np.ones(m), np.ones(m)),
+            (np.full(n, -np.inf), np.full(n, np.inf)),
+            clock,
         )
-        return Point(-multipliers, np.zeros(0), dual)
-    sizes = [2 * m, form.free.shape[1]]
-    floor = np.repeat([0.0, -np.inf], sizes)
-    values, dual = minimise(
-        np.repeat([1.0, 0.0], sizes),
-        np.hstack([form.atoms, -form.atoms, form.free]),
-        (form.low, form.high),
-        (floor, np.full(len(floor), np.inf)),
-        clock,
-    )
-    return Point(values[:m] - values[m : 2 * m], values[2 * m :], dual)
-
-
-def minimise(
-    cost: Array,
-    matrix: Array,
-    rows: tuple[Array, Array],
-    columns: tuple[Array, Array],
-    clock: Clock,
-    curvature: Array | None = None,
-) -> tuple[Array, Array]:
-    """min cost·x + ½·Σ curvature·x² with matrix·x and x between their limits.
-
-    Returns x and the rows' multipliers, which are the objective's derivatives by their limits.
-    """
-    highs = highspy.Highs()
-    options = {
-        "output_flag": False,
-        "presolve": "off",  # it gains nothing on dense rows
-        "small_matrix_value": 1e-12,  # entries up to this are dropped; the least allowed
-        "primal_feasibility_tolerance": 1e-10,
-        "dual_feasibility_tolerance": 1e-10,
-        "qp_regularization_value": 0.0,
-        "qp_iteration_limit": 50 * sum(matrix.shape),  # it can cycle
-        "time_limit": max(clock.remaining, 1e-3),
-    }
-    for name, value in options.items():
-        highs.setOptionValue(name, value)
-    model = highspy.HighsModel()
-    _fill(model.lp_, cost, matrix, rows, columns)
-    if curvature is not None:
-        hessian, n = model.hessian_, len(cost)
-        hessian.dim_, hessian.start_, hessian.index_ = n, np.arange(n + 1), np.arange(n)
-        hessian.value_ = curvature
-    # highspy reports errors by return code.
-    if highspy.HighsStatus.kError in (highs.passModel(model), highs.run()):
-        raise SolverFailure("HiGHS reported an error")
-    if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
-        raise SolverFailure(f"HiGHS ended with {highs.getModelStatus().name}")
-    solution = highs.getSolution()
-    return np.array(solution.col_value), np.array(solution.row_dual)
-
-
-def _fill(
-    lp: Any, cost: Array, matrix: Array, rows: tuple[Array, Array], columns: tuple[Array, Array]
-) -> None:
-    column, row = np.nonzero(matrix.T)
-    lp.num_row_, lp.num_col_ = matrix.shape
-    lp.col_cost_ = cost
-    lp.row_lower_, lp.row_upper_ = rows
-    lp.col_lower_, lp.col_upper_ = columns
-    lp.a_matrix_.start_ = np.searchsorted(column, np.arange(len(cost) + 1))
-    lp.a_matrix_.index_ = row
-    lp.a_matrix_.value_ = matrix[row, column]
+        on_dual.add_curvature(cone.softness)
+        dual, multipliers = on_dual.minimise(-cone.target)
+        return Point(-multipliers, np.zeros(0), np.zeros(0), np.zeros(n), dual)
+    matrix = np.hstack([form.atoms, -form.atoms, form.free, cone.slacks.toarray()])
+    floor = np.repeat([0.0, -np.inf, 0.0], sizes)
+    ceiling = np.append(np.full(sum(sizes[:2]), np.inf), cone.ceiling)
+    programme = LinearProgramme(matrix, (cone.target, cone.target), (floor, ceiling), clock)
+    values, dual = programme.minimise(np.append(np.repeat([1.0, 0.0], sizes[:2]), cone.price))
+    up, down, free, slack = np.split(values, [m, 2 * m, sum(sizes[:2])])
+    return Point(up - down, free, slack, np.zeros(n), dual)

@@ -4,36 +4,40 @@ import numpy as np
 import piqp
 
 from varspace.common.clock import Clock
-from varspace.master.form import Form, Point
+from varspace.common.tolerances import FIT
+from varspace.master.form import Form, Point, SolverFailure
+
+_LOOSEST_FEASIBILITY = 100 * FIT  # however wide the gap, the objective must be that of a fit
+_MOST_STEPS = 80  # it needs about 20, and past this it only circles
 
 
 def solve(form: Form, accuracy: float, clock: Clock) -> Point:
-    n, m = form.atoms.shape
-    if form.is_equations:
-        rows, signs, cost, floor = np.arange(n), np.ones(n), -form.low, None
-    else:
-        # One non-negative multiplier per finite limit.
-        below, above = np.flatnonzero(np.isfinite(form.low)), np.flatnonzero(np.isfinite(form.high))
-        rows = np.concatenate([below, above])
-        signs = np.repeat([1.0, -1.0], [len(below), len(above)])
-        cost, floor = np.concatenate([-form.low[below], form.high[above]]), np.zeros(len(rows))
-    has_free = form.free.shape[1] > 0
+    cone, (n, m) = form.cone, form.atoms.shape
+    if cone.radii.any():
+        raise SolverFailure("PIQP has no second-order cone")
+    # The unknowns are p and, for each slack with a ceiling, the multiplier t ≥ 0 of that.
+    capped, count = np.flatnonzero(cone.ceiling < np.inf), len(cone.price)
+    size, has_free = n + len(capped), form.free.shape[1] > 0
+    rows = np.zeros((m + count, size), order="F")
+    rows[:m, :n] = form.atoms.T
+    if count:
+        rows[m:, :n], rows[m + capped, np.arange(n, size)] = cone.slacks.T.toarray(), -1.0
     solver = piqp.DenseSolver()
     settings = solver.settings
-    settings.eps_abs = settings.eps_rel = min(accuracy, 1e-6)
+    settings.eps_abs = settings.eps_rel = min(accuracy, _LOOSEST_FEASIBILITY)
     settings.eps_duality_gap_abs = settings.eps_duality_gap_rel = accuracy
-    settings.max_iter = 80
+    settings.max_iter = _MOST_STEPS
     solver.setup(
-        np.asfortranarray(np.diag(form.softness[rows])),
-        cost,
-        np.asfortranarray(form.free[rows].T * signs) if has_free else None,
+        np.asfortranarray(np.diag(np.append(cone.softness, np.zeros(len(capped))))),
+        np.append(-cone.target, cone.ceiling[capped]),
+        np.asfortranarray(np.pad(form.free.T, ((0, 0), (0, len(capped))))) if has_free else None,
         np.zeros(form.free.shape[1]) if has_free else None,
-        np.asfortranarray(form.atoms[rows].T * signs),
-        -np.ones(m),
-        np.ones(m),
-        floor,
+        rows,
+        np.repeat([-1.0, -np.inf], [m, count]),
+        np.append(np.ones(m), cone.price),
+        np.repeat([-np.inf, 0.0], [n, len(capped)]) if len(capped) else None,
     )
     solver.solve()
     result = solver.result
-    dual = np.bincount(rows, signs * result.x, n).astype(float)
-    return Point(result.z_u - result.z_l, np.array(result.y), dual)
+    weights, slack = np.split(result.z_u - result.z_l, [m])
+    return Point(weights, np.array(result.y), slack, np.zeros(n), np.array(result.x[:n]))

@@ -7,11 +7,18 @@ import random
 import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
-from varspace.common.tolerances import EPSILON
+from varspace.common.tolerances import EPSILON, NOISE, TINY
 from varspace.model.weights import ParameterSet
 
 _BITS, _JITTER_BITS = 120, 56
 _ENTRIES_AT_ONCE = 2**21
+_SPARE_PATTERNS = 8  # listing all subsets may give this many times more than there are cells
+_PRODUCT_ULPS = 4  # per term of a product of rounded rows; within that, integers decide the sign
+# Vertices are computed in the unit cube, from planes with unit normals.
+_PARALLEL = NOISE
+_OUTSIDE = 100 * NOISE  # a point further beyond a facet is no vertex
+_FAR = 1e3  # beyond the cube
+_SAME_VERTEX_BITS = 48
 
 
 def subsets(count: int, size: int) -> Indices:
@@ -56,7 +63,7 @@ def _lists_all_subsets(points: int, d: int) -> bool:
     """Where that is less work than listing the cells, and gives not many more patterns."""
     if points <= d + 1:
         return True
-    return 2**points <= min(math.comb(points, d) * 2**d, 8 * _cell_count(points, d))
+    return 2**points <= min(math.comb(points, d) * 2**d, _SPARE_PATTERNS * _cell_count(points, d))
 
 
 def sign_patterns(design: Array) -> np.ndarray:
@@ -94,12 +101,11 @@ def _patterns_in_general_position(exact: np.ndarray) -> np.ndarray | None:
         rays, members = _cofactors(exact[chosen]), (np.arange(len(chosen))[:, None], chosen)
         rough = (rays / 2 ** (_BITS * (n - 1))).astype(float)
         products = rough @ rounded.T
-        doubtful = (
-            np.abs(products) <= 4 * n * EPSILON * (np.abs(rough) @ np.abs(rounded).T) + 1e-290
-        )
-        doubtful[members] = False
+        errors = _PRODUCT_ULPS * n * EPSILON * (np.abs(rough) @ np.abs(rounded).T)
+        unsure = np.abs(products) <= errors + TINY
+        unsure[members] = False
         positive = products > 0
-        ray, point = np.nonzero(doubtful)
+        ray, point = np.nonzero(unsure)
         settled = (rays[ray] * exact[point]).sum(axis=1)
         if (settled == 0).any():
             return None
@@ -144,7 +150,7 @@ def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = N
     for start in range(0, len(meetings), batch):
         chosen = meetings[start : start + batch]
         basis, triangle = np.linalg.qr(planes[chosen].transpose(0, 2, 1), mode="complete")
-        meet = np.abs(np.einsum("kii->ki", triangle[:, :-1])).min(axis=1) > 4 * EPSILON
+        meet = np.abs(np.einsum("kii->ki", triangle[:, :-1])).min(axis=1) > _PRODUCT_ULPS * EPSILON
         basis, lower = basis[meet], triangle[meet, :-1].transpose(0, 2, 1)
         foot = (basis[:, :, :-1] @ np.linalg.solve(lower, offsets[chosen[meet]][:, :, None]))[
             ..., 0
@@ -152,13 +158,15 @@ def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = N
         along = basis[:, :, -1]
         speed, room = along @ facets.T, limits - foot @ facets.T
         for sign in (1.0, -1.0):
-            ahead = sign * speed > 1e-13
-            distance = np.where(ahead, room / np.where(ahead, sign * speed, 1.0), 1e3).min(axis=1)
+            ahead = sign * speed > _PARALLEL
+            distance = np.where(ahead, room / np.where(ahead, sign * speed, 1.0), _FAR).min(axis=1)
             ends = foot + sign * distance[:, None] * along
-            found.append(ends[(ends @ facets.T - limits).max(axis=1) <= 1e-11])
+            found.append(ends[(ends @ facets.T - limits).max(axis=1) <= _OUTSIDE])
     corners = np.vstack(found)
-    corners = corners[np.unique(np.round(corners * 2.0**48) + 0.0, axis=0, return_index=True)[1]]
-    return corners[np.abs(corners).max(axis=1) > 1e-13] * extent
+    corners = corners[
+        np.unique(np.round(corners * 2.0**_SAME_VERTEX_BITS) + 0.0, axis=0, return_index=True)[1]
+    ]
+    return corners[np.abs(corners).max(axis=1) > NOISE] * extent
 
 
 def line_vertices(parameters: ParameterSet, x: Array) -> Array:

@@ -9,6 +9,8 @@ from varspace.common.checks import Array, Indices, Mask
 from varspace.model.activation import normalized
 from varspace.model.formulas import Formulas
 
+_LARGE_LAYER, _SPARSE_SHARE = 1e6, 0.02  # from this size and up to this fill, sparse products win
+
 
 @dataclass(frozen=True, eq=False)
 class Neurons:
@@ -72,7 +74,7 @@ class Neurons:
 
 def _times(values: Array, rows: Array) -> Array:
     """values @ rows.T. The inner layers of a large dictionary are nearly empty."""
-    if rows.size < 1e6 or np.count_nonzero(rows) > rows.size / 50:
+    if rows.size < _LARGE_LAYER or np.count_nonzero(rows) > _SPARSE_SHARE * rows.size:
         return values @ rows.T
     from scipy.sparse import csr_array
 

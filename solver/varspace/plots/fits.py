@@ -5,7 +5,6 @@ from matplotlib.axes import Axes
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.files.output import PathLike
-from varspace.model.losses import Margin
 from varspace.plots import curves, marks, planes
 from varspace.plots.files import save
 from varspace.results.outcome import problem_of
@@ -35,7 +34,7 @@ def fit(
         raise InputError(f"terms and band need one input, but d = {problem.d}; leave them out")
     if problem.d > 2:
         return curves.slices(solution, ax)
-    draw = planes.boundary if isinstance(problem.loss, Margin) else planes.contours
+    draw = planes.boundary if problem.loss.takes_labels else planes.contours
     return draw(solution, ax, neurons=neurons)
 
 

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.tolerances import EPSILON
-from varspace.model.losses import Squared
 from varspace.plots import labels, marks
 from varspace.plots.labels import Entry
 from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, drawing
@@ -107,7 +106,7 @@ def _by_label(solutions: Any) -> dict[str, list[Solution]]:
 
 
 def _quantity(solution: Solution) -> str:
-    return "objective" if isinstance(problem_of(solution).loss, Squared) else "norm"
+    return "objective" if problem_of(solution).loss.is_penalised else "norm"
 
 
 def penalty_path(
@@ -130,8 +129,8 @@ def penalty_path(
 
 def _penalty(solution: Solution) -> float:
     loss = problem_of(marks.as_solution(solution)).loss
-    if not isinstance(loss, Squared):
+    if not loss.is_penalised:
         raise InputError(
             "a penalty path needs fits with the squared loss; use varspace.penalty_path"
         )
-    return loss.penalty
+    return loss.norm_price

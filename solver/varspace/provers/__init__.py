@@ -1,1 +1,23 @@
-"""Proven bounds H ≥ h_L(p) = sup |p·a| over all atoms. docs/proofs.md gives the arguments."""
+"""Proven bounds H ≥ h_L(p) = sup |p·a| over all atoms. docs/proofs.md gives the arguments.
+
+A new prover is a file here and an entry in `PROVERS`.
+"""
+
+from varspace.model.problem import Problem
+from varspace.provers.base import Prover
+from varspace.provers.boxes import Boxes
+from varspace.provers.deep_patterns import DeepPatterns
+from varspace.provers.knots import Knots
+from varspace.provers.lipschitz import Lipschitz
+from varspace.provers.patterns import Patterns
+from varspace.provers.sweep import Sweep
+from varspace.provers.variation import Variation
+
+PROVERS: tuple[type[Prover], ...] = (
+    Sweep, Lipschitz, Variation, Knots, Patterns, DeepPatterns, Boxes,
+)  # fmt: skip
+"""The cheapest first."""
+
+
+def provers_for(problem: Problem) -> list[Prover]:
+    return [prover(problem) for prover in PROVERS if prover.applies(problem)]

@@ -1,6 +1,7 @@
 """Branch and bound over (w, b) and all of s in [0, ∞], for σ with derived derivative bounds."""
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,16 +12,26 @@ from varspace.model.landscape import Landscape
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers import taylor
+from varspace.provers.base import Height, Prover, merged_rows
 from varspace.provers.excess import bound_excess
-from varspace.provers.height import Height
-from varspace.provers.patterns import merged_rows
 
 _ENTRIES_AT_ONCE = 16_000  # keeps the work in the cache
-_MOST_OPEN = 3_000_000
-_RADII = (0.0, 1 / 16, 1 / 4, 1.0, 4.0, np.inf)
+_LEAST_BATCH = 32
+_MOST_OPEN = 3_000_000  # boxes, for the memory
+_BAND_RATIO = 4.0
+_RADII = (0.0, *_BAND_RATIO ** np.arange(-2, 2), np.inf)
+_SLOPE_SHARE = 1e-4  # breaks ties between the coordinates of a box whose model is exact
+_VALUES_PER_SECOND = 2e8 / 15
+_OVERHEADS = 20, 20_000  # of a box and of a pass, in values
+_VALUES_PER_PASS = 400_000, 4_000_000  # at least, and at most
+_MOST_VIOLATORS = 100
+_HOPELESS_EXCESS = 1e3  # times the goal: a tree that will close is below it early in its budget
+# By d, the number of atoms at the height that take 15 seconds. Past d = 6 no tree closes.
+_SUMMITS_IN_15_SECONDS = {1: 1000, 2: 150, 3: 12, 4: 0.5, 5: 0.5, 6: 0.5}
+_ROWS_PER_SECOND = 2000  # with one input; each further input divides them by 8
 
 
-class Boxes:
+class Cover:
     """Boxes in (ξ, r), with ξ on the surface of the cube around W×B and inputs in [−1, 1]."""
 
     def __init__(self, problem: Problem, dual: Array) -> None:
@@ -31,7 +42,7 @@ class Boxes:
         self.landscape = replace(landscape, features=landscape.features / self._size)
         self.dual = total * self._size**self._degree
 
-    def cover(self) -> tuple[Array, Array]:
+    def first_boxes(self) -> tuple[Array, Array]:
         """The cube's faces that do not hold 0, split into orthants and bands of r."""
         low, high = self.landscape.unit.corners
         halves = [
@@ -52,20 +63,23 @@ class Boxes:
         """For each box: by how much its atoms can exceed the goal, |p·a| at its centre, and the
         coordinate to split."""
         unit, is_soft = self.landscape.unit, high[:, -1] == np.inf
-        excess, values, blame = np.empty(len(low)), np.empty(len(low)), np.empty_like(low)
-        batch = max(32, _ENTRIES_AT_ONCE // len(self.dual))
+        excess, values, shares = np.empty(len(low)), np.empty(len(low)), np.empty_like(low)
+        batch = max(_LEAST_BATCH, _ENTRIES_AT_ONCE // len(self.dual))
         for kind, build in ((is_soft, taylor.soft_model), (~is_soft, taylor.finite_model)):
             rows = np.flatnonzero(kind)
             for start in range(0, len(rows), batch):
                 part = rows[start : start + batch]
                 model = build(self.landscape, self.dual, low[part], high[part])
                 excess[part] = bound_excess(model, self.landscape, low[part], high[part], goal)
-                values[part], blame[part] = model.value, model.blame + 1e-4 * np.abs(model.slope)
+                values[part], shares[part] = (
+                    model.value,
+                    model.blame + _SLOPE_SHARE * np.abs(model.slope),
+                )
         widths = (high - low)[:, :-1]
         if not unit.is_box:
-            blame[:, :-1] += goal * widths**2 / 8
+            shares[:, :-1] += goal * widths**2 / 8  # the gauge above its tangent
         values = np.abs(values) / unit.gauge((low + high)[:, :-1] / 2) ** self._degree
-        return np.where(np.isnan(excess), np.inf, excess), values, blame.argmax(axis=1)
+        return np.where(np.isnan(excess), np.inf, excess), values, shares.argmax(axis=1)
 
     def atoms(self, low: Array, high: Array) -> Neurons:
         """The atoms at the centres."""
@@ -79,41 +93,56 @@ def split(low: Array, high: Array, axes: np.ndarray) -> tuple[Array, Array]:
     """Both halves of each box. Bands that touch r = 0 or r = ∞ are cut geometrically."""
     every = np.arange(len(low))
     start, end = low[every, axes], high[every, axes]
-    cut = np.where(end == np.inf, 4 * start, (start + end) / 2)
-    cut = np.where((axes == low.shape[1] - 1) & (start == 0), end / 4, cut)
+    cut = np.where(end == np.inf, _BAND_RATIO * start, (start + end) / 2)
+    cut = np.where((axes == low.shape[1] - 1) & (start == 0), end / _BAND_RATIO, cut)
     upper_low, lower_high = low.copy(), high.copy()
     upper_low[every, axes] = lower_high[every, axes] = cut
     return np.vstack([low, upper_low]), np.vstack([lower_high, high])
 
 
-def height(problem: Problem, dual: Array, goal: float, clock: Clock, budget: float) -> Height:
-    """`goal` itself if every box passes. Otherwise the bound of the partly explored tree, when an
-    atom beats the goal, `budget` values have been computed or time is up."""
-    boxes = Boxes(problem, dual)
-    low, high = boxes.cover()
-    inherited = np.full(len(low), np.inf)
-    waiting: list[np.ndarray] = [low[:0], high[:0], inherited[:0], np.zeros(0, np.intp)]
-    spent = 0
-    while True:
-        excess, values, axes = boxes.examine(low, high, goal)
-        spent += len(low) * (len(boxes.dual) + 20) + 20_000
-        excess = np.minimum(excess, inherited)
-        fresh = (low, high, excess, axes)
-        waiting = [np.concatenate([a, b[excess > 0]]) for a, b in zip(waiting, fresh, strict=True)]
-        count = len(waiting[0])
-        best = np.argsort(-values)[: min(int((values > goal).sum()), 100)]
-        worst = float(waiting[2].max(initial=0.0))
-        # A tree that closes within its budget is far below this excess early on.
-        gives_up = spent >= budget or (spent > budget / 10 and worst > 1e3 * goal)
-        if best.size or not 0 < count < _MOST_OPEN or gives_up or clock.remaining <= 0:
-            # The gauge is at least 1 on the cube's surface, so an excess adds at most itself.
-            return Height(goal + worst, boxes.atoms(low[best], high[best]))
-        # The worst boxes go first, so that stopping early leaves the best bound.
-        taken = min(
-            count, max(count // 8, 400_000 // len(boxes.dual)), 4_000_000 // len(boxes.dual)
-        )
-        order = np.argpartition(-waiting[2], taken - 1)
-        low, high, inherited, axes = (part[order[:taken]] for part in waiting)
-        waiting = [part[order[taken:]] for part in waiting]
-        low, high = split(low, high, axes)
-        inherited = np.tile(inherited, 2)
+class Boxes(Prover):
+    method, description = "boxes", "branch and bound over weights, biases and scales"
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        is_small = problem.d in _SUMMITS_IN_15_SECONDS
+        return problem.sigma.envelope is not None and problem.depth == 2 and is_small
+
+    @property
+    def is_quick(self) -> bool:
+        return self.problem.d == 1
+
+    def cost(self, dual: Array, summits: int) -> float:
+        d, rows = self.problem.d, len(merged_rows(self.problem, dual)[1])
+        around_summits = 15 * (min(summits, rows) / _SUMMITS_IN_15_SECONDS[d]) ** 2
+        return max(around_summits, rows * 8 ** (d - 1) / _ROWS_PER_SECOND)
+
+    def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
+        """`goal` itself if every box passes. Otherwise the bound of the partly explored tree, when
+        an atom beats the goal, the budget is spent or time is up."""
+        if not (rows := len(merged_rows(self.problem, dual)[1])):
+            return Height(0.0)
+        cover, spent = Cover(self.problem, dual), 0.0
+        low, high = cover.first_boxes()
+        inherited = np.full(len(low), np.inf)
+        waiting: list[np.ndarray] = [low[:0], high[:0], inherited[:0], np.zeros(0, np.intp)]
+        while True:
+            excess, values, axes = cover.examine(low, high, goal)
+            spent += (len(low) * (rows + _OVERHEADS[0]) + _OVERHEADS[1]) / _VALUES_PER_SECOND
+            excess = np.minimum(excess, inherited)
+            fresh = (part[excess > 0] for part in (low, high, excess, axes))
+            waiting = list(map(np.concatenate, zip(waiting, fresh, strict=True)))
+            count, worst = len(waiting[0]), float(waiting[2].max(initial=0.0))
+            best = np.argsort(-values)[: min(int((values > goal).sum()), _MOST_VIOLATORS)]
+            gives_up = spent >= budget or (spent > budget / 10 and worst > _HOPELESS_EXCESS * goal)
+            if best.size or not 0 < count < _MOST_OPEN or gives_up or clock.remaining <= 0:
+                # The gauge is at least 1 on the cube's surface, so an excess adds at most itself.
+                return Height(goal + worst, cover.atoms(low[best], high[best]))
+            # The worst eighth goes first, so that stopping early leaves the best bound.
+            least, most = (values // rows for values in _VALUES_PER_PASS)
+            taken = min(count, max(count // 8, least), most)
+            order = np.argpartition(-waiting[2], taken - 1)
+            low, high, inherited, axes = (part[order[:taken]] for part in waiting)
+            waiting = [part[order[taken:]] for part in waiting]
+            low, high = split(low, high, axes)
+            inherited = np.tile(inherited, 2)

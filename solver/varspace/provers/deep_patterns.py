@@ -4,76 +4,103 @@ K_2 is the hull of an explicit list of atoms, or lies inside one when W is round
 the binaries is bounded by weak duality, so nothing rests on a solver's tolerances.
 """
 
+import math
+
 import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
+from varspace.common.tolerances import FINEST, TINY
 from varspace.concave.over_atoms import Walks
 from varspace.model import arrangement
 from varspace.model.formulas import kink
 from varspace.model.neurons import Neurons, union
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
-from varspace.provers.height import Height
-from varspace.provers.patterns import merged_rows, sides
+from varspace.provers.base import Height, Prover, merged_rows
+from varspace.provers.patterns import Patterns, seconds_for, sides
 
 _ENTRIES_AT_ONCE = 400_000
+_MOST_INPUTS = {True: 4, False: 2}  # for a polytope and for a round set; vertices number N^d
+_FIRST_TANGENTS = 12  # pairs, per input, in the first polytope around a round set
+_NEW_TANGENTS = 60  # at each tightening, and about as many per input in the end
 _MOST_TANGENTS = 500
+_TIGHTENINGS = 8  # typical of a round set
+_PIVOT_SPEEDUP = 400  # of pricing a vertex, beside a term of a programme at depth 2
+_WORK_PER_LINE = 10
+_MOST_VIOLATORS = 200
 
 
-def work(problem: Problem, dual: Array) -> float:
-    """Patterns times the size of each one's programme, in the units of depth 2."""
-    parameters, n = problem.parameters, len(merged_rows(problem, dual)[1])
-    if problem.d > (4 if parameters.is_polytope else 2):
-        return np.inf
-    lines = arrangement.vertex_work(
-        parameters, n + (0 if parameters.is_polytope else 60 * problem.d)
-    )
-    patterns = sum(2.0 ** min((bends > 0).sum(), 300) for _, _, bends in sides(problem, dual))
-    passes = 1 if parameters.is_polytope else 8  # an enclosure is tightened many times
-    return float(passes * patterns * (n + lines * n / 400) + 10 * lines)
+class DeepPatterns(Prover):
+    method, description = Patterns.method, Patterns.description
 
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        is_small = problem.d <= _MOST_INPUTS[problem.parameters.is_polytope]
+        return problem.sigma.degree == 1 and problem.depth == 3 and is_small
 
-def height(problem: Problem, dual: Array, goal: float, clock: Clock) -> Height:
-    parameters, design = problem.parameters, merged_rows(problem, dual)[0]
-    tangents = None if parameters.is_polytope else _first_tangents(parameters)
-    programmes = [(linear, bends) for _, linear, bends in sides(problem, dual)]
-    undecided = [np.arange(2 ** int((bends > 0).sum())) for _, bends in programmes]
-    settled = 0.0
-    while True:
-        if tangents is None:
-            theta = arrangement.exact_dictionary(parameters, design)
-        else:
-            theta = arrangement.vertices(parameters, design, tangents)
-        pool, mixes, highest = kink(problem.sigma.at_zero, design @ theta.T), [], settled
-        for side, (linear, bends) in enumerate(programmes):
-            bounds, failing = _bound_patterns(pool, linear, bends, undecided[side], goal, clock)
-            settled = max(settled, float(bounds[bounds <= goal].max(initial=0.0)))
-            highest = max(highest, float(bounds.max(initial=0.0)))
-            undecided[side] = undecided[side][bounds > goal]
-            mixes.append(failing)
-        rows = np.vstack(mixes)
-        # The same inputs, from atoms moved onto the true boundary.
-        inside, gauge = parameters.to_boundary(theta)
-        rows_inside = rows * gauge / np.maximum(np.abs(rows) @ gauge, 1e-300)[:, None]
-        atoms = Neurons.shallow(inside).topped(rows_inside)
-        violators = union(
-            atoms.take(np.abs(dual @ atoms.values(problem.sigma, problem.design)) > goal)
+    @property
+    def is_quick(self) -> bool:
+        return False
+
+    def cost(self, dual: Array, summits: int) -> float:
+        problem, n = self.problem, len(merged_rows(self.problem, dual)[1])
+        is_round = not problem.parameters.is_polytope
+        lines = arrangement.vertex_work(
+            problem.parameters, n + is_round * _NEW_TANGENTS * problem.d
         )
-        outside = rows.any(axis=0) & (gauge > 1 + 1e-10)
-        if (
-            len(violators)
-            or tangents is None
-            or not outside.any()
-            or len(tangents) > _MOST_TANGENTS
-        ):
-            return Height(highest, violators)
-        worst = np.argsort(-np.abs(rows).max(axis=0) * (gauge - 1))[: min(outside.sum(), 60)]
-        tangents = np.unique(np.vstack([tangents, parameters.normals(theta[worst])[0]]), axis=0)
+        with np.errstate(over="ignore"):
+            patterns = sum(np.exp2((bends > 0).sum()) for _, _, bends in sides(problem, dual))
+        size = (_TIGHTENINGS if is_round else 1) * n * (1 + lines / _PIVOT_SPEEDUP)
+        return seconds_for(float(patterns) * size + _WORK_PER_LINE * lines)
+
+    def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
+        problem = self.problem
+        parameters, design = problem.parameters, merged_rows(problem, dual)[0]
+        if not len(design):
+            return Height(0.0)
+        tangents = None if parameters.is_polytope else _first_tangents(parameters)
+        programmes = [(linear, bends) for _, linear, bends in sides(problem, dual)]
+        undecided = [np.arange(2 ** int((bends > 0).sum())) for _, bends in programmes]
+        settled = 0.0
+        while True:
+            if tangents is None:
+                theta = arrangement.exact_dictionary(parameters, design)
+            else:
+                theta = arrangement.vertices(parameters, design, tangents)
+            pool, mixes, highest = kink(problem.sigma.at_zero, design @ theta.T), [], settled
+            for side, (linear, bends) in enumerate(programmes):
+                bounds, failing = _bound_patterns(pool, linear, bends, undecided[side], goal, clock)
+                settled = max(settled, float(bounds[bounds <= goal].max(initial=0.0)))
+                highest = max(highest, float(bounds.max(initial=0.0)))
+                undecided[side] = undecided[side][bounds > goal]
+                mixes.append(failing)
+            rows = np.vstack(mixes)
+            # The same inputs, from atoms moved onto the true boundary.
+            inside, gauge = parameters.to_boundary(theta)
+            rows_inside = rows * gauge / np.maximum(np.abs(rows) @ gauge, TINY)[:, None]
+            atoms = Neurons.shallow(inside).topped(rows_inside)
+            violators = union(
+                atoms.take(np.abs(dual @ atoms.values(problem.sigma, problem.design)) > goal)
+            )
+            outside = rows.any(axis=0) & (gauge > 1 + FINEST)
+            if (
+                len(violators)
+                or tangents is None
+                or not outside.any()
+                or len(tangents) > _MOST_TANGENTS
+            ):
+                return Height(highest, violators)
+            worst = np.argsort(-np.abs(rows).max(axis=0) * (gauge - 1))[
+                : min(outside.sum(), _NEW_TANGENTS)
+            ]
+            tangents = np.unique(np.vstack([tangents, parameters.normals(theta[worst])[0]]), axis=0)
 
 
 def _first_tangents(parameters: ParameterSet) -> Array:
-    directions = np.random.default_rng(0).normal(size=(12 * parameters.d, parameters.d + 1))
+    directions = np.random.default_rng(0).normal(
+        size=(_FIRST_TANGENTS * parameters.d, parameters.d + 1)
+    )
     return parameters.normals(np.vstack([directions, -directions]))[0]
 
 
@@ -84,7 +111,7 @@ def _bound_patterns(
     convex, concave = bends > 0, bends < 0
     bounds, mixes = np.empty(len(patterns)), np.zeros((0, pool.shape[1]))
     heights, random = np.zeros(0), np.random.default_rng(0)
-    batch = max(16, _ENTRIES_AT_ONCE // (pool.shape[1] + int(concave.sum()) ** 2))
+    batch = math.ceil(_ENTRIES_AT_ONCE / (pool.shape[1] + concave.sum() ** 2))
     for start in range(0, len(patterns), batch):
         active = arrangement.subset_masks(patterns[start : start + batch], int(convex.sum()))
         gains = linear @ pool + (active * bends[convex]) @ pool[convex]
@@ -94,6 +121,6 @@ def _bound_patterns(
         found = bounds[start : start + batch] = np.abs(gains + slopes @ pool[concave]).max(axis=1)
         if (failing := found > goal).any():
             heights = np.append(heights, found[failing])
-            kept = np.argsort(-heights)[:200]
+            kept = np.argsort(-heights)[:_MOST_VIOLATORS]
             heights, mixes = heights[kept], np.vstack([mixes, walks.coefficients()[failing]])[kept]
     return np.where(np.isnan(bounds), np.inf, bounds), mixes

@@ -4,29 +4,24 @@ p·σ(Xθ) is a convex part plus a concave part. Fixing which convex terms are a
 programme, whose maximum has a dual bound; h_2(p) is the largest over all patterns.
 """
 
+import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.concave import over_weights as concave
+from varspace.common.tolerances import FINEST
+from varspace.concave import over_weights
 from varspace.model import arrangement
-from varspace.model.formulas import kink
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
-from varspace.provers.height import Height
+from varspace.provers.base import Height, Prover, merged_rows
 
 _ENTRIES_AT_ONCE = 40_000
-_RETRIES = 4
-
-
-def merged_rows(problem: Problem, dual: Array) -> tuple[Array, Array]:
-    """The distinct rows (x, 1) that p touches, and its total on each."""
-    design, place = np.unique(problem.design, axis=0, return_inverse=True)
-    total = np.bincount(place.ravel(), dual, len(design)).astype(float)
-    return design[total != 0], total[total != 0]
+_WORK_PER_SECOND = 2e6  # patterns times the size of each one's programme
+_MOST_WORK = 3e9  # the patterns alone would then fill the memory
+_NEAR_THE_GOAL = 1e-3  # a programme further below it is left unfinished
 
 
 def sides(problem: Problem, dual: Array) -> Iterator[tuple[Array, Array, Array]]:
@@ -37,44 +32,43 @@ def sides(problem: Problem, dual: Array) -> Iterator[tuple[Array, Array, Array]]
         yield design, left * signed, (right - left) * signed
 
 
-def work(problem: Problem, dual: Array) -> float:
-    """Patterns times the size of each one's programme."""
-    if problem.d == 1 and problem.parameters.is_box:
-        return 0.0
-    d, total = problem.d, 0
-    for _, _, bends in sides(problem, dual):
-        convex = int((bends > 0).sum())
-        total += arrangement.pattern_count(convex, d) * (len(bends) - convex + 5 * d + d * d)
-    return float(min(total, 10**100))
+def seconds_for(work: float) -> float:
+    return work / _WORK_PER_SECOND if work <= _MOST_WORK else math.inf
 
 
-def height(problem: Problem, dual: Array, goal: float, clock: Clock) -> Height:
-    """Tight to 1e-10 if h_2(p) is near `goal` or above it."""
-    parameters = problem.parameters
-    if problem.d == 1 and parameters.is_box:
-        design, total = merged_rows(problem, dual)
-        theta = arrangement.line_vertices(parameters, design[:, 0])
-        heights = np.abs(total @ kink(problem.sigma.at_zero, design @ theta.T))
-        return Height(float(heights.max()), Neurons.shallow(theta[heights > goal]))
-    highest, above = 0.0, [np.zeros((0, problem.d + 1))]
-    for design, linear, bends in sides(problem, dual):
-        convex, concave_rows = bends > 0, bends < 0
-        patterns = arrangement.sign_patterns(arrangement.unit_rows(parameters, design[convex]))
-        batch = max(64, _ENTRIES_AT_ONCE // (int(concave_rows.sum()) + 8))
-        for start in range(0, len(patterns), batch):
-            clock.check()
-            active = np.unpackbits(patterns[start : start + batch], axis=1, count=int(convex.sum()))
-            gains = linear @ design + (active * bends[convex]) @ design[convex]
-            maximise = partial(
-                concave.maximise, parameters, design[concave_rows], penalties=-bends[concave_rows],
-                accuracy=1e-10 * goal, ignore_below=max(goal * (1 - 1e-3), min(highest, goal)),
-            )  # fmt: skip
-            theta, bounds = maximise(gains)
-            # A degenerate programme can stall just short, by an amount that rounding decides.
-            for attempt in range(_RETRIES):
-                if (close := (bounds > goal) & (bounds < goal * (1 + 1e-6))).any():
-                    again = maximise(gains[close], starts=theta[close] / (1 + attempt))[1]
-                    bounds[close] = np.fmin(bounds[close], again)
-            highest = max(highest, float(np.where(np.isnan(bounds), np.inf, bounds).max()))
-            above.append(theta[bounds > goal])
-    return Height(highest, Neurons.shallow(parameters.to_boundary(np.vstack(above))[0]))
+class Patterns(Prover):
+    method, description = "patterns", "exact pricing over every activation pattern"
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return problem.sigma.degree == 1 and problem.depth == 2 and not problem.has_hinge_atoms
+
+    def cost(self, dual: Array, summits: int) -> float:
+        d, work = self.problem.d, 0
+        for _, _, bends in sides(self.problem, dual):
+            convex = int((bends > 0).sum())
+            size = len(bends) - convex + d * (d + 5)  # its terms, its matrix and its facets
+            work += arrangement.pattern_count(convex, d) * size
+        return seconds_for(work)
+
+    def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
+        """Tight if h_2(p) is near `goal` or above it."""
+        parameters = self.problem.parameters
+        highest, above = 0.0, [np.zeros((0, self.problem.d + 1))]
+        for design, linear, bends in sides(self.problem, dual):
+            if not len(design):
+                break
+            convex, concave = bends > 0, bends < 0
+            patterns = arrangement.sign_patterns(arrangement.unit_rows(parameters, design[convex]))
+            batch = math.ceil(_ENTRIES_AT_ONCE / (concave.sum() + design.shape[1]))
+            for start in range(0, len(patterns), batch):
+                clock.check()
+                active = np.unpackbits(patterns[start:][:batch], axis=1, count=int(convex.sum()))
+                gains = linear @ design + (active * bends[convex]) @ design[convex]
+                theta, bounds = over_weights.maximise(
+                    parameters, design[concave], gains, -bends[concave], accuracy=FINEST * goal,
+                    ignore_below=max(goal * (1 - _NEAR_THE_GOAL), min(highest, goal)),
+                )  # fmt: skip
+                highest = max(highest, float(np.where(np.isnan(bounds), np.inf, bounds).max()))
+                above.append(theta[bounds > goal])
+        return Height(highest, Neurons.shallow(parameters.to_boundary(np.vstack(above))[0]))

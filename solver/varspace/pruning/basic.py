@@ -4,9 +4,14 @@ import numpy as np
 from scipy.linalg import lapack, lu_factor, lu_solve
 
 from varspace.common.checks import Array, Indices
+from varspace.common.tolerances import FIT, NOISE
 from varspace.master.rows import orthonormal_rows
 
 _BLOCK = 64  # columns that are updated at every pivot
+_LEAST_EMPHASIS = FIT / 10  # of the largest weight: keeps light atoms fit to complete a basis
+_LEVEL = 10 * NOISE  # a slope of the norm this small counts as downhill
+_LEAST_PIVOT = 100 * NOISE  # of its column
+_LEAST_CHANGE = 1e-200  # of a weight: the step to its zero would overflow
 
 
 def basic_weights(atoms: Array, weights: Array, free: Array) -> Array:
@@ -21,7 +26,7 @@ def basic_weights(atoms: Array, weights: Array, free: Array) -> Array:
     if not rank:
         return result
     # Pivoting on the weighted atoms starts from a basis that already carries most of the weight.
-    emphasis = np.abs(values) + 1e-9 * np.abs(values).max()
+    emphasis = np.abs(values) + _LEAST_EMPHASIS * np.abs(values).max()
     order = np.arange(len(values))
     for row, other in enumerate(lapack.dgetrf((rows * emphasis).T)[1]):
         order[[row, other]] = order[[other, row]]
@@ -63,12 +68,12 @@ def _shift(values: Array, basis: Indices, atom: int, column: Array) -> int | Non
     basic, own = values[basis], values[atom]
     change = column * own  # of the basic weights, as the atom's weight goes to 0
     slope = np.where(basic == 0, np.abs(change), np.sign(basic) * change).sum() - abs(own)
-    shrinks = slope <= 1e-12 * abs(own)
+    shrinks = slope <= _LEVEL * abs(own)
     if not shrinks:
         change = -change
-    blocking = np.abs(column) > 1e-11 * np.abs(column).max()
+    blocking = np.abs(column) > _LEAST_PIVOT * np.abs(column).max()
     blocking &= (basic * change < 0) | ((basic == 0) & (not shrinks))
-    blocking &= np.abs(change) > 1e-200 * np.abs(basic)
+    blocking &= np.abs(change) > _LEAST_CHANGE * np.abs(basic)
     limits = np.where(blocking, np.abs(basic) / np.where(blocking, np.abs(change), 1.0), np.inf)
     leaving = int(limits.argmin())
     if limits[leaving] == np.inf or (shrinks and limits[leaving] >= 1):

@@ -1,11 +1,12 @@
 """Proposals for the inner layers of a deep network, which keep the last layer's values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
+from varspace.common.tolerances import FINEST, NOISE
 from varspace.master.form import SolverFailure
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
@@ -13,6 +14,9 @@ from varspace.pruning import merge
 from varspace.pruning.basic import basic_weights
 
 _SHARING_ENTRIES = 3e7  # rows × columns × programmes that one layer may spend
+_NEAR_LIMITS = (1e-4, 1e-7, FINEST)  # finer than the last layer's, whose weights can make up for it
+# Weights that stand in for a count of neurons: next to free if shared, else dearer the less used.
+_SHARED_COST, _SMALL_SHARE = 1e-3, 0.05
 
 
 def _part(neurons: Neurons, layer: int) -> Neurons:
@@ -39,33 +43,59 @@ def with_small_fan_in(problem: Problem, neurons: Neurons) -> Neurons:
     return neurons
 
 
-def proposals(
-    problem: Problem, neurons: Neurons, layer: int, stage: str, clock: Clock
-) -> Iterator[Neurons]:
-    """Alternatives for one inner layer, the boldest first."""
-    lower, outgoing = merge.unmirrored(problem, _part(neurons, layer), neurons.rows[layer + 1])
-    if stage == "exact":
-        groupings = iter([merge.exact_groups(problem, lower, outgoing)])
-    elif stage == "close":
-        groupings = merge.close_groups(problem, lower, None)
-    elif stage == "share":
-        yield _rebuilt(neurons, lower, _shared(problem, lower, outgoing, clock))
-        return
-    else:
-        nearest, distance = merge.limit_distances(problem, lower)
-        for limit in (1e-4, 1e-7, 1e-10):
+class InnerLayer:
+    """Each method gives alternatives for one inner layer, the boldest first."""
+
+    def __init__(self, problem: Problem, neurons: Neurons, layer: int, clock: Clock) -> None:
+        self._problem, self._neurons, self._layer, self._clock = problem, neurons, layer, clock
+        self._lower, self._outgoing = merge.unmirrored(
+            problem, _part(neurons, layer), neurons.rows[layer + 1]
+        )
+
+    def at_limits(self) -> Iterator[Neurons]:
+        lower = self._lower
+        nearest, distance = merge.limit_distances(self._problem, lower)
+        for limit in _NEAR_LIMITS:
             if (distance < limit).any():
                 scales = np.where(distance < limit, nearest, lower.scales[-1])
-                yield _rebuilt(neurons, lower.below().topped(lower.rows[-1], scales), outgoing)
-        return
-    for groups in groupings:
-        if len(np.unique(groups)) < len(groups):
-            yield _rebuilt(neurons, *merge.merged(problem, lower, outgoing, groups))
+                snapped = lower.below().topped(lower.rows[-1], scales)
+                yield _rebuilt(self._neurons, snapped, self._outgoing)
+
+    def shared(self) -> Iterator[Neurons]:
+        outgoing = _shared(self._problem, self._lower, self._outgoing, self._clock)
+        return self._if_narrower(self._lower, outgoing)
+
+    def merged_exactly(self) -> Iterator[Neurons]:
+        return self._merged([merge.exact_groups(self._problem, self._lower, self._outgoing)])
+
+    def merged_if_close(self) -> Iterator[Neurons]:
+        return self._merged(merge.close_groups(self._problem, self._lower, None))
+
+    def _merged(self, groupings: Iterable[Indices]) -> Iterator[Neurons]:
+        for groups in groupings:
+            if len(np.unique(groups)) < len(groups):
+                proposal = merge.merged(self._problem, self._lower, self._outgoing, groups)
+                yield from self._if_narrower(*proposal)
+
+    def _if_narrower(self, lower: Neurons, outgoing: Array) -> Iterator[Neurons]:
+        neurons = _rebuilt(self._neurons, lower, outgoing)
+        if neurons.widths[self._layer] < self._neurons.widths[self._layer]:
+            yield neurons
+
+
+STEPS = (
+    InnerLayer.at_limits,
+    InnerLayer.shared,
+    InnerLayer.merged_exactly,
+    InnerLayer.merged_if_close,
+    InnerLayer.shared,
+    InnerLayer.merged_exactly,
+)
 
 
 def _shared(problem: Problem, lower: Neurons, outgoing: Array, clock: Clock) -> Array:
     """Rewrite each row, at the same input and ℓ¹ norm, to prefer neurons that others use too."""
-    from varspace.master.with_highs import minimise
+    from varspace.master.with_highs import LinearProgramme
 
     values = lower.values(problem.sigma, problem.design)
     values /= np.abs(values).max(initial=0.0) or 1.0
@@ -83,14 +113,14 @@ def _shared(problem: Problem, lower: Neurons, outgoing: Array, clock: Clock) -> 
         inputs = values @ row
         floor = np.where(dead_below_zero & (inputs <= 0), -np.inf, inputs)
         ceiling = np.where(floor == -np.inf, 0.0, inputs)
-        costs = np.tile(np.where(users > 0, 1e-3, 1 / (np.abs(row) + 0.05)), 2)
+        costs = np.tile(np.where(users > 0, _SHARED_COST, 1 / (np.abs(row) + _SMALL_SHARE)), 2)
         limits = np.append(floor, 0.0), np.append(ceiling, np.abs(row).sum())
         try:
-            parts = minimise(costs, matrix, limits, bounds, clock)[0]
+            parts = LinearProgramme(matrix, limits, bounds, clock).minimise(costs)[0]
         except SolverFailure:
             continue
         rewritten = parts[:count] - parts[count:]
-        rewritten[np.abs(rewritten) < 1e-13] = 0.0  # degenerate basic variables
+        rewritten[np.abs(rewritten) < NOISE] = 0.0  # degenerate basic variables
         if (users[rewritten != 0] == 0).sum() < (users[row != 0] == 0).sum():
             outgoing[receiver] = rewritten
     return outgoing

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
+from varspace.common.tolerances import FIT
 from varspace.model.landscape import Landscape
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 
-ON_KINK = 1e-8
+ON_KINK = FIT
 """An input this small, relative to the neuron's largest, is taken to sit on the kink."""
+
+_MOST_SHIFT = 1e-4  # a neuron that must move further was not near its kinks after all
 
 
 def input_signs(inputs: Array, tolerance: float = ON_KINK) -> Array:
@@ -54,7 +57,9 @@ class LastLayer:
         """With the inputs that are nearly on a kink put exactly there."""
         face = self.landscape.unit.face(self.xi, 0 * self.xi)[0]
         xi = self.landscape.pin(self.xi, face, self.pinned)[0]
-        shift = np.where(np.abs(xi - self.xi).max(axis=1, keepdims=True) < 1e-4, xi - self.xi, 0.0)
+        shift = np.where(
+            np.abs(xi - self.xi).max(axis=1, keepdims=True) < _MOST_SHIFT, xi - self.xi, 0.0
+        )
         return self.moved(np.pad(shift, ((0, 0), (0, 1))))
 
     def moved(self, step: Array) -> "LastLayer":

@@ -5,13 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
+from varspace.common.tolerances import FIT, ROUNDING, TINY
 from varspace.model.activation import normalized
 from varspace.model.neurons import Neurons
+from varspace.model.normal_form import last_row_set
 from varspace.model.problem import Problem
 from varspace.pruning.layer import ON_KINK, input_signs
 
 Proposal = tuple[Neurons, Array]
 """Neurons, and their outgoing weights with one row per receiver."""
+
+_CLOSE = (1e-2, 1e-3, 1e-4, 1e-6)  # angles between atoms at which merging is tried, boldest first
+_NEIGHBOURS = 6  # of each neuron, towards which a valley is looked for
+_SHALLOW_VALLEY = 10 * FIT  # the dual is no more accurate
 
 
 def _kinds(problem: Problem, scales: Array) -> tuple[Mask, Mask]:
@@ -34,7 +40,7 @@ def _leading(matrix: Array) -> Array:
 
 def unmirrored(problem: Problem, neurons: Neurons, outgoing: Array) -> Proposal:
     """One form for each neuron that equals its mirror image up to sign."""
-    if neurons.depth == 2 and not problem.parameters.is_symmetric:
+    if not last_row_set(neurons, problem.parameters).is_symmetric:
         return neurons, outgoing
     if problem.sigma.parity == 1:
         flips = np.where(_leading(input_signs(_inputs(problem, neurons)).T) < 0, -1.0, 1.0)
@@ -56,7 +62,7 @@ def oriented(neurons: Neurons, weights: Array) -> Proposal:
 def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices) -> Proposal:
     """Each group as one neuron at its weighted mean, moved out to the boundary."""
     members = groups == np.unique(groups)[:, None]
-    shares = members * (np.abs(outgoing).sum(axis=0) + 1e-300)
+    shares = members * (np.abs(outgoing).sum(axis=0) + TINY)
     shares /= shares.sum(axis=1, keepdims=True)
     rows, scales = shares @ neurons.rows[-1], neurons.scales[-1]
     is_finite = (scales > 0) & (scales < np.inf) & (problem.sigma.degree is None)
@@ -64,12 +70,7 @@ def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices)
     averaged = is_finite[first] & (members.sum(axis=1) > 1)
     means = np.exp(shares @ np.log(np.where(is_finite, scales, 1.0)))
     scales = np.where(averaged, means, scales[first])
-    if neurons.depth == 2:
-        rows, gauge = problem.parameters.to_boundary(rows)
-    else:
-        gauge = np.abs(rows).sum(axis=1)
-        gauge[gauge == 0] = 1.0
-        rows = rows / gauge[:, None]
+    rows, gauge = last_row_set(neurons, problem.parameters).to_boundary(rows)
     degree = problem.sigma.degree
     scales = scales if degree else scales * gauge
     return neurons.below().topped(rows, scales), outgoing @ members.T * gauge ** (degree or 1)
@@ -103,8 +104,8 @@ def exact_groups(
     kinked, linear = _kinds(problem, neurons.scales[-1])
     signs = input_signs(_inputs(problem, neurons), tolerance)
     opposed = (signs > 0).astype(np.float32) @ (signs < 0).T.astype(np.float32) > 0
-    directions = outgoing / (np.linalg.norm(outgoing, axis=0) + 1e-300)
-    compatible = (directions.T @ directions > 1 - 1e-14) & _same_kind(neurons) & kinked
+    directions = outgoing / (np.linalg.norm(outgoing, axis=0) + TINY)
+    compatible = (directions.T @ directions > 1 - ROUNDING) & _same_kind(neurons) & kinked
     compatible &= ~(opposed | opposed.T) | linear
     # In order of the active set's size, so that neighbours along a line pair up from one end.
     return _cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
@@ -113,10 +114,10 @@ def exact_groups(
 def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Iterator[Indices]:
     """Neurons with nearly the same values and, if given, the same sides; coarse to fine."""
     atoms = neurons.values(problem.sigma, problem.design)
-    atoms = atoms / (np.linalg.norm(atoms, axis=0) + 1e-300)
+    atoms = atoms / (np.linalg.norm(atoms, axis=0) + TINY)
     distance = np.sqrt(np.maximum(2 - 2 * atoms.T @ atoms, 0.0))
     allowed = _same_kind(neurons) & (True if sides is None else sides[:, None] == sides)
-    for limit in (1e-2, 1e-3, 1e-4, 1e-6):
+    for limit in _CLOSE:
         yield _cliques(allowed & (distance < limit), np.arange(len(neurons)))
 
 
@@ -129,15 +130,18 @@ def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array)
     distance = squares[:, None] + squares - 2 * inputs @ inputs.T
     distance[~((sides[:, None] == sides) & curved & curved[:, None])] = np.inf
     np.fill_diagonal(distance, np.inf)
-    first = np.arange(len(neurons)).repeat(min(6, len(neurons)))
-    second = np.argsort(distance, axis=1)[:, :6].ravel()
+    first = np.arange(len(neurons)).repeat(min(_NEIGHBOURS, len(neurons)))
+    second = np.argsort(distance, axis=1)[:, :_NEIGHBOURS].ravel()
     first, second = (ends[distance[first, second] < np.inf] for ends in (first, second))
     middle = normalized(
         sigma,
         (inputs[first] + inputs[second]) / 2,
         np.sqrt(scales[first] * scales[second])[:, None],
     )
-    joined = sides[first] * (middle @ dual) >= np.minimum(heights[first], heights[second]) - 1e-7
+    joined = (
+        sides[first] * (middle @ dual)
+        >= np.minimum(heights[first], heights[second]) - _SHALLOW_VALLEY
+    )
     groups = np.arange(len(neurons))
     for one, other in zip(first[joined], second[joined], strict=True):
         groups[groups == groups[other]] = groups[one]
@@ -152,7 +156,7 @@ def limit_distances(problem: Problem, neurons: Neurons) -> tuple[Array, Array]:
         atoms = normalized(sigma, inputs, scales[:, None])
         for limit, _ in sigma.kinks:
             apart = np.abs(normalized(sigma, inputs, np.array(limit)) - atoms).max(axis=1)
-            apart /= np.abs(atoms).max(axis=1) + 1e-300
+            apart /= np.abs(atoms).max(axis=1) + TINY
             closer = (apart < distance) & (scales > 0) & (scales < np.inf)
             nearest[closer], distance[closer] = limit, apart[closer]
     return nearest, distance

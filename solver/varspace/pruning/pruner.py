@@ -7,17 +7,29 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock, OutOfTime
+from varspace.common.tolerances import FIT, NOISE, SAME_OBJECTIVE, TINY
 from varspace.master.form import SolverFailure
-from varspace.master.programme import Master, OutOfReach, with_best_free_part
-from varspace.model import losses
+from varspace.master.programme import Programme
+from varspace.master.reach import OutOfReach, with_best_free_part
 from varspace.model.neurons import Neurons
+from varspace.model.normal_form import last_row_set
 from varspace.model.problem import Problem
 from varspace.pruning import inner, merge
 from varspace.pruning.basic import basic_weights
+from varspace.pruning.pruned import Pruned
 from varspace.pruning.refit import Fit, Target, refit, refit_keeping_signs, slide
 
-_ALLOWANCE = 1e-9  # the relative rise in the objective that counts as rounding
 _SLIDING_ENTRIES = 2e7  # rows × parameters
+_MOST_PASSES = 4
+_WIDE_STEP = 3  # in the logarithm of the neurons' sizes: those below it may all be needless
+# Shares of the slack of a fit. A step may leave the usual, or double what it found up to the most.
+_NEGLIGIBLE, _USUAL, _MOST = 0.01, 0.05, 0.5
+# An interior point stops short of a kink or a limit, by more the less that it matters. So each is
+# tried from these distances, the boldest first.
+_NEAR_KINKS = (1e-4, 1e-6, FIT, NOISE)
+_NEAR_LIMITS = (1e-3, 1e-5, FIT)
+_TIED = SAME_OBJECTIVE / 100  # of fits along a slide, the last that is this low is the most settled
+_FAINT, _HARMLESS = 1e-3, 1e-5  # a weight beside its slack; and its effect beside max |y|
 
 
 class Pruner:
@@ -28,17 +40,17 @@ class Pruner:
     ) -> None:
         self._problem, self._clock = problem, clock
         atoms = neurons.values(problem.sigma, problem.design)
-        if losses.row_limits(problem.loss, problem.y) is None:
+        if problem.loss.row_limits(problem.y) is None:
             weights = _complementary(problem, atoms, weights, dual)
         weights = basic_weights(atoms, weights, problem.free_basis)
         self._target, weights = _target(problem, atoms, weights)
         neurons, weights = neurons.take(weights != 0), weights[weights != 0]
         neurons = inner.with_small_fan_in(problem, neurons)
         fits = [self._target.unchanged(neurons, weights, dual)]
-        if fits[0].violation > problem.slack / 2 or clock.allows(fits[0].seconds):
+        if fits[0].violation > _MOST * problem.slack or clock.allows(fits[0].seconds):
             fits.insert(0, refit_keeping_signs(self._target, neurons, weights, dual, clock))
         self.fit = min(
-            fits, key=lambda fit: (max(fit.violation, problem.slack / 100), fit.objective)
+            fits, key=lambda fit: (max(fit.violation, _NEGLIGIBLE * problem.slack), fit.objective)
         )
         self._ceiling = math.inf
         self._accept(self.fit)
@@ -50,7 +62,7 @@ class Pruner:
         """Merge, snap and slide, which leaves the dictionary that the atoms came from."""
         with contextlib.suppress(OutOfTime):
             left_by: dict[object, Fit] = {}  # a step has nothing to add to its own result
-            for _ in range(4):
+            for _ in range(_MOST_PASSES):
                 before = self._complexity()
                 for step in (self._snap, self._merge, self._merge_mirrors, self._drop):
                     if len(self.fit.neurons) and left_by.get(step) is not self.fit:
@@ -62,12 +74,12 @@ class Pruner:
                 self._simplify_inner_layers()
                 self._try(self.fit.neurons, self.fit.weights, polish=True)
 
-    def beats(self, other: "Pruner") -> bool:
-        """Lower, or as low up to rounding and no wider."""
-        mine, theirs = self.fit, other.fit
-        if abs(mine.objective - theirs.objective) <= _ALLOWANCE * theirs.objective:
-            return sum(mine.neurons.widths) <= sum(theirs.neurons.widths)
-        return mine.objective < theirs.objective
+    def result(self, unmerged_widths: tuple[int, ...] | None = None) -> Pruned:
+        problem, fit = self._problem, self.fit
+        if not np.isfinite(np.append(fit.weights, fit.free)).all():
+            raise SolverFailure("the weights overflow")
+        network = problem.network(fit.neurons, fit.weights, problem.free_span.to_affine @ fit.free)
+        return Pruned.of(problem, network, unmerged_widths or self.unmerged_widths)
 
     def _complexity(self) -> tuple[int, int]:
         scales = self.fit.neurons.scales[-1]
@@ -75,11 +87,11 @@ class Pruner:
 
     def _accept(self, fit: Fit) -> None:
         self.fit = fit
-        self._ceiling = min(self._ceiling, fit.objective * (1 + _ALLOWANCE))
+        self._ceiling = min(self._ceiling, fit.objective * (1 + SAME_OBJECTIVE))
 
     def _is_acceptable(self, fit: Fit) -> bool:
         slack = self._problem.slack
-        allowed = max(slack / 20, min(2 * self.fit.violation, slack / 2))
+        allowed = max(_USUAL * slack, min(2 * self.fit.violation, _MOST * slack))
         return fit.violation <= allowed and fit.objective <= self._ceiling
 
     def _try(
@@ -103,7 +115,7 @@ class Pruner:
                     continue
                 if acceptable := [fit for fit in fits if self._is_acceptable(fit)]:
                     least = min(fit.objective for fit in acceptable)
-                    self._accept([f for f in acceptable if f.objective <= least * (1 + 1e-11)][-1])
+                    self._accept([f for f in acceptable if f.objective <= least * (1 + _TIED)][-1])
                     return True
         return False
 
@@ -114,9 +126,9 @@ class Pruner:
             fit = self.fit
             needs = np.abs(fit.weights) * np.linalg.norm(fit.atoms, axis=0)
             order = np.argsort(needs)
-            steps = np.diff(np.log(needs[order] + 1e-300))
+            steps = np.diff(np.log(needs[order] + TINY))
             # Sizes only suggest what to try: all below the widest steps, twice the last, or one.
-            cuts = [cut + 1 for cut in np.argsort(-steps)[:2] if steps[cut] > 3]
+            cuts = [cut + 1 for cut in np.argsort(-steps)[:2] if steps[cut] > _WIDE_STEP]
             counts = {1, *cuts, int(np.clip(2 * dropped, 1, len(order)))}
             for count in sorted(counts, reverse=True):
                 kept = np.sort(order[count:])
@@ -136,12 +148,8 @@ class Pruner:
         if mirrors:
             neurons, outgoing = merge.oriented(neurons, outgoing[0])
         weights = outgoing.sum(axis=0)
-        # An interior point stops short of a kink, by more the less that kink matters.
         families = [
-            (
-                merge.exact_groups(problem, neurons, weights[None, :], near)
-                for near in (1e-4, 1e-6, 1e-8, 1e-13)
-            )
+            (merge.exact_groups(problem, neurons, weights[None, :], near) for near in _NEAR_KINKS)
         ]
         if problem.sigma.degree != 1 or problem.depth > 2:
             hills = [merge.hill_groups(problem, neurons, weights, fit.dual)]
@@ -166,14 +174,17 @@ class Pruner:
 
     def _merge_mirrors(self) -> None:
         problem = self._problem
-        if not problem.sigma.parity and (problem.depth > 2 or problem.parameters.is_symmetric):
+        if (
+            not problem.sigma.parity
+            and last_row_set(self.fit.neurons, problem.parameters).is_symmetric
+        ):
             self._merge(mirrors=True)
 
     def _snap(self) -> None:
         """Use σ_0 or σ_∞ wherever the limit serves as well."""
         neurons, tried = self.fit.neurons, 0
         nearest, distance = merge.limit_distances(self._problem, neurons)
-        for limit in (1e-3, 1e-5, 1e-8):
+        for limit in _NEAR_LIMITS:
             if (count := int((distance < limit).sum())) not in (0, tried):
                 scales, tried = np.where(distance < limit, nearest, neurons.scales[-1]), count
                 if self._try(neurons.below().topped(neurons.rows[-1], scales), self.fit.weights):
@@ -181,33 +192,33 @@ class Pruner:
 
     def _simplify_inner_layers(self) -> None:
         for layer in reversed(range(self._problem.depth - 2)):
-            for stage in ("snap", "share", "exact", "close", "share", "exact"):
+            for propose in inner.STEPS:
                 fit = self.fit
-                for neurons in inner.proposals(
-                    self._problem, fit.neurons, layer, stage, self._clock
+                for neurons in propose(
+                    inner.InnerLayer(self._problem, fit.neurons, layer, self._clock)
                 ):
-                    narrower = stage == "snap" or neurons.widths[layer] < fit.neurons.widths[layer]
-                    if narrower and self._try(neurons, fit.weights):
+                    if self._try(neurons, fit.weights):
                         break
 
 
 def _complementary(problem: Problem, atoms: Array, weights: Array, dual: Array) -> Array:
     """Under a smooth loss, without the atoms whose slack 1 − |p·a| shows that they are not needed,
     provided that the fitted values hardly notice."""
-    faint = np.abs(weights) < (1 - np.abs(dual @ atoms)) * np.abs(weights).max() * 1e-3
-    is_harmless = np.abs(atoms @ (weights * faint)).max() <= 1e-5 * np.abs(problem.y).max()
+    faint = np.abs(weights) < (1 - np.abs(dual @ atoms)) * np.abs(weights).max() * _FAINT
+    is_harmless = np.abs(atoms @ (weights * faint)).max() <= _HARMLESS * np.abs(problem.y).max()
     return weights * ~faint if is_harmless else weights
 
 
 def _target(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, Array]:
     """What to refit to. Under inequalities that is the rows that bind at a vertex."""
-    everything, limits = np.arange(len(problem.y)), losses.row_limits(problem.loss, problem.y)
-    if limits is None or losses.interpolates(problem.loss):
+    everything, limits = np.arange(len(problem.y)), problem.loss.row_limits(problem.y)
+    if limits is None or problem.loss.interpolates:
         return Target(problem, everything, problem.y), weights
     used, weights = weights != 0, weights.copy()
     with contextlib.suppress(SolverFailure, OutOfReach):
         if used.any():
-            weights[used] = Master(problem, "highs", Clock()).solve(atoms[:, used], 1e-9).weights
+            simplex = Programme(problem, "highs", Clock())
+            weights[used] = simplex.solve(atoms[:, used], SAME_OBJECTIVE).weights
     fitted = with_best_free_part(problem, atoms @ weights)
     below, above = (np.abs(fitted - limit) <= problem.slack for limit in limits)
     binding = below | above | (fitted < limits[0]) | (fitted > limits[1])

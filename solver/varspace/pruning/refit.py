@@ -7,15 +7,21 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
-from varspace.master.rows import without
-from varspace.model import losses
+from varspace.common.tolerances import EPSILON, FINEST, FIT, NOISE, SAME_OBJECTIVE, TINY
+from varspace.model.free import without
 from varspace.model.landscape import with_scale
-from varspace.model.losses import Squared, Within
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning.layer import LastLayer
 
-_NEAR_KINK, _AT_KINK = 1e-6, 1e-12  # inputs this small, relatively, are held at a kink
+_NEAR_KINK, _AT_KINK = 100 * FIT, 10 * NOISE  # inputs this small, relatively, are held at a kink
+_OPERATIONS_PER_SECOND = 4e9
+_WELL_CONDITIONED = FIT / 10  # a QR factorisation with no smaller pivot needs no singular values
+_RANK = 4.5 * EPSILON  # a singular value below this share of the largest is rounding
+_MOST_SLIDES = 8  # Newton's method has converged by then, or will not
+_LONGEST_STEP = 3.0  # in unit coordinates and log s; beyond it the expansion means nothing
+_LEAST_STIFFNESS = 10 * FIT  # keeps steps finite along directions that p·a does not notice
+_OFF_THE_FACE = 10 * FINEST  # what a projector leaves of a direction that it removes
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Fit:
     @property
     def seconds(self) -> float:
         """About what a refit takes, during which the clock cannot be read."""
-        return self.atoms.size * len(self.neurons) / 4e9
+        return self.atoms.size * len(self.neurons) / _OPERATIONS_PER_SECOND
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,8 @@ class Target:
         """`solution` holds the weights, then the coefficients of the free part."""
         problem, (weights, free) = self.problem, np.split(solution, [len(neurons)])
         fitted = atoms @ weights + problem.free_basis @ free
-        objective = losses.objective(problem.loss, problem.y, fitted, float(np.abs(weights).sum()))
-        violation = losses.violation(problem.loss, problem.y, fitted)
+        objective = problem.loss.objective(problem.y, fitted, float(np.abs(weights).sum()))
+        violation = problem.loss.violation(problem.y, fitted)
         return Fit(neurons, weights, free, dual, objective, violation, atoms)
 
     def unchanged(self, neurons: Neurons, weights: Array, dual: Array) -> Fit:
@@ -84,23 +90,22 @@ class _System:
     def penalty(self) -> float:
         """The λ with y − f = λ·p; 0 where the rows are met exactly."""
         loss = self.target.problem.loss
-        if isinstance(loss, Squared):
-            return loss.penalty
-        if isinstance(loss, Within) and loss.ord == 2 and self.costs.any():
-            unreached = without(self.span, self.target.values)
-            room = max(loss.radius**2 - float(unreached @ unreached), 0.0)
-            return math.sqrt(room) / (float(np.linalg.norm(self.costs @ self.inverse)) or math.inf)
-        return 0.0
+        if not loss.is_radial:
+            return 0.0
+        missed = float(np.linalg.norm(without(self.span, self.target.values)))
+        return loss.after_missing(missed).multiplier(
+            float(np.linalg.norm(self.costs @ self.inverse))
+        )
 
 
 def _factorised(matrix: Array) -> tuple[Array, Array]:
     """Q with orthonormal columns and T, such that T·Qᵀ is the pseudo-inverse."""
     if 0 < matrix.shape[1] <= len(matrix):
         span, triangle = np.linalg.qr(matrix)
-        if np.abs(triangle.diagonal()).min() > 1e-9:
+        if np.abs(triangle.diagonal()).min() > _WELL_CONDITIONED:
             return span, np.linalg.inv(triangle)
     left, singular, right = np.linalg.svd(matrix, full_matrices=False)
-    kept = singular > 1e-15 * singular.max(initial=0.0)
+    kept = singular > _RANK * singular.max(initial=0.0)
     return left[:, kept], right[kept].T / singular[kept]
 
 
@@ -151,7 +156,7 @@ def slide(
     """
     problem, fits, previous = target.problem, [], math.inf
     layer = LastLayer.of(problem, neurons, _NEAR_KINK if optimise else _AT_KINK).on_kinks()
-    for _ in range(8):
+    for _ in range(_MOST_SLIDES):
         clock.check()
         fit, system = _refit(target, layer.neurons(), weights, dual)
         fits.append(fit)
@@ -177,7 +182,7 @@ def slide(
         along[movable] = step[: movable.sum()]
         step = np.einsum("kij,kj->ki", moves, along)
         length = float(np.abs(step).max())
-        if not 1e-13 < length < min(3.0, 2 * previous):
+        if not NOISE < length < min(_LONGEST_STEP, 2 * previous):
             break
         layer, previous = layer.moved(step), length
     return fits
@@ -188,7 +193,9 @@ def _has_settled(fits: list[Fit]) -> bool:
     if len(fits) < 2 or fits[-1].violation < fits[-2].violation / 4:
         return False
     before, after = (fit.atoms * fit.weights for fit in fits[-2:])
-    return bool(np.abs(after - before).max(initial=0.0) <= 1e-9 * np.abs(after).max(initial=0.0))
+    return bool(
+        np.abs(after - before).max(initial=0.0) <= SAME_OBJECTIVE * np.abs(after).max(initial=0.0)
+    )
 
 
 def _least_step_outside(
@@ -213,7 +220,7 @@ def _least_step(matrix: Array, missing: Array, size: float) -> tuple[Array, Arra
     is_wide = matrix.shape[1] > len(matrix)
     square = np.transpose(np.linalg.qr(matrix.T, mode="r")) if is_wide else matrix
     left, singular, _ = np.linalg.svd(square, full_matrices=False)
-    kept = singular > 1e-8 * size
+    kept = singular > FIT * size
     along = (missing @ left[:, kept]) / singular[kept]
     step = along @ (left[:, kept].T @ matrix / singular[kept, None])
     return step, left[:, kept] @ (along / singular[kept])
@@ -234,10 +241,12 @@ def _tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Arr
     projector, bend = with_scale(projector, curvature, layer.has_scale)
     stiffness, axes = np.linalg.eigh(projector @ (bend - hessian) @ projector)
     is_flat = ~layer.has_scale & ~curvature.any(axis=1) & (landscape.sigma.degree in (None, 1))
-    stiffness = np.abs(stiffness) + 1e-7 + (not dual.any()) + is_flat[:, None]
-    moves = projector @ axes / np.sqrt(stiffness * (np.abs(weights)[:, None] + 1e-300))[:, None, :]
+    stiffness = np.abs(stiffness) + _LEAST_STIFFNESS + (not dual.any()) + is_flat[:, None]
+    moves = projector @ axes / np.sqrt(stiffness * (np.abs(weights)[:, None] + TINY))[:, None, :]
     moves[
-        np.broadcast_to(np.abs(projector @ axes).max(axis=1, keepdims=True) < 1e-9, moves.shape)
+        np.broadcast_to(
+            np.abs(projector @ axes).max(axis=1, keepdims=True) < _OFF_THE_FACE, moves.shape
+        )
     ] = 0
     along = np.swapaxes(moves, 1, 2)
     columns = (along[:, :, :-1] @ np.swapaxes(landscape.features, -1, -2)) * jets[1][:, None, :]

@@ -1,16 +1,18 @@
 """What a solve found. Every figure about the network is recomputed from the network."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from varspace.common.checks import Array, frozen
-from varspace.model import losses
 from varspace.model.network import Network
 from varspace.model.problem import Problem
 from varspace.provers.certificate import Certificate
 
 STATUSES = ("optimal", "converged", "restricted", "stopped")
+STAGES = ("master", "pricing", "pruning", "proof")
 
 
 class Round(NamedTuple):
@@ -19,6 +21,11 @@ class Round(NamedTuple):
     objective: float  # the best so far
     estimate: float  # the lower bound if search had found the best atom; not proven
     lower_bound: float  # proven
+
+
+class Effort(NamedTuple):
+    atoms: int
+    seconds: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +41,7 @@ class Outcome:
     history: tuple[Round, ...]
     x_names: tuple[str, ...] | None = None
     y_name: str | None = None
+    _effort: Effort | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dual", frozen(self.dual))
@@ -50,8 +58,22 @@ class Outcome:
     @property
     def options(self) -> dict[str, object]:
         """The arguments of `solve` that define the problem: `solve(X, y, **options)` repeats it."""
-        names = ("activation", "depth", "weights", "bias", "free", "loss", "rescale")
-        return {name: getattr(self._problem, name) for name in names}
+        return self._problem.options
+
+    @property
+    def stats(self) -> Mapping[str, Any]:
+        """The work done: "rounds", "atoms" in the last master, the "proof", and "seconds" by stage.
+
+        Files hold neither atoms nor times, so a loaded fit has None and no stages.
+        """
+        effort = self._effort
+        seconds = {} if effort is None else dict.fromkeys(STAGES, 0.0) | effort.seconds
+        return MappingProxyType({
+            "rounds": max(len(self.history) - 1, 1),
+            "atoms": None if effort is None else effort.atoms,
+            "proof": self._certificate.method,
+            "seconds": MappingProxyType(seconds),
+        })  # fmt: skip
 
     @cached_property
     def _fitted(self) -> Array:
@@ -65,12 +87,12 @@ class Outcome:
     @property
     def objective(self) -> float:
         """The norm; for Squared, ½·Σ(f(x_i) − y_i)² + penalty·norm."""
-        return losses.objective(self._problem.loss, self.y, self._fitted, self.norm)
+        return self._problem.loss.objective(self.y, self._fitted, self.norm)
 
     @property
     def residual(self) -> float:
         """max |f(x_i) − y_i|; for Margin, the worst shortfall."""
-        return losses.residual(self._problem.loss, self.y, self._fitted)
+        return self._problem.loss.residual(self.y, self._fitted)
 
     @property
     def gap(self) -> float:

@@ -5,34 +5,31 @@ import html
 import numpy as np
 
 from varspace.common.digits import rounded_down
-from varspace.model.losses import Margin, Squared, Within
-from varspace.model.problem import Problem, is_badly_scaled
+from varspace.common.messages import joined, spelled
+from varspace.model.problem import Problem
 from varspace.provers.certificate import METHODS
 from varspace.results.outcome import Outcome, certificate_of, problem_of
 
 Table = list[list[str]]
 
+_SHOWN_NUMBERS, _SHOWN_TERMS = 6, 5  # as many as fit on a line
+
 
 def _title(problem: Problem) -> str:
     n, d = problem.X.shape
-    loss, parameters = problem.loss, problem.parameters
-    goal = "interpolation"
-    if isinstance(loss, Squared):
-        goal = f"squared loss with penalty {loss.penalty:g}"
-    elif isinstance(loss, Within):
-        goal = f"fit within {loss.radius:g} in ℓ{'²' if loss.ord == 2 else '∞'}"
-    elif isinstance(loss, Margin):
-        goal = "margin 1"
-    parts = [f"{problem.activation}, depth {problem.depth}", f"{goal} on {n:,} points, d = {d}"]
-    parts.append(parameters.describe())
-    parts += [f"free {problem.free} part"] if problem.free else []
+    parts = [
+        f"{problem.activation}, depth {problem.depth}",
+        f"{problem.loss.describe()} on {n:,} points, d = {d}",
+        problem.parameters.describe(),
+        *problem.free.describe(),
+    ]
     parts += ["inputs rescaled to [−1, 1]"] if problem.rescale else []
     return "; ".join(parts)
 
 
 def _figures(outcome: Outcome) -> Table:
     rows = [["status", outcome.status], ["norm", f"{outcome.norm:.9g}"]]
-    if isinstance(problem_of(outcome).loss, Squared):
+    if problem_of(outcome).loss.is_penalised:
         rows.append(["objective", f"{outcome.objective:.9g}"])
     rows += [
         ["lower bound", rounded_down(outcome.lower_bound)],
@@ -49,7 +46,7 @@ def _figures(outcome: Outcome) -> Table:
 
 def _claims(outcome: Outcome) -> list[str]:
     problem, method = problem_of(outcome), certificate_of(outcome).method
-    quantity = "an objective" if isinstance(problem.loss, Squared) else "a norm"
+    quantity = "an objective" if problem.loss.is_penalised else "a norm"
     claims = [
         f"Proven: no network of this class has {quantity} below {rounded_down(outcome.lower_bound)}"
         + ("." if method == "none" else f", by {METHODS[method]}.")
@@ -63,17 +60,17 @@ def _claims(outcome: Outcome) -> list[str]:
             "stopped": f"Not proven: {best} is the best found before the run was stopped.",
         }[outcome.status]
     )
-    if is_badly_scaled(problem):
+    if problem.is_badly_scaled:
         claims.append(
             "Hint: the inputs are far from the scale of [−1, 1], and the norm depends on their "
-            "units; consider the option rescale."
+            "units; consider " + spelled("the option rescale", "--rescale") + "."
         )
     return claims
 
 
 def _numbers(values: np.ndarray) -> str:
-    shown = ", ".join(f"{value + 0.0:.6g}" for value in values[:6]) + (
-        ", …" if len(values) > 6 else ""
+    shown = ", ".join(f"{value + 0.0:.6g}" for value in values[:_SHOWN_NUMBERS]) + (
+        ", …" if len(values) > _SHOWN_NUMBERS else ""
     )
     return shown if len(values) == 1 else f"({shown})"
 
@@ -89,8 +86,9 @@ def _neurons(outcome: Outcome, layer: int, most: int | None) -> Table:
     ):
         if layer:
             used = np.flatnonzero(row)
-            terms = " ".join(f"{row[j]:+.4g}·h{j}" for j in used[:5])
-            inputs = [terms + (f" and {len(used) - 5} more" if len(used) > 5 else "")]
+            terms = " ".join(f"{row[j]:+.4g}·h{j}" for j in used[:_SHOWN_TERMS])
+            more = len(used) - _SHOWN_TERMS
+            inputs = [terms + (f" and {more} more" if more > 0 else "")]
         else:
             inputs = [_numbers(row), f"{network.bias[k]:.6g}"]
         output = [f"{network.output[k]:.6g}"] if is_last else []
@@ -106,8 +104,8 @@ def _tables(outcome: Outcome, most: int | None) -> list[Table]:
     tables = [
         _neurons(outcome, k, most) for k, width in enumerate(network.widths) if width and most != 0
     ]
-    if free:
-        slope = [["free slope", _numbers(network.linear)]] if free == "affine" else []
+    if free.has_constant:
+        slope = [["free slope", _numbers(network.linear)]] if free.has_slope else []
         tables.append([["free constant", f"{network.intercept:.6g}"], *slope])
     return tables
 
@@ -118,8 +116,12 @@ def _aligned(table: Table) -> str:
 
 
 def as_text(outcome: Outcome, most: int | None) -> str:
-    blocks = [_title(problem_of(outcome)), _aligned(_figures(outcome)), "\n".join(_claims(outcome))]
-    return "\n\n".join([*blocks, *map(_aligned, _tables(outcome, most))])
+    blocks = [
+        _title(problem_of(outcome)),
+        _aligned(_figures(outcome)),
+        joined("\n", _claims(outcome)),
+    ]
+    return joined("\n\n", [*blocks, *map(_aligned, _tables(outcome, most))])
 
 
 def _html_table(table: Table) -> str:

@@ -23,6 +23,7 @@ class Solution(Outcome):
     dual             the master programme's p, one entry per row, with |p·a| = 1 at the neurons
     widths, width_bounds, unmerged_widths    per hidden layer; the last before merging
     history          (objective, estimate, lower_bound) by round; the estimate is not proven
+    stats            "rounds", "atoms", "proof" (the method's name) and "seconds" (by stage)
     X, y, options, tol, x_names, y_name      the problem
     """
 

@@ -13,10 +13,11 @@ from varspace.common import checks, limits
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.settings import Settings
+from varspace.model import losses
 from varspace.model.activation import Activation, is_built_in
-from varspace.model.losses import Loss, Margin, Squared, Within
 from varspace.model.network import Network
-from varspace.model.problem import Problem, pose
+from varspace.model.posing import pose
+from varspace.model.problem import Problem
 from varspace.model.weights import Ball
 from varspace.provers.certificate import METHODS, Certificate
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
@@ -25,8 +26,6 @@ FORMAT, VERSION = "varspace-fit", 1
 
 Document = dict[str, Any]
 FilePath = str | os.PathLike[str]
-
-_LOSSES = {"squared": Squared, "within": Within, "margin": Margin}
 
 
 def _with_inf(value: float) -> float | str:
@@ -43,10 +42,6 @@ def _sparse(layer: Array) -> list[list[list[float]]]:
 
 def encode(outcome: Outcome) -> bytes:
     problem, network, certificate = problem_of(outcome), outcome.network, certificate_of(outcome)
-    loss = None
-    if problem.loss is not None:
-        settings = {key: _with_inf(value) for key, value in asdict(problem.loss).items()}
-        loss = {"kind": type(problem.loss).__name__.lower(), **settings}
     activation = problem.activation
     document = {
         "format": FORMAT,
@@ -66,8 +61,8 @@ def encode(outcome: Outcome) -> bytes:
             "depth": problem.depth,
             "weights": asdict(problem.weights),
             "bias": problem.bias,
-            "free": problem.free,
-            "loss": loss,
+            "free": problem.free.argument,
+            "loss": problem.loss.to_json(),
             "rescale": problem.rescale,
             "x_names": outcome.x_names,
             "y_name": outcome.y_name,
@@ -182,13 +177,6 @@ def _activation(stored: Document, given: Activation | None) -> Activation:
     return given
 
 
-def _loss(stored: Document | None) -> Loss:
-    if stored is None:
-        return None
-    settings = {key: _from_inf(value) for key, value in stored.items() if key != "kind"}
-    return _LOSSES[stored["kind"]](**settings)
-
-
 def _network(stored: Document, problem: Problem) -> Network:
     first, *later = stored["weights"]
     weights = [checks.finite_array(first, "weights").reshape(len(first), problem.d)]
@@ -214,7 +202,7 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
     options = {name: stored[name] for name in ("depth", "bias", "free", "rescale")}
     problem = pose(
         stored["X"], stored["y"], activation=activation, weights=Ball(**stored["weights"]),
-        loss=_loss(stored["loss"]), **options,
+        loss=losses.from_json(stored["loss"]), **options,
     )  # fmt: skip
 
     def per_row(values: Any) -> Array:

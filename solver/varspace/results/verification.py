@@ -1,27 +1,29 @@
 """Recheck a solution from its data, network and dual alone, trusting no stored figure."""
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from varspace.atoms.dictionary import normal_form_fault
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.digits import rounded_down
+from varspace.common.messages import joined, option
 from varspace.common.settings import Settings
-from varspace.model import losses
+from varspace.common.tolerances import NOISE, SAME_OBJECTIVE
 from varspace.model.activation import Activation
 from varspace.model.network import neurons_of
-from varspace.model.neurons import Neurons
-from varspace.provers import certificate as proofs
+from varspace.model.normal_form import normal_form_fault
+from varspace.provers.certificate import METHODS, NO_METHOD
+from varspace.provers.rounding import of_order_one
 from varspace.results import storage
 from varspace.results.outcome import certificate_of, figures, problem_of
 from varspace.results.solution import Solution
 from varspace.results.storage import FilePath
 
-_ROUNDING = 1e-11  # relative differences that another machine's arithmetic explains
+_ROUNDING = 100 * NOISE  # relative differences that another machine's arithmetic explains
 
 
 class Check(NamedTuple):
@@ -48,10 +50,11 @@ class Verification:
         return self.ok
 
     def __repr__(self) -> str:
-        return "\n".join(
-            f"{'ok' if check.holds else 'FAILED':6}  {check.claim}: {check.detail}"
+        lines = (
+            f"{'ok' if check.holds else 'FAILED':6}  {check.claim}: " + check.detail
             for check in self.checks
         )
+        return joined("\n", lines)
 
 
 def verify(
@@ -74,30 +77,26 @@ def verify(
 
 
 def _agrees(stated: Any, value: float, tolerance: float) -> bool:
-    is_number = isinstance(stated, int | float) and abs(stated) < 1e308
+    is_number = isinstance(stated, int | float) and abs(stated) <= sys.float_info.max
     return bool(is_number and abs(stated - value) <= tolerance < math.inf)
 
 
 def _normal_form(fit: Solution) -> Check:
     problem, network = problem_of(fit), fit.network
-    blank = problem.network(
-        Neurons.none(problem.d, 2), np.zeros(0), np.zeros(problem.free_basis.shape[1])
-    )
+    shift, scale = problem.input_map
     fault = normal_form_fault(neurons_of(network), problem.parameters)
-    if network.linear.any() and problem.free != "affine":
+    if network.linear.any() and not problem.free.has_slope:
         fault = "the network has a linear part, which the problem does not leave free"
-    if network.intercept and problem.free is None:
+    if network.intercept and not problem.free.has_constant:
         fault = "the network has an intercept, which the problem does not leave free"
-    if (blank.input_shift != network.input_shift).any() or (
-        blank.input_scale != network.input_scale
-    ).any():
+    if (shift != network.input_shift).any() or (scale != network.input_scale).any():
         fault = "the network rescales its inputs differently from the problem"
     return Check("normal form", fault is None, fault or "every neuron's row lies in its set")
 
 
 def _figures(fit: Solution, stated: dict[str, Any]) -> Iterator[Check]:
     problem = problem_of(fit)
-    violation = losses.violation(problem.loss, fit.y, fit.network(fit.X))
+    violation = problem.loss.violation(fit.y, fit.network(fit.X))
     fits = math.isfinite(fit.residual) and violation <= problem.slack
     detail = f"{fit.residual:.3g}" + ("" if fits else ", so the network does not fit the data")
     if not (agrees := _agrees(stated.get("residual"), fit.residual, problem.slack)):
@@ -118,45 +117,47 @@ def _figures(fit: Solution, stated: dict[str, Any]) -> Iterator[Check]:
 
 
 def _objective_tolerance(fit: Solution, name: str) -> float:
-    if name == "objective" and isinstance(problem_of(fit).loss, losses.Squared):
-        return 1e-9 * fit.objective + len(fit.y) * problem_of(fit).rounding ** 2
+    if name == "objective" and problem_of(fit).loss.is_penalised:
+        return SAME_OBJECTIVE * fit.objective + len(fit.y) * problem_of(fit).rounding ** 2
     return _ROUNDING * fit.norm
 
 
 def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     """The lower bound that the certificate proves, and whether its stated height holds."""
     problem, stored = problem_of(fit), certificate_of(fit)
-    if stored.method == "none" or not stored.dual.any():
+    if stored.method == NO_METHOD or not stored.dual.any():
         return 0.0, True
-    # The bound ignores the dual's scale, but the squares of a tiny dual would underflow.
-    shift = -math.frexp(np.abs(stored.dual).max())[1]
-    dual, goal = np.ldexp(stored.dual, shift), float(np.ldexp(stored.height, shift))
+    if (prover := stored.prover(problem)) is None:
+        return 0.0, False
+    dual, goal = of_order_one(stored.dual, stored.height)
+    if prover.cost(dual, len(dual)) == math.inf:
+        return 0.0, False
     # The stored height is only the goal: what counts is the height that comes back.
-    height = proofs.measure(problem, stored.method, dual, goal, clock).bound
-    proven = proofs.lower_bound(problem, replace(stored, dual=dual, height=height))
+    height = prover.prove(dual, goal, clock).bound
+    proven = prover.lower_bound(dual, height)
     return proven if math.isfinite(proven) else 0.0, bool(height <= goal * (1 + _ROUNDING))
 
 
 def _bound(fit: Solution, stated: dict[str, Any], clock: Clock) -> Iterator[Check]:
-    detail = f"by {proofs.METHODS[certificate_of(fit).method]}"
+    detail = f"by {METHODS[certificate_of(fit).method]}"
     try:
         proven, height_holds = _reproof(fit, clock)
     except OutOfTime:
         proven, height_holds = 0.0, False
     if not height_holds and clock.remaining <= 0:
-        detail = "as time ran out; raise time_limit"
+        detail = "as time ran out; raise " + option("time_limit")
     if not (holds := fit.lower_bound <= proven * (1 + _ROUNDING)):
-        detail = f"the file says {fit.lower_bound!r}, but only {proven!r} is proven, {detail}"
+        detail = f"the file says {fit.lower_bound!r}, but only {proven!r} is proven, " + detail
     elif not (holds := fit.lower_bound <= fit.objective * (1 + _ROUNDING)):
         detail = f"the file says {fit.lower_bound!r}, which is above its own network's objective"
     elif not height_holds:
-        detail = f"the certificate's height {certificate_of(fit).height!r} is not proven {detail}"
+        detail = f"the certificate's height {certificate_of(fit).height!r} is not proven " + detail
     else:
         detail = f"{rounded_down(fit.lower_bound)}, proven again {detail}"
     yield Check("lower bound", holds and height_holds, detail)
     gap = fit.gap if holds else replace(fit, lower_bound=proven).gap
     supported = fit.status != "optimal" or gap <= fit.tol + _ROUNDING
     detail = f"{fit.status}, with gap {gap:.2g} against tol {fit.tol:g}"
-    if not (agrees := _agrees(stated.get("gap"), gap, 1e-9)):
+    if not (agrees := _agrees(stated.get("gap"), gap, SAME_OBJECTIVE)):
         detail += f"; the file says the gap is {stated.get('gap')}"
     yield Check("status", supported and agrees, detail)

@@ -13,7 +13,7 @@ from varspace.common import checks, limits
 from varspace.common.errors import InputError, Interrupted
 from varspace.engine.api import solve
 from varspace.model.activation import Activation, as_activation
-from varspace.model.losses import Margin
+from varspace.model.losses import as_loss
 from varspace.results.solution import Solution
 from varspace.studies import families
 from varspace.studies.families import Data
@@ -74,7 +74,7 @@ def widest(
     )
     seed, workers = checks.as_count(seed, "seed", 0), count_workers(workers)
     attempt = partial(_attempt, activation=as_activation(activation), depth=depth, **options)
-    random, labelled = np.random.default_rng(seed), isinstance(options["loss"], Margin)
+    random, labelled = np.random.default_rng(seed), as_loss(options["loss"]).takes_labels
     brood = [families.data(name, n, d, seed) for name in families.FAMILIES]
     best: list[Solution] = []
     failures: list[str] = []

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from varspace.common.settings import Settings
 from varspace.engine.api import solve
 from varspace.master.backends import check_installed
 from varspace.model.activation import Activation
-from varspace.model.problem import pose
+from varspace.model.posing import pose
 from varspace.model.weights import Ball
 from varspace.studies import families, table
 from varspace.studies.families import Family
@@ -31,9 +31,7 @@ def checked_options(options: dict[str, Any]) -> dict[str, Any]:
     problem = pose([0.0], [1.0], **{k: v for k, v in options.items() if k in _PROBLEM_OPTIONS})
     settings = Settings(**{k: v for k, v in options.items() if k in _SETTINGS})
     check_installed(settings.backend)
-    return {
-        name: getattr(problem if name in _PROBLEM_OPTIONS else settings, name) for name in allowed
-    }
+    return {name: (problem.options | asdict(settings))[name] for name in allowed}
 
 
 def shared_cells(options: dict[str, Any]) -> Row:

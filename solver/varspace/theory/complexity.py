@@ -10,7 +10,7 @@ from varspace.common import limits
 from varspace.common.checks import Array, as_count, frozen
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
-from varspace.engine.oracle import highest_atoms
+from varspace.engine.heights import highest_atoms
 from varspace.model.activation import Activation
 from varspace.model.arrangement import subset_masks
 from varspace.model.problem import Bias

@@ -8,18 +8,18 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
 from scipy.special import log_ndtr
 
+from varspace.atoms.choice import atoms_for
 from varspace.atoms.deep import lifted
-from varspace.atoms.dictionary import normal_form_fault
 from varspace.common.checks import Array, Indices, as_count, as_number
 from varspace.common.clock import Clock
 from varspace.common.threads import one_blas_thread
-from varspace.engine.generation import search_for
 from varspace.model.activation import Activation
 from varspace.model.network import Network, neurons_of
 from varspace.model.neurons import Neurons, distinct_rows, union
+from varspace.model.normal_form import normal_form_fault
 from varspace.model.problem import Bias, Problem
 from varspace.model.weights import Ball
-from varspace.provers.height import ranges
+from varspace.provers.rounding import ranges
 from varspace.theory.figures import Figure, table
 from varspace.theory.layers import length
 from varspace.theory.peeling import peeling_bound, unit_ball
@@ -88,7 +88,7 @@ def metric_entropy(
         mixes = _mixes(len(atoms), candidates, random)
         chosen = _spread_out(mixes @ atoms.values(problem.sigma, problem.design).T, epsilon)
         packing = tuple(
-            problem.network(atoms.take(mix != 0), mix[mix != 0], np.zeros(0))
+            problem.network(atoms.take(mix != 0), mix[mix != 0], np.zeros(problem.d + 1))
             for mix in mixes[chosen]
         )
         separation = _recheck(problem, packing, epsilon)
@@ -109,8 +109,8 @@ def _atoms(problem: Problem, random: np.random.Generator) -> Neurons:
     """Random atoms of each depth, lifted to the last: deep ones drawn directly tend to be small."""
     atoms = None
     for depth in range(2, problem.depth + 1):
-        search = search_for(replace(problem, depth=depth), int(random.integers(2**32)), Clock())
-        fresh = union(search.start(), search.sample(random.integers(len(problem.X), size=200)))
+        search = atoms_for(replace(problem, depth=depth), int(random.integers(2**32)), Clock())
+        fresh = union(search.first_atoms, search.sample(random.integers(len(problem.X), size=200)))
         atoms = fresh if atoms is None else union(lifted(problem, atoms), fresh)
         sizes = length(search.values(atoms), axis=0) * random.uniform(0.2, 1.0, len(atoms))
         atoms = atoms.take(np.argsort(-sizes)[:_ATOMS_PER_LAYER])

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from varspace.common.checks import as_inputs
 from varspace.model.losses import Squared
-from varspace.model.problem import Problem, pose
-from varspace.provers.height import ranges
+from varspace.model.posing import pose
+from varspace.model.problem import Problem
+from varspace.provers.rounding import ranges
 from varspace.theory.covers import covers
 from varspace.theory.layers import length
 

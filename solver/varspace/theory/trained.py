@@ -14,7 +14,7 @@ from varspace.common.errors import InputError
 from varspace.engine.api import prune
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.network import Network
-from varspace.model.problem import pose
+from varspace.model.posing import pose
 from varspace.model.weights import Ball
 from varspace.theory import normal_form
 from varspace.theory.costs import Cost, product_norm, representation_costs

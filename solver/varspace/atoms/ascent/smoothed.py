@@ -58,3 +58,9 @@ class Scout:
             velocity, xi = moved - xi, moved
         xi = self._unit.to_boundary(xi.astype(float))[0].astype(np.float32)
         return xi[np.argsort(-np.abs(self._heights(xi)))].astype(float)
+
+
+def ascend(
+    landscape: Landscape, slopes: Slopes, dual: Array, starts: Array, lengths: Array, clock: Clock
+) -> Array:
+    return Scout(landscape, slopes, dual, clock).climb(starts, lengths)

@@ -11,8 +11,10 @@ from varspace.common.compensated import exactly, product
 from varspace.common.tolerances import EPSILON
 from varspace.model import sorted_sums
 from varspace.model.problem import Problem
-from varspace.provers.line import steepest
+from varspace.provers.sweep import steepest
 
+_ENOUGH = 0.25  # of the slack of a fit: a smaller misfit is left alone
+_MOST_NUDGES = 3  # of one ulp each; a knot is off by at most two
 _GROUPS = (1, 8, 64, 512)  # in each round of corrections, one neuron in this many takes part
 
 
@@ -43,11 +45,10 @@ def _off_narrow_gaps(x: Array, knots: Array, theta: Array) -> Array:
     """Round each −b/w into the wider gap beside its point, where the error costs less to mend."""
     gaps, point = np.diff(x, prepend=-np.inf, append=np.inf), np.searchsorted(x, knots)
     side = np.where(gaps[np.minimum(point + 1, len(x))] > gaps[point], 1.0, -1.0)
-    shrunk = (side * knots < 0).astype(
-        int
-    )  # a smaller b moves the knot towards 0, a smaller w away
+    # A smaller b moves the knot towards 0, and a smaller w away from it.
+    shrunk = (side * knots < 0).astype(int)
     wrong = np.flatnonzero(x[np.minimum(point, len(x) - 1)] == knots)
-    for _ in range(3):
+    for _ in range(_MOST_NUDGES):
         w, b = theta[wrong].T
         inner = (product(w, knots[wrong]) + exactly(b)).rounded()
         wrong = wrong[np.sign(inner) * np.sign(w) == side[wrong]]
@@ -55,16 +56,16 @@ def _off_narrow_gaps(x: Array, knots: Array, theta: Array) -> Array:
     return theta
 
 
-def merged(problem: Problem, x: Array, layer: Layer, *, wary: bool) -> Layer:
+def merged(problem: Problem, x: Array, layer: Layer, spare_heavy: bool) -> Layer:
     """Join neighbours of one sign that no data point separates. A run of m knots leaves ⌈m/2⌉.
 
-    If `wary`, neurons stay on their points where a rounded knot might spoil the fit.
+    With `spare_heavy`, neurons stay on their points where a rounded knot might spoil the fit.
     """
     # Going round W×B, place 2j + 1 has its knot on the j-th point, and even places lie between.
     turn = 4 * len(x)
     places = np.searchsorted(x, layer.knots) + np.searchsorted(x, layer.knots, side="right")
     places = (places + turn // 2 * (layer.theta[:, 0] < 0)) % turn
-    is_fixed = _is_delicate(problem, layer, places, turn) & wary
+    is_fixed = _is_heavy(problem, layer, places, turn) & spare_heavy
     idle = 0
     while idle < 2 and len(places) > 1:
         order = np.argsort(places, kind="stable")
@@ -85,9 +86,9 @@ def merged(problem: Problem, x: Array, layer: Layer, *, wary: bool) -> Layer:
     return layer
 
 
-def _is_delicate(problem: Problem, layer: Layer, places: Indices, turn: int) -> Mask:
+def _is_heavy(problem: Problem, layer: Layer, places: Indices, turn: int) -> Mask:
     """Neurons so heavy that rounding their knots would spoil the fit, and those that mend it."""
-    heavy = EPSILON * np.abs(layer.output * layer.theta[:, 1]) > problem.slack / 8
+    heavy = EPSILON * np.abs(layer.output * layer.theta[:, 1]) > _ENOUGH / 2 * problem.slack
     points = places % (turn // 2)
     return np.isin(points, points[heavy, None] + [-2, 0, 2])
 
@@ -107,7 +108,7 @@ def fitted(
     The last bit of a weight of 1e9 tilts everything beyond its knot by 1e-7. The weight cannot
     take so small a correction, but a light neuron nearby can.
     """
-    x, free, enough = line.x, np.zeros(2), problem.slack / 4
+    x, free, enough = line.x, np.zeros(2), _ENOUGH * problem.slack
     layer = layer.take(np.argsort(layer.knots, kind="stable"))  # each evaluation sorts less
 
     def misfit() -> Array:
@@ -125,14 +126,16 @@ def fitted(
         layer = _corrected(problem, x, layer, missed, group)
         missed = misfit()
     for is_last in (False, True):
-        for _ in range(2 if problem.free else 0):  # the second pass mends the first's rounding
-            slope = chord(missed)[0] if problem.free == "affine" else 0.0
+        for _ in range(
+            2 if problem.free.has_constant else 0
+        ):  # the second pass mends the first's rounding
+            slope = chord(missed)[0] if problem.free.has_slope else 0.0
             free = free + np.array([slope, missed[0] - slope * x[0]])
             missed = misfit()
         if is_last or np.abs(missed).max() <= 2 * enough:
             break
         layer += layer_of(problem, x, programme.straight(missed[0], chord(missed)[0]))
-        missed = misfit() if problem.free else missed
+        missed = misfit() if problem.free.has_constant else missed
     return layer, free
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import EPSILON
-from varspace.engine import feasibility
 from varspace.model.problem import Problem
 
+_CHORD_ULPS = 4  # a point this near its chord is on it
+_STRAIGHT = 0.01  # but never beyond this share of the slack of a fit
 _ROUNDS = 12  # after these, all the points of a chord that still misses one are kept
 
 
@@ -23,12 +24,10 @@ class Polyline:
 
 def polyline(problem: Problem) -> Polyline:
     x, rows = np.unique(problem.inputs[:, 0] + 0.0, return_index=True)
-    if len(x) < len(problem.y):
-        feasibility.check_ties(problem)
     y, changes = problem.y[rows], np.zeros(len(x))
     if len(x) == 1:
         return Polyline(x, y, rows, 0.0, changes)
-    bends = _bends(x, y, problem.slack / 100)
+    bends = _bends(x, y, _STRAIGHT * problem.slack)
     slopes = np.diff(y[bends]) / np.diff(x[bends])
     changes[bends[1:-1]] = np.diff(slopes)
     return Polyline(x, y, rows, float(slopes[0]), changes)
@@ -42,7 +41,7 @@ def _bends(x: Array, y: Array, most: float) -> Indices:
         slope = (y[after] - y[before]) / (x[after] - x[before])
         off = np.abs(y[points] - y[before] - slope * (x[points] - x[before]))
         reach = np.maximum(np.abs(x[before]), np.abs(x[after]))
-        return off - np.minimum(4 * EPSILON * (height + np.abs(slope) * reach), most)
+        return off - np.minimum(_CHORD_ULPS * EPSILON * (height + np.abs(slope) * reach), most)
 
     inner, kept = np.arange(1, len(x) - 1), np.ones(len(x), bool)
     kept[inner] = excess(inner, inner - 1, inner + 1) > 0

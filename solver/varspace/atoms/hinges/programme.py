@@ -13,14 +13,16 @@ import numpy as np
 from varspace.atoms.hinges.polyline import Polyline
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
-from varspace.master.with_highs import minimise
+from varspace.common.tolerances import FINEST, NOISE
+from varspace.master.with_highs import LinearProgramme
 from varspace.model.formulas import kink
 from varspace.model.problem import Problem
-from varspace.provers.line import corners, steepest
+from varspace.provers.sweep import corners, steepest
 
 _PARTS = 32  # into which a block splits
-_REGRET = 1e-10  # the share of its cost that a block may waste
-_NOISE = 1e-13  # of the programme's largest number
+_REGRET = FINEST  # the share of its cost that a block may waste
+_LEAST_LENGTH = 1e-6  # of the atoms' reach, as the unit of the row of values
+_LEAST_FLOW = 1e-280  # keeps the spacing of doubles clear of underflow
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Programme:
         self._left, self._right = problem.sigma.at_zero
         self._bend = self._right - self._left
         x, (knots, facing) = line.x, corners(problem.parameters)
-        if problem.free:  # beyond the data, moving a knot only adds a constant
+        if problem.free.has_constant:  # beyond the data, moving a knot only adds a constant
             ends = knots.clip(x[0], x[-1])
             knots = np.where(self._price(ends, facing) <= self._price(knots, facing), ends, knots)
         near = np.searchsorted(x, knots)[:, None] + [-1, 0]
@@ -45,17 +47,17 @@ class Programme:
         knots = np.concatenate([knots, x[named], x[named]])
         facing = np.append(facing, np.repeat([1.0, -1.0], len(named)))
         # Mirror neurons differ by an affine function, and for abs not at all.
-        self._turns = problem.free != "affine" and self._left != -self._right
+        self._turns = not problem.free.has_slope and self._left != -self._right
         usable = np.isfinite(self._price(knots, facing))
         usable &= self._turns | (facing == self._cheaper(knots))
         self._knots, self._facing = np.unique(np.stack([knots, facing])[:, usable], axis=1)
         self._is_row = np.array(
-            [problem.free is None, problem.free != "affine" and len(x) > 1]
+            [not problem.free.has_constant, not problem.free.has_slope and len(x) > 1]
             + [True] * len(self._named)
         )
         self._columns = self._named_columns()
         reach = np.abs(self._columns[0] / self._price(self._knots, self._facing)).max()
-        length = max(x[-1] - x[0], 1e-6 * reach / problem.parameters.radius) or 1.0
+        length = max(x[-1] - x[0], _LEAST_LENGTH * reach / problem.parameters.radius) or 1.0
         self._row_units = np.append(length, np.ones(len(self._is_row) - 1))[self._is_row]
         self._multipliers = np.zeros(len(self._is_row))
 
@@ -167,13 +169,12 @@ class Programme:
         atoms = self._columns / prices
         matrix = np.hstack([atoms, -atoms, blocks])[rows] / self._row_units[:, None]
         ceiling = np.append(np.full(2 * count, np.inf), totals / unit)
-        values, dual = minimise(
-            np.append(np.ones(2 * count), radius * np.add.reduceat(extra, first) / totals),
-            matrix, (goal / unit, goal / unit), (np.zeros(len(ceiling)), ceiling), self._clock,
-        )  # fmt: skip
+        values, dual = LinearProgramme(
+            matrix, (goal / unit, goal / unit), (np.zeros(len(ceiling)), ceiling), self._clock
+        ).minimise(np.append(np.ones(2 * count), radius * np.add.reduceat(extra, first) / totals))
         multipliers[rows] = dual / self._row_units / radius
         room = np.minimum(values, ceiling - values)
-        is_noise = room * np.abs(matrix).max(axis=0) <= _NOISE
+        is_noise = room * np.abs(matrix).max(axis=0) <= NOISE
         named = np.where(is_noise, 0.0, values)[: 2 * count].reshape(2, count)
         shares = (values / ceiling)[2 * count :].clip(0, 1)
         shares = np.where(is_noise[2 * count :], shares.round(), shares)
@@ -184,7 +185,7 @@ class Programme:
         for point, row in zip(self._named, self._columns[2:], strict=True):
             missing = self._line.changes[point] - row @ masses
             here = np.flatnonzero(self._knots == self._line.x[point])
-            if here.size and abs(missing) > _NOISE * np.abs(row) @ np.abs(masses):
+            if here.size and abs(missing) > NOISE * np.abs(row) @ np.abs(masses):
                 prices = self._price(self._knots[here], self._facing[here])
                 masses[here[np.lexsort((prices, masses[here] == 0))[0]]] += missing / self._bend
         return masses
@@ -212,7 +213,7 @@ class Programme:
         flow = np.concatenate([self._multipliers[:1], -np.diff(potential) / np.diff(x), [0.0]])
         # On these grids the differences are exact, so their sums give the flow back.
         pairs = np.pad(np.abs(flow[:-1]) + np.abs(flow[1:]), 1)
-        grid = np.spacing(np.maximum(pairs[:-1], pairs[1:]).clip(1e-280))
+        grid = np.spacing(np.maximum(pairs[:-1], pairs[1:]).clip(_LEAST_FLOW))
         return -np.diff(np.rint(flow / grid) * grid) + 0.0
 
 

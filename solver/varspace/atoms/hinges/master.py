@@ -1,0 +1,97 @@
+"""The programme in slope changes as a master, and its way to a narrow network."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from varspace.atoms.hinges.layer import Layer, fitted, layer_of, merged
+from varspace.atoms.hinges.polyline import Polyline, polyline
+from varspace.atoms.hinges.programme import Programme
+from varspace.atoms.master import Answer, Master
+from varspace.common.clock import Clock
+from varspace.master.form import SolverFailure
+from varspace.master.reach import REACHED, OutOfReach
+from varspace.model import arrangement
+from varspace.model.formulas import kink
+from varspace.model.network import neurons_of
+from varspace.model.neurons import Neurons
+from varspace.model.problem import Problem
+from varspace.pruning.pruned import Pruned
+from varspace.pruning.pruner import Pruner
+
+_MERGE_ALL_POINTS = 5_000  # up to here, merging heavy neurons too is tried first
+_PRUNED_ROWS = 40  # up to here, the general pruner costs little
+
+
+class SlopeChanges(Master):
+    def __init__(self, problem: Problem, clock: Clock) -> None:
+        super().__init__(problem)
+        self._clock = clock
+
+    @cached_property
+    def _line(self) -> Polyline:
+        return polyline(self.problem)
+
+    @cached_property
+    def _programme(self) -> Programme:
+        return Programme(self.problem, self._line, self._clock)
+
+    @cached_property
+    def _unmerged(self) -> Layer:
+        return layer_of(self.problem, self._line.x, self._programme.solve())
+
+    @property
+    def size(self) -> int:
+        """Two hinges at each point, and the corners of W×B."""
+        return 2 * len(self._line.x) + 4
+
+    def solve(self, accuracy: float) -> Answer:
+        _check_reach(self.problem)
+        layer, dual = self._unmerged, np.zeros(len(self.problem.y))
+        dual[self._line.rows] = self._programme.dual()
+        norm = float(np.abs(layer.output).sum())
+        return Answer(Neurons.shallow(layer.theta), layer.output, dual, norm)
+
+    def prune(self, answer: Answer) -> Iterator[Pruned]:
+        problem = self.problem
+        for spare_heavy in (False, True)[len(self._line.x) > _MERGE_ALL_POINTS :]:
+            best = self._pruned(merged(problem, self._line.x, self._unmerged, spare_heavy))
+            if best.fits and best.network.widths[0] <= len(problem.y):
+                break
+        else:
+            raise SolverFailure("rounding keeps the network from fitting")
+        yield best
+        network = best.network
+        has_fewest_knots = problem.bias == "cover" and problem.free.has_slope
+        if len(problem.y) <= _PRUNED_ROWS and network.widths[0] > 1 and not has_fewest_knots:
+            # Among tied minimisers, the general pruner sometimes slides to a narrower one.
+            pruner = Pruner(
+                problem, neurons_of(network), network.output.copy(), answer.dual, self._clock
+            )
+            pruner.simplify()
+            slid = pruner.result(best.unmerged_widths)
+            if slid.network.widths < network.widths and slid.beats(best):
+                yield slid
+
+    def _pruned(self, layer: Layer) -> Pruned:
+        layer, affine = fitted(self.problem, self._line, self._programme, layer)
+        layer = layer.take(np.argsort(layer.knots, kind="stable"))
+        network = self.problem.network(Neurons.shallow(layer.theta), layer.output, affine)
+        return Pruned.of(self.problem, network, (max(len(self._unmerged.output), *network.widths),))
+
+
+def _check_reach(problem: Problem) -> None:
+    """Refuse data outside the span of the atoms. Only three kinds of class have any."""
+    box, (left, right), y = problem.parameters, problem.sigma.at_zero, problem.y
+    if left == right or box.low == box.high:  # linear neurons, or all knots at 0
+        corners = arrangement.line_vertices(box, np.zeros(0))
+        atoms = kink((left, right), problem.design @ corners.T)
+        span = np.hstack([atoms / (np.abs(atoms).max() or 1.0), problem.free_basis])
+        missed = y - span @ np.linalg.lstsq(span, y)[0]
+    elif left == 0 and box.high == 0 and not problem.free.has_constant:  # all vanish at 0
+        missed = y * (problem.inputs[:, 0] == 0)
+    else:
+        return
+    if (distance := float(np.abs(missed).max())) > REACHED * problem.slack:
+        raise OutOfReach(missed, distance)

@@ -1,0 +1,183 @@
+"""The one loop: master ⇄ pricing, then pruning, then proof; and again if the proof finds atoms."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from varspace.atoms.base import AtomSet
+from varspace.atoms.master import Answer, Master
+from varspace.common.settings import Settings
+from varspace.common.tolerances import FINEST, FIT, SAME_OBJECTIVE
+from varspace.model.network import neurons_of
+from varspace.model.neurons import Neurons, union
+from varspace.provers.certificate import BUDGETS, BestBound
+from varspace.provers.rounding import of_order_one
+from varspace.pruning.pruned import Pruned
+from varspace.results.outcome import Round
+
+Observer = Callable[[Round], None]
+
+# How `tol` is spent, in shares of it.
+_SEARCH_GAP = 0.2  # search ends at this gap
+_PROOF_GAP = 0.95  # a proof aims for this one
+_LEAST_ROOM = 0.1  # and leaves at least this above the highest atom
+_MASTER_ACCURACY = 0.01
+
+_LOOSEST = 3e-2  # the master's first accuracy: a central dual prices far better than a vertex
+_ACCURACY_PER_EXCESS = 0.02  # later ones follow the excess of the highest atom over 1
+_PRICING_ACCURACY = 0.1  # of the master's
+_FOR_PRUNING = 10 * FIT  # a looser answer spreads weight over atoms that the optimum leaves out
+_EXACT_TOL = 1e-5  # for a smaller `tol`, the master goes all the way to the tolerance of a fit
+_HARD_SEARCH = 4  # times the usual starts, before search may claim to find nothing
+_PATIENCE_BEFORE_PROOF = 12  # rounds without progress: a proof needs the dual to settle as well
+_MOST_PROOFS = 30
+# Pruning takes about as long as a master, so time is kept back for it once that is noticeable.
+_SLOW_MASTER, _PRUNING_PER_MASTER, _MOST_RESERVED = 0.5, 1.3, 1 / 3
+
+
+@dataclass(frozen=True)
+class _Priced:
+    """An answer, the better atoms found for it, and the height and gap that they suggest."""
+
+    answer: Answer
+    atoms: Neurons
+    height: float
+    gap: float
+
+
+class Driver:
+    """Its best network and bound survive a stop at any moment."""
+
+    def __init__(
+        self, atoms: AtomSet, master: Master, settings: Settings, observer: Observer | None = None
+    ) -> None:
+        self.atoms, self.master, self.problem, self.clock = (
+            atoms,
+            master,
+            master.problem,
+            atoms.clock,
+        )
+        self._settings, self._observer, tol = settings, observer, settings.tol
+        self._goal = max(_SEARCH_GAP * tol, 3 * FINEST)
+        self._tightest = max(min(_MASTER_ACCURACY * tol, FIT if tol < _EXACT_TOL else 1.0), FINEST)
+        self._unpruned: Answer | None = None
+        self._upper = math.inf
+        self.best: Pruned | None = None
+        self.bound = BestBound(self.problem, BUDGETS[settings.proof], master.summits, self.clock)
+        self.dual = np.zeros(len(self.problem.y))
+        self.history: list[Round] = []
+
+    def run(self, rounds: float = math.inf) -> None:
+        """Until the gap is proven closed, nothing better is found, or `rounds` are spent."""
+        accuracy = _LOOSEST
+        for _ in range(_MOST_PROOFS):
+            if (priced := self._converge(accuracy, rounds)) is None:
+                return
+            if (atoms := self._conclude(priced)) is None:
+                return
+            accuracy = self._tightest
+            self._exchange(priced.answer, union(priced.atoms, atoms), accuracy, False)
+
+    def solve_master(self, accuracy: float) -> Answer:
+        started = self.clock.elapsed
+        with self.clock.stage("master"):
+            answer = self.master.solve(accuracy)
+        if (seconds := self.clock.elapsed - started) > _SLOW_MASTER:
+            most = _MOST_RESERVED * self._settings.time_limit
+            self.clock.reserved = min(_PRUNING_PER_MASTER * seconds, most)
+        if answer.objective < self._upper * (1 + accuracy):
+            self._unpruned, self.dual = answer, answer.dual
+            self._upper = min(answer.objective, self._upper)
+        return answer
+
+    def _converge(self, accuracy: float, rounds: float) -> _Priced | None:
+        """Master and pricing in turn, until they agree or stall. None if the rounds run out."""
+        if not self.master.is_priced:
+            answer = self.solve_master(SAME_OBJECTIVE)
+            return _Priced(answer, Neurons.none(self.problem.d, self.problem.depth), 1.0, 0.0)
+        record, idle = (math.inf, math.inf), 0
+        while len(self.history) < rounds:
+            answer = self.solve_master(accuracy)
+            if not self.history:
+                self.bound.try_formulas(self.master.other_duals())
+            priced = self._price(answer, accuracy, effort=1)
+            if priced.gap <= self._goal and not self._has_quick_proof(answer):
+                priced = self._price(answer, accuracy, _HARD_SEARCH)
+            self._log(answer.objective * (1 - priced.gap))
+            if answer.objective < record[0] * (1 - self._goal) or priced.gap < record[1] / 2:
+                record, idle = (answer.objective, priced.gap), 0
+            else:
+                idle += 1
+            is_spent = not len(priced.atoms) and accuracy <= self._tightest
+            if priced.gap <= self._goal or is_spent or self._has_stalled(answer, idle):
+                if accuracy > _FOR_PRUNING:
+                    self.solve_master(_FOR_PRUNING)
+                return priced
+            self._exchange(answer, priced.atoms, accuracy, is_stalled=idle > 1)
+            accuracy = min(accuracy, _ACCURACY_PER_EXCESS * (priced.height - 1))
+            accuracy = max(accuracy, self._tightest)
+        return None
+
+    def _price(self, answer: Answer, accuracy: float, effort: int) -> _Priced:
+        loss, y = self.problem.loss, self.problem.y
+        with self.clock.stage("pricing"):
+            accuracy = max(_PRICING_ACCURACY * accuracy, FINEST)
+            atoms, height = self.master.price(answer, accuracy, effort)
+            dual = loss.repaired(y, answer.dual, self.problem.free_basis)
+            # The lower bound, if search had found the highest atom.
+            scaled, scaled_height = of_order_one(dual, height)
+            gain = float(scaled @ y)
+            estimate = loss.dual_value(y, scaled, gain, scaled_height) if gain > 0 else 0.0
+        return _Priced(answer, atoms, height, 1 - estimate / answer.objective)
+
+    def _exchange(self, answer: Answer, atoms: Neurons, accuracy: float, is_stalled: bool) -> None:
+        with self.clock.stage("master"):
+            self.master.exchange(answer, atoms, accuracy, is_stalled)
+
+    def _log(self, estimate: float) -> None:
+        upper = self._upper
+        self.report(Round(upper, min(estimate, upper), min(self.bound.value, upper)))
+
+    def report(self, entry: Round) -> None:
+        self.history.append(entry)
+        if self._observer:
+            self._observer(entry)
+
+    def _has_stalled(self, answer: Answer, idle: int) -> bool:
+        if not self.atoms.patience <= idle < _PATIENCE_BEFORE_PROOF:
+            return idle >= self.atoms.patience
+        return not any(p.is_tight for p in self.bound.affordable(answer.dual, BUDGETS["auto"]))
+
+    def _has_quick_proof(self, answer: Answer) -> bool:
+        return any(prover.is_quick for prover in self.bound.affordable(answer.dual))
+
+    def _conclude(self, priced: _Priced) -> Neurons | None:
+        """Prune and try to prove. Returns the atoms with which to go on, if any."""
+        best, answer, tol = self.prune(), priced.answer, self._settings.tol
+        assert best is not None
+        if priced.gap > self._goal and best.objective < answer.objective * (1 - self._goal):
+            return neurons_of(best.network)  # search had stalled, and Newton steps got further
+        wanted = best.objective * (1 - _PROOF_GAP * tol)
+        violators = self.bound.prove(answer.dual, wanted, priced.height * (1 + _LEAST_ROOM * tol))
+        if self.bound.value >= best.objective * (1 - tol):
+            return None
+        if not self.history:
+            self.bound.try_formulas(self.master.other_duals())
+        if any(prover.searches for prover in self.bound.affordable(answer.dual)):
+            self.clock.check()  # the proof may have been cut short
+        with self.clock.stage("pricing"):
+            return None if violators is None else self.master.improved(answer.dual, violators)
+
+    def prune(self) -> Pruned | None:
+        """Turn the master's latest answer into a network, and return the best so far."""
+        if self._unpruned is not None:
+            rival = self.best
+            with self.clock.stage("pruning"):
+                for pruned in self.master.prune(self._unpruned):
+                    self.best = pruned if pruned.beats(rival) else rival
+                    # Ctrl-C in a later step must not start the same work again.
+                    self._unpruned = None if self.best is pruned else self._unpruned
+            self._unpruned = None
+        return self.best

@@ -1,0 +1,130 @@
+"""Say why a solve gives no answer: the data cannot be fitted, or our solvers have failed."""
+
+import numpy as np
+
+from varspace.common.checks import Array
+from varspace.common.errors import InfeasibleError, InputError, NumericalError
+from varspace.common.messages import joined, name_rows, option, spelled
+from varspace.common.tolerances import EPSILON, FIT, NOISE
+from varspace.master.reach import OutOfReach
+from varspace.model.losses import Squared
+from varspace.model.problem import Problem
+from varspace.provers.certificate import BestBound
+from varspace.pruning.pruned import Pruned
+
+_TIED_ULPS = 4  # targets this close are one value, typed or computed twice
+_MISSED_SHARE = 0.1  # of the worst miss: rows missed by less are not named
+_CLOSE_ROWS = 1e-4  # of the inputs' size: only closer rows can explain a loss of precision
+_MOSTLY_FREE = 100 * FIT  # what the free part may leave of y before cancellation matters
+_OBJECTIVE_ROUNDING = 100 * NOISE  # of a sum of weights, and of rows just outside their sets
+_MOST_OWED = 100 * FIT  # the share of the objective that any `tol` lets the residual account for
+
+_REPORT = "please report it, with the data and the options"
+
+
+def check_ties(problem: Problem) -> None:
+    """Refuse rows with one x and different y, unless the loss allows for them."""
+    loss, y = problem.loss, problem.y
+    if len(np.unique(problem.X[:, 0])) == len(y):
+        return
+    points = problem.X + 0.0
+    group = np.unique(points, axis=0 if problem.d > 1 else None, return_inverse=True)[1].ravel()
+    low, high = np.full(group.max() + 1, np.inf), np.full(group.max() + 1, -np.inf)
+    np.minimum.at(low, group, y)
+    np.maximum.at(high, group, y)
+    if not (conflicts := high - low > _TIED_ULPS * EPSILON * np.abs(y).max()).any():
+        return
+    closest = np.bincount(group, y) / np.bincount(group) if loss.is_radial else (low + high) / 2
+    if (fault := loss.tie_fault(loss.violation(y, closest[group]), problem.slack)) is None:
+        return
+    rows, others = np.flatnonzero(group == (high - low).argmax()), int(conflicts.sum()) - 1
+    cause = name_rows(rows) + " have the same x but different y"
+    cause += f" (as do the rows at {others} other value{'s' * (others > 1)} of x)" if others else ""
+    raise InfeasibleError(cause + ", so " + fault, rows)
+
+
+def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputError:
+    """The error for data that no atom at hand, or found by search, brings within reach."""
+    parameters, sigma = problem.parameters, problem.sigma
+    rows = np.flatnonzero(np.abs(failure.direction) > _MISSED_SHARE)
+    missed = "the closest fit misses " + name_rows(rows)
+    if looser := problem.loss.remedy(failure.violation):
+        missed += ", and " + looser
+    if not refine:
+        return InfeasibleError(
+            "no combination of the dictionary's atoms fits the data: " + missed
+            + "; use more atoms, or " + spelled("refine=True", "leave out --no-refine"),
+            rows,
+        )  # fmt: skip
+    if sigma.degree == 1 and sigma.at_zero[0] == sigma.at_zero[1]:
+        remedy = f"{problem.activation} is linear, so choose another activation"
+    elif problem.bias != "cover" and not parameters.low < 0 < parameters.high:
+        remedy = "give the bias an interval with 0 inside it, such as " + option("bias", (-1, 1))
+    else:
+        return beyond_precision(problem)
+    return InfeasibleError("the class holds no network that fits: " + missed + "; " + remedy, rows)
+
+
+def beyond_precision(problem: Problem) -> NumericalError:
+    """The error for data that can be fitted in theory, but that our solvers have not fitted.
+
+    It speaks of the data only where something in them is known to be hard for floating point.
+    """
+    hints, rows, spans = [], [], np.ptp(problem.inputs, axis=0)
+    if np.abs(problem.remainder).max() < _MOSTLY_FREE * np.abs(problem.y).max():
+        hints.append("y is nearly all free part, so subtract that from y first")
+    if problem.is_badly_scaled:
+        hints.append(
+            f"the inputs span {spans.min():.3g} to {spans.max():.3g} and reach "
+            f"{np.abs(problem.inputs).max():.3g}, so try " + option("rescale", True)
+        )
+    first, second, distance = _steepest_neighbours(problem)
+    if 0 < distance < _CLOSE_ROWS * np.abs(problem.X).max():
+        rows, rise = [first, second], abs(problem.y[first] - problem.y[second])
+        hints.append(
+            name_rows(rows)
+            + f" are only {distance:.3g} apart, while their y differ by {rise:.3g}, "
+            "so merge or drop one of them, or allow for noise with " + Squared.usage()
+        )
+    ours = "this is a failure of varspace: try another " + option("backend") + " or "
+    advice = joined("; or ", hints) if hints else ours + option("seed") + f", and {_REPORT}"
+    return NumericalError(
+        "the solvers found no network that fits closely enough in double precision; " + advice, rows
+    )
+
+
+def consistent(problem: Problem, bound: BestBound, best: Pruned, tol: float) -> float:
+    """The lower bound to report, once the network is seen not to contradict it.
+
+    By weak duality a bound exceeds the objective by at most what the violation is worth, which is
+    ‖p‖₁/H for each unit. Only so much is taken off the bound.
+    """
+    excess, certificate = (
+        bound.value - best.objective * (1 + _OBJECTIVE_ROUNDING),
+        bound.certificate,
+    )
+    if excess > 0:
+        violation = best.violation + problem.rounding
+        if excess * certificate.height > np.abs(certificate.dual).sum() * violation:
+            raise NumericalError(
+                f"the bound {bound.value!r} from the proof {certificate.method!r} is above the "
+                f"objective {best.objective!r} of a network that fits; this is a failure of "
+                f"varspace, so {_REPORT}"
+            )
+        if excess > max(tol, _MOST_OWED) * best.objective:
+            raise beyond_precision(problem)
+    return min(bound.value, best.objective)
+
+
+def _steepest_neighbours(problem: Problem) -> tuple[int, int, float]:
+    from scipy.spatial import KDTree
+
+    points, rows = np.unique(problem.X, axis=0, return_index=True)
+    if len(points) < 2:
+        return 0, 0, 0.0
+    distances, nearest = (part[:, 0] for part in KDTree(points).query(points, k=[2]))
+    rises: Array = np.abs(problem.y[rows] - problem.y[rows[nearest]])
+    distances = np.where(distances > 0, distances, np.abs(points - points[nearest]).max(axis=1))
+    worst = int((rises / distances).argmax())
+    first, second = sorted((int(rows[worst]), int(rows[nearest[worst]])))
+    return first, second, float(distances[worst])

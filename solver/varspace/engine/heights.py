@@ -1,0 +1,122 @@
+"""h_L(p) itself: found by search and, where possible, proven.
+
+It is the inverse of the least norm with p·f = 1, so the driver finds it with a master of one row.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from varspace.atoms.base import AtomSet
+from varspace.atoms.choice import atoms_for
+from varspace.atoms.master import Answer, Master
+from varspace.common.checks import Array
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.settings import Settings
+from varspace.common.tolerances import FINEST
+from varspace.engine.driver import Driver
+from varspace.model.free import Nothing
+from varspace.model.losses import Interpolation
+from varspace.model.neurons import Neurons, concatenate
+from varspace.model.problem import Problem
+from varspace.provers import provers_for
+from varspace.provers.certificate import BUDGETS
+from varspace.provers.rounding import rounding_margin
+from varspace.pruning.pruned import Pruned
+
+_DUALS_AT_ONCE = 16  # they climb together, and each sees the atoms that the others reach
+
+
+@dataclass(frozen=True)
+class Highest:
+    """found ≤ h_L(p) ≤ bound, and an atom attains `found`. The bound may be inf."""
+
+    found: float
+    bound: float
+    is_proven: bool  # whether they agree to `tol`, or to rounding
+    is_stopped: bool  # whether the time limit cut the search or the proof short
+
+
+class _OneRow(Master):
+    """min ‖v‖₁ subject to p·f = p·p, for p = y. The highest atom takes all the weight."""
+
+    size = summits = 1
+
+    def __init__(self, atoms: AtomSet, problem: Problem, leader: Neurons, accuracy: float) -> None:
+        super().__init__(problem)
+        self._atoms, self._leader, self._accuracy = atoms, leader, accuracy
+        self.found = 0.0
+        self.add(leader)
+
+    def _heights(self, atoms: Neurons) -> Array:
+        return np.nan_to_num(np.abs(self.problem.y @ self._atoms.values(atoms)))
+
+    def add(self, atoms: Neurons) -> None:
+        if (heights := self._heights(atoms)).max() > self.found:
+            self._leader, self.found = (
+                atoms.take(np.array([heights.argmax()])),
+                float(heights.max()),
+            )
+
+    def solve(self, accuracy: float) -> Answer:
+        p = self.problem.y
+        norm = float(p @ p) / self.found
+        return Answer(self._leader, np.array([norm]), p / self.found, norm)
+
+    def prune(self, answer: Answer) -> Iterator[Pruned]:
+        network = self.problem.network(answer.neurons, answer.weights, np.zeros(self.problem.d + 1))
+        yield Pruned(network, answer.objective, 0.0, True, network.widths)
+
+    def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
+        higher = self._atoms.highest(dual[None], self._accuracy, violators)
+        return higher if self._heights(higher)[0] > self.found else None
+
+
+def highest_atoms(problem: Problem, duals: Array, settings: Settings) -> list[Highest]:
+    """For each row of `duals`, within one time limit. The problem's y, loss and free part play no
+    role."""
+    problem = replace(problem, loss=Interpolation(), free=Nothing())
+    atoms = atoms_for(problem, settings.seed, Clock(settings.time_limit))
+    batches = np.split(duals, range(_DUALS_AT_ONCE, len(duals), _DUALS_AT_ONCE))
+    if (listed := atoms.exact_dictionary()) is not None:
+        values = atoms.values(listed)
+        heights = np.concatenate([np.abs(batch @ values).max(axis=1) for batch in batches])
+        return [
+            Highest(height, height + rounding_margin(problem, dual), True, False)
+            for dual, height in zip(duals, heights.tolist(), strict=True)
+        ]
+    accuracy, leaders, is_late = min(settings.tol / 100, FINEST), [], []
+    for batch in batches:
+        leaders.append(atoms.highest(batch, accuracy))
+        is_late += [atoms.clock.remaining <= 0] * len(batch)
+    if _cost_of_all(problem, duals) > BUDGETS[settings.proof]:
+        settings = replace(settings, proof="none")
+    results, starts = [], concatenate(*leaders)
+    for row, dual in enumerate(duals):
+        master = _OneRow(atoms, replace(problem, y=dual), starts.take(np.array([row])), accuracy)
+        result = _proven(atoms, master, settings)
+        results.append(replace(result, is_stopped=True) if is_late[row] else result)
+    return results
+
+
+def _cost_of_all(problem: Problem, duals: Array) -> float:
+    tight = (prover for prover in provers_for(problem) if prover.is_tight)
+    return min((sum(p.cost(dual, _OneRow.summits) for dual in duals) for p in tight), default=0.0)
+
+
+def _proven(atoms: AtomSet, master: _OneRow, settings: Settings) -> Highest:
+    driver, problem, is_cut = Driver(atoms, master, settings), master.problem, master.found > 0
+    driver.bound.try_formulas([problem.y])
+    with suppress(OutOfTime):
+        if master.found > 0:
+            driver.run()
+        is_cut = False
+    # Every dual that the driver has tried is a multiple of p, up to the rounding of its entries.
+    certificate, margin = driver.bound.certificate, rounding_margin(problem, problem.y)
+    multiple = float(np.abs(certificate.dual).max() / np.abs(problem.y).max())
+    bound = certificate.height / multiple if multiple else math.inf
+    is_proven = bound <= master.found * (1 + settings.tol) + margin < math.inf
+    return Highest(master.found, max(bound + 2 * margin, master.found), is_proven, is_cut)

@@ -1,0 +1,109 @@
+"""From a user's arguments to a Problem, or to a message on what is wrong with them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from varspace.common import checks, limits
+from varspace.common.errors import InputError
+from varspace.common.messages import name_rows, option
+from varspace.model.activation import Activation, as_activation
+from varspace.model.free import as_free_part
+from varspace.model.losses import Loss, as_loss
+from varspace.model.problem import Bias, Problem
+from varspace.model.weights import Ball, as_ball, family_of
+
+
+def pose(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    activation: str | Activation = "relu",
+    depth: int = 2,
+    weights: str | Ball = "l2",
+    bias: Any = None,
+    free: str | None = None,
+    loss: Loss | None = None,
+    rescale: bool = False,
+) -> Problem:
+    """Check a user's arguments and copy them into a Problem."""
+    inputs = checks.as_inputs(X)
+    ball = as_ball(weights)
+    problem = Problem(
+        checks.frozen(inputs),
+        checks.frozen(checks.as_targets(y, len(inputs))),
+        as_activation(activation),
+        checks.as_count(depth, option("depth"), 2, limits.MAX_DEPTH),
+        ball,
+        _as_bias(bias, ball),
+        as_free_part(free),
+        as_loss(loss),
+        checks.as_flag(rescale, "rescale"),
+    )
+    _check_size(problem)
+    _check_magnitudes(problem)
+    if problem.loss.takes_labels and (wrong := np.flatnonzero(np.abs(problem.y) != 1)).size:
+        raise InputError(
+            problem.loss.usage() + " needs labels −1 and 1, but y has others in "
+            + name_rows(wrong) + "; recode them, for 0/1 labels as 2*y - 1",
+            wrong,
+        )  # fmt: skip
+    return problem
+
+
+def _as_bias(bias: Any, ball: Ball) -> Bias:
+    if not family_of(ball).takes_bias:
+        if bias is not None:
+            together = " bounds the bias together with w; leave out "
+            raise InputError(option("weights", ball.kind) + together + option("bias"))
+        return None
+    if bias is None:
+        return (-1.0, 1.0)
+    if isinstance(bias, str) and bias == "cover":
+        return "cover"
+    is_sequence = isinstance(bias, tuple | list) or (isinstance(bias, np.ndarray) and bias.ndim)
+    if not is_sequence or len(bias) != 2:
+        raise InputError(f"bias must be None, 'cover' or a pair (low, high), not {bias!r}")
+    low, high = (checks.as_number(end, "each end of " + option("bias")) + 0.0 for end in bias)
+    if not low <= 0 <= high:
+        raise InputError(option("bias", (low, high)) + " must hold 0; pass low ≤ 0 ≤ high")
+    return (low, high)
+
+
+def _check_size(problem: Problem) -> None:
+    n, d = problem.X.shape
+    if d > limits.MAX_INPUTS:
+        raise InputError(
+            f"X has {d:,} columns, past the limit of {limits.MAX_INPUTS}; "
+            "check that rows are points, or reduce the dimension"
+        )
+    if n > limits.MAX_ROWS:
+        most = limits.MAX_ROWS_ON_A_LINE if problem.is_on_a_line else limits.MAX_ROWS
+        if n > most:
+            raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
+
+
+def _check_magnitudes(problem: Problem) -> None:
+    sizes = {
+        "X": (np.abs(problem.X).max(), "change its units"),
+        "y": (np.abs(problem.y).max(), "change its units"),
+        "the radius of W": (problem.weights.radius, "change the units of X instead"),
+    }
+    if isinstance(problem.bias, tuple):
+        sizes["bias"] = (max(map(abs, problem.bias)), "change the units of X instead")
+    if (power := problem.sigma.degree or 1) > 1:
+        reach = float(problem.parameters.reach(problem.design).max()) or 1.0
+        if abs(math.log10(reach)) * power ** (problem.depth - 1) > math.log10(limits.MAX_MAGNITUDE):
+            raise InputError(
+                f"at depth {problem.depth}, {problem.activation} takes these inputs outside the "
+                f"limits {1 / limits.MAX_MAGNITUDE:g} to {limits.MAX_MAGNITUDE:g}; scale the "
+                "inputs, W or B so that max |w·x + b| is near 1, or lower the depth"
+            )
+    for name, (size, remedy) in sizes.items():
+        if size and not 1 / limits.MAX_MAGNITUDE <= size <= limits.MAX_MAGNITUDE:
+            raise InputError(
+                f"{name} has magnitude {size:.3g}, outside the limits {1 / limits.MAX_MAGNITUDE:g} "
+                f"to {limits.MAX_MAGNITUDE:g}; {remedy}"
+            )

@@ -1,0 +1,42 @@
+"""Duals for which the bounds that need no search are good."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from varspace.common.checks import Array
+from varspace.model.problem import Problem
+
+
+def classical_duals(problem: Problem) -> Iterator[Array]:
+    """The duals of the classical bounds: the highest point, the steepest pair, and for d = 1 the
+    slope changes of the connect-the-dots interpolant."""
+    y, inputs, parameters = problem.y, problem.inputs, problem.parameters
+    reach = parameters.reach(problem.design)
+    highest = np.argmax(np.abs(y) / np.where(reach > 0, reach, np.inf))
+    yield np.bincount([highest], [np.sign(y[highest])], len(y)).astype(float)
+    if problem.d == 1:
+        knots, rows = np.unique(inputs[:, 0], return_index=True)
+        if len(knots) > 1:
+            gaps = np.diff(knots)
+            slopes = np.diff(y[rows]) / gaps
+            steepest = np.abs(slopes).argmax()
+            yield _pair(y, rows[steepest], rows[steepest + 1])
+            turns = np.sign(np.diff(slopes, prepend=0.0, append=0.0))
+            if problem.free.has_slope:
+                turns[[0, -1]] = 0.0
+            flow = np.diff(turns) / gaps
+            yield np.bincount(rows, np.diff(flow, prepend=0.0, append=0.0), len(y)).astype(float)
+        return
+    best, pair = 0.0, (0, 0)
+    for row in range(1, len(y)):
+        lengths = parameters.weight_support(inputs[:row] - inputs[row])
+        steepness = np.abs(y[:row] - y[row]) / np.where(lengths > 0, lengths, np.inf)
+        if steepness.max() > best:
+            best, pair = steepness.max(), (row, int(steepness.argmax()))
+    yield _pair(y, *pair)
+
+
+def _pair(y: Array, first: int, second: int) -> Array:
+    side = np.sign(y[first] - y[second])
+    return np.bincount([first, second], [side, -side], len(y)).astype(float)

@@ -1,0 +1,33 @@
+"""Exact pricing where atoms are hinges: compare those at the data and at the corners of W×B."""
+
+import math
+
+import numpy as np
+
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
+from varspace.model import arrangement
+from varspace.model.formulas import kink
+from varspace.model.neurons import Neurons
+from varspace.model.problem import Problem
+from varspace.provers.base import Height, Prover, merged_rows
+from varspace.provers.patterns import Patterns
+
+_VALUES_PER_SECOND = 5e7
+
+
+class Knots(Prover):
+    method, description = Patterns.method, Patterns.description
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return problem.has_hinge_atoms
+
+    def cost(self, dual: Array, summits: int) -> float:
+        return len(dual) ** 2 / _VALUES_PER_SECOND
+
+    def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
+        design, total = merged_rows(self.problem, dual)
+        theta = arrangement.line_vertices(self.problem.parameters, design[:, 0])
+        heights = np.abs(total @ kink(self.problem.sigma.at_zero, design @ theta.T))
+        return Height(float(heights.max()), Neurons.shallow(theta[heights > goal]))

@@ -1,0 +1,55 @@
+"""The allowances for rounding that provers share."""
+
+import math
+
+import numpy as np
+
+from varspace.common.checks import Array
+from varspace.common.tolerances import EPSILON, TERM_ULPS
+from varspace.model.problem import Problem
+
+UNDERFLOW = 1e-200
+"""Added to H for a p of order 1: relative margins say nothing about subnormal numbers."""
+
+_GAIN_ULPS = 4  # for each product p_i·y_i, and for the loss's own arithmetic on their sum
+
+
+def ranges(problem: Problem) -> tuple[Array, float]:
+    """A bound on |a_i| over all atoms for each row, and the product Π of the layers' Lipschitz
+    constants. Both may be inf."""
+    reach, product, sigma = problem.parameters.reach(problem.design), np.float64(1), problem.sigma
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(problem.depth - 1):
+            if sigma.degree is not None and sigma.degree > 1:
+                product *= sigma.degree * reach.max() ** (sigma.degree - 1)
+                reach = reach**sigma.degree
+            else:
+                product *= sigma.lipschitz
+                reach = np.where(reach > 0, reach * sigma.lipschitz, 0.0)
+    return reach, float(product)
+
+
+def rounding_margin(problem: Problem, dual: Array) -> float:
+    """Added to every computed H: the worst case of a sum of its terms, each a little off."""
+    used = dual != 0
+    ulps = used.sum() + TERM_ULPS + problem.d
+    return float(ulps * EPSILON * np.abs(dual[used]) @ ranges(problem)[0][used])
+
+
+def allowances(problem: Problem, dual: Array) -> tuple[float, float]:
+    """For the nearest dual that is exactly orthogonal to the free part: a lower bound on p·y, and
+    what rounding can add to H."""
+    y, distance = problem.y, problem.free_span.distance_from_orthogonal(problem.design, dual)
+    if problem.loss.dual_room(y, dual) < distance:
+        return 0.0, math.inf
+    error = distance * problem.loss.dual_slope(y) + _GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)
+    moved = float(np.linalg.norm(ranges(problem)[0])) * distance if distance else 0.0
+    return math.fsum(dual * y) - float(error), rounding_margin(problem, dual) + moved
+
+
+def of_order_one(dual: Array, height: float) -> tuple[Array, float]:
+    """Both divided by a power of two, which is exact. No bound depends on the scale of p, but the
+    squares of a tiny p would underflow."""
+    exponent = math.frexp(float(np.abs(dual).max()))[1]
+    with np.errstate(over="ignore"):
+        return np.ldexp(dual, -exponent), float(np.ldexp(height, -exponent))

@@ -1,0 +1,121 @@
+"""Exact pricing for d = 1 and kinked σ at depth 2, in one sweep. docs/one-dimension.md derives it.
+
+With the flow F = Σ p_i over x_i > t, the potential R(t) = Σ p_i·max(x_i − t, 0) and the moment
+M(t) = Σ p_i·(x_i − t), every atom's p·a is a combination of R and M at its knot. Entries of p are
+as large as 1/gap and cancel, while R is of the size of the answer, so errors are bounded in R.
+"""
+
+import math
+
+import numpy as np
+
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
+from varspace.common.compensated import running_sums
+from varspace.common.tolerances import EPSILON
+from varspace.model.problem import Problem
+from varspace.model.weights import ParameterSet
+from varspace.provers.base import Height, Prover
+from varspace.provers.rounding import UNDERFLOW, of_order_one
+
+_FORMULA_ULPS = 8  # more than the roundings in any one formula below
+
+
+def steepest(box: ParameterSet, knots: Array, facing: Array | float) -> Array:
+    """The largest c with c·facing·(1, −knot) in W×B, for facing = ±1."""
+    room = np.where(facing * knots < 0, box.high, abs(box.low))
+    with np.errstate(all="ignore"):
+        return np.where(knots == 0, box.radius, np.minimum(box.radius, room / np.abs(knots)))
+
+
+def corners(box: ParameterSet) -> tuple[Array, Array]:
+    """The knot and facing of each corner of W×B."""
+    facing = np.array([1.0, 1.0, -1.0, -1.0])
+    return -facing * np.array([box.low, box.high] * 2) / box.radius + 0.0, facing
+
+
+class _Sums:
+    """F and R for a dual, with bounds on their errors."""
+
+    def __init__(self, problem: Problem, dual: Array) -> None:
+        self.order = np.argsort(problem.inputs[:, 0], kind="stable")
+        self.x = problem.inputs[self.order, 0]
+        sums, self.flow_error = running_sums(dual[self.order[::-1]])
+        self.flow = sums[::-1]  # entry j is F just left of x_j, and the last is 0
+        self.total, self.span = float(self.flow[0]), float(self.x[-1] - self.x[0])
+        steps = self.flow[1:-1] * np.diff(self.x)
+        sums, lost = running_sums(steps[::-1])
+        self.potential = sums[::-1]
+        # A step is rounded three times, and its sum once.
+        self.error = 3 * EPSILON * float(np.abs(steps).sum()) + self.flow_error * self.span + lost
+
+    def at(self, knots: Array) -> tuple[Array, Array, Array]:
+        """R, M, and a bound on the error of each."""
+        right = np.searchsorted(self.x, knots)
+        nearest = np.minimum(right, len(self.x) - 1)
+        offset, lever = self.x[nearest] - knots, self.x[0] - knots
+        potential = self.potential[nearest] + self.flow[right] * offset
+        moment = self.potential[0] + self.total * lever
+        sizes = np.abs(potential) + np.abs(self.flow[right] * offset) + np.abs(moment)
+        sizes += np.abs(self.total * lever)
+        carried = self.flow_error * (np.abs(offset) + np.abs(lever))
+        return potential, moment, self.error + carried + _FORMULA_ULPS * EPSILON * sizes
+
+    def drift(self, knots: Array) -> Array:
+        """How far R and M can move when these knots move by a rounding error."""
+        shift = EPSILON * np.abs(knots)
+        starts = np.searchsorted(self.x, knots - shift)
+        ends = np.searchsorted(self.x, knots + shift, side="right")
+        flows = [np.abs(self.flow[i : j + 1]).max() for i, j in zip(starts, ends, strict=True)]
+        return shift * (np.array(flows) + abs(self.total) + self.flow_error)
+
+
+class Sweep(Prover):
+    method, description = "line", "exact pricing over every knot"
+    searches = False
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return problem.is_on_a_line
+
+    def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
+        """The largest |p·a| over the exact dictionary, rounding included."""
+        sums, box = _Sums(self.problem, dual), self.problem.parameters
+        left, right = self.problem.sigma.at_zero
+
+        def highest(knots: Array, facing: float, drift: Array | float) -> float:
+            potential, moment, error = sums.at(knots)
+            values = np.abs((right - left) * potential + (left if facing > 0 else -right) * moment)
+            values += 2 * (abs(left) + abs(right)) * (error + drift)
+            return float((values * steepest(box, knots, facing)).max())
+
+        knots = corners(box)[0]
+        is_exact = math.frexp(box.radius)[0] == 0.5  # dividing by a power of 2 does not round
+        drift = 0.0 if is_exact else sums.drift(knots)
+        found = [highest(t, s, d) for t, d in ((sums.x, 0.0), (knots, drift)) for s in (1.0, -1.0)]
+        return Height(float(np.max(found)) * (1 + _FORMULA_ULPS * EPSILON))
+
+    def repaired(self, dual: Array) -> Array:
+        """As it is: projecting p would spoil the exact cancellation between its entries."""
+        return dual
+
+    def lower_bound(self, dual: Array, height: float) -> float:
+        """p·y / H, for the dual that masses at the two ends make orthogonal to the free part."""
+        problem, (dual, height) = self.problem, of_order_one(dual, height)
+        sums, lipschitz, box = _Sums(problem, dual), problem.sigma.lipschitz, problem.parameters
+        y, height = problem.y[sums.order], height + UNDERFLOW
+        rises = np.diff(y, prepend=0.0)
+        terms = sums.flow[:-1] * rises
+        if not np.abs(terms).sum() < math.inf:
+            return 0.0
+        error = 3 * EPSILON * np.abs(terms).sum() + sums.flow_error * np.abs(rises).sum()
+        if problem.free.has_constant:
+            mass = 2 * (abs(sums.total) + sums.flow_error)
+            error += mass * abs(y[0])
+            height += mass * lipschitz * float(box.reach(problem.design[sums.order[0]]))
+        if problem.free.has_slope and sums.span > 0:
+            moment = 2 * (abs(sums.potential[0]) + sums.error)
+            error += moment * abs(y[-1] - y[0]) / sums.span
+            height += moment * lipschitz * box.radius
+        gain = math.fsum(terms.tolist()) - error
+        return float(gain / height * (1 - _FORMULA_ULPS * EPSILON)) if gain > 0 else 0.0
