@@ -6,6 +6,7 @@ import math
 import os
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ import varspace
 from varspace import Activation, Ball, Margin, Squared, Within, load
 from varspace.cli import fit as fit_command
 from varspace.cli import main
+from varspace.common.errors import InputError, NumericalError
+from varspace.common.messages import name_rows, option
 from varspace.engine import api
 
 TENT = "t,height\n-2,0\n-1,0\n0,1\n1,1\n2,0\n3,0\n"
@@ -205,6 +208,50 @@ def test_hints_and_remedies_are_spelled_as_flags(run, tmp_path):
     assert "such as --bias -1,1" in run("fit far.csv --bias 0,0")[2]
 
 
+@pytest.mark.parametrize("folder", ["runs/depth=3", "time_limit=2", "rescale=True"])
+def test_a_path_stays_as_typed(run, tmp_path, folder):
+    path = f"{folder}/data.csv"
+    assert run(f"fit {path}")[2].startswith(f"varspace: {path}: there is no such file")
+    (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / path).write_text("x,y\n0,1\n1,NA\n")
+    err = run(f"fit {path}")[2]
+    assert err.startswith(f"varspace: {path}: line 3")
+    assert "pass --drop-missing" in err
+
+
+def test_a_path_that_is_not_valid_text_is_shown(run):
+    result = process("fit caf\udce9.csv", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert result.returncode == 2
+    assert b".csv: there is no such file" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["tol must", "depth=3", "rescale=True", "rows 0 and 1"])
+def test_a_column_name_stays_as_typed(run, tmp_path, name):
+    (tmp_path / "named.csv").write_text(f"{name},y\n0.5,1\n1.5,2\n")
+    assert f"with the input {name}, and" in run("fit named.csv")[1]
+    assert f"the columns are '{name}' and 'y'" in run("fit named.csv --y z")[2]
+
+
+def test_only_options_and_rows_are_respelled(run, monkeypatch):
+    def fail(*_):
+        warnings.warn("depth=3: raise " + option("time_limit"), stacklevel=1)
+        raise InputError("'row 1' and tol must: " + name_rows([1]) + ", " + option("tol", 0.1))
+
+    monkeypatch.setattr(api, "solve_posed", fail)
+    with warnings.catch_warnings(action="always"):
+        assert run("fit tent.csv")[2].splitlines() == [
+            "warning: depth=3: raise --time-limit",
+            "varspace: 'row 1' and tol must: line 3, --tol 0.1",
+        ]
+
+
+def test_notes_on_the_table_name_flags(run, tmp_path):
+    (tmp_path / "turned.csv").write_text("y,x\n1,0\n2,1\n")
+    assert "--y chooses another" in run("fit turned.csv")[1]
+    assert "--y chooses another" in json.loads(run("fit turned.csv --json")[1])["notes"][1]
+    assert "--y chooses another" in run("path turned.csv --count 2")[2]
+
+
 def test_ctrl_c_still_writes_the_fit(run, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
@@ -225,7 +272,8 @@ def test_ctrl_c_still_writes_the_fit(run, monkeypatch):
         (varspace.Interrupted(None), 130, "nothing was written"),
         (KeyboardInterrupt(), 130, "interrupted"),
         (MemoryError(), 1, "out of memory"),
-        (TimeoutError("no network fitted within time_limit=2 seconds"), 1, "--time-limit 2"),
+        (TimeoutError("no network fitted within " + option("time_limit", 2)), 1, "--time-limit 2"),
+        (NumericalError("the solver failed; try " + option("backend", "highs")), 1, "--backend"),
         (ZeroDivisionError("oops"), 1, "internal error (ZeroDivisionError: oops)"),
     ],
     ids=lambda value: type(value).__name__,
@@ -258,7 +306,7 @@ def test_an_output_that_is_not_utf8(run, monkeypatch, encoding):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", stream)
         assert main(["fit", "signs.csv"]) == main(["fit", "--help"]) == 0
-    assert b"||w||2 <= 1" in stream.buffer.getvalue()
+    assert "‖w‖₂ ≤ 1" in stream.buffer.getvalue().decode("utf-8")
 
 
 def test_a_terminal_gets_a_progress_bar(run, monkeypatch):

@@ -71,6 +71,7 @@ def test_overflow_is_null_beside_its_logarithm(run):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("rademacher data.csv --samples 1", "--samples must"),
         ("trained net.npz data.csv --x a", "--activation relu"),
         ("trained net.npz data.csv --activation relu", "--x"),
         ("trained data.csv data.csv --x a --activation relu", "as an .npz file"),

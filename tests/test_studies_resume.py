@@ -1,9 +1,11 @@
 """A study's file: resuming it, extending it, and never harming another file."""
 
+import errno
 import subprocess
 import sys
 from functools import partial
 
+import filelock
 import numpy as np
 import pytest
 
@@ -129,10 +131,25 @@ def test_a_damaged_line_is_named(path):
     assert path.read_text() == content
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="files are not locked there")
 def test_two_studies_cannot_share_a_file(path):
     def meddling(n, d, random):
         run(out=path)
 
     study = run(out=path, family=meddling)
     assert all("another study is writing" in row["error"] for row in study.rows)
+
+
+def test_a_link_to_a_running_study_is_locked_too(path):
+    link = path.with_name("link.csv")
+    link.symlink_to(path)
+    study = run(out=path, family=lambda *_: run(out=link))
+    assert len(study.failures) == 4
+    assert all("another study is writing" in row["error"] for row in study.rows)
+
+
+def test_a_file_system_without_locks_still_takes_a_study(path, monkeypatch):
+    def no_locks(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", no_locks)
+    assert run(out=path) == studies.load(path)

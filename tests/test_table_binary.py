@@ -11,6 +11,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+from flags import refused
 from varspace.common import limits
 from varspace.common.errors import InputError
 from varspace.tables import read_table, select
@@ -88,7 +89,7 @@ def test_sheet_chooses_among_sheets_and_arrays(load):
     archive = saved(np.savez, first=np.eye(2), second=ARRAY)
     for content in (book, archive):
         for sheet in (None, "third"):
-            with pytest.raises(InputError, match="--sheet"):
+            with refused("--sheet"):
                 load(content, sheet=sheet)
         assert load(content, sheet="second")[0] == ROWS
     assert load(book, sheet="2", decimal=",")[0] == ROWS
@@ -116,7 +117,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_refusals(load, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         load(REFUSED[message])
 
 

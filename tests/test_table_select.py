@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from flags import refused
 from varspace.common.errors import InputError
 from varspace.files.output import csv_text
 from varspace.tables import read_table, select, select_inputs
@@ -78,7 +79,7 @@ def test_choice_of_columns(table, header, options, columns, note):
     ],
 )
 def test_unclear_choices_are_refused(table, header, options, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         select(table(headed(header), header=True), **options)
 
 
@@ -100,13 +101,13 @@ def test_a_measured_index_is_an_input(table):
 
 @pytest.mark.parametrize("cells", [("$1", "$2"), ("1 kg", "2 kg"), ("male", "male")])
 def test_text_that_may_be_a_feature_is_not_skipped(table, cells):
-    with pytest.raises(InputError, match=r"line 2, column 1.*--x"):
+    with refused(r"line 2, column 1.*--x"):
         select(table("a,b,y\n{},1,2\n{},3,4\n".format(*cells)))
 
 
 def test_missing_values(table):
     gappy = table("a,b,y\n1,,2\n3,4,NA\n5,6,7\n")
-    with pytest.raises(InputError, match=r"line 2, column 2 \('b'\).*2 and 3.*--drop-missing"):
+    with refused(r"line 2, column 2 \('b'\).*2 and 3.*--drop-missing"):
         select(gappy)
     data = select(gappy, x="a", drop_missing=True)
     assert (data.y.tolist(), data.lines.tolist()) == ([2, 7], [2, 4])
@@ -155,7 +156,7 @@ def test_inputs_for_prediction(table, text, names, x, expected):
     ],
 )
 def test_inputs_that_do_not_match(table, text, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         select_inputs(table(text), ["a", "b"], 2)
 
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flags import refused
 from varspace.common import limits
 from varspace.common.errors import InputError
 from varspace.tables import read_table, select
@@ -52,7 +53,8 @@ NAMED = {
     "Excel's hint": "sep=;\n" + GERMAN,
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 unmarked": CLEAN.encode("utf-16-be"),
+    "UTF-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "Shift JIS": ("測定、一\n" + CLEAN).encode("shift_jis"),
     "UTF-32": CLEAN.encode("utf-32"),
     "Windows-1252": ("Größe in €\n" + CLEAN).encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
@@ -123,11 +125,13 @@ def test_names(load, content, names):
         ("2024\n" + BODY, "line 1.*--skip 1", {"skip": 1}, ROWS),
         ("y\n1,5\n2,5\n", "line 2.*--decimal.*--skip 1", {"skip": 1}, [[1, 5], [2, 5]]),
         (CLEAN.replace(",", ":"), "--sep", {"separator": ":"}, ROWS),
+        (CLEAN.encode("utf-16-be"), "--encoding", {"encoding": "utf-16-be"}, ROWS),
+        (CLEAN.encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, ROWS),
         (CLEAN.encode("utf-32-le"), "--encoding", {"encoding": "utf-32-le"}, ROWS),
     ],
 )
 def test_the_named_option_settles_an_ambiguity(load, content, message, options, expected):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         load(content)
     assert rows(load(content, **options)) == expected
 
@@ -165,12 +169,12 @@ def test_a_damaged_row_is_never_dropped(load, header, position, damaged):
         pytest.param("1," * 20_000, "more than 16,384 columns", id="wide"),
         (b"\xd0\xcf\x11\xe0", r"old \.xls"),
         (b"\x89PNG\0\0\1", "not a text table"),
-        (CLEAN.encode("utf-16")[:-1], "not utf-16"),
+        (CLEAN.encode("utf-16")[:-1], "not a text table.*--encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
     ],
 )
 def test_refusals(load, content, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         load(content)
 
 
@@ -184,13 +188,42 @@ def test_bad_options_are_named(load, options):
         load(CLEAN, **options)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("names", [("año", "señal"), ("µ", "€"), ("€", "y ‰"), ("x²", "y³")])
+@pytest.mark.parametrize("body", ["1\t2\n", "2.230e+02\t-7.301e+01\n" * 300], ids=["short", "long"])
+def test_names_survive_numbers_that_look_nothing_like_prose(load, encoding, names, body):
+    data = load(("\t".join(names) + "\n" + body).encode(encoding))
+    assert (*data.x_names, data.y_name) == names
+    assert any("read as Windows-1252" in note for note in data.notes) == (encoding == "cp1252")
+
+
+def test_a_named_encoding_is_obeyed(load):
+    assert load(("время,y\n" + BODY).encode("cp1251"), encoding="cp1251").x_names == ("время",)
+    assert load(CLEAN.encode("utf-8-sig"), encoding="utf-8").x_names == ("x",)
+    with refused("not utf-16 text.*--encoding"):
+        load(CLEAN.encode("utf-16")[:-1], encoding="utf-16")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("x;y\n1;1,250\n", "pass decimal=',' for the first or decimal='.' for the second"),
+        ("t,400\n" + BODY, "pass header=True or header=False, or skip=1 if it is a title"),
+        ("x,y\n1,\n2,3\n", "pass drop_missing=True to leave"),
+    ],
+)
+def test_python_is_told_of_arguments_and_not_of_flags(load, content, words):
+    with pytest.raises(InputError, match=words):
+        load(content)
+
+
 def test_bad_paths(tmp_path):
     for path, message in [
         (tmp_path / "no", "no such file"),
         (tmp_path, "cannot read"),
         (3, "path"),
     ]:
-        with pytest.raises(InputError, match=message):
+        with refused(message):
             read_table(path)
 
 
@@ -215,7 +248,7 @@ def test_limits(load, monkeypatch):
         (gzip.compress(b"1" * 801, mtime=0), "unpacked file is larger"),
         ("1 " * 200, "more than 100 cells"),
     ]:
-        with pytest.raises(InputError, match=message):
+        with refused(message):
             load(content)
 
 

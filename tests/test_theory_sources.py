@@ -48,6 +48,17 @@ def test_files_with_the_wrong_arrays_are_refused(path, arrays, message):
         import_network(path, activation="relu")
 
 
+def test_an_array_stored_twice_or_in_an_unknown_way_is_refused(path):
+    array = io.BytesIO()
+    np.save(array, [1.0])
+    for name, method in (("W2", zipfile.ZIP_STORED), ("b2.npy", zipfile.ZIP_BZIP2)):
+        np.savez(path, W1=[[2.0]], W2=[3.0])
+        with zipfile.ZipFile(path, "a", method) as archive:
+            archive.writestr(name, array.getvalue())
+        with pytest.raises(InputError, match=f"stores '{name[:2]}' twice or in an unknown way"):
+            import_network(path, activation="relu")
+
+
 def test_missing_files_and_folders_are_refused(path):
     for place in (path, path.parent):
         with pytest.raises(InputError, match="not a file"):

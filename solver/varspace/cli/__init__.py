@@ -14,8 +14,9 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from varspace.cli import console
-from varspace.cli.messages import in_flags
-from varspace.common.errors import InputError
+from varspace.cli.messages import rendered
+from varspace.common.errors import InputError, NumericalError
+from varspace.common.messages import message_of
 
 __all__ = ["main"]
 
@@ -75,30 +76,32 @@ def _run(argv: Sequence[str]) -> int:
     except SystemExit:  # --help and --version
         return 0
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: console.note(f"warning: {message}")
+        warnings.showwarning = _show_warning
         return args.run(args) or 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. No exception reaches the user."""
-    console.tolerate_any_encoding()
+    console.write_utf8()
     try:
         try:
             return _run(sys.argv[1:] if argv is None else argv)
         finally:
             console.flush()
+    except NumericalError as error:  # an InputError by descent only
+        return _failure(_said(error), console.FAILED)
     except InputError as error:
-        return _failure(in_flags(str(error)), console.BAD_INPUT)
+        return _failure(_said(error), console.BAD_INPUT)
     except KeyboardInterrupt:
         return _failure("interrupted", console.INTERRUPTED)
     except BrokenPipeError:
         return console.BROKEN_PIPE
     except TimeoutError as error:
-        return _failure(in_flags(str(error)), console.FAILED)
+        return _failure(_said(error), console.FAILED)
     except MemoryError:
         return _failure("out of memory; use fewer rows or a coarser --grid", console.FAILED)
     except (OSError, ImportError) as error:
-        return _failure(str(error), console.FAILED)
+        return _failure(_said(error), console.FAILED)
     except Exception as error:
         if os.environ.get("VARSPACE_DEBUG"):
             raise
@@ -107,6 +110,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             "traceback that VARSPACE_DEBUG=1 shows",
             console.FAILED,
         )
+
+
+def _said(error: BaseException) -> str:
+    return rendered(message_of(error))
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    console.note(f"warning: {rendered(message) if isinstance(message, str) else _said(message)}")
 
 
 def _failure(message: str, status: int) -> int:

@@ -1,13 +1,11 @@
 """Results go to standard output; notes, errors and progress go to standard error."""
 
-import codecs
 import contextlib
 import io
 import json
 import math
 import os
 import sys
-import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,25 +14,13 @@ from varspace.results.outcome import Round
 
 FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
-_ASCII = {
-    "σ": "sigma", "∞": "inf", "‖": "||", "≤": "<=", "≥": ">=", "−": "-", "·": "*", "×": "x",
-    "…": "...", "±": "+-", "½": "1/2",
-}  # fmt: skip
 
-
-def _in_ascii(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    symbol = error.object[error.start]
-    plain = unicodedata.normalize("NFKD", symbol).encode("ascii", "ignore").decode()
-    return _ASCII.get(symbol) or plain or ascii(symbol)[1:-1], error.start + 1
-
-
-def tolerate_any_encoding() -> None:
-    """Spell out the symbols that a stream's encoding lacks."""
-    codecs.register_error("varspace", _in_ascii)
+def write_utf8() -> None:
+    """Summaries and column names need more than ASCII or a code page, and files get UTF-8 too."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="varspace")
+            # A path that is not valid text still has to be shown.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def flush() -> None:

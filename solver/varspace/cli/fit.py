@@ -5,9 +5,10 @@ from dataclasses import fields, replace
 
 from varspace.atoms.dictionary import Grid
 from varspace.cli import console, options
-from varspace.cli.messages import in_flags, rows_as_lines
+from varspace.cli.messages import notes_on, rendered, rows_as_lines
 from varspace.common.digits import rounded_down
 from varspace.common.errors import InputError, Interrupted
+from varspace.common.messages import message_of
 from varspace.engine.api import solve, solve_depths
 from varspace.results.outcome import figures
 from varspace.results.solution import Solution, load
@@ -38,7 +39,7 @@ def _grid(text: str) -> Grid:
     try:
         return Grid(**{name: int(count) for name, count in pairs})
     except InputError as error:
-        raise ArgumentTypeError(str(error)) from None
+        raise ArgumentTypeError(rendered(message_of(error))) from None
     except (ValueError, TypeError):
         raise ArgumentTypeError(
             f"expected NAME=COUNT,… with names from {', '.join(names)}, not {text!r}"
@@ -87,7 +88,7 @@ def _deliver(fits: list[Solution], data: Dataset, args: Namespace) -> None:
         if args.json:
             _print_json(fit, fits if args.all_depths else [], data)
         else:
-            blocks = ["\n".join(data.notes), in_flags(fit.summary())]
+            blocks = ["\n".join(notes_on(data)), rendered(fit.summary(), data)]
             print(*blocks, *([_by_depth(fits)] if args.all_depths else []), sep="\n\n")
 
 
@@ -97,7 +98,7 @@ def _print_json(fit: Solution, by_depth: list[Solution], data: Dataset) -> None:
         "rows": len(data.y),
         "x_names": data.x_names,
         "y_name": data.y_name,
-        "notes": data.notes,
+        "notes": notes_on(data),
     }
     if by_depth:
         document["depths"] = [{"depth": one.network.depth} | figures(one) for one in by_depth]

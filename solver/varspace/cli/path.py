@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from varspace.cli import console, options
-from varspace.cli.messages import rows_as_lines
+from varspace.cli.messages import notes_on, rows_as_lines
 from varspace.common.errors import InputError, Interrupted
 from varspace.engine.api import penalty_path
 from varspace.files.output import csv_text
@@ -35,7 +35,7 @@ def _run(args: Namespace) -> int:
     chosen = options.network_class(args) | options.effort(args) | _penalties(args)
     options.check_outputs(args.out, plot=args.plot, inputs=[args.data])
     data = options.dataset(args)
-    console.note(*data.notes)
+    console.note(*notes_on(data))
     try:
         with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
             path = penalty_path(data.X, data.y, progress=progress, **chosen)

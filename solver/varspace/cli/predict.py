@@ -5,6 +5,7 @@ from argparse import Namespace
 import numpy as np
 
 from varspace.cli import console, options
+from varspace.cli.messages import notes_on
 from varspace.common.errors import InputError
 from varspace.files.output import csv_text
 from varspace.results.solution import load
@@ -30,7 +31,7 @@ def _run(args: Namespace) -> None:
         raise InputError(
             f"the network's value overflows in {points.locate(overflowing)}; check the units there"
         )
-    console.note(*points.notes)
+    console.note(*notes_on(points))
     heading = "prediction"
     while heading in points.x_names:
         heading += "_"

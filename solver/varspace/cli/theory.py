@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from varspace.cli import console, options
-from varspace.cli.messages import rows_as_lines
+from varspace.cli.messages import notes_on, rendered, rows_as_lines
 from varspace.common import checks, limits
 from varspace.common.errors import InputError
 from varspace.common.settings import PROOFS
@@ -144,7 +144,7 @@ def _points(args: Namespace, d: int | None = None) -> Points:
         columns = roles.find_all(table, args.x) if args.x else roles.candidates(table, [], [])
         d = max(1, len(columns))
     data = select_inputs(table, None, d, x=args.x, drop_missing=args.drop_missing)
-    console.note(*data.notes)
+    console.note(*notes_on(data))
     return data
 
 
@@ -157,7 +157,7 @@ def _show(args: Namespace, document: dict[str, Any], *results: Any) -> None:
         listed = [asdict(figure) for result in results for figure in result.figures]
         console.print_json(_finite(document | {"figures": listed}))
     else:
-        print(*results, sep="\n\n")
+        print(*(rendered(repr(result)) for result in results), sep="\n\n")
 
 
 def _finite(value: Any) -> Any:

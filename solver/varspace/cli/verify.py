@@ -1,9 +1,10 @@
 """`varspace verify`: recheck a saved fit from the file alone."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from varspace.cli import console, options
-from varspace.cli.messages import in_flags
+from varspace.cli.messages import rendered
 from varspace.results.verification import verify
 
 
@@ -17,11 +18,12 @@ def register(subparsers: options.Subparsers) -> None:
 
 def _run(args: Namespace) -> int:
     result = verify(args.fit, time_limit=args.time_limit)
+    shown = tuple(check._replace(detail=rendered(check.detail)) for check in result.checks)
     if args.json:
-        checks = [check._asdict() for check in result.checks]
+        checks = [check._asdict() for check in shown]
         console.print_json({"ok": result.ok, "failed": result.failed, "checks": checks})
     else:
-        print(in_flags(repr(result)))
+        print(replace(result, checks=shown))
     if result.ok:
         return 0
     console.note(f"varspace: {args.fit} fails on: {', '.join(result.failed)}")

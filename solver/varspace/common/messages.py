@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-_MOST_NAMED_ROWS = 8
+_MOST_NAMED_ROWS = 8  # so that a message stays on a line or two
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,12 @@ class Message(str):
 
 def parts_of(text: Part) -> tuple[Part, ...]:
     return text.parts if isinstance(text, Message) else (text,)
+
+
+def message_of(error: BaseException) -> str:
+    """What an exception says, with the parts that `str` would flatten."""
+    carried = error.args[0] if len(error.args) == 1 else None
+    return carried if isinstance(carried, Message) else str(error)
 
 
 def joined(separator: str, texts: Iterable[str]) -> Message:

@@ -16,9 +16,12 @@ from varspace.plots.style import BLUE, GREY, PALE, drawing
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
-_SAMPLES = 801
-_MOST_SLICES = 5
-_QUICK_BAND_ROWS = 100
+_SAMPLES = 801  # about one for each dot across a column at 300 dpi
+_SLICE_SAMPLES = 241
+_MARK_EVERY = 48  # samples, for five markers on a slice; each slice starts elsewhere
+_MOST_SLICES = 5  # more lines cannot be told apart
+_QUICK_BAND_ROWS = 100  # up to here the band costs little, so it is drawn unasked
+_MOST_LARGE_DOTS = 100  # more would hide the curve
 _MOST_MARKERS = 5_000  # more are drawn as an image, to keep vector files small
 
 
@@ -34,7 +37,7 @@ def curve(
         (line,) = ax.plot(grid, values, color=BLUE, linestyle=marks.line_of(solution), gid="fit")
         (dots,) = ax.plot(
             x, solution.y, zorder=3, gid="data", rasterized=len(x) > _MOST_MARKERS,
-            **marks.DATA | {"markersize": 2.8 if len(x) <= 100 else 1.2},
+            **marks.DATA | {"markersize": 2.8 if len(x) <= _MOST_LARGE_DOTS else 1.2},
         )  # fmt: skip
         entries: list[Entry] = [(line, marks.claim(solution)), (dots, "data")]
         if spread is not None:
@@ -108,7 +111,7 @@ def slices(
     names = labels.input_names(marks.as_solution(solution))
     point = sections.anchor(solution, at)
     columns = list(range(len(names))) if inputs is None else sections.columns_of(solution, inputs)
-    grids = {k: np.linspace(*sections.span(solution.X[:, k], 0), 241) for k in columns}
+    grids = {k: np.linspace(*sections.span(solution.X[:, k], 0), _SLICE_SAMPLES) for k in columns}
     curves = {k: sections.values_along(solution, point, [k], grids[k]) for k in columns}
     if inputs is None:
         columns = sorted(sorted(columns, key=lambda k: -np.ptp(curves[k]))[:_MOST_SLICES])
@@ -117,8 +120,8 @@ def slices(
         for index, k in enumerate(columns):
             (line,) = ax.plot(
                 grids[k] if len(columns) == 1 else np.linspace(0, 1, len(grids[k])), curves[k],
-                linestyle=marks.line_of(solution), markevery=(6 + 9 * index % 48, 48),
-                markersize=3.5, gid="slice", **marks.series(index),
+                markevery=(6 + 9 * index % _MARK_EVERY, _MARK_EVERY), markersize=3.5,
+                linestyle=marks.line_of(solution), gid="slice", **marks.series(index),
             )  # fmt: skip
             entries.append((line, names[k]))
         across = names[columns[0]] if len(columns) == 1 else "position in the input's range"

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from varspace.common import limits
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
+from varspace.common.messages import spelled
 from varspace.model.activation import normalized
 from varspace.model.network import neurons_of
 from varspace.plots import labels, marks, sections
@@ -14,8 +15,12 @@ from varspace.plots.style import BLACK, GREY, drawing
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
+# Beyond these finite scales, σ_s looks like its limits.
 _SCALES = np.concatenate([[0.0], np.geomspace(0.03, 3000, 70), [np.inf]])
-_ENTRIES_AT_ONCE = 2**20
+_ENTRIES_AT_ONCE = 2**20  # 8 MiB of atoms' values
+_ANGLES = 721  # every half degree
+_MOST_KINKS = 500  # corners drawn exactly; more are closer than the eye resolves
+_PATH_SAMPLES, _LEAST_STEPS = 600, 4  # along the whole path, and between two neurons
 
 
 def certificate(solution: Solution, ax: Axes | None = None) -> Axes:
@@ -27,7 +32,10 @@ def certificate(solution: Solution, ax: Axes | None = None) -> Axes:
     problem = problem_of(marks.as_solution(solution))
     neurons = neurons_of(solution.network)
     if not len(neurons):
-        raise InputError("the fit has no neurons for the dual to touch; draw the kind 'fit'")
+        raise InputError(
+            "the fit has no neurons for the dual to touch; draw "
+            + spelled("the kind 'fit'", "--kind fit")
+        )
     if len(neurons) * len(problem.y) > limits.MAX_MATRIX_ENTRIES:
         raise InputError("the fit is too large to draw its certificate; fit a subsample")
     touches = solution.dual @ neurons.values(problem.sigma, problem.design)
@@ -69,9 +77,9 @@ def _around(solution: Solution, touches: Array) -> tuple[Array, Array, list[Arra
     problem, network = problem_of(solution), solution.network
     extent = problem.parameters.extent
     places = np.arctan2(network.bias / extent[1], network.weights[0][:, 0] / extent[0])
-    kinks = np.arctan(-problem.inputs[:500, 0] * extent[0] / extent[1])
+    kinks = np.arctan(-problem.inputs[:_MOST_KINKS, 0] * extent[0] / extent[1])
     kinks = np.append(kinks, kinks - np.copysign(np.pi, kinks))
-    angles = np.unique(np.concatenate([np.linspace(-np.pi, np.pi, 721), places, kinks]))
+    angles = np.unique(np.concatenate([np.linspace(-np.pi, np.pi, _ANGLES), places, kinks]))
     rays = np.column_stack([np.cos(angles), np.sin(angles)]) * extent
     theta = problem.parameters.to_boundary(rays)[0]
     scales = [1.0] if problem.sigma.degree else _SCALES
@@ -88,7 +96,7 @@ def _around(solution: Solution, touches: Array) -> tuple[Array, Array, list[Arra
 def _between(solution: Solution, touches: Array) -> tuple[Array, Array, list[Array]]:
     """Blends of two neurons' inputs and scales, which are atoms since the inputs' set is convex."""
     problem, neurons = problem_of(solution), neurons_of(solution.network)
-    count, steps = len(neurons), max(4, 600 // len(neurons))
+    count, steps = len(neurons), max(_LEAST_STEPS, _PATH_SAMPLES // len(neurons))
     path = np.arange((count - 1) * steps + 1) / steps
     before = path.astype(int)
     after, share = np.minimum(before + 1, count - 1), (path - before)[:, None]

@@ -4,6 +4,7 @@ from matplotlib.axes import Axes
 
 from varspace.common import checks
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 from varspace.files.output import PathLike
 from varspace.model.losses import Margin
 from varspace.plots import curves, marks, planes
@@ -27,12 +28,20 @@ def fit(
     band     shade the range of all minimisers (d = 1); None does so where it is exact and quick
     """
     problem = problem_of(marks.as_solution(solution))
-    neurons, terms = checks.as_flag(neurons, "neurons"), checks.as_flag(terms, "terms")
-    band = None if band is None else checks.as_flag(band, "band")
+    neurons, terms = (
+        checks.as_flag(neurons, option("neurons")),
+        checks.as_flag(terms, option("terms")),
+    )
+    band = None if band is None else checks.as_flag(band, option("band"))
     if problem.d == 1:
         return curves.curve(solution, ax, neurons, terms, band)
     if terms or band:
-        raise InputError(f"terms and band need one input, but d = {problem.d}; leave them out")
+        raise InputError(
+            option("terms")
+            + " and "
+            + option("band")
+            + f" need one input, but d = {problem.d}; leave them out"
+        )
     if problem.d > 2:
         return curves.slices(solution, ax)
     draw = planes.boundary if isinstance(problem.loss, Margin) else planes.contours

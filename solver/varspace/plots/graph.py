@@ -6,6 +6,7 @@ from matplotlib.collections import LineCollection
 
 from varspace.common import checks
 from varspace.common.checks import Array, Indices
+from varspace.common.tolerances import TINY
 from varspace.model.network import Network
 from varspace.plots import labels, marks
 from varspace.plots.labels import Entry
@@ -13,7 +14,10 @@ from varspace.plots.style import BLACK, BLUE, ORANGE, drawing
 from varspace.results.solution import Solution
 from varspace.studies.importance import path_weights
 
-_MOST_NAMES = 12
+_MOST_NAMES = 12  # inputs whose names fit beside the graph
+_LARGEST_NODE, _LAYER_HEIGHT = 6.0, 95  # points: nodes shrink so that a layer's do not overlap
+_MOST_THICK_EDGES = 50  # more would merge into a blot
+_TIE_DIGITS = 9  # pulls that differ by rounding keep their order, on every machine
 
 
 def network(solution: Solution | Network, ax: Axes | None = None, *, most: int = 24) -> Axes:
@@ -31,7 +35,7 @@ def network(solution: Solution | Network, ax: Axes | None = None, *, most: int =
         for k, matrix in enumerate((*net.weights, net.output[None]))
     ]
     places = _places(matrices, shown)
-    size = min(6.0, 95 / max(map(len, shown)))
+    size = min(_LARGEST_NODE, _LAYER_HEIGHT / max(map(len, shown)))
     with drawing(ax) as ax:
         entries: dict[str, object] = {}
         for k, scales in enumerate(net.scales, 1):
@@ -63,8 +67,8 @@ def _places(matrices: list[Array], shown: list[Indices]) -> list[Array]:
     places = [np.array([0.5])]
     for layer in reversed(range(len(matrices))):
         weights, count = np.abs(matrices[layer]), len(shown[layer])
-        pull = places[0] @ weights / np.maximum(weights.sum(axis=0), 1e-300)
-        order = np.argsort(-pull.round(9), kind="stable") if layer else np.arange(count)
+        pull = places[0] @ weights / np.maximum(weights.sum(axis=0), TINY)
+        order = np.argsort(-pull.round(_TIE_DIGITS), kind="stable") if layer else np.arange(count)
         places.insert(0, 1 - (np.argsort(order) + 0.5) / max(count, 1))
     return places
 
@@ -89,7 +93,7 @@ def _draw_edges(ax: Axes, matrices: list[Array], places: list[Array]) -> list[En
     for sign, colour, words in ((1, BLUE, "weight > 0"), (-1, ORANGE, "weight < 0")):
         segments, widths = [], []
         for k, matrix in enumerate(matrices):
-            thickest = 1.6 if np.count_nonzero(matrix) < 50 else 0.7
+            thickest = 1.6 if np.count_nonzero(matrix) < _MOST_THICK_EDGES else 0.7
             for to, source in zip(*np.nonzero(sign * matrix > 0), strict=True):
                 segments.append([(k, places[k][source]), (k + 1, places[k + 1][to])])
                 widths.append(0.25 + thickest * abs(matrix[to, source]) / np.abs(matrix).max())

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from varspace.common import checks
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 from varspace.plots import labels, marks
 from varspace.plots.labels import Entry
 from varspace.plots.style import GREY, drawing
@@ -32,10 +33,10 @@ def widths(
             "this figure needs a Study, from varspace.studies.widths or varspace.studies.load, "
             f"not {type(study).__name__}"
         )
-    column = f"width_{checks.as_count(layer, 'layer', 1)}"
+    column = f"width_{checks.as_count(layer, option('layer'), 1)}"
     rows = [row for row in study.rows if row.get(column) is not None]
     if depth is not None:
-        rows = [row for row in rows if row["depth"] == checks.as_count(depth, "depth", 2)]
+        rows = [row for row in rows if row["depth"] == checks.as_count(depth, option("depth"), 2)]
     if not rows:
         place = f"layer {layer}" + ("" if depth is None else f" at depth {depth}")
         raise InputError(f"no solved trial of the study has a {place}; see its depths and failures")
@@ -102,7 +103,7 @@ def complexity(
 
     `bounds` adds the proven peeling bound of each series, as a thin line.
     """
-    checks.as_choice(against, "against", ("n", "depth"))
+    checks.as_choice(against, option("against"), ("n", "depth"))
     listed = marks.as_list(results, "results of varspace.theory.rademacher")
     if not all(isinstance(result, Rademacher) for result in listed):
         raise InputError("this figure needs results of varspace.theory.rademacher, and no others")

@@ -20,6 +20,8 @@ Entry = tuple[Any, str]  # a legend's handle and its words
 
 _LEAST_INCHES = 2.2  # of height, above the legend
 _LINE = 32  # characters that fit along the shorter side of a column's axes
+_MOST_TICKS = 8  # whose labels fit across a column
+_PLAIN_RANGE = 3e3  # a logarithmic axis that spans more has enough powers of 10 to tick
 
 
 def input_names(solution: Solution) -> tuple[str, ...]:
@@ -112,7 +114,7 @@ def legend(ax: Axes, entries: Sequence[Entry], drop: float = 3.8) -> None:
 def tick_counts(axis: Any, counts: Iterable[int]) -> None:
     """Ticks at these whole numbers, thinned if they would crowd."""
     values = sorted(set(counts))
-    if len(values) <= 8:
+    if len(values) <= _MOST_TICKS:
         axis.set_major_locator(FixedLocator(values))
     elif axis.get_scale() == "linear":
         axis.set_major_locator(MaxNLocator(6, integer=True))
@@ -125,7 +127,7 @@ def tick_counts(axis: Any, counts: Iterable[int]) -> None:
 def tick_plainly(axis: Any) -> None:
     """Ticks such as 0.2 and 50 on a logarithmic axis of few decades."""
     low, high = axis.get_view_interval()
-    if high < 3e3 * low:
+    if high < _PLAIN_RANGE * low:
         steps = (1, 2, 5) if high > 20 * low else (1, 2, 3, 5, 7) if high > 4 * low else None
         axis.set_major_locator(LogLocator(subs=steps) if steps else MaxNLocator(5))
         axis.set_minor_locator(NullLocator())
@@ -146,7 +148,7 @@ def count_logarithmically(ax: Axes, from_zero: bool) -> None:
 
 
 def _spread(values: list[int]) -> list[int]:
-    least_ratio, kept = (values[-1] / values[0]) ** (1 / 8), values[:1]
+    least_ratio, kept = (values[-1] / values[0]) ** (1 / _MOST_TICKS), values[:1]
     for value in values:
         if value >= kept[-1] * least_ratio:
             kept.append(value)

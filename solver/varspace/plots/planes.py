@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from varspace.common import checks
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
+from varspace.common.messages import option, spelled
 from varspace.plots import labels, marks, sections
 from varspace.plots.labels import Entry
 from varspace.plots.sections import Inputs
@@ -22,6 +23,9 @@ from varspace.results.solution import Solution
 
 # Lightness rises throughout, and the darkest part is cut so that black marks show on it.
 _SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.3, 1, 180)))
+# Samples along a side. A lone boundary shows its corners most, and a surface is a polygon per cell.
+_CONTOUR_SAMPLES, _BOUNDARY_SAMPLES, _SURFACE_SAMPLES = 161, 241, 49
+_WIRE_STEP = 6  # divides the surface's 48 cells, so that the mesh ends on its edge
 
 
 class _Plane(NamedTuple):
@@ -37,10 +41,15 @@ class _Plane(NamedTuple):
 def _plane(solution: Solution, inputs: Inputs, at: ArrayLike | None, samples: int) -> _Plane:
     names = labels.input_names(marks.as_solution(solution))
     if len(names) < 2:
-        raise InputError("this figure needs two inputs but the fit has one; draw the kind 'fit'")
+        raise InputError(
+            "this figure needs two inputs but the fit has one; draw "
+            + spelled("the kind 'fit'", "--kind fit")
+        )
     columns, point = sections.columns_of(solution, inputs), sections.anchor(solution, at)
     if len(columns) != 2:
-        raise InputError(f"inputs must name two inputs for this figure, not {len(columns)}")
+        raise InputError(
+            option("inputs") + f" must name two inputs for this figure, not {len(columns)}"
+        )
     first, second = np.meshgrid(
         *(np.linspace(*sections.span(solution.X[:, k]), samples) for k in columns)
     )
@@ -61,7 +70,10 @@ def contours(
 
     For d > 2 they show the plane of two `inputs` through the point `at`, by default the medians.
     """
-    plane, neurons = _plane(solution, inputs, at, 161), checks.as_flag(neurons, "neurons")
+    plane, neurons = (
+        _plane(solution, inputs, at, _CONTOUR_SAMPLES),
+        checks.as_flag(neurons, option("neurons")),
+    )
     levels = MaxNLocator(12).tick_values(*sections.span(plane.values, 0))
     with drawing(ax) as ax:
         filled = ax.contourf(plane.first, plane.second, plane.values, levels, cmap=_SHADES)
@@ -92,7 +104,10 @@ def boundary(
     at: ArrayLike | None = None,
 ) -> Axes:
     """The decision boundary f = 0 and the margins f = ±1, with the points marked by their sign."""
-    plane, neurons = _plane(solution, inputs, at, 241), checks.as_flag(neurons, "neurons")
+    plane, neurons = (
+        _plane(solution, inputs, at, _BOUNDARY_SAMPLES),
+        checks.as_flag(neurons, option("neurons")),
+    )
     grid, low, high = (plane.first, plane.second, plane.values), *sections.span(plane.values, 0)
     with drawing(ax) as ax:
         if plane.values.max() > 0:
@@ -162,15 +177,15 @@ def surface(
     at: ArrayLike | None = None,
 ) -> Axes:
     """The fit as a surface, on 3D axes. `inputs` and `at` are as for `contours`."""
-    plane = _plane(solution, inputs, at, 49)
+    plane = _plane(solution, inputs, at, _SURFACE_SAMPLES)
     with drawing(ax, three_d=True) as space:
         space.computed_zorder = False  # or the surface hides the points that lie on it
         space.plot_surface(
             plane.first, plane.second, plane.values, cmap=_SHADES, linewidth=0, antialiased=False
         )
         space.plot_wireframe(
-            plane.first, plane.second, plane.values, rstride=6, cstride=6, color="white",
-            linewidth=0.3, linestyle=marks.line_of(solution),
+            plane.first, plane.second, plane.values, rstride=_WIRE_STEP, cstride=_WIRE_STEP,
+            color="white", linewidth=0.3, linestyle=marks.line_of(solution),
         )  # fmt: skip
         entries = [_shaded_key(solution)]
         if len(plane.data):

@@ -17,6 +17,7 @@ from varspace.results.solution import Solution
 from varspace.studies.importance import path_weights
 
 _TICKS = {0.0: "0", 0.01: "0.01", 0.1: "0.1", 1.0: "1", 10.0: "10", 100.0: "100", np.inf: "∞"}
+_MOST_SCALES = 12  # shades of one colour that can be told apart
 
 
 def neurons(solution: Solution, ax: Axes | None = None) -> Axes:
@@ -61,8 +62,10 @@ def activation(
     """σ_s on [−reach, reach] for these `scales`, between the limits σ_0 and σ_∞."""
     sigma, reach = as_activation(sigma), checks.as_number(reach, "reach", low=0, strict=True)
     finite = np.unique(checks.finite_array(scales, "scales"))
-    if (finite <= 0).any() or len(finite) > 12:
-        raise InputError("scales must be up to 12 numbers above 0; the limits are always drawn")
+    if (finite <= 0).any() or len(finite) > _MOST_SCALES:
+        raise InputError(
+            f"scales must be up to {_MOST_SCALES} numbers above 0; the limits are always drawn"
+        )
     t = np.linspace(-1, 1, 401) * reach
     with drawing(ax) as ax:
         entries: list[Entry] = []

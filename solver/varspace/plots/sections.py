@@ -9,17 +9,21 @@ from numpy.typing import ArrayLike
 from varspace.common import checks
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
+from varspace.common.messages import option
+from varspace.common.tolerances import ROUNDING
 from varspace.plots.labels import input_names
 from varspace.results.solution import Solution
 
 Inputs = Iterable[int | str]
+
+_NARROWEST = 100 * ROUNDING  # relative to its ends; Matplotlib cannot tick a narrower axis
 
 
 def span(values: Array, margin: float = 0.05) -> tuple[float, float]:
     """An interval around the values, which has a length even if they are all equal."""
     low, high = float(values.min()), float(values.max())
     room = margin * (high - low) if high > low else abs(high) / 2 or 1.0
-    room = max(room, 1e-12 * max(-low, high))  # Matplotlib cannot tick a narrower axis
+    room = max(room, _NARROWEST * max(-low, high))
     return low - room, high + room
 
 
@@ -36,7 +40,9 @@ def columns_of(solution: Solution, inputs: Any) -> list[int]:
         for entry in listed
     ]
     if not columns or len(set(columns)) < len(columns):
-        raise InputError(f"inputs must name at least one input and none twice, not {listed}")
+        raise InputError(
+            option("inputs") + f" must name at least one input and none twice, not {listed}"
+        )
     return columns
 
 
@@ -44,9 +50,11 @@ def anchor(solution: Solution, at: ArrayLike | None) -> Array:
     """Where the inputs that are not drawn are held."""
     if at is None:
         return np.median(solution.X, axis=0)
-    point, d = np.atleast_1d(checks.finite_array(at, "at")), solution.X.shape[1]
+    point, d = np.atleast_1d(checks.finite_array(at, option("at"))), solution.X.shape[1]
     if point.shape != (d,):
-        raise InputError(f"at has shape {point.shape}; pass one point, with {d} entries")
+        raise InputError(
+            option("at") + f" has shape {point.shape}; pass one point, with {d} entries"
+        )
     return point
 
 

@@ -14,6 +14,7 @@ from mpl_toolkits.mplot3d import Axes3D
 
 from varspace.common import checks
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 
 INCHES = {"column": 3.25, "page": 6.75}
 
@@ -48,7 +49,10 @@ _PAPER = FILE_SETTINGS | {
     "lines.markersize": 4,
     "savefig.dpi": 300,
 }
-_SCREEN_DPI = 160
+_SCREEN_DPI = 160  # makes 8 pt text legible in a notebook
+_MOST_PANELS = 6  # about an inch each on a page
+# In inches. Panels get taller once they are wide, and no page is as tall as the limit.
+_HEIGHT, _WIDE_PANEL, _WIDE_HEIGHT, _MOST_HEIGHT = 2.7, 4, 3.6, 20
 
 # Matplotlib's settings are shared by all threads, so two contexts must not interleave.
 settings_lock = threading.RLock()
@@ -105,14 +109,14 @@ def axes(
     `size` is "column" (3.25 inches wide) or "page" (6.75), and `height` is in inches. Without it
     the figure grows to hold a long legend.
     """
-    width = INCHES[checks.as_choice(size, "size", INCHES)]
-    count = checks.as_count(panels, "panels", 1, 6)
+    width = INCHES[checks.as_choice(size, option("size"), INCHES)]
+    count = checks.as_count(panels, "panels", 1, _MOST_PANELS)
     kind = _PaperAxes3D if checks.as_flag(three_d, "three_d") else _PaperAxes
     grows = height is None
     if height is None:
-        height = 2.7 if width / count < 4 else 3.6
-    elif checks.as_number(height, "height", low=1) > 20:
-        raise InputError(f"height is in inches, so at most 20, not {height}")
+        height = _HEIGHT if width / count < _WIDE_PANEL else _WIDE_HEIGHT
+    elif checks.as_number(height, "height", low=1) > _MOST_HEIGHT:
+        raise InputError(f"height is in inches, so at most {_MOST_HEIGHT}, not {height}")
     with paper_style():
         figure = PaperFigure(figsize=(width, height), layout="constrained")
         figure.grows = grows

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from varspace.common import checks
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 from varspace.common.tolerances import EPSILON
 from varspace.model.losses import Squared
 from varspace.plots import labels, marks
@@ -16,6 +17,8 @@ from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, drawing
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
+_MOST_MARKED_ROUNDS = 40  # more markers would touch
+_LINEAR_RANGE = 10  # bounds that start further above the minimum would flatten the last rounds
 _ESTIMATE: dict[str, Any] = {
     "color": ORANGE, "marker": "o", "markerfacecolor": "white", "linestyle": marks.DASHED,
     "zorder": 1.9,
@@ -32,7 +35,7 @@ _ALONG_A_PATH = {
 
 def rounds(solution: Solution, ax: Axes | None = None, *, show: str = "bounds") -> Axes:
     """The "bounds" on the minimum by round, or their relative "gap". The estimate is unproven."""
-    checks.as_choice(show, "show", ("bounds", "gap"))
+    checks.as_choice(show, option("show"), ("bounds", "gap"))
     upper, estimate, lower = np.array(marks.as_solution(solution).history).reshape(-1, 3).T
     upper = np.where(np.isfinite(upper), upper, np.nan)
     count = np.arange(1, len(upper) + 1)
@@ -48,13 +51,13 @@ def rounds(solution: Solution, ax: Axes | None = None, *, show: str = "bounds") 
     with drawing(ax) as ax:
         entries: list[Entry] = []
         for words, values, style in curves:
-            size = 3.2 if len(count) <= 40 else 0
+            size = 3.2 if len(count) <= _MOST_MARKED_ROUNDS else 0
             (line,) = ax.plot(count, values, markersize=size, linewidth=1, gid=words, **style)
             entries.append((line, words))
         if show == "gap":
             tol = ax.axhline(solution.tol, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
             entries.append((tol, "tolerance"))
-        if show == "gap" or (upper > 10 * solution.objective).any():
+        if show == "gap" or (upper > _LINEAR_RANGE * solution.objective).any():
             ax.set_yscale("log", nonpositive="mask")
         labels.tick_counts(ax.xaxis, count)
         labels.name_axes(ax, "round", "relative gap" if show == "gap" else _quantity(solution))
@@ -114,7 +117,7 @@ def penalty_path(
     solutions: Iterable[Solution], ax: Axes | None = None, *, show: str = "norm"
 ) -> Axes:
     """The "norm", "width" or "error" of each solution of `varspace.penalty_path`."""
-    name, measure = _ALONG_A_PATH[checks.as_choice(show, "show", _ALONG_A_PATH)]
+    name, measure = _ALONG_A_PATH[checks.as_choice(show, option("show"), _ALONG_A_PATH)]
     path = sorted(marks.as_list(solutions, "what varspace.penalty_path returns"), key=_penalty)
     proven = [marks.is_proven(fit) for fit in path]
     with drawing(ax) as ax:

@@ -10,19 +10,25 @@ from numpy.typing import ArrayLike
 from varspace.common import checks, limits
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 
 Family = Callable[[int, int, Generator], tuple[ArrayLike, ArrayLike]]
 Data = tuple[Array, Array]
 
+# These define the families: a study on file resumes only while they stay as they are.
+_WITHIN_CELL = (0.2, 0.8)  # where a point may lie, so that two are at least 0.8/N apart
+_WAVES = 3
+_FREQUENCIES = (1, 4)  # from a third of a period across the box to more than one
 _NOISE = 0.1
 _TEACHER_WIDTH = 3
+_TEACHER_BIASES = (-0.7, 0.7)  # so that every kink crosses the box well inside
 _INDEXED_AXES = 40  # the cells of more axes could not be numbered in 64 bits
 
 
 def _scattered(n: int, d: int, random: Generator) -> Array:
     """A Latin hypercube, kept off the cells' edges: near ties would dominate the norm."""
     cells = random.permuted(np.tile(np.arange(n), (d, 1)), axis=1).T
-    return 2 * (cells + random.uniform(0.2, 0.8, (n, d))) / n - 1
+    return 2 * (cells + random.uniform(*_WITHIN_CELL, (n, d))) / n - 1
 
 
 def _directions(count: int, d: int, random: Generator) -> Array:
@@ -43,8 +49,8 @@ def _cells(n: int, d: int, random: Generator) -> tuple[Array, Array]:
 
 def _smooth(n: int, d: int, random: Generator) -> Data:
     X = _scattered(n, d, random)
-    frequencies = _directions(3, d, random) * random.uniform(1, 4, 3)
-    return X, np.sin(X @ frequencies + random.uniform(0, 2 * np.pi, 3)).sum(axis=1) / 2
+    frequencies = _directions(_WAVES, d, random) * random.uniform(*_FREQUENCIES, _WAVES)
+    return X, np.sin(X @ frequencies + random.uniform(0, 2 * np.pi, _WAVES)).sum(axis=1) / 2
 
 
 def _noisy(n: int, d: int, random: Generator) -> Data:
@@ -72,7 +78,7 @@ def _parity(n: int, d: int, random: Generator) -> Data:
 
 def _teacher(n: int, d: int, random: Generator) -> Data:
     X, weights = _scattered(n, d, random), _directions(_TEACHER_WIDTH, d, random)
-    hidden = np.maximum(X @ weights + random.uniform(-0.7, 0.7, _TEACHER_WIDTH), 0)
+    hidden = np.maximum(X @ weights + random.uniform(*_TEACHER_BIASES, _TEACHER_WIDTH), 0)
     return X, hidden @ random.choice([-1.0, 1.0], _TEACHER_WIDTH) / _TEACHER_WIDTH
 
 
@@ -91,7 +97,7 @@ FAMILIES = tuple(_BUILT_IN)
 
 
 def as_family(family: Any) -> str | Family:
-    return family if callable(family) else checks.as_choice(family, "family", FAMILIES)
+    return family if callable(family) else checks.as_choice(family, option("family"), FAMILIES)
 
 
 def name_of(family: str | Family) -> str:
@@ -102,16 +108,16 @@ def name_of(family: str | Family) -> str:
 
 
 def as_shape(n: Any, d: Any) -> tuple[int, int]:
-    d = checks.as_count(d, "d", 1, limits.MAX_INPUTS)
+    d = checks.as_count(d, option("d"), 1, limits.MAX_INPUTS)
     most = limits.MAX_ROWS_ON_A_LINE if d == 1 else limits.MAX_ROWS
-    return checks.as_count(n, "n", 1, most), d
+    return checks.as_count(n, option("n"), 1, most), d
 
 
 def data(family: str | Family, n: int, d: int = 1, seed: int = 0) -> Data:
     """X of shape (n, d) and y, from a name in `FAMILIES` or a function (n, d, random) → (X, y)."""
     family, (n, d) = as_family(family), as_shape(n, d)
     generate = _BUILT_IN[family] if isinstance(family, str) else family
-    made = generate(n, d, np.random.default_rng(checks.as_count(seed, "seed", 0)))
+    made = generate(n, d, np.random.default_rng(checks.as_count(seed, option("seed"), 0)))
     if not isinstance(made, tuple | list) or len(made) != 2:
         raise InputError(f"the family {name_of(family)} must return a pair (X, y)")
     X = checks.as_inputs(made[0])

@@ -2,9 +2,8 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from typing import TYPE_CHECKING
 
 from varspace.common import limits
 from varspace.common.errors import InputError
@@ -12,14 +11,16 @@ from varspace.files.output import PathLike, check_writable, write_atomically
 from varspace.studies import table
 from varspace.studies.table import Row, Study
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
 
 def load(path: PathLike) -> Study:
     """Read the file of a study, finished or not."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"cannot read {path!r}; give the path of a file")
     name = os.path.expanduser(path)
-    with _explained("read", name), open(name, "rb") as file:
-        return table.study_of(table.parse(_content(file, name), name))
+    return table.study_of(table.parse(_content(name), name))
 
 
 class Journal:
@@ -30,33 +31,26 @@ class Journal:
         self.name = os.path.expanduser(path)
         if os.path.exists(self.name) and not _is_plain_file(self.name):
             raise InputError(f"a study reads {self.name} back to resume; give an ordinary file")
-        self._file = _locked(self.name)
+        self._lock = _locked(self.name)
         self._columns: tuple[str, ...] = ()
 
     def read(self) -> list[Row]:
-        with _explained("read", self.name):
-            self._file.seek(0)
-            content = _content(self._file, self.name)
+        content = _content(self.name) if os.path.exists(self.name) else b""
         return table.parse(content, self.name) if content else []
 
     def rewrite(self, rows: Iterable[Row], depth: int) -> None:
         """Replace the content by these rows in order, with columns for at least this depth."""
         study = table.study_of(rows)
         self._columns = max(study.columns, table.columns_for(depth), key=len)
-        if sys.platform == "win32":  # where an open file cannot be replaced
-            self._file.close()
         write_atomically(self.name, table.as_csv(study.rows, self._columns).encode())
-        with self._file:
-            self._file = _locked(self.name)
 
     def append(self, row: Row) -> None:
         line = table.as_csv([row], self._columns).partition("\n")[2].encode()
-        with _explained("write", self.name):
-            while line:
-                line = line[self._file.write(line) :]
+        with _explained("write", self.name), open(self.name, "ab") as file:
+            file.write(line)
 
     def close(self) -> None:
-        self._file.close()
+        self._lock.release()
 
 
 def _is_plain_file(name: str) -> bool:
@@ -67,28 +61,28 @@ def _is_plain_file(name: str) -> bool:
     return os.path.isfile(name)
 
 
-def _content(file: BinaryIO, name: str) -> bytes:
-    if os.fstat(file.fileno()).st_size > limits.MAX_FILE_BYTES:
-        raise InputError(f"{name} is too large to be a width study; choose another path")
-    return file.read()
+def _content(name: str) -> bytes:
+    with _explained("read", name), open(name, "rb") as file:
+        if os.fstat(file.fileno()).st_size > limits.MAX_FILE_BYTES:
+            raise InputError(f"{name} is too large to be a width study; choose another path")
+        return file.read()
 
 
-def _locked(name: str) -> BinaryIO:
-    with _explained("write", name):
-        file = open(name, "a+b", buffering=0)  # noqa: SIM115
-    if sys.platform != "win32":
-        import fcntl
+def _locked(name: str) -> "BaseFileLock":
+    """The lock is a file of its own, since `rewrite` replaces the study's."""
+    import filelock  # slow to import, and figures use this package without a journal
 
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
-            raise InputError(
-                f"another study is writing {name}; wait for it, or choose another path"
-            ) from None
-        except OSError:
-            pass  # some network file systems have no locks
-    return file
+    folder, base = os.path.split(os.path.realpath(name))
+    lock = filelock.FileLock(os.path.join(folder, f".{base}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(
+            f"another study is writing {name}; wait for it, or choose another path"
+        ) from None
+    except (OSError, NotImplementedError):
+        pass  # some network file systems have no locks
+    return lock
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist
 
 from varspace.common import checks, limits
 from varspace.common.errors import InputError, Interrupted
+from varspace.common.messages import message_of, option, spelled
 from varspace.engine.api import solve
 from varspace.model.activation import Activation, as_activation
 from varspace.model.losses import Margin
@@ -18,11 +19,12 @@ from varspace.results.solution import Solution
 from varspace.studies import families
 from varspace.studies.families import Data
 from varspace.studies.importance import path_weights
-from varspace.studies.trial import checked_options, describe
+from varspace.studies.trial import checked_options
 from varspace.studies.workers import as_they_finish, count_workers, progress_bar, wants_progress
 
 _BROOD = 8  # data sets per round; fixed, so that the result does not depend on the workers
-_PARENTS = 3
+_PARENTS = 3  # more than the best alone, which may sit at a local maximum
+_STEP_DECADES = 1.5  # steps run from 0.03, which tunes the data, to 1, which starts afresh
 _LEAST_DISTANCE = 0.05  # times 1/N: nearer points would make widths of rounding errors
 
 
@@ -66,13 +68,13 @@ def widest(
     best data so far. It ends early at the theorem's bound. The rest is as for `widths`.
     """
     options = checked_options(options)
-    n, d = families.as_shape(checks.as_count(n, "n", 1, limits.MAX_ROWS), d)
-    depth = checks.as_count(depth, "depth", 2, limits.MAX_DEPTH)
+    n, d = families.as_shape(checks.as_count(n, option("n"), 1, limits.MAX_ROWS), d)
+    depth = checks.as_count(depth, option("depth"), 2, limits.MAX_DEPTH)
     layer, rounds = (
-        checks.as_count(layer, "layer", 1, depth - 1),
-        checks.as_count(rounds, "rounds", 1),
+        checks.as_count(layer, option("layer"), 1, depth - 1),
+        checks.as_count(rounds, spelled("rounds", "--search"), 1),
     )
-    seed, workers = checks.as_count(seed, "seed", 0), count_workers(workers)
+    seed, workers = checks.as_count(seed, option("seed"), 0), count_workers(workers)
     attempt = partial(_attempt, activation=as_activation(activation), depth=depth, **options)
     random, labelled = np.random.default_rng(seed), isinstance(options["loss"], Margin)
     brood = [families.data(name, n, d, seed) for name in families.FAMILIES]
@@ -100,7 +102,7 @@ def widest(
                 # The new ones come first, so that ties drift instead of sticking.
                 best = sorted(fits + best, key=partial(_merit, layer), reverse=True)[:_PARENTS]
                 if not best:
-                    raise InputError(f"no starting data could be solved ({failures[0]})")
+                    raise InputError("no starting data could be solved (" + failures[0] + ")")
                 history.append(result().width)
                 if history[-1] >= result().bound:
                     break
@@ -118,9 +120,9 @@ def _attempt(data: Data, **options: Any) -> Solution | str:
     try:
         fit = solve(*data, **options)
     except Exception as error:
-        return describe(error)
+        return f"{type(error).__name__}: " + message_of(error)
     # A stopped run is wide only because it is unfinished.
-    return "stopped early; raise time_limit" if fit.status == "stopped" else fit
+    return "stopped early; raise " + option("time_limit") if fit.status == "stopped" else fit
 
 
 def _merit(layer: int, fit: Solution) -> tuple[int, float]:
@@ -132,7 +134,7 @@ def _merit(layer: int, fit: Solution) -> tuple[int, float]:
 def _changed(parent: Solution, random: Generator) -> Data:
     """Some points moved and some targets changed, by a step of random size."""
     n, d = parent.X.shape
-    step = 10 ** random.uniform(-1.5, 0)
+    step = 10 ** random.uniform(-_STEP_DECADES, 0)
     chosen = np.less(random.random(n), random.random())
     chosen[random.integers(n)] = True
     y = parent.y + step * chosen * random.normal(size=n)

@@ -8,6 +8,7 @@ from typing import Any
 
 from varspace.common import checks, limits
 from varspace.common.errors import InputError, Interrupted
+from varspace.common.messages import option
 from varspace.files.output import PathLike
 from varspace.model.activation import Activation, as_activation
 from varspace.studies import families, table
@@ -46,7 +47,7 @@ def widths(
     A trial that raises gets the status "failed". Ctrl-C raises `Interrupted`, whose `.fit` is the
     study so far.
     """
-    options, seed = checked_options(options), checks.as_count(seed, "seed", 0)
+    options, seed = checked_options(options), checks.as_count(seed, option("seed"), 0)
     plan = _plan(n, d, depth, activation, family, trials, seed, options)
     workers, shown = count_workers(workers), wants_progress(progress)
     deepest = max(trial.depth for trial in plan.values())
@@ -81,16 +82,18 @@ def _plan(
 ) -> dict[tuple[Any, ...], Trial]:  # fmt: skip
     """The trials by identity. Every setting has its first trial before any has its second."""
     axes = (
-        _several(family, "family", families.as_family, families.name_of),
-        _several(activation, "activation", as_activation),
-        _several(d, "d", lambda value: families.as_shape(1, value)[1]),
+        _several(family, option("family"), families.as_family, families.name_of),
+        _several(activation, option("activation"), as_activation),
+        _several(d, option("d"), lambda value: families.as_shape(1, value)[1]),
         _several(
-            depth, "depth", lambda value: checks.as_count(value, "depth", 2, limits.MAX_DEPTH)
+            depth,
+            option("depth"),
+            lambda value: checks.as_count(value, option("depth"), 2, limits.MAX_DEPTH),
         ),
-        _several(n, "n", lambda value: families.as_shape(value, 1)[0]),
+        _several(n, option("n"), lambda value: families.as_shape(value, 1)[0]),
     )
     families.as_shape(max(axes[4]), max(axes[2]))
-    trials = checks.as_count(trials, "trials", 1)
+    trials = checks.as_count(trials, option("trials"), 1)
     if (count := trials * math.prod(map(len, axes))) > _MOST_TRIALS:
         raise InputError(
             f"the study has {count:,} solves, past the limit of {_MOST_TRIALS:,}; split it"
@@ -112,11 +115,13 @@ def _several(
     is_list = is_list and getattr(values, "ndim", 1) > 0
     checked = [check(value) for value in (values if is_list else [values])]
     if not checked:
-        raise InputError(f"{name} is empty; pass at least one value")
+        raise InputError(name + " is empty; pass at least one value")
     seen = set()
     for text in (table.as_label(label(value)) for value in checked):
         if text in seen:
-            raise InputError(f"{name} lists {text} twice; give each value once, under its own name")
+            raise InputError(
+                name + f" lists {text} twice; give each value once, under its own name"
+            )
         seen.add(text)
     return checked
 

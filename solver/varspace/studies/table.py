@@ -19,6 +19,7 @@ SHARED = (
 PER_LAYER = ("unmerged_width", "width", "bound", "sigma_0", "sigma_inf")
 FAILED = "failed"
 
+_LONGEST_LABEL = 500  # characters; an error's text must not swell the file
 _HEAD = (*GROUP, "trial", "seed", "status", "norm", "lower_bound", "gap", "seconds")
 _TAIL = (*SHARED, "fingerprint", "error")
 _PARSERS: dict[str, Callable[[str], Any]] = {
@@ -41,7 +42,7 @@ def identity(row: Row) -> tuple[Any, ...]:
 def as_label(text: str) -> str:
     """Text that a CSV file keeps on one line and gives back unchanged."""
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return " ".join(printable.split()).lstrip("=+-@ ")[:500] or "unnamed"
+    return " ".join(printable.split()).lstrip("=+-@ ")[:_LONGEST_LABEL] or "unnamed"
 
 
 def as_csv(rows: Iterable[Row], columns: Sequence[str]) -> str:

@@ -21,6 +21,10 @@ from varspace.studies.table import Row
 
 _PROBLEM_OPTIONS = ("weights", "bias", "free", "loss", "rescale")
 _SETTINGS = ("proof", "backend", "tol", "time_limit")
+# Studies on file hold fingerprints, so these three must not change.
+_PROBES = np.linspace(-4, 4, 16)  # where σ is sampled
+_KEPT_BITS = 20  # six digits, since the last ones differ between machines
+_HASH_LENGTH = 11
 
 
 def checked_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -77,15 +81,12 @@ class Trial:
         return families.data(self.family, self.n, self.d, self.seed)
 
     def fingerprint(self, X: Array, y: Array) -> str:
-        """Tells when a user's family or σ has changed under the same name.
-
-        Six digits go in, since the last ones differ between machines.
-        """
-        values = np.concatenate([X.ravel(), y, self.activation(np.linspace(-4, 4, 16))])
+        """Tells when a user's family or σ has changed under the same name."""
+        values = np.concatenate([X.ravel(), y, self.activation(_PROBES.copy())])
         mantissas, exponents = np.frexp(values)
-        digits = np.ldexp(np.round(mantissas * 2**20), exponents - 20) + 0.0
+        digits = np.ldexp(np.round(mantissas * 2**_KEPT_BITS), exponents - _KEPT_BITS) + 0.0
         # The letter keeps a spreadsheet from reading it as a number.
-        return "f" + hashlib.sha256(digits.astype("<f8").tobytes()).hexdigest()[:11]
+        return "f" + hashlib.sha256(digits.astype("<f8").tobytes()).hexdigest()[:_HASH_LENGTH]
 
     def failure(self, reason: str) -> Row:
         return self.settings() | {"status": table.FAILED, "error": reason}

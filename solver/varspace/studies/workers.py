@@ -12,15 +12,18 @@ from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
 from varspace.common import checks
+from varspace.common.messages import option
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_MOST_WORKERS = 100_000  # more than any cluster has, so a typing error
 
 
 def count_workers(workers: int | None) -> int:
     """None follows `joblib.parallel_config`, and without one takes every core."""
     if workers is not None:
-        return checks.as_count(workers, "workers", 1, 100_000)
+        return checks.as_count(workers, option("workers"), 1, _MOST_WORKERS)
     return effective_n_jobs(get_active_backend()[1] or -1)
 
 

@@ -1,35 +1,36 @@
-"""NumPy's .npy and .npz files. Nothing is unpickled, and no header is taken on trust."""
+"""Tables from NumPy's arrays."""
 
-import io
 import math
 import zipfile
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from varspace.common.checks import real_array
 from varspace.common.errors import InputError
+from varspace.files import npz
+from varspace.tables.arguments import SHEET
 from varspace.tables.table import Column, Table, check_size, listed, quoted
 
 
-def read_npy(data: bytes) -> Table:
-    return _table(_named_parts("", _array(data)), [])
+def table_of_array(data: bytes) -> Table:
+    return _table(_named_parts("", npz.read_array(data, _check_header)), [])
 
 
-def read_npz(archive: zipfile.ZipFile, sheet: str | int | None) -> Table:
+def table_of_archive(archive: zipfile.ZipFile, sheet: str | int | None) -> Table:
     """The arrays side by side, or the one that `sheet` names."""
-    members = {name[:-4]: name for name in archive.namelist() if name.endswith(".npy")}
+    members = {npz.name_of(name): name for name in archive.namelist() if name.endswith(".npy")}
     if sheet is not None:
         if sheet not in members:
             raise InputError(
-                f"there is no array {sheet!r}; pass --sheet with one of {listed(list(members))}"
+                f"there is no array {sheet!r}; pass "
+                + SHEET
+                + f" with one of {listed(list(members))}"
             )
-        return read_npy(unpack(archive, members[str(sheet)]))
+        return table_of_array(npz.unpack(archive, members[str(sheet)]))
     parts, notes = [], []
-    for name, member in members.items():
-        array = _array(unpack(archive, member))
+    for name, array in npz.read_arrays(archive, members.values(), _check_header).items():
         if array.ndim:
             parts += _named_parts(name, array)
         else:
@@ -40,26 +41,12 @@ def read_npz(archive: zipfile.ZipFile, sheet: str | int | None) -> Table:
     return _table(parts, notes)
 
 
-def unpack(archive: zipfile.ZipFile, member: str) -> bytes:
-    # Without a size, zipfile would inflate all there is before it noticed a false one.
-    with archive.open(member) as file:
-        return file.read(archive.getinfo(member).file_size + 1)
-
-
-def _array(data: bytes) -> NDArray[Any]:
-    file = io.BytesIO(data)
-    major, _ = npy.read_magic(file)
-    read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
+def _check_header(_: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if dtype.hasobject:
         raise InputError(
             "an array holds pickled objects, which could run code; save it with dtype=float"
         )
     check_size(shape[0] if shape else 1, math.prod(max(size, 1) for size in shape))
-    if math.prod(shape) * dtype.itemsize > len(data) - file.tell():
-        raise InputError(f"the file is too short for an array of shape {shape}; save it again")
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
 
 
 def _named_parts(name: str, array: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
@@ -77,7 +64,7 @@ def _table(parts: list[tuple[str, NDArray[Any]]], notes: list[str]) -> Table:
         if len(array) != len(parts[0][1]):
             raise InputError(
                 f"{what} has {len(array)} rows but {quoted(parts[0][0])} has {len(parts[0][1])}; "
-                "save arrays of one length, or choose one with --sheet"
+                "save arrays of one length, or choose one with " + SHEET
             )
         width = len(columns) + array.size // len(array)
         check_size(len(array), len(array) * width, width)

@@ -8,6 +8,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 from varspace.tables.table import quoted
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?", ".", "-", "--"}
@@ -100,16 +101,19 @@ def _decimal_mark(
                     votes[mark] += 1
                     grouping.update(other if other in cell else "")
     decimal = "," if votes[","] > votes["."] else "."
-    doubtful = {_OTHER[decimal]} - grouping
+    ambiguous = {_OTHER[decimal]} - grouping
     if separator == ";" and not votes[decimal]:
-        doubtful.add(decimal)
+        ambiguous.add(decimal)
     for number, cells in enumerate(columns, 1):
-        for mark in sorted(doubtful & set("".join(cells))):
+        for mark in sorted(ambiguous & set("".join(cells))):
             for line, cell in zip(lines, map(str.strip, cells), strict=True):
                 if mark in cell and _TWO_READINGS.fullmatch(cell):
                     raise InputError(
                         f"{unit} {line}, column {number}: {quoted(cell)} may mean "
                         f"{cell.replace(',', '.')} or {cell.replace(mark, '')}; pass "
-                        f"--decimal {mark} for the first or --decimal {_OTHER[mark]} for the second"
+                        + option("decimal", mark)
+                        + " for the first or "
+                        + option("decimal", _OTHER[mark])
+                        + " for the second"
                     )
     return decimal

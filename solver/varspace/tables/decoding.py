@@ -1,24 +1,23 @@
 """From a path to bytes, and from bytes to text."""
 
-import codecs
 import gzip
 import io
+import math
 import os
 import sys
 import zlib
 
 from varspace.common import limits
 from varspace.common.errors import InputError
+from varspace.common.messages import option
+from varspace.tables.arguments import ENCODING
 from varspace.tables.table import check_bytes
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+# Digits are the same in all the old code pages, so more of them would only garble more names.
+# Latin-1 takes the five bytes that Windows-1252 lacks. UTF-16 and UTF-32 need their mark: without
+# it, a short table of plain digits passes for UTF-16 Chinese.
+_UNICODE = ["utf_8", "utf_16", "utf_32"]
+_CODE_PAGES = {"cp1252": "Windows-1252", "latin_1": "Latin-1"}
 FORMATS = "save it as CSV, .xlsx, .npy or .npz"
 
 
@@ -58,36 +57,42 @@ def _standard_input() -> bytes:
 
 def decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
     """The text, with a line feed for every line ending."""
-    encoding = encoding or _evident_encoding(data)
-    try:
-        text = data.decode(encoding or "utf-8")
-    except LookupError as error:
-        raise InputError(
-            f"{encoding!r} is not a text encoding; pass --encoding utf-8, cp1252 or the like"
-        ) from error
-    except ValueError as error:
-        if encoding:
-            raise InputError(
-                f"the file is not {encoding} text ({error}); name its encoding with --encoding"
-            ) from error
-        # Digits are the same in all the old code pages, so only names are at stake.
-        text = data.decode("cp1252", errors="replace")
-        notes.append("The file is not UTF-8 and was read as Windows-1252; --encoding changes that.")
+    text = _as_named(data, encoding) if encoding else _as_detected(data, notes)
     if any(control in text for control in "\0\1\2\3\4\5\6"):
-        raise InputError(f"this is not a text table; {FORMATS}, or name its --encoding")
-    text = text.lstrip("\ufeff").rstrip("\x1a")
+        raise InputError(f"this is not a text table; {FORMATS}, or name its " + ENCODING)
+    text = text.lstrip("\ufeff").rstrip("\x1a")  # invisible, and no part of a cell
     for ending in ("\r\r\n", "\r\n", "\r"):
         text = text.replace(ending, "\n")
     return text
 
 
-def _evident_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero byte beside every digit.
-    even, odd = data[0:2000:2], data[1:2000:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if 2 * high.count(0) > len(high) > 10 * low.count(0):
-            return encoding
-    return None
+def _as_detected(data: bytes, notes: list[str]) -> str:
+    import charset_normalizer  # here, so that commands without a table do not load it
+
+    # Judged as prose, numbers are noise, and a code page would outscore sound UTF-8. With one
+    # character to judge, the first encoding that decodes the whole file wins.
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=[*_UNICODE, *_CODE_PAGES], steps=1, chunk_size=1, threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()  # fmt: skip
+    assert match is not None  # Latin-1 decodes anything
+    if page := _CODE_PAGES.get(match.encoding):
+        notes.append(
+            f"The file is not UTF-8 and was read as {page}; " + ENCODING + " changes that."
+        )
+    return str(match)
+
+
+def _as_named(data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding)
+    except LookupError as error:
+        raise InputError(
+            f"{encoding!r} is not a text encoding; pass "
+            + option("encoding", "utf-8")
+            + ", cp1252 or the like"
+        ) from error
+    except ValueError as error:
+        raise InputError(
+            f"the file is not {encoding} text ({error}); name its encoding with " + ENCODING
+        ) from error

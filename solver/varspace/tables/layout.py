@@ -13,11 +13,12 @@ from itertools import pairwise
 import numpy as np
 
 from varspace.common.errors import InputError
+from varspace.common.messages import option, spelled
+from varspace.tables.arguments import DECIMAL, HEADER, SEPARATOR, SKIP
 from varspace.tables.cells import is_number, is_text, parse_columns
 from varspace.tables.splitting import SPACE, Grid, Row, split_line
-from varspace.tables.table import Column, Table, check_size, counted, places, quoted
+from varspace.tables.table import SAMPLE_ROWS, Column, Table, check_size, counted, places, quoted
 
-_SAMPLE = 100  # rows
 _UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\])?\s*")
 _TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 _SEPARATORS = {SPACE: "spaces", "\t": "tabs", ",": "commas", ";": "semicolons"}
@@ -52,7 +53,9 @@ def arrange(
         notes.append(f"Skipped the units in {grid.unit} {body[0].line}.")
         body = body[1:]
     if not body:
-        raise InputError("there are no rows of data below the header; check --skip and --header")
+        raise InputError(
+            "there are no rows of data below the header; check " + SKIP + " and " + HEADER
+        )
     if not names:
         notes.append(f"There is no header: the data start at {grid.unit} {body[0].line}.")
     if comments := [row.line for row in grid.comments if row.line > body[0].line]:
@@ -118,12 +121,12 @@ def _shape(rows: list[Row]) -> _Shape:
             sample.append(row)
         elif len(sample) > 1 and _is_wordy(row):
             break
-        if len(sample) == _SAMPLE:
+        if len(sample) == SAMPLE_ROWS:
             break
     if not sample:
         raise InputError(
             "there are no rows of numbers; give a table with one point a line, "
-            "and check --sep and --skip"
+            "and check " + SEPARATOR + " and " + SKIP
         )
     sample.reverse()
     width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
@@ -160,7 +163,9 @@ def _end_of_title(grid: Grid, shape: _Shape, header: bool | None) -> int:
     if above and rival and len(above.cells) == len(words.cells) and header is not False:
         raise InputError(
             f"{places(grid.unit, [above.line, words.line])} ({quoted(words.raw)}) could each be "
-            f"the header; pass --skip {above.line} if the second is, or else correct or remove it"
+            "the header; pass "
+            + option("skip", above.line)
+            + " if the second is, or else correct or remove it"
         )
     return index
 
@@ -219,22 +224,31 @@ def _take_header(
     counting = list(map(str, range(shape.width)))
     # pandas names its columns 0, 1, 2, ..., by default after an index that counts from 0.
     indexed = numbered == ["", *counting[:-1]]
-    counts = indexed and all(row.cells[0] == str(at) for at, row in enumerate(rows[1:_SAMPLE]))
+    counts = indexed and all(row.cells[0] == str(at) for at, row in enumerate(rows[1:SAMPLE_ROWS]))
     if header or _is_wordy(top) or counts:
         if not names:
             raise InputError(
                 f"{where} has {counted(_filled(top.cells), 'name')} but the data have "
                 f"{counted(shape.filled, 'column')}{_split_at(grid)}; name every column, pass "
-                f"--skip {top.line} if it is a title, or set --sep and --decimal"
+                + option("skip", top.line)
+                + " if it is a title, or set "
+                + SEPARATOR
+                + " and "
+                + DECIMAL
             )
         return names, rows[1:]
     # Without the index, 0,1 is a likely first point too, unless all other cells have decimals.
-    floats = all(re.search("[.,]", cell) for row in rows[1:_SAMPLE] for cell in row.cells)
+    floats = all(re.search("[.,]", cell) for row in rows[1:SAMPLE_ROWS] for cell in row.cells)
     by_pandas = numbered == counting and len(rows) > 1 and shape.width > (1 if floats else 2)
     if names and (indexed or by_pandas or (not shape.fits(top) and any(map(is_text, top.cells)))):
         raise InputError(
-            f"{where} could be a header or a row of data; pass --header or --no-header, "
-            f"or --skip {top.line} if it is a title"
+            f"{where} could be a header or a row of data; pass "
+            + option("header", True)
+            + " or "
+            + spelled("header=False", "--no-header")
+            + ", or "
+            + option("skip", top.line)
+            + " if it is a title"
         )
     if grid.separator == "," and shape.width == 2 and decimal is None:
         _refuse_split_decimals(grid, top, shape)
@@ -246,8 +260,11 @@ def _refuse_split_decimals(grid: Grid, top: Row, shape: _Shape) -> None:
     above = [row for row in grid.rows if row.line == top.line - 1 and len(row.cells) == 1]
     if above and all(re.fullmatch(r"-?\d+,\d+", row.raw) for row in shape.sample):
         raise InputError(
-            f"line {top.line} ({quoted(top.raw)}) could be one number or two; pass --decimal , "
-            f"for one, or --skip {above[0].line} for two"
+            f"line {top.line} ({quoted(top.raw)}) could be one number or two; pass "
+            + option("decimal", ",")
+            + " for one, or "
+            + option("skip", above[0].line)
+            + " for two"
         )
 
 
@@ -279,12 +296,14 @@ def _rectangle(grid: Grid, body: list[Row], shape: _Shape, names: list[str]) -> 
         if len(cells) != width:
             if len(cells) < needed or _filled(cells) > width:
                 row = body[index]
-                skip = "" if names or index > _SAMPLE else f", --skip {row.line} if it is a title"
+                skip = ", " + option("skip", row.line) + " if it is a title"
                 raise InputError(
                     f"{grid.unit} {row.line} ({quoted(row.raw)}) has "
                     f"{counted(len(cells), 'field')} where other rows have {needed}"
                     f"{_split_at(grid)}; correct it (write NA for a missing value), start it with "
-                    f"# to leave it out, or pass --sep{skip}"
+                    "# to leave it out, or pass "
+                    + SEPARATOR
+                    + ("" if names or index > SAMPLE_ROWS else skip)
                 )
             table[index] = (cells + [""] * width)[:width]
     return table

@@ -1,21 +1,21 @@
 """Read a file, choosing the format by its content and not by its name."""
 
-import contextlib
 import dataclasses
 import io
 import os
-import warnings
 import zipfile
-from collections.abc import Iterator
 
 from varspace.common.checks import as_choice, as_count, as_flag
 from varspace.common.errors import InputError
-from varspace.tables.arrays import read_npy, read_npz, unpack
+from varspace.common.messages import message_of, option
+from varspace.files import npz
+from varspace.tables.arguments import ENCODING, HEADER, SHEET, SKIP
+from varspace.tables.arrays import table_of_archive, table_of_array
 from varspace.tables.decoding import FORMATS, decode, read_bytes
 from varspace.tables.layout import arrange
 from varspace.tables.sheets import read_sheet
 from varspace.tables.splitting import as_separator, split_text
-from varspace.tables.table import Table, check_bytes
+from varspace.tables.table import Table, too_large
 
 _FOREIGN = {
     b"\xd0\xcf\x11\xe0": "an old .xls or password-protected workbook",
@@ -45,16 +45,16 @@ def read_table(
     if not isinstance(path, str) or not path or "\0" in path:
         raise InputError(f"cannot read {source!r}; give a path, or - for standard input")
     if not isinstance(encoding, str | None) or not isinstance(sheet, str | int | None):
-        raise InputError("--encoding must be a name, and --sheet a name or a number")
+        raise InputError(ENCODING + " must be a name, and " + SHEET + " a name or a number")
     separator = None if separator is None else as_separator(separator)
-    decimal = None if decimal is None else as_choice(decimal, "--decimal", (".", ","))
-    header = None if header is None else as_flag(header, "header")
-    skip = None if skip is None else as_count(skip, "--skip", 0)
+    decimal = None if decimal is None else as_choice(decimal, option("decimal"), (".", ","))
+    header = None if header is None else as_flag(header, option("header"))
+    skip = None if skip is None else as_count(skip, option("skip"), 0)
     name = "standard input" if path == "-" else path
     try:
         table = _parse(read_bytes(path), separator, decimal, header, skip, encoding, sheet)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error.__cause__
+        raise InputError(f"{name}: " + message_of(error)) from error.__cause__
     return dataclasses.replace(table, source=name)
 
 
@@ -72,50 +72,37 @@ def _parse(
             raise InputError(f"this is {kind}; {FORMATS}")
     notes: list[str] = []
     if data.startswith((b"PK\3\4", b"PK\5\6")):
-        with _damage_explained(), zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_archive(archive)
+        with npz.damage_explained(_damaged), zipfile.ZipFile(io.BytesIO(data)) as archive:
+            npz.check_archive(archive, too_large=too_large("the unpacked file"), unusual=_unusual)
             if any(name.endswith(".npy") for name in archive.namelist()):
                 _refuse_for_arrays(header, skip)
-                return read_npz(archive, sheet)
+                return table_of_archive(archive, sheet)
             if "[Content_Types].xml" not in archive.namelist():
                 raise InputError(f"this archive is neither .xlsx nor .npz; unpack it, or {FORMATS}")
             for name in archive.namelist():
-                unpack(archive, name)  # a false size fails here, before openpyxl trusts it
+                npz.unpack(archive, name)  # a false size fails here, before openpyxl trusts it
             grid = read_sheet(data, sheet, decimal, skip or 0, notes)
     elif sheet is not None:
-        raise InputError("only .xlsx and .npz files have parts to choose from; leave out --sheet")
+        raise InputError("only .xlsx and .npz files have parts to choose from; leave out " + SHEET)
     elif data.startswith(b"\x93NUMPY"):
         _refuse_for_arrays(header, skip)
-        with _damage_explained():
-            return read_npy(data)
+        with npz.damage_explained(_damaged):
+            return table_of_array(data)
     else:
         grid = split_text(decode(data, encoding, notes), separator, decimal, skip or 0)
     return arrange(grid, header=header, find_title=skip is None, decimal=decimal, notes=notes)
 
 
-def _check_archive(archive: zipfile.ZipFile) -> None:
-    check_bytes(sum(member.file_size for member in archive.infolist()), "the unpacked file")
-    # The other methods have no bound on what one read inflates.
-    if {member.compress_type for member in archive.infolist()} - {0, zipfile.ZIP_DEFLATED}:
-        raise InputError(f"the archive uses an unusual compression; {FORMATS}")
-
-
 def _refuse_for_arrays(header: bool | None, skip: int | None) -> None:
     if header or skip:
-        raise InputError("NumPy files have no header or title; leave out --header and --skip")
-
-
-@contextlib.contextmanager
-def _damage_explained() -> Iterator[None]:
-    """zipfile, NumPy and openpyxl raise almost any exception on a damaged file."""
-    try:
-        # They also warn of styles and extensions, which have no bearing on the numbers.
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except InputError:
-        raise
-    except Exception as error:
         raise InputError(
-            f"the file is damaged or cut short ({str(error)[:100] or type(error).__name__}); "
-            "save it again"
-        ) from error
+            "NumPy files have no header or title; leave out " + HEADER + " and " + SKIP
+        )
+
+
+def _damaged(cause: str) -> str:
+    return f"the file is damaged or cut short ({cause}); save it again"
+
+
+def _unusual(_: str) -> str:
+    return f"the archive uses an unusual compression; {FORMATS}"

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from varspace.common.errors import InputError
-from varspace.tables.table import Column, Table, counts_rows, listed, quoted
+from varspace.common.messages import option, spelled
+from varspace.tables.arguments import INPUTS, TARGET
+from varspace.tables.table import (
+    MOST_LISTED,
+    MOST_LISTED_COLUMNS,
+    Column,
+    Table,
+    counts_rows,
+    listed,
+    quoted,
+)
 
 Key = str | int
 Keys = Key | Sequence[Key]
@@ -25,7 +35,7 @@ def loose(name: str) -> str:
 def overview(table: Table) -> str:
     if not table.has_header:
         return f"the columns have no names and the last is number {table.columns[-1].number}"
-    return f"the columns are {listed([quoted(name) for name in table.names], 20)}"
+    return f"the columns are {listed([quoted(name) for name in table.names], MOST_LISTED_COLUMNS)}"
 
 
 def named(table: Table, name: str) -> list[Column]:
@@ -34,34 +44,37 @@ def named(table: Table, name: str) -> list[Column]:
     return exact or [column for column in table.columns if loose(column.name) == loose(name)]
 
 
-def find(table: Table, key: Key, flag: str) -> Column:
+def find(table: Table, key: Key, argument: str) -> Column:
     """The one column with this name or number. "column 3" is always the third."""
+    given = spelled(f"{argument}={key!r}", f"--{argument} {key!r}")
     if isinstance(key, bool) or not isinstance(key, str | int | np.integer):
-        raise InputError(f"{flag} takes column names or numbers, not {key!r}")
+        raise InputError(option(argument) + f" takes column names or numbers, not {key!r}")
     matches = named(table, key) if isinstance(key, str) else []
     if number := re.fullmatch(r"(column)?([0-9]{1,9})", loose(str(key))):
         placed = [column for column in table.columns if column.number == int(number[2])]
         matches = (matches or placed) if number[1] else list(dict.fromkeys(matches + placed))
     if not matches:
         raise InputError(
-            f"{flag} {key!r} is not a column; {overview(table)}. Give a name, or a number from 1"
+            given + f" is not a column; {overview(table)}. Give a name, or a number from 1"
         )
     if len(matches) > 1:
         raise InputError(
-            f"{flag} {key!r} could be {' or '.join(column.label for column in matches[:8])}; "
-            f"give its position, as in {flag} column{matches[0].number}"
+            given + f" could be {' or '.join(column.label for column in matches[:MOST_LISTED])}; "
+            "give its position, as in " + option(argument, f"column{matches[0].number}")
         )
     return matches[0]
 
 
 def find_all(table: Table, keys: Keys) -> list[Column]:
-    """The columns for --x. A string lists them with commas, unless it is itself a name."""
+    """The inputs. A string lists them with commas, unless it is itself a name."""
     if isinstance(keys, str) and not named(table, keys):
         keys = keys.split(",")
     wanted: list[Any] = list(keys) if isinstance(keys, list | tuple | range) else [keys]
-    columns = [find(table, key, "--x") for key in wanted]
+    columns = [find(table, key, "x") for key in wanted]
     if not columns or len(set(columns)) < len(columns):
-        raise InputError(f"--x must list at least one column, and each only once, not {keys!r}")
+        raise InputError(
+            INPUTS + f" must list at least one column, and each only once, not {keys!r}"
+        )
     return columns
 
 
@@ -101,28 +114,38 @@ def default_target(table: Table, inputs: Sequence[Column], notes: list[str]) -> 
     columns = [c for c in table.columns if c in inputs or not is_index(table, c)]
     free = [column for column in columns if column not in inputs]
     if not free:
-        raise InputError(f"no column is left for the target; {overview(table)}. Check --x and --y")
+        raise InputError(
+            f"no column is left for the target; {overview(table)}. Check "
+            + INPUTS
+            + " and "
+            + TARGET
+        )
     called_y = [column for column in free if loose(column.heading) == "y"]
     if called_y and free[-1] not in called_y:
         y = called_y[0]
         others = [loose(column.heading) for column in (inputs or free) if column is not y]
         by_name = all(re.fullmatch(r"x[._]?\d*", name) for name in others)
         if by_name and len(called_y) == 1 and not (inputs and "z" in map(loose, table.names)):
-            notes.append(f"The target is {y.label} because of its name; --y chooses another.")
+            notes.append(
+                f"The target is {y.label} because of its name; " + TARGET + " chooses another."
+            )
             return y
         if "x" in others and not inputs:
             notes.append(
                 f"The target is the last column, so {quoted(y.name)} is an input; "
-                "--y chooses another."
+                + TARGET
+                + " chooses another."
             )
             return free[-1]
-        raise InputError(f"the target could be {y.label} or {free[-1].label}; choose it with --y")
+        raise InputError(
+            f"the target could be {y.label} or {free[-1].label}; choose it with " + TARGET
+        )
     if len(free) > 1 and free[-1] is not columns[-1] and not called_y:
-        raise InputError("the last column is an input, so choose the target with --y")
+        raise InputError("the last column is an input, so choose the target with " + TARGET)
     return free[-1]
 
 
-def note_doubtful(table: Table, inputs: Sequence[Column], notes: list[str]) -> None:
+def note_possible_indices(table: Table, inputs: Sequence[Column], notes: list[str]) -> None:
     """Point out the inputs that may be an index after all."""
     for column in inputs:
         unnamed = table.has_header and not column.heading
@@ -130,5 +153,5 @@ def note_doubtful(table: Table, inputs: Sequence[Column], notes: list[str]) -> N
             reason = "has no name" if unnamed else "counts the rows"
             notes.append(
                 f"Used {column.label} as an input although it {reason}; "
-                "if it is an index, leave it out with --x."
+                "if it is an index, leave it out with " + INPUTS + "."
             )

@@ -9,10 +9,21 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices, as_choice, as_count, as_flag, frozen
 from varspace.common.errors import InputError
+from varspace.common.messages import message_of, option
 from varspace.tables import roles
+from varspace.tables.arguments import DECIMAL, DROP_MISSING, INPUTS, SEPARATOR, SKIP, TARGET
 from varspace.tables.cells import is_number
 from varspace.tables.roles import Key, Keys
-from varspace.tables.table import Column, Table, counted, listed, places, quoted
+from varspace.tables.table import (
+    MOST_LISTED_COLUMNS,
+    SAMPLE_ROWS,
+    Column,
+    Table,
+    counted,
+    listed,
+    places,
+    quoted,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,28 +62,28 @@ def select(
     The target defaults to the last column, and the inputs to all others that do not label the
     rows. `ties="mean"` merges rows with equal inputs; otherwise they pass, conflicting or not.
     """
-    ties = as_choice(ties, "--ties", (None, "mean"))
+    ties = as_choice(ties, option("ties"), (None, "mean"))
     notes = list(table.notes)
     with _attributed(table):
         inputs = [] if x is None else roles.find_all(table, x)
         if y is None:
             target = roles.default_target(table, inputs, notes)
         else:
-            target = roles.find(table, y, "--y")
+            target = roles.find(table, y, "y")
         if target in inputs:
-            raise InputError(f"{target.label} is both input and target; take it out of --x")
+            raise InputError(f"{target.label} is both input and target; take it out of " + INPUTS)
         if x is None:
             inputs = roles.candidates(table, [target], notes)
-            roles.note_doubtful(table, inputs, notes)
+            roles.note_possible_indices(table, inputs, notes)
         else:
             _note_unused(table, [*inputs, target], notes)
         if not inputs:
             raise InputError(
                 f"no column is left as an input beside {target.label}; "
                 + (
-                    "the others label the rows, so name one with --x if it is an input"
+                    "the others label the rows, so name one with " + INPUTS + " if it is an input"
                     if len(table.columns) > 1
-                    else "give at least two columns, and check --sep"
+                    else "give at least two columns, and check " + SEPARATOR
                 )
             )
         values, lines = _complete_rows(table, [*inputs, target], drop_missing, notes)
@@ -103,7 +114,7 @@ def select_inputs(
     with _attributed(table):
         if x is None and (unnamed or not table.has_header):
             inputs = roles.candidates(table, [], notes)
-            roles.note_doubtful(table, inputs, notes)
+            roles.note_possible_indices(table, inputs, notes)
             if d > 1:
                 notes.append("The columns were matched by position.")
         else:
@@ -113,8 +124,10 @@ def select_inputs(
             raise InputError(
                 f"the fit takes {counted(d, 'input')}"
                 + (f" ({listed(names)})" if names else "")
-                + f" but {'the table' if x is None else '--x'} gives {len(inputs)}; "
-                "list the columns in the fit's order with --x"
+                + " but "
+                + ("the table" if x is None else INPUTS)
+                + f" gives {len(inputs)}; "
+                "list the columns in the fit's order with " + INPUTS
             )
         X, lines = _complete_rows(table, inputs, drop_missing, notes)
     used = tuple(column.name for column in inputs)
@@ -126,12 +139,12 @@ def _attributed(table: Table) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{table.source}: {error}") from None
+        raise InputError(f"{table.source}: " + message_of(error)) from None
 
 
 def _usage(names: Sequence[str], lines: Indices) -> str:
     noun = "input" if len(names) == 1 else "inputs"
-    return f"Used {counted(len(lines), 'row')} with the {noun} {listed(names, 20)}"
+    return f"Used {counted(len(lines), 'row')} with the {noun} {listed(names, MOST_LISTED_COLUMNS)}"
 
 
 def _note_unused(table: Table, used: Sequence[Column], notes: list[str]) -> None:
@@ -146,7 +159,8 @@ def _by_name(table: Table, names: Sequence[str]) -> list[Column]:
         if len(matches) != 1 or matches[0] in columns:
             raise InputError(
                 f"{'no single' if matches else 'no'} column is named {quoted(name)}, an input of "
-                f"the fit; {roles.overview(table)}. Rename one, or list them in order with --x"
+                f"the fit; {roles.overview(table)}. Rename one, or list them in order with "
+                + INPUTS
             )
         columns += matches
     return columns
@@ -156,7 +170,7 @@ def _complete_rows(
     table: Table, columns: Sequence[Column], drop_missing: bool, notes: list[str]
 ) -> tuple[Array, Indices]:
     """The values of the columns side by side, all finite, and their lines."""
-    drop_missing = as_flag(drop_missing, "drop_missing")
+    drop_missing = as_flag(drop_missing, option("drop_missing"))
     for column in columns:
         _check_numeric(table, column)
     values = np.column_stack([column.values for column in columns])
@@ -169,31 +183,38 @@ def _complete_rows(
             others = f" (values are missing in {where})" if gaps.sum() > 1 else ""
             raise InputError(
                 f"{table.unit} {table.lines[row]}, {columns[place].label} has no value{others}; "
-                "fill in what is missing, or pass --drop-missing to leave such rows out"
+                "fill in what is missing, or pass " + DROP_MISSING + " to leave such rows out"
             )
         if gaps.all():
-            raise InputError("every row has a missing value; choose fewer columns with --x")
+            raise InputError("every row has a missing value; choose fewer columns with " + INPUTS)
         notes.append(f"Dropped {counted(int(gaps.sum()), 'row')} with missing values: {where}.")
     return values[~gaps], table.lines[~gaps]
 
 
 def _check_numeric(table: Table, column: Column) -> None:
     def fault(row: int, problem: str) -> InputError:
-        return InputError(f"{table.unit} {table.lines[row]}, {column.label}: {problem}")
+        return InputError(f"{table.unit} {table.lines[row]}, {column.label}: " + problem)
 
     no_numbers = np.isnan(column.values).all()
     for row, cell in column.text.items():
         if is_number(cell):
-            remedy = "write all numbers in one style, and check --decimal and --sep"
+            remedy = "write all numbers in one style, and check " + DECIMAL + " and " + SEPARATOR
         elif no_numbers:
-            remedy = "convert the column to plain numbers, or choose others with --x and --y"
+            remedy = (
+                "convert the column to plain numbers, or choose others with "
+                + INPUTS
+                + " and "
+                + TARGET
+            )
         else:
-            remedy = "correct it, or write NA and pass --drop-missing"
-            if row < 100 and not table.has_header:
-                remedy += ", or pass --skip with the number of lines above the table"
-        raise fault(row, f"cannot read {quoted(cell)} as a number; {remedy}")
+            remedy = "correct it, or write NA and pass " + DROP_MISSING
+            if row < SAMPLE_ROWS and not table.has_header:
+                remedy += ", or pass " + SKIP + " with the number of lines above the table"
+        raise fault(row, f"cannot read {quoted(cell)} as a number; " + remedy)
     if no_numbers:
-        raise InputError(f"{column.label} is empty; fill it, or choose others with --x and --y")
+        raise InputError(
+            f"{column.label} is empty; fill it, or choose others with " + INPUTS + " and " + TARGET
+        )
     if (infinite := np.flatnonzero(np.isinf(column.values))).size:
         raise fault(infinite[0], "the value is infinite or too large; correct or remove it")
 

@@ -5,9 +5,10 @@ from contextlib import closing
 from typing import Any
 
 from varspace.common.errors import InputError
+from varspace.tables.arguments import SHEET, SKIP
 from varspace.tables.cells import is_number, spell
 from varspace.tables.splitting import Grid, Row, comment_text
-from varspace.tables.table import check_size, listed, quoted
+from varspace.tables.table import LINES_PER_ROW, check_size, listed, quoted
 
 
 def read_sheet(
@@ -26,7 +27,9 @@ def read_sheet(
             chosen = chosen or [page for at, page in enumerate(pages, 1) if str(at) == str(sheet)]
         if not chosen:
             titles = listed([quoted(page.title) for page in pages])
-            raise InputError(f"there is no sheet {sheet!r}; pass --sheet with one of {titles}")
+            raise InputError(
+                f"there is no sheet {sheet!r}; pass " + SHEET + f" with one of {titles}"
+            )
         found: dict[str, Grid] = {}
         for page in chosen:
             grid = _grid(page, decimal or ".", skip)
@@ -34,10 +37,16 @@ def read_sheet(
                 found[page.title] = grid
             if len(found) > 1:
                 titles = listed([quoted(page.title) for page in chosen])
-                raise InputError(f"several sheets hold numbers; pass --sheet with one of {titles}")
+                raise InputError(
+                    "several sheets hold numbers; pass " + SHEET + f" with one of {titles}"
+                )
     if not found:
         raise InputError(
-            "found no numbers; check --sheet and --skip, and if the cells are formulas, save the "
+            "found no numbers; check "
+            + SHEET
+            + " and "
+            + SKIP
+            + ", and if the cells are formulas, save the "
             "workbook from a spreadsheet program so that it holds their values"
         )
     title, grid = found.popitem()
@@ -52,7 +61,7 @@ def _grid(page: Any, decimal: str, skip: int) -> Grid:
     n_cells = 0
     for number, values in enumerate(page.iter_rows(values_only=True), 1):
         n_cells += len(values)
-        check_size(number // 3, n_cells)
+        check_size(number // LINES_PER_ROW, n_cells)
         cells = [_cell(value, decimal) for value in values]
         raw = ", ".join(filter(str.strip, cells))
         if number > skip and raw:

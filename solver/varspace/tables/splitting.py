@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from varspace.common.errors import InputError
+from varspace.tables.arguments import SEPARATOR
 from varspace.tables.cells import is_number
-from varspace.tables.table import check_size
+from varspace.tables.table import LINES_PER_ROW, SAMPLE_ROWS, check_size
 
 SPACE = " "  # as a separator: any run of white space
 
@@ -18,8 +19,8 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 _COMMENT = re.compile(r"\s*(?:(?!#N/A|#[A-Z/0]+[!?]|##+[,;\t])#+|%+|//)")
 _RULE = re.compile(r"(?=.*(?:---|===))[-=+|:\s]+|```\w*\s*")
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
-_LONGEST_CELL = 50  # lines
-_SAMPLE = 100  # lines
+_LONGEST_CELL = 50  # lines; a quote that stays open for longer is a stray one
+_SAMPLE_WIDTH = 5_000  # characters of a line that show its separator, however long it is
 
 
 class Row(NamedTuple):
@@ -41,7 +42,8 @@ def as_separator(value: object) -> str:
     separator = _NAMED.get(value.lower(), value) if isinstance(value, str) else ""
     if len(separator) != 1 or separator.isalnum() or separator in '"\r\n\0.+-':
         raise InputError(
-            f"--sep must be one character such as , ; or |, or 'tab' or 'space', not {value!r}"
+            SEPARATOR
+            + f" must be one character such as , ; or |, or 'tab' or 'space', not {value!r}"
         )
     return separator
 
@@ -53,8 +55,7 @@ def comment_text(line: str) -> str | None:
 
 
 def split_text(text: str, separator: str | None, decimal: str | None, skip: int) -> Grid:
-    # Leave room for titles and empty lines; the rows themselves are counted later.
-    check_size(text.count("\n") // 3, 0)
+    check_size(text.count("\n") // LINES_PER_ROW, 0)
     lines = text.split("\n")
     if hint := _EXCEL_HINT.fullmatch(lines[0]):
         separator = separator or as_separator(hint[1])
@@ -118,8 +119,8 @@ def _likeliest_separator(lines: list[str], decimal: str | None) -> str:
     sample: list[str] = []
     for line in reversed(lines):
         if re.search("[0-9]", line) and comment_text(line) is None:
-            sample.append(line[:5000])
-            if len(sample) == _SAMPLE:
+            sample.append(line[:_SAMPLE_WIDTH])
+            if len(sample) == SAMPLE_ROWS:
                 break
 
     # Typed tables mix tabs with spaces.

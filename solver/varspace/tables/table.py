@@ -9,8 +9,14 @@ import numpy as np
 from varspace.common import limits
 from varspace.common.checks import Array, Indices
 from varspace.common.errors import InputError
+from varspace.files import npz
 
 MAX_COLUMNS = 16_384  # as in a spreadsheet
+LINES_PER_ROW = 3  # room for titles and empty lines, before the rows themselves can be counted
+SAMPLE_ROWS = 100  # enough to tell a table's layout, and more than any title takes
+MOST_LISTED = 8  # so that a message stays on a line or two
+MOST_LISTED_COLUMNS = 20  # users choose from this list, so it is longer
+_LONGEST_QUOTE = 40  # characters; enough to recognise a line by
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +60,7 @@ def check_size(n_rows: int, n_cells: int, n_columns: int = 0) -> None:
     """Refuse a table that is past the limits; callers ask before they allocate."""
     for count, most, what in (
         (n_rows, limits.MAX_ROWS_ON_A_LINE, "rows"),
-        (n_cells, limits.MAX_FILE_BYTES // 8, "cells"),
+        (n_cells, npz.most_entries(), "cells"),
         (n_columns, MAX_COLUMNS, "columns"),
     ):
         if count > most:
@@ -63,8 +69,11 @@ def check_size(n_rows: int, n_cells: int, n_columns: int = 0) -> None:
 
 def check_bytes(n_bytes: int, what: str) -> None:
     if n_bytes > limits.MAX_FILE_BYTES:
-        most = limits.MAX_FILE_BYTES / 2**20
-        raise InputError(f"{what} is larger than {most:g} MiB; save a part of the data")
+        raise InputError(too_large(what))
+
+
+def too_large(what: str) -> str:
+    return f"{what} is larger than {limits.MAX_FILE_BYTES / 2**20:g} MiB; save a part of the data"
 
 
 def counts_rows(values: Array) -> bool:
@@ -73,14 +82,14 @@ def counts_rows(values: Array) -> bool:
 
 
 def quoted(text: str) -> str:
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(words: Sequence[str], most: int = 8) -> str:
+def listed(words: Sequence[str], most: int = MOST_LISTED) -> str:
     """'a', 'a and b' or 'a, b and 5 more'."""
     if len(words) > most:
         words = [*words[:most], f"{len(words) - most:,} more"]

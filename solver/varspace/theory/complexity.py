@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from varspace.common import limits
 from varspace.common.checks import Array, as_count, frozen
+from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
 from varspace.engine.oracle import highest_atoms
@@ -60,7 +61,13 @@ class Rademacher:
             f"in their place, the mean is {self.upper_values.mean():.7g}.",
         ]
         if self.stopped:
-            notes.append("The time limit cut the work short; raise time_limit, or lower samples.")
+            notes.append(
+                "The time limit cut the work short; raise "
+                + option("time_limit")
+                + ", or lower "
+                + option("samples")
+                + "."
+            )
         title = f"Rademacher complexity: {self.activation}, depth {self.depth}, {self.n:,} points"
         return table(title, self.figures, notes)
 
@@ -89,7 +96,9 @@ def rademacher(
         X, activation=activation, depth=depth, weights=weights, bias=bias, rescale=rescale
     )
     settings, n = Settings(proof=proof, tol=tol, time_limit=time_limit, seed=seed), len(problem.X)
-    samples = as_count(samples, "samples", 2, min(limits.MAX_ATOMS, limits.MAX_MATRIX_ENTRIES // n))
+    samples = as_count(
+        samples, option("samples"), 2, min(limits.MAX_ATOMS, limits.MAX_MATRIX_ENTRIES // n)
+    )
     enumerated = 2 ** (n - 1) <= samples
     if enumerated:
         flips = subset_masks(np.arange(2 ** (n - 1)), n)

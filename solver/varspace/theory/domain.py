@@ -9,10 +9,12 @@ import numpy as np
 from varspace.common import limits
 from varspace.common.checks import Array, as_count, as_number, finite_array
 from varspace.common.errors import InputError
-from varspace.common.messages import name_rows
+from varspace.common.messages import name_rows, option
 from varspace.common.tolerances import EPSILON
 from varspace.model.weights import ParameterSet
 from varspace.theory.layers import length
+
+_ROUNDING_PER_INPUT = 4 * EPSILON  # each step of a length rounds, the user's as well as ours
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +34,10 @@ class Domain:
 
     def check_holds(self, X: Array) -> None:
         is_outside = ((self.low > X) | (self.high < X)).any(axis=1)
-        is_outside |= length(X, axis=1) > self.radius * (1 + 4 * X.shape[1] * EPSILON)
+        is_outside |= length(X, axis=1) > self.radius * (1 + _ROUNDING_PER_INPUT * X.shape[1])
         if (outside := np.flatnonzero(is_outside)).size:
             raise InputError(
-                f"X leaves {self} in {name_rows(outside)}; state a domain that holds every "
+                f"X leaves {self} in " + name_rows(outside) + "; state a domain that holds every "
                 "possible input, without reading it off the sample",
                 outside,
             )
@@ -50,7 +52,7 @@ def as_domain(input_radius: Any, box: Any, d: Any) -> Domain:
         raise InputError("state the domain of the inputs: either input_radius=R or box=(low, high)")
     is_sequence = isinstance(box, tuple | list) or (isinstance(box, np.ndarray) and box.ndim)
     if box is None:
-        radius, ends = as_number(input_radius, "input_radius", low=0, strict=True), []
+        radius, ends = as_number(input_radius, option("input_radius"), low=0, strict=True), []
     elif is_sequence and len(box) == 2:
         radius, ends = math.inf, [finite_array(end, "each end of box") for end in box]
     else:

@@ -12,7 +12,9 @@ from varspace.atoms.deep import lifted
 from varspace.atoms.dictionary import normal_form_fault
 from varspace.common.checks import Array, Indices, as_count, as_number
 from varspace.common.clock import Clock
+from varspace.common.messages import option
 from varspace.common.threads import one_blas_thread
+from varspace.common.tolerances import EPSILON, ROUNDING
 from varspace.engine.generation import search_for
 from varspace.model.activation import Activation
 from varspace.model.network import Network, neurons_of
@@ -25,8 +27,16 @@ from varspace.theory.layers import length
 from varspace.theory.peeling import peeling_bound, unit_ball
 
 _MOST_CANDIDATES = 5_000  # their distances fill a square matrix
-_ATOMS_PER_LAYER = 400
-_MOST_MIXED = 4
+_ATOMS_PER_LAYER = 400  # the largest are kept, since small ones lie within ε of each other
+_FRESH_ATOMS = 200  # drawn at each depth, beside the search's first dictionary
+_LEAST_LUCK = 0.2  # sizes are ranked after a random factor from here to 1, for variety
+_MOST_MIXED = 4  # mixtures of more atoms crowd around 0
+_CONCENTRATION = 0.5  # of a mixture's Dirichlet shares; below 1, one atom tends to lead
+_CANDIDATES_PER_PURE = 4  # one candidate in so many is a single atom, an extreme point of the ball
+_CANDIDATES_PER_MEMBER = 4  # with fewer to choose from, a packing is limited by their number
+_INSIDE = 1 - _MOST_MIXED * EPSILON  # keeps the rounded sum of the shares at most 1
+_PAST_DIAMETER = 3.0  # scaled values are at most 2 apart; the cap keeps ε² from overflowing
+_CANCELLATION = 1000 * ROUNDING  # of |u|² + |v|² − 2u·v, each a sum over thousands of rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +64,7 @@ class MetricEntropy:
 
     def __repr__(self) -> str:
         notes = ["Distances are root-mean-square over the points, and logarithms are natural."]
-        if 4 * len(self.packing) > self.candidates:
+        if _CANDIDATES_PER_MEMBER * len(self.packing) > self.candidates:
             notes.append("The packing uses many of the candidates; more of them would enlarge it.")
         first = self.packing[0]
         title = f"Metric entropy: {first.activation}, depth {first.depth}, ε = {self.epsilon:g}"
@@ -80,9 +90,9 @@ def metric_entropy(
     problem = unit_ball(
         X, activation=activation, depth=depth, weights=weights, bias=bias, rescale=rescale
     )
-    epsilon = as_number(epsilon, "epsilon", low=0, strict=True)
-    candidates = as_count(candidates, "candidates", 2, _MOST_CANDIDATES)
-    random = np.random.default_rng(as_count(seed, "seed", 0))
+    epsilon = as_number(epsilon, option("epsilon"), low=0, strict=True)
+    candidates = as_count(candidates, option("candidates"), 2, _MOST_CANDIDATES)
+    random = np.random.default_rng(as_count(seed, option("seed"), 0))
     with one_blas_thread():
         atoms = _atoms(problem, random)
         mixes = _mixes(len(atoms), candidates, random)
@@ -110,9 +120,11 @@ def _atoms(problem: Problem, random: np.random.Generator) -> Neurons:
     atoms = None
     for depth in range(2, problem.depth + 1):
         search = search_for(replace(problem, depth=depth), int(random.integers(2**32)), Clock())
-        fresh = union(search.start(), search.sample(random.integers(len(problem.X), size=200)))
+        fresh = union(
+            search.start(), search.sample(random.integers(len(problem.X), size=_FRESH_ATOMS))
+        )
         atoms = fresh if atoms is None else union(lifted(problem, atoms), fresh)
-        sizes = length(search.values(atoms), axis=0) * random.uniform(0.2, 1.0, len(atoms))
+        sizes = length(search.values(atoms), axis=0) * random.uniform(_LEAST_LUCK, 1.0, len(atoms))
         atoms = atoms.take(np.argsort(-sizes)[:_ATOMS_PER_LAYER])
     assert atoms is not None
     return atoms
@@ -121,9 +133,11 @@ def _atoms(problem: Problem, random: np.random.Generator) -> Neurons:
 def _mixes(atoms: int, count: int, random: np.random.Generator) -> Array:
     """Rows of ℓ¹ norm at most 1: signed atoms, then mixtures of a few."""
     mixes, shape = np.zeros((count, atoms)), (count, _MOST_MIXED)
-    shares = random.dirichlet(np.full(_MOST_MIXED, 0.5), count) * random.choice([-1, 1], shape)
-    np.put_along_axis(mixes, random.integers(atoms, size=shape), shares * (1 - 1e-15), axis=1)
-    pure = np.kron(np.eye(atoms), [[1.0], [-1.0]])[: max(2, count // 4)]
+    shares = random.dirichlet(np.full(_MOST_MIXED, _CONCENTRATION), count) * random.choice(
+        [-1, 1], shape
+    )
+    np.put_along_axis(mixes, random.integers(atoms, size=shape), shares * _INSIDE, axis=1)
+    pure = np.kron(np.eye(atoms), [[1.0], [-1.0]])[: max(2, count // _CANDIDATES_PER_PURE)]
     mixes[: len(pure)] = pure
     return mixes
 
@@ -134,7 +148,7 @@ def _spread_out(values: Array, epsilon: float) -> Indices:
     values = values / (size * math.sqrt(values.shape[1]))
     products = values @ values.T
     squares = products.diagonal()
-    least = min(epsilon / size, 3.0) ** 2 + 1e-11  # with room for cancellation
+    least = min(epsilon / size, _PAST_DIAMETER) ** 2 + _CANCELLATION
     is_clear, chosen = np.ones(len(values), bool), []
     for row in np.argsort(-squares):
         if is_clear[row]:

@@ -10,8 +10,14 @@ from typing import Literal
 import numpy as np
 
 from varspace.common.digits import rounded_down, rounded_up
+from varspace.common.messages import joined
 
 Kind = Literal["exact", "proven bound", "estimate"]
+
+_DIGITS = 7  # as many as the default gap of 1e-6 makes meaningful
+_NOTE_WIDTH = 96  # characters, within a window of 100
+_LARGEST_LOG = 700  # e^709.8 is the largest float
+_DIGITS_FROM_A_LOG = 10  # a logarithm that large has rounding errors of about 1e-12
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,12 @@ def table(title: str, figures: Sequence[Figure], notes: Iterable[str] = ()) -> s
     """The printed form of a result."""
     width = max(len(figure.name) for figure in figures)
     rows = [f"  {figure.name:<{width}}  {_digits(figure):>14}  {figure.kind}" for figure in figures]
-    return "\n".join([title, *rows, *(textwrap.fill(note, 96) for note in notes)])
+    return joined("\n", [title, *rows, *map(_wrapped, notes)])
+
+
+def _wrapped(note: str) -> str:
+    # Wrapping would flatten a note that names options; such notes are short.
+    return note if len(note) <= _NOTE_WIDTH else textwrap.fill(note, _NOTE_WIDTH)
 
 
 def risk_notes(delta: float, vacuous: bool) -> list[str]:
@@ -55,11 +66,12 @@ def risk_notes(delta: float, vacuous: bool) -> list[str]:
 
 def _digits(figure: Figure) -> str:
     power, value = "", figure.value
-    if figure.log is not None and 700 <= abs(figure.log) < math.inf:
-        # A logarithm this large has rounding errors of about 1e-12.
-        huge = Decimal(figure.log).exp(Context(prec=10, Emax=MAX_EMAX, Emin=MIN_EMIN))
+    if figure.log is not None and _LARGEST_LOG <= abs(figure.log) < math.inf:
+        huge = Decimal(figure.log).exp(
+            Context(prec=_DIGITS_FROM_A_LOG, Emax=MAX_EMAX, Emin=MIN_EMIN)
+        )
         mantissa, exponent = f"{huge:e}".split("e")
         power, value = f"e{exponent}", float(mantissa)
     if figure.kind != "proven bound":
-        return f"{value:.7g}{power}"
-    return (rounded_down if "≥" in figure.name else rounded_up)(value, 7) + power
+        return f"{value:.{_DIGITS}g}{power}"
+    return (rounded_down if "≥" in figure.name else rounded_up)(value, _DIGITS) + power

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from varspace.atoms.dictionary import atoms_of
 from varspace.common.checks import Array, as_count, as_inputs, as_number
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 from varspace.model.activation import Activation
 from varspace.model.problem import Problem
 from varspace.model.weights import Ball
@@ -21,7 +22,7 @@ from varspace.theory.figures import Figure, risk_notes, table
 from varspace.theory.peeling import peeling_bound, unit_ball
 from varspace.theory.trained import TrainedNetwork
 
-_MOST_POINTS = 10**18
+_MOST_POINTS = 10**18  # fits a 64-bit integer
 _RADII_PER_DOUBLING = 4
 
 
@@ -98,7 +99,7 @@ def worst_case_rademacher(
 
     The domain is ‖x‖₂ ≤ `input_radius`, or `box` = (low, high), whose ends are numbers or vectors.
     """
-    n, domain = as_count(n, "n", 1, _MOST_POINTS), as_domain(input_radius, box, d)
+    n, domain = as_count(n, option("n"), 1, _MOST_POINTS), as_domain(input_radius, box, d)
     problem = _on_worst_point(domain, activation, depth, weights, bias)
     return WorstCase(peeling_bound(problem, n), n, problem.depth, problem.activation)
 
@@ -117,9 +118,9 @@ def generalisation_bound(
     `fit` comes from `solve`, or from `import_network` and then needs its training inputs X. The
     domain is as in `worst_case_rademacher`, and must hold every possible input.
     """
-    if as_number(delta, "delta", low=0, strict=True) >= 1:
-        raise InputError(f"delta is a probability of failure, so below 1, not {delta}")
-    slope = as_number(loss_lipschitz, "loss_lipschitz", low=0, strict=True)
+    if as_number(delta, option("delta"), low=0, strict=True) >= 1:
+        raise InputError(option("delta") + f" is a probability of failure, so below 1, not {delta}")
+    slope = as_number(loss_lipschitz, option("loss_lipschitz"), low=0, strict=True)
     (points, options), network = _sample_and_class(fit, X), fit.network
     network(points[:1])  # refuses the wrong number of columns
     domain, n = as_domain(input_radius, box, points.shape[1]), len(points)
@@ -130,11 +131,14 @@ def generalisation_bound(
     is_rescaled = network.input_shift.any() or (network.input_scale != 1).any()
     if options.get("rescale") or is_rescaled:
         raise InputError(
-            "rescale=True reads the class of networks off the data, which voids the bound; "
+            option("rescale", True)
+            + " reads the class of networks off the data, which voids the bound; "
             "scale X by constants known in advance, and fit again"
         )
     if options["free"] or network.intercept or network.linear.any():
-        raise InputError("no norm limits a free part, which voids the bound; leave out free")
+        raise InputError(
+            "no norm limits a free part, which voids the bound; leave out " + option("free")
+        )
     atoms_of(network, problem, "the network")  # only in normal form does `norm` bound the V_L norm
 
     doublings = math.log2(slope) + math.log2(network.norm) if network.norm else 0.0
@@ -167,7 +171,8 @@ def _on_worst_point(
     checked = unit_ball([0.0], **options)
     if checked.bias == "cover":
         raise InputError(
-            "bias='cover' reads B off the data, which voids the bound; pass an interval "
+            option("bias", "cover")
+            + " reads B off the data, which voids the bound; pass an interval "
             "(low, high) chosen in advance"
         )
     if checked.sigma.degree is None and checked.sigma.lipschitz == math.inf:

@@ -9,12 +9,13 @@ from scipy.linalg import block_diag
 
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
-from varspace.common.messages import name_rows
+from varspace.common.messages import name_rows, option
 from varspace.model.activation import Activation, formulas_of
 from varspace.model.network import Network
 from varspace.model.weights import ParameterSet
 from varspace.theory.layers import Layer
 
+_WIDEN = "; widen " + option("bias") + ", as in " + option("bias", (-1, 1))
 OFFSETS = {"sigmoid": 0.5, "softplus": math.log(2)}
 """What the usual form of an activation adds to the centred one."""
 
@@ -52,7 +53,7 @@ def constant_neurons(
         if chain[-1].value == 0:
             raise InputError(
                 f"with B = [{parameters.low:g}, {parameters.high:g}], {activation} has no constant "
-                "neuron to carry the biases after the first layer; widen bias, as in bias=(-1, 1)"
+                "neuron to carry the biases after the first layer" + _WIDEN
             )
     return chain
 
@@ -81,7 +82,7 @@ def first_gauges(first: Layer, parameters: ParameterSet) -> Array:
     if (outside := np.flatnonzero(np.isinf(gauges))).size:
         raise InputError(
             f"no multiple of B = [{parameters.low:g}, {parameters.high:g}] holds the first "
-            f"layer's bias in {name_rows(outside)}; widen bias, as in bias=(-1, 1)",
+            "layer's bias in " + name_rows(outside) + _WIDEN,
             outside,
         )
     return gauges

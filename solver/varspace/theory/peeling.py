@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.common.checks import as_inputs
+from varspace.common.tolerances import ROUNDING
 from varspace.model.losses import Squared
 from varspace.model.problem import Problem, pose
 from varspace.provers.height import ranges
 from varspace.theory.covers import covers
 from varspace.theory.layers import length
 
-_ROUNDING = 1 + 1e-12
+_ROUNDING = 1 + 100 * ROUNDING  # keeps a bound above its sums over rows and products over layers
 
 
 def unit_ball(X: ArrayLike, **options: Any) -> Problem:

@@ -11,10 +11,11 @@ from scipy.special import log_expit, logsumexp
 
 from varspace.common.checks import Array, as_count, as_number, finite_array
 from varspace.common.errors import InputError
+from varspace.common.messages import joined, option
 from varspace.theory.figures import Figure, exp, risk_notes, table
 
 _LOG_2 = math.log(2)
-_MOST_WIDTH = 10**18
+_MOST_WIDTH = 10**18  # fits a 64-bit integer
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,14 +133,18 @@ def residual_bound(
     log_a, log_b, log_fa, log_fb = _per_block(
         a=a, b=b, frobenius_a=frobenius_a, frobenius_b=frobenius_b
     )
-    m = float(as_count(width, "width", 1, _MOST_WIDTH))
-    log_c = _log_positive(output_norm, "output_norm")
-    log_radius = _log_positive(input_radius, "input_radius")
-    log_lipschitz = _log_positive(loss_lipschitz, "loss_lipschitz")
-    log_n = math.log(as_count(int(n) if isinstance(n, float) and n.is_integer() else n, "n", 1))
-    log_delta = _log_positive(delta, "delta")
+    m = float(as_count(width, option("width"), 1, _MOST_WIDTH))
+    log_c = _log_positive(output_norm, option("output_norm"))
+    log_radius = _log_positive(input_radius, option("input_radius"))
+    log_lipschitz = _log_positive(loss_lipschitz, option("loss_lipschitz"))
+    log_n = math.log(
+        as_count(int(n) if isinstance(n, float) and n.is_integer() else n, option("n"), 1)
+    )
+    log_delta = _log_positive(delta, option("delta"))
     if log_delta >= 0:
-        raise InputError(f"delta is a probability of failure, not {delta!r}; pass 0 < delta < 1")
+        raise InputError(
+            option("delta") + f" is a probability of failure, not {delta!r}; pass 0 < delta < 1"
+        )
 
     log_q = np.logaddexp(0.0, log_a + log_b)
     log_growth = np.append(0.0, np.cumsum(log_q))
@@ -149,7 +154,7 @@ def residual_bound(
         np.append(m, np.full(2 * len(log_q), m * m)), _LOG_2 + np.hstack([log_c, log_fa, log_fb])
     )
     log_slope = _LOG_2 + log_lipschitz + log_k
-    log_tau = _best(cover, log_slope, log_n) if tau is None else _log_positive(tau, "tau")
+    log_tau = _best(cover, log_slope, log_n) if tau is None else _log_positive(tau, option("tau"))
     log_covering, root_of_inverse_n = cover.log_size(log_tau), math.exp(-log_n / 2)
     return ResidualBound(
         log_hidden=tuple((log_radius + log_growth).tolist()),
@@ -185,14 +190,16 @@ def _log_positive(value: Any, name: str) -> float:
 
 def _per_block(**norms: ArrayLike) -> list[Array]:
     """The logarithms of the norm bounds, each with one entry per block."""
-    arrays = {name: finite_array(values, name) for name, values in norms.items()}
+    arrays = {name: finite_array(values, option(name)) for name, values in norms.items()}
     for name, array in arrays.items():
         if array.ndim > 1 or not array.size or (array < 0).any():
-            raise InputError(f"{name} must hold one norm bound of at least 0 for each block")
+            raise InputError(
+                option(name) + " must hold one norm bound of at least 0 for each block"
+            )
     lengths = {name: len(array) for name, array in arrays.items() if array.ndim}
     if len(set(lengths.values())) > 1:
-        counts = ", ".join(f"{name} has {count}" for name, count in lengths.items())
-        raise InputError(f"the numbers of blocks differ ({counts}); pass one entry per block")
+        counts = joined(", ", (option(name) + f" has {count}" for name, count in lengths.items()))
+        raise InputError("the numbers of blocks differ (" + counts + "); pass one entry per block")
     blocks = max(lengths.values(), default=1)
     with np.errstate(divide="ignore"):
         return [np.log(np.broadcast_to(array, blocks)) for array in arrays.values()]

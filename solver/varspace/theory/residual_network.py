@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from varspace.common.checks import Array, as_inputs, as_number, frozen
 from varspace.common.errors import InputError
-from varspace.common.messages import name_rows
-from varspace.common.tolerances import EPSILON
+from varspace.common.messages import name_rows, option
+from varspace.common.tolerances import ROUNDING
 from varspace.theory.layers import as_weights, length
 from varspace.theory.residual import ResidualBound, residual_bound
 
-_ROUNDING = 1 + 64 * EPSILON  # a vector divided by its norm can come out this long
+_ROUNDING = 1 + ROUNDING  # a vector divided by its norm can come out this long
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -46,7 +46,7 @@ class ResidualNetwork:
             "A": _blocks(A, "A", len(w)),
             "B": _blocks(B, "B", len(w)),
             "output": frozen(w),
-            "input_radius": as_number(input_radius, "input_radius", low=0.0, strict=True),
+            "input_radius": as_number(input_radius, option("input_radius"), low=0.0, strict=True),
             "embedding": _embedding(embedding, len(w)),
         }
         for name, value in fields.items():
@@ -99,8 +99,11 @@ class ResidualNetwork:
         radii = length(points, axis=1)
         if (outside := np.flatnonzero(radii > self.input_radius * _ROUNDING)).size:
             raise InputError(
-                f"X leaves the ball of radius {self.input_radius:g} in {name_rows(outside)}, with "
-                f"norms up to {radii.max():.7g}; scale the inputs, or raise input_radius",
+                f"X leaves the ball of radius {self.input_radius:g} in "
+                + name_rows(outside)
+                + ", with "
+                f"norms up to {radii.max():.7g}; scale the inputs, or raise "
+                + option("input_radius"),
                 outside,
             )
         return points

@@ -17,6 +17,7 @@ _NAMES = {
     "Softsign": "softsign",
 }  # fmt: skip
 _IDLE = ("Identity", "Dropout", "Flatten")  # in evaluation mode, on rows of inputs
+_SOFTPLUS_THRESHOLD = 20  # PyTorch's default; being linear above it, it is off by at most 2.1e-9
 
 
 def is_module(value: Any) -> bool:
@@ -84,7 +85,7 @@ def _activation(kind: str, module: Any) -> Activation:
     if kind == "ELU":
         return Activation("elu", alpha=module.alpha)
     if (kind == "GELU" and module.approximate != "none") or (
-        kind == "Softplus" and (module.beta != 1 or module.threshold < 20)
+        kind == "Softplus" and (module.beta != 1 or module.threshold < _SOFTPLUS_THRESHOLD)
     ):
         raise InputError(
             f"{module} is not the built-in {_NAMES[kind]!r}; use {kind}() with its defaults, or "

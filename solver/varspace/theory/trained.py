@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from varspace.common.checks import as_choice, as_flag
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 from varspace.engine.api import prune
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.network import Network
@@ -19,8 +20,8 @@ from varspace.model.weights import Ball
 from varspace.theory import normal_form
 from varspace.theory.costs import Cost, product_norm, representation_costs
 from varspace.theory.figures import Figure, table
+from varspace.theory.layer_files import read_layers
 from varspace.theory.layers import Layer, checked_layers
-from varspace.theory.npz import read_npz
 from varspace.theory.sequential import is_module, read_sequential
 
 
@@ -105,12 +106,12 @@ def import_network(
 
     `weights` and `bias` choose W and B as in `solve`; free="constant" exempts the output bias.
     """
-    as_choice(free, "free", (None, "constant"))
+    as_choice(free, option("free"), (None, "constant"))
     if isinstance(bias, str):
-        raise InputError(f"bias={bias!r} is not an interval; pass a pair (low, high)")
+        raise InputError(option("bias", bias) + " is not an interval; pass a pair (low, high)")
     # W and B are read as `solve` reads them; one point stands in for the data.
     problem = pose([0.0], [0.0], weights=weights, bias=bias)
-    layers, sigma = _read(model, biases, inner, activation, as_flag(centred, "centred"))
+    layers, sigma = _read(model, biases, inner, activation, as_flag(centred, option("centred")))
     widths = tuple(len(layer.outer) for layer in layers[:-1])
     parameters = replace(problem.parameters, d=layers[0].outer.shape[1])
     power = formulas_of(sigma).degree or 1
@@ -145,9 +146,16 @@ def _read(
     if is_module(model):
         layers, found = read_sequential(model)
         if centred or (activation is not None and as_activation(activation) != found):
-            raise InputError(f"the module uses PyTorch's {found}; leave out activation and centred")
+            raise InputError(
+                f"the module uses PyTorch's {found}; leave out "
+                + option("activation")
+                + " and "
+                + option("centred")
+            )
         return layers, found
-    layers = read_npz(Path(model)) if is_path else checked_layers(model, biases, inner)
+    layers = read_layers(Path(model)) if is_path else checked_layers(model, biases, inner)
     if activation is None:
-        raise InputError("weights do not say which σ they are for; pass it, as activation='relu'")
+        raise InputError(
+            "weights do not say which σ they are for; pass it, as " + option("activation", "relu")
+        )
     return layers, as_activation(activation)
