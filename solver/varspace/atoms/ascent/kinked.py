@@ -5,11 +5,15 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.concave import over_weights as concave
+from varspace.kernels.slices import plain, steps_per_call
 from varspace.model.formulas import Slopes
 from varspace.model.neurons import distinct_rows
 from varspace.model.weights import ParameterSet
 
-_ENTRIES_AT_ONCE = 60_000  # keeps a batch in the cache
+# Gradient steps, in unit coordinates: from across many cells of the arrangement to within one.
+_LONGEST_STEP, _SHORTEST_STEP = 0.1, 0.002
+# More inputs make longer zigzags, up to where further steps cost more than the concave step saves.
+_STEPS_BESIDES, _STEPS_PER_INPUT, _MOST_STEPS = 4, 2, 20
 
 
 def ascend(
@@ -30,53 +34,32 @@ def ascend(
     if left == right:
         return parameters.maximiser(linear)
     if not are_close:
-        theta = _gradient_steps(parameters, design, linear, bends, theta, clock)
+        theta = gradient_steps(parameters, design, linear, bends, theta, clock)
     # Fixing which convex terms are active leaves a concave problem.
     gains = linear + (np.maximum(bends, 0.0) * (theta @ design.T > 0)) @ design
     distinct = distinct_rows(gains)[0]
-    gains, bends, theta = gains[distinct], bends[distinct], theta[distinct]
-    theta = _concave_step(parameters, design, gains, bends, theta, accuracy, floor, clock)
+    theta = concave.maximise(
+        parameters, design, gains[distinct], np.maximum(-bends[distinct], 0.0),
+        accuracy=accuracy, ignore_below=floor, starts=theta[distinct], clock=clock,
+    )[0]  # fmt: skip
     return parameters.to_boundary(theta)[0]
 
 
-def _gradient_steps(
+def gradient_steps(
     parameters: ParameterSet, design: Array, linear: Array, bends: Array, theta: Array, clock: Clock
 ) -> Array:
-    best, highest, extent = theta.copy(), np.full(len(theta), -np.inf), parameters.extent
-    for length in np.geomspace(0.1, 0.002, 4 + 2 * min(parameters.d, 8)):
+    """For each row, the best point on a short path up linear·θ + Σ_j bends_j·ReLU(x_j·θ)."""
+    from varspace.kernels.gradient_steps import on_boundary
+
+    extent, geometry = parameters.extent, parameters.geometry
+    count = min(_STEPS_BESIDES + _STEPS_PER_INPUT * parameters.d, _MOST_STEPS)
+    lengths = np.geomspace(_LONGEST_STEP, _SHORTEST_STEP, count)
+    columns, linear, bends, xi = map(
+        plain, ((design * extent).T, linear * extent, bends, theta / extent)
+    )
+    size = steps_per_call(count * columns.size)
+    for start in range(0, len(xi), size):
         clock.check()
-        gradient = linear + (bends * (theta @ design.T > 0)) @ design
-        value = np.einsum("ki,ki->k", gradient, theta)
-        better = value > highest
-        best[better], highest[better] = theta[better], value[better]
-        gradient *= extent
-        gradient /= np.linalg.norm(gradient, axis=1, keepdims=True) + 1e-300
-        theta = parameters.to_boundary(parameters.project(theta + length * extent * gradient))[0]
-    return best
-
-
-def _concave_step(
-    parameters: ParameterSet,
-    design: Array,
-    gains: Array,
-    bends: Array,
-    starts: Array,
-    accuracy: float,
-    floor: float,
-    clock: Clock,
-) -> Array:
-    # Starts for p and for −p have their concave terms at different points: batch them apart.
-    telling = bends[:, np.abs(bends[0]).argmax()] > 0
-    sides = [np.flatnonzero(telling), np.flatnonzero(~telling)]
-    theta, size = np.empty_like(gains), max(1, 2 * _ENTRIES_AT_ONCE // len(design))
-    for side in sides if bends.size > 5000 else [np.arange(len(gains))]:
-        for start in range(0, len(side), size):
-            clock.check()
-            batch = side[start : start + size]
-            used = (bends[batch] < 0).any(axis=0)
-            penalties = np.maximum(-bends[batch][:, used], 0.0)
-            theta[batch] = concave.maximise(
-                parameters, design[used], gains[batch], penalties,
-                accuracy=accuracy, ignore_below=floor, starts=starts[batch],
-            )[0]  # fmt: skip
-    return theta
+        batch = slice(start, start + size)
+        on_boundary(columns, geometry, linear[batch], bends[batch], lengths, xi[batch])
+    return xi * extent
