@@ -67,7 +67,7 @@ class Patterns(Prover):
                 gains = linear @ design + (active * bends[convex]) @ design[convex]
                 theta, bounds = over_weights.maximise(
                     parameters, design[concave], gains, -bends[concave], accuracy=FINEST * goal,
-                    ignore_below=max(goal * (1 - _NEAR_THE_GOAL), min(highest, goal)),
+                    ignore_below=max(goal * (1 - _NEAR_THE_GOAL), min(highest, goal)), clock=clock,
                 )  # fmt: skip
                 highest = max(highest, float(np.where(np.isnan(bounds), np.inf, bounds).max()))
                 above.append(theta[bounds > goal])
