@@ -10,6 +10,7 @@ from scipy.integrate import quad
 from scipy.stats import norm
 
 from varspace import ACTIVATIONS, Activation, Ball, InputError, Network, Squared, solve
+from varspace.model.activation import formulas_of
 from varspace.theory import (
     entropy,
     generalisation_bound,
@@ -18,7 +19,7 @@ from varspace.theory import (
     rademacher,
     worst_case_rademacher,
 )
-from varspace.theory.covers import covers, defects
+from varspace.theory.covers import covers
 from varspace.theory.peeling import peeling_bound, unit_ball
 
 HOMOGENEOUS = ("relu", "leaky_relu", "abs", "relu_power")
@@ -35,14 +36,16 @@ def hardtanh(**lipschitz):
 def test_the_derived_constants_hold_and_are_not_wasteful(sigma):
     z = np.geomspace(1e-3, 1e3, 4000) * np.array([[1], [-1]])
     defect = np.abs((sigma(z * (1 + 1e-5)) - sigma(z * (1 - 1e-5))) / 2e-5 - sigma(z))
-    for measured, bound in zip((defect.max(), (defect / z**2).max()), defects(sigma), strict=True):
+    for measured, bound in zip(
+        (defect.max(), (defect / z**2).max()), formulas_of(sigma).defects, strict=True
+    ):
         assert bound / 3 < measured <= bound * (1 + 1e-4)
 
 
 @pytest.mark.parametrize("sigma", SCALED, ids=str)
 @pytest.mark.parametrize("size", [1, 2, 7])
 def test_the_derived_cover_covers_every_scale(sigma, size):
-    far, near = defects(sigma)
+    far, near = formulas_of(sigma).defects
     along = (2 * np.arange(size) + 1) / size  # in halves of the curve's length
     centres = math.sqrt(far / near) * np.where(along <= 1, along, 1 / (2 - along))
     t, scales = np.linspace(-1, 1, 201), np.array([0, *np.geomspace(1e-3, 1e4, 300), np.inf])

@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 
 from varspace.common.checks import Array, as_choice, as_count, as_number, real_array
 from varspace.common.errors import InputError
+from varspace.common.messages import option, spelled
+from varspace.model.catalogue import CATALOGUE
 from varspace.model.custom import Function, from_function
-from varspace.model.formulas import CATALOGUE, Formulas, kink
+from varspace.model.formulas import Formulas, kink
 
 ACTIVATIONS = tuple(CATALOGUE)
 """The names of the built-in activations."""
 
 _ASYMPTOTIC = 1e150  # σ has reached its asymptote, and squares do not overflow yet
+_HIGHEST_POWER = 10  # each power spreads the sizes of the atoms further, which costs fits digits
 
 
 class Activation:
@@ -35,7 +38,7 @@ class Activation:
 
     def __init__(self, name: str, function: Function | None = None, **parameters: float) -> None:
         if function is None:
-            build, defaults = CATALOGUE[as_choice(name, "activation", ACTIVATIONS)]
+            build, defaults = CATALOGUE[as_choice(name, option("activation"), ACTIVATIONS)]
             self._parameters = _checked(name, defaults | parameters, list(defaults))
             self._formulas = build(**self._parameters)
         else:
@@ -98,11 +101,13 @@ def _checked(name: str, parameters: Mapping[str, Any], known: list[str]) -> dict
     for key, value in parameters.items():
         if key not in known:
             takes = ", ".join(known) or "no parameters"
-            raise InputError(f"activation {name!r} takes {takes}; leave out {key!r}")
+            raise InputError(
+                f"activation {name!r} takes {takes}; leave out " + spelled(repr(key), f"--{key}")
+            )
         if key == "m":
-            checked[key] = as_count(value, "the power m", 1, 10)
+            checked[key] = as_count(value, spelled("the power m", "--m"), 1, _HIGHEST_POWER)
         else:
-            checked[key] = as_number(value, key, low=0.0, strict=key == "lipschitz")
+            checked[key] = as_number(value, option(key), low=0.0, strict=key == "lipschitz")
     return checked
 
 

@@ -7,10 +7,26 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
-from varspace.common.tolerances import EPSILON
+from varspace.common.tolerances import NOISE, ROUNDING, SAME_OBJECTIVE
 from varspace.model.formulas import Formulas, Jet
 
 Function = Callable[[Array], Array]
+
+_STEP = 1e-5  # of a central difference: near the cube root of ε, where σ′ is most accurate
+_BENDING_RANGE = 16.0  # activations bend within this |t|, so it is checked on an even grid
+_GRID_STEPS = 2048  # on each side of 0: a power of 2, so that the grid is exact and holds 0
+_CENTRED = 1e-15  # the largest |σ(0)|: what rounding leaves of a difference of order 1
+_CHORD_EXPONENTS = np.arange(-30, 60, 1 / 16)  # of 2: the sizes of t at which slopes are checked
+
+# Limits are read off the chords σ(t)/t at t = ±2^exponent. Uneven gaps expose a σ that oscillates.
+_TINY_EXPONENTS = [-150, -223, -300]  # only the linear term is left
+_NEAR_EXPONENTS = [-18, -19, -22, -25]  # a formula that cancels still has half of its digits
+_FAR_EXPONENTS = [150, 223, 300, 499]  # up to where squares overflow
+_CONVERGED = 10 * NOISE  # tiny or far chords differ by a long formula's rounding at most
+_NEARLY_CONVERGED = 1e-3  # near chords also differ by about σ″·t
+_SAME_LIMIT = 10 * _NEARLY_CONVERGED  # tiny chords further than this from near ones have cancelled
+_LINEAR_BELOW = 1e-90  # the last tiny chord: nothing smaller has been checked
+_CANCELS_BELOW = 1e-8  # about √ε: below it the line is more accurate than a formula that cancels
 
 _LIMIT_REMEDY = (
     "σ(st)/s must converge both as s → 0 and as s → ∞, so σ needs a slope on each side of 0 and at "
@@ -29,9 +45,11 @@ def from_function(name: str, function: Function, lipschitz: float | None) -> For
         return values.astype(float, copy=False)
 
     def jet(z: Array) -> Jet:
-        step = 1e-5 * (1 + np.abs(z))
+        step = _STEP * (1 + np.abs(z))
         below, middle, above = value(z - step), value(z), value(z + step)
-        return middle, (above - below) / (2 * step), (above - 2 * middle + below) / step**2
+        parts = [middle, (above - below) / (2 * step), (above - 2 * middle + below) / step**2]
+        level, first, second = np.array(parts, order="C")  # whatever layout the function returns
+        return level, first, second
 
     _check_values(name, value)
     (left, left_floor), (right, right_floor) = (_slope_at_zero(name, value, s) for s in (-1, 1))
@@ -45,7 +63,7 @@ def from_function(name: str, function: Function, lipschitz: float | None) -> For
 
 
 def _check_values(name: str, value: Function) -> None:
-    points = np.linspace(-16, 16, 4097)[None, :]
+    points = np.linspace(-_BENDING_RANGE, _BENDING_RANGE, 2 * _GRID_STEPS + 1)[None, :]
     try:
         values = value(points)
     except (TypeError, ValueError, AttributeError) as error:
@@ -57,8 +75,8 @@ def _check_values(name: str, value: Function) -> None:
             f"activation {name!r} must map an array to finite values of the same shape; "
             "write it entry by entry, for all real numbers"
         )
-    at_origin = float(values[0, 2048])
-    if abs(at_origin) > 1e-15:
+    at_origin = float(values[0, _GRID_STEPS])
+    if abs(at_origin) > _CENTRED:
         raise InputError(
             f"activation {name!r} has σ(0) = {at_origin:.6g}, so σ(st)/s blows up as s → 0; "
             "centre it: use σ(t) − σ(0)"
@@ -67,13 +85,14 @@ def _check_values(name: str, value: Function) -> None:
 
 def _check_lipschitz(name: str, value: Function, lipschitz: float) -> None:
     """Look for a chord that is too steep. The scales make every size of input matter."""
-    sizes = np.union1d(np.linspace(0, 16, 2049), 2.0 ** np.arange(-30, 60, 1 / 16))
+    sizes = np.union1d(np.linspace(0, _BENDING_RANGE, _GRID_STEPS + 1), 2.0**_CHORD_EXPONENTS)
     points = np.append(-sizes[:0:-1], sizes)
     values = value(points)
     with np.errstate(invalid="ignore"):
-        rounding = 64 * EPSILON * (1 + lipschitz + np.abs(values[1:]))
+        rounding = ROUNDING * (1 + lipschitz + np.abs(values[1:]))
         steepest = float(np.nanmax((np.abs(np.diff(values)) - rounding) / np.diff(points)))
-    if steepest > lipschitz * (1 + 1e-9):
+    # A bound is off by as much as the constant, so an excess that no objective shows may pass.
+    if steepest > lipschitz * (1 + SAME_OBJECTIVE):
         raise InputError(
             f"activation {name!r} has a slope of {steepest:.6g}, above lipschitz={lipschitz:g}; "
             "pass a true bound, or none"
@@ -92,20 +111,20 @@ def _agree(slopes: Array, tolerance: float) -> bool:
 
 def _slope_at_zero(name: str, value: Function, side: int) -> tuple[float, float]:
     """The slope, and the |t| below which it is more accurate than the function."""
-    near = _chords(value, side, [-18, -19, -22, -25])
-    tiny = _chords(value, side, [-150, -223, -300])
-    if _agree(tiny, 1e-12) and _agree(np.array([tiny[0], near[-1]]), 1e-2):
-        return float(tiny[-1]) + 0.0, 1e-90
-    if _agree(near, 1e-3):
+    near = _chords(value, side, _NEAR_EXPONENTS)
+    tiny = _chords(value, side, _TINY_EXPONENTS)
+    if _agree(tiny, _CONVERGED) and _agree(np.array([tiny[0], near[-1]]), _SAME_LIMIT):
+        return float(tiny[-1]) + 0.0, _LINEAR_BELOW
+    if _agree(near, _NEARLY_CONVERGED):
         # The function cancels near 0, as log(1 + e^t) − log 2 does: extrapolate from further out.
-        return float(2 * near[1] - near[0]), 1e-8
+        return float(2 * near[1] - near[0]), _CANCELS_BELOW
     raise InputError(f"activation {name!r} has no limit σ_0. {_LIMIT_REMEDY}")
 
 
 def _slope_at_infinity(name: str, value: Function, side: int) -> float:
-    far = _chords(value, side, [150, 223, 300, 499])
-    if _agree(far, 1e-12):
-        return float(far[-1]) if abs(far[-1]) > 1e-12 else 0.0
+    far = _chords(value, side, _FAR_EXPONENTS)
+    if _agree(far, _CONVERGED):
+        return float(far[-1]) if abs(far[-1]) > _CONVERGED else 0.0
     raise InputError(
         f"activation {name!r} has no limit σ_∞, or overflows on large inputs. {_LIMIT_REMEDY}; "
         "if it only overflows, rewrite it, for instance with np.logaddexp"

@@ -9,10 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
+from varspace.common.tolerances import NOISE, TINY
 from varspace.model.activation import normalized
 from varspace.model.formulas import Formulas, kink
 from varspace.model.weights import ParameterSet
 from varspace.model.weights.l1 import L1
+
+DEPENDENT = NOISE
+"""A pinned point with at most this share of its squared length in a face cannot narrow it."""
+
+_MOST_SQUARED = 32  # coordinates up to which the products x_i·x_iᵀ are small enough to keep
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,12 @@ class Landscape:
             len(self.features), -1
         )
 
-    def of(self, neurons: Indices | Mask) -> "Landscape":
+    @cached_property
+    def columns(self) -> Array:
+        """The features as kernels take them: (1, n, N) or (K, n, N)."""
+        return np.array(np.swapaxes(self.features, -1, -2), order="C", ndmin=3)
+
+    def of(self, neurons: Indices | Mask | slice) -> "Landscape":
         return self if self.features.ndim == 2 else replace(self, features=self.features[neurons])
 
     def inputs(self, xi: Array) -> Array:
@@ -62,7 +73,7 @@ class Landscape:
     def gram(self, weights: Array) -> Array:
         """Σ_i weights_ki·x_i·x_iᵀ"""
         n = self.features.shape[-1]
-        if self.features.ndim == 2 and n <= 32:
+        if self.features.ndim == 2 and n <= _MOST_SQUARED:
             return (weights @ self._squares).reshape(-1, n, n)
         return np.swapaxes(self.features * weights[:, :, None], 1, 2) @ self.features
 
@@ -111,9 +122,9 @@ class Landscape:
         """ξ moved to make the inputs at pinned points 0, and faces narrowed to keep them 0."""
         if not pinned.any():
             return xi, projector
-        weights = pinned / np.maximum((self.features**2).sum(axis=-1), 1e-300)
+        weights = pinned / np.maximum((self.features**2).sum(axis=-1), TINY)
         stiffness, axes = np.linalg.eigh(projector @ self.gram(weights) @ projector)
-        is_held = stiffness > 1e-13
+        is_held = stiffness > DEPENDENT
         give = np.where(is_held, 1 / np.where(is_held, stiffness, 1.0), 0.0)
         force = self.pull(weights * self.inputs(xi))[:, None, :] @ projector @ axes
         shift = (axes @ (give * force[:, 0])[:, :, None])[:, :, 0]

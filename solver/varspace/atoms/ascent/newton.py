@@ -4,10 +4,17 @@ import numpy as np
 
 from varspace.common.checks import Array, Mask
 from varspace.common.clock import Clock
-from varspace.model.landscape import Landscape, with_scale
+from varspace.common.tolerances import FINEST, NOISE
+from varspace.model.landscape import DEPENDENT, Landscape
+from varspace.model.weights.base import TOUCHING
 
 # s times the largest input. Beyond these the limits, which are priced exactly, take over.
-_SOFTEST, _SHARPEST = 1e-4, 1e13
+_SOFTEST = 1e-4  # σ_s is σ_0 to four digits, and its derivative by τ has lost as many
+_SHARPEST = 1 / NOISE  # the bend of σ_s is then as narrow as the noise in its inputs
+
+_ENTRIES_AT_ONCE = 2**15  # inputs and Hessians of a batch of neurons: they stay in the cache
+_MOST_RIDGES = 3  # each costs another ascent, and few summits lie on more
+_NEAR_RIDGE = 0.02  # of the largest input: a kink further off is not what stalled the steps
 
 
 def ascend(
@@ -21,50 +28,37 @@ def ascend(
     clock: Clock,
     pinned: Mask | None = None,
 ) -> tuple[Array, Array, Array]:
-    """Raise duals[k]·σ_s(Xξ) from each start. Returns ξ, s and the values reached."""
-    size, has_scale = landscape.size, landscape.sigma.degree is None
-    xi, scales = xi.copy(), scales.copy()
-    values, gradients, hessians = landscape.expansion(duals, landscape.jets(xi, scales))
-    radii, running = np.full(len(xi), 0.5), np.arange(len(xi))
-    for _ in range(steps):
-        clock.check()
-        here, start, gradient = landscape.of(running), xi[running], gradients[running]
-        projector, curvature = here.unit.face(start, gradient[:, :-1])
-        if pinned is not None:
-            start, projector = here.pin(start, projector, pinned[running])
-        projector, bend = with_scale(projector, curvature, np.full(len(running), has_scale))
-        # Steps are measured by how far they move s·t, which suits soft and sharp neurons alike.
-        sharpness = np.maximum(scales[running] * size, 1.0) if has_scale else 1.0
-        projector[:, :, :-1] /= np.reshape(sharpness, (-1, 1, 1))
-        transposed = np.swapaxes(projector, 1, 2)
-        stiffness, axes = np.linalg.eigh(transposed @ (bend - hessians[running]) @ projector)
-        basis = projector @ axes
-        force = (gradient[:, None, :] @ basis)[:, 0]
-        resistance = np.maximum(stiffness, np.abs(force) / radii[running, None]) + 1e-300
-        move = force / resistance
-        step = (basis @ move[:, :, None])[:, :, 0]
-        worthwhile = np.einsum("ki,ki->k", force, move) > accuracy
-        running, start, step = running[worthwhile], start[worthwhile], step[worthwhile]
-        if not running.size:
-            break
+    """Raise duals[k]·σ_s(Xξ) from each start. Returns ξ, s and the values reached.
 
-        here = landscape.of(running)
-        step *= landscape.unit.share_on_face(start, step[:, :-1])
-        stretched = scales[running] * np.exp(np.clip(step[:, -1], -2, 2))
-        trial, trial_scales = here.retract(start + step[:, :-1], stretched)
-        if has_scale:
-            trial_scales = np.clip(trial_scales, _SOFTEST / size, _SHARPEST / size)
-        value, gradient, hessian = here.expansion(duals[running], here.jets(trial, trial_scales))
-        rose = value > values[running]
-        moved = running[rose]
-        xi[moved], scales[moved] = trial[rose], trial_scales[rose]
-        values[moved], gradients[moved], hessians[moved] = (
-            value[rose],
-            gradient[rose],
-            hessian[rose],
-        )
-        length = np.abs(move[worthwhile]).max(axis=1)
-        radii[running] = np.where(rose, np.maximum(radii[running], 2 * length), length / 4)
+    Steps keep the inputs at `pinned` points 0.
+    """
+    from varspace.kernels.newton import Rules, advance
+
+    (count, n), points, size = xi.shape, duals.shape[1], landscape.size
+    has_scale, geometry = landscape.sigma.degree is None, landscape.unit.geometry
+    rules = Rules(
+        has_scale, size, _SOFTEST / size, _SHARPEST / size, float(accuracy),
+        TOUCHING, FINEST, DEPENDENT,
+    )  # fmt: skip
+    xi, scales, values = np.array(xi, float, order="C"), np.array(scales, float), np.empty(count)
+    # At the largest accepted sizes a batch is one neuron, whose round takes a tenth of a second.
+    batch = max(_ENTRIES_AT_ONCE // (points + n * n), 1)
+    for start in range(0, count, batch):
+        part = slice(start, start + batch)
+        here, trials, trial_scales = landscape.of(part), xi[part].copy(), scales[part].copy()
+        active = len(trials)
+        held = np.zeros((active, 0), bool) if pinned is None else np.array(pinned[part], order="C")
+        given = here.columns, np.array(duals[part], float, order="C"), held, geometry, rules
+        gradients, hessians = np.empty((active, n + 1)), np.empty((active, n + 1, n + 1))
+        best = xi[part], scales[part], values[part], gradients, hessians, np.empty(active)
+        z = here.inputs(trials * trial_scales[:, None] if has_scale else trials)
+        tried = np.arange(active), trials, trial_scales, np.empty(active), z
+        for step in range(steps + 1):
+            clock.check()
+            jet = landscape.sigma.jet(z[:active])
+            active = advance(*given, *best, *tried, *jet, step == 0, step == steps)
+            if not active:
+                break
     return xi, scales, values
 
 
@@ -83,11 +77,11 @@ def ascend_past_kinks(
     left, right = landscape.sigma.at_zero
     if left == right:
         return best
-    for ridges in range(1, min(landscape.unit.d, len(duals.T), 3) + 1):
+    for ridges in range(1, min(landscape.unit.d, len(duals.T), _MOST_RIDGES) + 1):
         distance = np.abs(landscape.inputs(best[0]))
         distance[duals * (right - left) >= 0] = np.inf
         nearest = np.partition(distance, ridges - 1, axis=1)[:, ridges - 1 : ridges]
-        pinned = distance <= np.minimum(nearest, 0.02 * landscape.size)
+        pinned = distance <= np.minimum(nearest, _NEAR_RIDGE * landscape.size)
         start = landscape.pin(best[0], landscape.unit.face(best[0], 0 * best[0])[0], pinned)[0]
         trial = ascend(
             landscape, duals, *landscape.retract(start, best[1]),

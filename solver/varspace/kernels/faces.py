@@ -1,0 +1,101 @@
+"""The face of W×B on which one vector ξ moves, in unit coordinates.
+
+A face is a list `free` of the coordinates that may change, and orthonormal rows `normals` over that
+list, which steps must be orthogonal to. `geometry` is `ParameterSet.geometry`.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from varspace.kernels.compiler import kernel
+from varspace.kernels.sets import norm
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+@kernel
+def face(
+    xi: Array, push: Array, geometry: Array, touching: float, zero: float,
+    free: Indices, normals: Array,
+) -> tuple[int, int, float]:  # fmt: skip
+    """Write down the face that ξ is pushed against, as `ParameterSet.face` finds it.
+
+    Returns the numbers of free coordinates and of normals, and the curvature of the ball.
+    Within `touching` of a face ξ is on it, and a coordinate of at most `zero` is 0.
+    """
+    order, ball = geometry[0], int(geometry[1])
+    force = 0.0
+    for j in range(ball):
+        force += push[j] * xi[j]
+    against = order != math.inf and force >= 0 and norm(xi, ball, order) >= 1 - touching
+    size, square = 0, 0.0
+    for j in range(len(xi)):
+        is_held, normal = False, 0.0
+        if j >= ball or order == math.inf:
+            low, high = (geometry[2], geometry[3]) if j >= ball else (-1.0, 1.0)
+            is_held = (xi[j] >= high - touching and push[j] >= 0) or (
+                xi[j] <= low + touching and push[j] <= 0
+            )
+        elif against and order == 2:
+            normal = xi[j]
+        elif against:
+            at_zero = abs(xi[j]) <= zero
+            is_held = at_zero and abs(push[j]) <= force
+            normal = math.copysign(1.0, push[j] if at_zero else xi[j])
+        if not is_held:
+            free[size], normals[0, size] = j, normal
+            size, square = size + 1, square + normal * normal
+    if not square > 0:
+        return size, 0, 0.0
+    for a in range(size):
+        normals[0, a] /= math.sqrt(square)
+    return size, 1, force if order == 2 else 0.0
+
+
+@kernel
+def pin(
+    xi: Array, columns: Array, pinned: Mask, dependent: float,
+    free: Indices, size: int, normals: Array, count: int,
+) -> int:  # fmt: skip
+    """Move ξ along its face until ξ·columns[:, i] = 0 at each pinned i, and add normals that keep
+    it so. Returns the new number of normals.
+
+    A point is passed over if at most the share `dependent` of its squared length lies in the face.
+    """
+    for i in range(len(pinned)):
+        if not pinned[i] or count == size:
+            continue
+        t, whole, rest = 0.0, 0.0, 0.0
+        for j in range(len(xi)):
+            t, whole = t + xi[j] * columns[j, i], whole + columns[j, i] * columns[j, i]
+        for a in range(size):
+            normals[count, a] = columns[free[a], i]
+        for row in range(count):
+            overlap = 0.0
+            for a in range(size):
+                overlap += normals[row, a] * normals[count, a]
+            for a in range(size):
+                normals[count, a] -= overlap * normals[row, a]
+        for a in range(size):
+            rest += normals[count, a] * normals[count, a]
+        if rest > dependent * whole:
+            for a in range(size):
+                xi[free[a]] -= normals[count, a] * (t / rest)
+                normals[count, a] /= math.sqrt(rest)
+            count += 1
+    return count
+
+
+@kernel
+def share_on_face(xi: Array, step: Array, geometry: Array, zero: float) -> float:
+    """The share of a step that can be taken before a face of the ℓ¹ ball ends; 1 on other sets."""
+    share = 1.0
+    if geometry[0] == 1:
+        for j in range(int(geometry[1])):
+            if abs(xi[j]) > zero and xi[j] * (xi[j] + share * step[j]) < 0:
+                share = -xi[j] / step[j]
+    return share
