@@ -1,0 +1,12 @@
+"""A network as plain weights for σ itself, or as a PyTorch module. docs/export.md has the proof."""
+
+from varspace.export.plain import PlainNetwork, to_plain
+from varspace.export.pytorch import module_class, to_torch
+
+__all__ = ["PlainNetwork", "to_plain", "to_torch"]
+
+
+def __getattr__(name: str) -> type:
+    if name == "TorchNetwork":  # where pickle looks for it
+        return module_class()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
