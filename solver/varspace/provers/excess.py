@@ -6,13 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from varspace.common.checks import Array, Mask
-from varspace.common.tolerances import EPSILON
+from varspace.common.limits import MAX_MAGNITUDE
+from varspace.common.tolerances import EPSILON, TINY
 from varspace.model.formulas import Formulas
 from varspace.model.landscape import Landscape
 from varspace.provers.taylor import SIGNS, Model
 
 Tangent = tuple[Array, Array]
 """An affine function on each box: its value at the centre, and its rise along each half-width."""
+
+_SHORTEST_SQUARE = TINY * MAX_MAGNITUDE  # a divisor that the largest magnitudes do not overflow
+_OFFSET_ROUNDING = 8 * EPSILON  # of `line_below`: a few elementary functions, each good to an ulp
 
 
 def bound_excess(model: Model, landscape: Landscape, low: Array, high: Array, goal: float) -> Array:
@@ -59,14 +63,16 @@ def _bounds(model: Model, tangents: list[Tangent]) -> Array:
 
 def _share(vectors: Array, directions: Array) -> Array:
     """The multiple of each direction that comes closest to each vector."""
-    return (vectors * directions).sum(axis=-1) / ((directions * directions).sum(axis=-1) + 1e-200)
+    return (vectors * directions).sum(axis=-1) / (
+        (directions * directions).sum(axis=-1) + _SHORTEST_SQUARE
+    )
 
 
 def _parabolas(slope: Array, bend: Array) -> Array:
     """Σ_j max of slope_j·u + bend_j·u²/2 over |u| ≤ 1."""
     slope = np.abs(slope)
-    peak = np.minimum(slope, np.abs(bend)) / np.maximum(np.abs(bend), 1e-300)
-    peak[bend > -1e-300] = 1.0
+    peak = np.minimum(slope, np.abs(bend)) / np.maximum(np.abs(bend), TINY)
+    peak[bend > -TINY] = 1.0
     return np.einsum("...j,...j->...", peak, slope + bend * peak / 2)
 
 
@@ -93,7 +99,7 @@ def _hinged(model: Model, sigma: Formulas, tilt: Array) -> Iterator[tuple[Model,
             assert sigma.line_below is not None
             assert hinge.r is not None
             (alpha, offset), rest = sigma.line_below(wanted), hinge.rest
-            offset -= 8 * EPSILON * (1 + np.abs(offset))  # its rounding is multiplied by r
+            offset -= _OFFSET_ROUNDING * (1 + np.abs(offset))  # its rounding is multiplied by r
             value, slope = alpha * hinge.t + offset * hinge.r[0], alpha[:, None] * hinge.rise
             slope[:, -1] = offset * hinge.r[1]
         value, slope = rest.value + hinge.dual * value, rest.slope + hinge.dual[:, None] * slope

@@ -13,6 +13,13 @@ from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import EPSILON
 from varspace.model.landscape import Landscape
 
+_INPUT_ROUNDING = 4 * EPSILON  # of an input at a box's centre; the inputs lie in [−1, 1]
+_LEAST_R = 1e-60  # stands in for r = 0: every σ has reached its limit, and s³ is still finite
+
+# These two only choose the coordinate to split, so no bound rests on them.
+_CROSSED_SHARE = 1 / 4  # a mixed term is halved by Taylor's formula, and shared by two coordinates
+_NEAR_KINK = 2.0  # in units of the box's reach: the kink crosses this box or the next
+
 
 @dataclass(frozen=True)
 class Model:
@@ -50,9 +57,9 @@ def finite_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> 
     assert sigma.envelope is not None
     centre, half = (low + high) / 2, (high - low) / 2
     r, least, most = centre[:, -1:], low[:, -1:], high[:, -1:]
-    sharpest = 1 / np.maximum(least, 1e-60)
+    sharpest = 1 / np.maximum(least, _LEAST_R)
     t = centre[:, :-1] @ features.T
-    reach = half[:, :-1] @ np.abs(features).T + 4 * EPSILON
+    reach = half[:, :-1] @ np.abs(features).T + _INPUT_ROUNDING
     z = t / r
     bottom, top = t - reach, t + reach
     spread, third = sigma.envelope(
@@ -84,12 +91,11 @@ def finite_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> 
 
     slope = np.column_stack([(first * dual) @ features, (value - z * first) @ dual]) * half
     # Lowering r does nothing for a point whose kink crosses a box that touches r = 0.
-    size_z[(least == 0) & (np.abs(t) < 2 * reach)] = 0.0
+    size_z[(least == 0) & (np.abs(t) < _NEAR_KINK * reach)] = 0.0
     shares = np.column_stack([rate @ np.abs(features), np.einsum("ki,ki->k", rate, size_z)]) * half
     error = np.einsum("ki,ki->k", rate, m)
-    model = Model(
-        r[:, 0] * (value @ dual), slope, bend, np.stack([error] * 2), shares + crossed / r / 4
-    )
+    shares += _CROSSED_SHARE * crossed / r
+    model = Model(r[:, 0] * (value @ dual), slope, bend, np.stack([error] * 2), shares)
     if landscape.unit.d == 1 or not (jump or sigma.line_below):
         return model  # for d = 1 every ridge runs along an axis
 
@@ -123,7 +129,7 @@ def soft_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> Mo
     centre, half = (low + high)[:, :-1] / 2, (high - low)[:, :-1] / 2
     s = 1 / low[:, -1]
     t = centre @ features.T
-    reach = half @ np.abs(features).T + 4 * EPSILON
+    reach = half @ np.abs(features).T + _INPUT_ROUNDING
     first, second = (
         np.where(t > 0, b, a) * dual for a, b in (sigma.at_zero, sigma.curvature_at_zero)
     )
@@ -134,7 +140,7 @@ def soft_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> Mo
     curved = max(map(abs, sigma.curvature_at_zero)) * reach * size / 2
     square = np.einsum("ki,ki->k", second, t * t) / 2
     square_shares = np.abs((second * t) @ features) * half + (curved @ np.abs(features)) * half
-    square_error = square_shares.sum(axis=1) + 4 * EPSILON * curved.sum(axis=1)
+    square_error = square_shares.sum(axis=1) + _INPUT_ROUNDING * curved.sum(axis=1)
     smooth_error = cubic + s * np.maximum(SIGNS[:, None] * square + square_error, 0.0)
     kink_errors = kinks * reach
     shares = s[:, None] * square_shares + (kinks @ np.abs(features)) * half
