@@ -32,7 +32,7 @@ class Model:
     slope: Array
     bend: Array  # (2, boxes, n + 1), for the signs +1 and −1
     error: Array  # (2, boxes)
-    blame: Array  # how much of the looseness each coordinate causes
+    error_shares: Array  # how much of the looseness each coordinate causes
     hinge: "Hinge | None" = None
 
 
@@ -145,13 +145,13 @@ def soft_model(landscape: Landscape, dual: Array, low: Array, high: Array) -> Mo
     kink_errors = kinks * reach
     shares = s[:, None] * square_shares + (kinks @ np.abs(features)) * half
     slope = np.pad((first @ features) * half, ((0, 0), (0, 1)))
-    blame = np.column_stack([shares, cubic + s * np.abs(square)])
+    error_shares = np.column_stack([shares, cubic + s * np.abs(square)])
     model = Model(
         np.einsum("ki,ki->k", first, t),
         slope,
         np.zeros((2, *slope.shape)),
         smooth_error + kink_errors.sum(axis=1),
-        blame,
+        error_shares,
     )
     if landscape.unit.d == 1 or not kinks.any():
         return model
