@@ -73,7 +73,7 @@ class Cover:
                 excess[part] = bound_excess(model, self.landscape, low[part], high[part], goal)
                 values[part], shares[part] = (
                     model.value,
-                    model.blame + _SLOPE_SHARE * np.abs(model.slope),
+                    model.error_shares + _SLOPE_SHARE * np.abs(model.slope),
                 )
         widths = (high - low)[:, :-1]
         if not unit.is_box:
