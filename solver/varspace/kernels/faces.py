@@ -91,6 +91,26 @@ def pin(
 
 
 @kernel
+def hold_blocked(
+    xi: Array, step: Array, push: Array, geometry: Array, touching: float, zero: float
+) -> bool:
+    """Whether the step runs into an edge that the push had freed a coordinate from. The push on
+    each such coordinate becomes 0, so that `face` holds it."""
+    order, ball, is_blocked = geometry[0], int(geometry[1]), False
+    for j in range(len(xi)):
+        if not step[j] * push[j] < 0:
+            continue
+        if j >= ball or order == math.inf:
+            low, high = (geometry[2], geometry[3]) if j >= ball else (-1.0, 1.0)
+            at_edge = xi[j] >= high - touching if step[j] > 0 else xi[j] <= low + touching
+        else:
+            at_edge = order == 1 and abs(xi[j]) <= zero
+        if at_edge:
+            push[j], is_blocked = 0.0, True
+    return is_blocked
+
+
+@kernel
 def share_on_face(xi: Array, step: Array, geometry: Array, zero: float) -> float:
     """The share of a step that can be taken before a face of the ℓ¹ ball ends; 1 on other sets."""
     share = 1.0

@@ -17,9 +17,10 @@ Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-_FIRST_RADIUS = 0.5  # in s·t and in τ: σ′ changes over distances of about 1
+_FIRST_STEP = 0.5  # along each axis, in s·t and in τ: σ′ changes over distances of about 1
 _GROWTH, _SHRINKAGE = 2.0, 0.25  # the next radius over the last step, if it rose and if it fell
 _LONGEST_STRETCH = 2.0  # of τ in one step; the model is quadratic in τ, but s is exponential
+_MOST_FACES = 3  # tried for one step: each costs a factorisation, and few steps need more
 
 
 class Rules(NamedTuple):
@@ -68,34 +69,39 @@ def _propose(
 ) -> tuple[float, float]:  # fmt: skip
     """Move ξ to its next trial. Returns the trial's s and the step's length, which is 0 if the step
     is not worth taking. The last four arrays are work space."""
-    n, force, move, step = len(xi), vectors[0], vectors[1], vectors[2]
-    size, count, curvature = faces.face(
-        xi, gradient, geometry, rules.touching, rules.zero, free, normals
-    )
-    count = faces.pin(xi, columns, pinned, rules.dependent, free, size, normals, count)
+    n, push, force, move, step = len(xi), vectors[0], vectors[1], vectors[2], vectors[3]
     # Steps are measured by how far they move s·t, which suits soft and sharp neurons alike.
-    unit = 1.0
-    if rules.has_scale:
-        unit, free[size] = 1 / max(s * rules.size, 1.0), n
-        for row in range(count):
-            normals[row, size] = 0.0
-        size += 1
-    for a in range(size):
-        j = free[a]
-        along = unit if j < n else 1.0
-        force[a] = gradient[j] * along
-        for b in range(size):
-            stiffness[a, b] = -hessian[j, free[b]] * along * (unit if free[b] < n else 1.0)
-        if j < geometry[1]:
-            stiffness[a, a] += curvature * unit * unit
-    gain, length = best_step(stiffness, force, size, normals, count, radius, move, step)
-    if not (gain > rules.accuracy and length < math.inf):
-        return s, 0.0
+    unit = 1 / max(s * rules.size, 1.0) if rules.has_scale else 1.0
+    for j in range(n):
+        push[j] = gradient[j]
+    for _ in range(_MOST_FACES):
+        size, count, curvature = faces.face(
+            xi, push, geometry, rules.touching, rules.zero, free, normals
+        )
+        count = faces.pin(xi, columns, pinned, rules.dependent, free, size, normals, count)
+        if rules.has_scale:
+            free[size] = n
+            for row in range(count):
+                normals[row, size] = 0.0
+            size += 1
+        for a in range(size):
+            j = free[a]
+            along = unit if j < n else 1.0
+            force[a] = gradient[j] * along
+            for b in range(size):
+                stiffness[a, b] = -hessian[j, free[b]] * along * (unit if free[b] < n else 1.0)
+            if j < geometry[1]:
+                stiffness[a, a] += curvature * unit * unit
+        gain, length = best_step(stiffness, force, size, normals, count, radius, move, step)
+        if not (gain > rules.accuracy and length < math.inf):
+            return s, 0.0
+        for j in range(n + 1):
+            step[j] = 0.0
+        for a in range(size):
+            step[free[a]] = move[a] * (unit if free[a] < n else 1.0)
+        if not faces.hold_blocked(xi, step, push, geometry, rules.touching, rules.zero):
+            break
 
-    for j in range(n + 1):
-        step[j] = 0.0
-    for a in range(size):
-        step[free[a]] = move[a] * (unit if free[a] < n else 1.0)
     share = faces.share_on_face(xi, step, geometry, rules.zero)
     for j in range(n):
         xi[j] += share * step[j]
@@ -122,9 +128,9 @@ def advance(
     the jet of σ there. `running` and `z` are rewritten for the neurons that go on.
     """
     _, n, points = columns.shape
-    weights, sums, vectors = np.empty((n + 2, points)), np.empty((n + 2, n)), np.empty((3, n + 1))
+    weights, sums, vectors = np.empty((n + 2, points)), np.empty((n + 2, n)), np.empty((4, n + 1))
     normals, stiffness = np.empty((n + 1, n + 1)), np.empty((n + 1, n + 1))
-    free, going_on = np.empty(n + 1, np.intp), 0
+    free, first_radius, going_on = np.empty(n + 1, np.intp), _FIRST_STEP * math.sqrt(n + 1), 0
     for row in range(len(value)):
         k = running[row]
         own, trial = columns[k if len(columns) > 1 else 0], trials[k]
@@ -133,7 +139,7 @@ def advance(
             height += duals[k, i] * value[row, i]
         if is_first or height / s > values[k]:
             values[k], scales[k] = height / s, trial_scales[k]
-            radii[k] = _FIRST_RADIUS if is_first else max(radii[k], _GROWTH * lengths[k])
+            radii[k] = first_radius if is_first else max(radii[k], _GROWTH * lengths[k])
             for j in range(n):
                 xi[k, j] = trial[j]
             if not is_last:
