@@ -237,7 +237,7 @@ def test_only_options_and_rows_are_respelled(run, monkeypatch):
         warnings.warn("depth=3: raise " + option("time_limit"), stacklevel=1)
         raise InputError("'row 1' and tol must: " + name_rows([1]) + ", " + option("tol", 0.1))
 
-    monkeypatch.setattr(api, "solve_posed", fail)
+    monkeypatch.setattr(api, "run", fail)
     with warnings.catch_warnings(action="always"):
         assert run("fit tent.csv")[2].splitlines() == [
             "warning: depth=3: raise --time-limit",

@@ -54,9 +54,8 @@ def cones(y):
 def test_each_adapter_meets_the_optimality_conditions(kind, name):
     random = np.random.default_rng(0)
     atoms, cone = np.linalg.qr(random.normal(size=(40, 9)))[0].T, cones(random.normal(size=9))[kind]
-    more_rows = ((0, len(cone.target) - 9), (0, 0))
-    free = np.full((9, min(len(cone.price), 1)), 1 / 3)
-    form = Form(np.pad(atoms, more_rows), np.pad(free, more_rows), cone)
+    cone = cone.along(np.eye(9)) if len(cone.price) else cone
+    form = Form(np.pad(atoms, ((0, len(cone.target) - 9), (0, 0))), cone.in_units(np.ones(9), 1))
     solver = backends.solver_named(installed(name))
     if kind == "ellipsoid" and name in ("piqp", "highs"):
         with pytest.raises(SolverFailure, match="cone"):

@@ -26,7 +26,7 @@ def crashes(*_):
 
 def lies(form, *_):
     n, m = form.atoms.shape
-    return Point(np.zeros(m), np.zeros(0), np.zeros(0), np.zeros(n), np.zeros(n))
+    return Point(np.zeros(m), np.zeros(0), np.zeros(n), np.zeros(n))
 
 
 def returns_nan(form, *_):

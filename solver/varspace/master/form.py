@@ -16,10 +16,9 @@ class SolverFailure(Exception):
 
 @dataclass(frozen=True)
 class Point:
-    """v, c, u, z and p. The quadratic term's variable is softness∘p."""
+    """v, u, z and p. The quadratic term's variable is softness∘p."""
 
     weights: Array
-    free: Array
     slack: Array
     ball: Array
     dual: Array
@@ -27,21 +26,20 @@ class Point:
 
 @dataclass(frozen=True)
 class Form:
-    """Entries are of order 1.
+    """Entries are of order 1, and the free part has been projected out.
 
-    primal   min ‖v‖₁ + the cone's cost   over fitted values atoms·v + free·c
-    dual     max the cone's dual objective   s.t.  |atomsᵀp| ≤ 1,  freeᵀp = 0
+    primal   min ‖v‖₁ + the cone's cost   over fitted values atoms·v
+    dual     max the cone's dual objective   s.t.  |atomsᵀp| ≤ 1
     """
 
     atoms: Array
-    free: Array
     cone: Cone
 
     def missing(self, point: Point) -> Array:
         """What the point leaves of the cone's equations."""
         cone = self.cone
         residual = cone.softness * point.dual + cone.slacks @ point.slack + cone.radii * point.ball
-        return cone.target - self.atoms @ point.weights - self.free @ point.free - residual
+        return cone.target - self.atoms @ point.weights - residual
 
     def error(self, point: Point) -> float:
         """The worst of the relative duality gap and the infeasibilities, from the data alone."""
@@ -52,11 +50,11 @@ class Form:
         outside = max(outside, np.linalg.norm(point.ball) - 1)
         missed = max(np.abs(self.missing(point)).max(initial=0.0), outside)
         quadratic, is_capped = cone.softness @ dual**2 / 2, cone.ceiling < np.inf
-        gains = np.maximum(dual @ cone.slacks - cone.price, 0.0) if len(slack) else slack
+        gains = np.maximum(dual @ cone.slacks - cone.price, 0.0)
         primal = np.abs(point.weights).sum() + quadratic + cone.price @ slack
         charges = np.linalg.norm(cone.radii * dual) + cone.ceiling[is_capped] @ gains[is_capped]
         gap = primal - (cone.target @ dual - quadratic - charges)
         excess = np.abs(dual @ self.atoms).max(initial=0.0) - 1
-        stray = np.abs(np.append(dual @ self.free, gains[~is_capped])).max(initial=0.0)
+        stray = gains[~is_capped].max(initial=0.0)
         size = max(np.abs(dual).max(initial=0.0), 1.0)
         return float(max(missed, abs(gap) / max(primal, _LEAST_OBJECTIVE), excess, stray / size))

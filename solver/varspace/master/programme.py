@@ -1,19 +1,24 @@
 """The best combination of given atoms, for any loss: scaled into the conic form and back."""
 
+import bisect
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
+from varspace.common.tolerances import EPSILON
 from varspace.master.backends import solve_checked
 from varspace.master.form import Form, Point
-from varspace.master.reach import REACHED, OutOfReach, check_limits_in_reach
+from varspace.master.reach import REACHED, OutOfReach, check_limits_in_reach, with_best_free_part
 from varspace.master.rows import Rows, orthonormal_rows, singular_rows
 from varspace.model.free import without
 from varspace.model.losses.cone import Cone
 from varspace.model.problem import Problem
+
+_RIDGES = np.geomspace(EPSILON**2, 1.0, 64)  # over the largest squared singular value
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,8 @@ class Programme:
         if self._loss.interpolates:
             return self._in_orthonormal_rows(atoms / size, size, accuracy)
         if self._loss.is_radial:
-            return self._in_rotated_rows(atoms / size, size, accuracy)
-        return self._in_given_rows(atoms / size, size, accuracy)
+            return self._with_radial_loss(atoms / size, size, accuracy)
+        return self._with_slacks(atoms / size, size, accuracy)
 
     def _run(self, form: Form, accuracy: float) -> Point:
         return solve_checked(form, self._backend, accuracy, self._clock)
@@ -62,58 +67,87 @@ class Programme:
         if not len(rows.transform):
             raise OutOfReach(self._target, float(np.abs(self._target).max()))
         target = rows.transform @ self._target
-        unit, no_free = math.hypot(*target), np.zeros((len(target), 0))
-        point = self._run(Form(rows.orthonormal, no_free, Cone.of(target / unit)), accuracy)
+        unit = math.hypot(*target)
+        point = self._run(Form(rows.orthonormal, Cone.of(target / unit)), accuracy)
         weights = point.weights * unit
         weights += (target - rows.orthonormal @ weights) @ rows.orthonormal
         dual = point.dual @ rows.transform
         return Optimum(weights / size, dual / size, float(np.abs(weights).sum()) / size)
 
-    def _in_rotated_rows(self, atoms: Array, size: float, accuracy: float) -> Optimum:
-        """Along the singular vectors, each row is scaled by whichever of its terms leads."""
+    def _with_radial_loss(self, atoms: Array, size: float, accuracy: float) -> Optimum:
         rows, y = singular_rows(atoms, self._free), self._problem.y
         assert rows.span is not None
         unreached, reached = self._unreached(rows), self._target @ rows.span
         self._check_reach(unreached)
-        singular = 1 / np.linalg.norm(rows.transform, axis=1)
-        atoms = singular[:, None] * rows.orthonormal
+        singular, atoms = rows.singular, rows.singular[:, None] * rows.orthonormal
         # Some room must be left, or the dual's share of what is out of reach has no end.
         loss = self._loss.after_missing(math.hypot(*unreached), REACHED * self._problem.slack)
         highest = float(np.abs(reached @ atoms).max(initial=0.0))
-        multiplier = loss.multiplier(math.hypot(*reached) / (highest or 1.0) / size) / size
-        if highest <= multiplier or not highest:
-            dual = self._target / (multiplier * size or 1.0)
+        multiplier = loss.multiplier(math.hypot(*reached) / (highest or 1.0) / size)
+        if highest * size <= multiplier or not highest:
             objective = self._loss.objective(y, y - self._target, 0.0)
-            return Optimum(np.zeros(atoms.shape[1]), dual, objective)
-        ridge = multiplier / highest * singular[0] ** 2  # a ridge fit gives the size of v
-        unit = math.hypot(*(singular * reached / (singular**2 + ridge)))
-        length = np.sqrt(singular**2 + multiplier / unit)
+            return Optimum(np.zeros(atoms.shape[1]), self._target / (multiplier or 1.0), objective)
+        unit, ridge = _ridge_fit(singular, reached, lambda p: loss.multiplier(p / size) / size)
+        length = np.sqrt(singular**2 + ridge)
         cone = loss.cone(reached).in_units(length * unit, unit / size)
-        form = Form(atoms / length[:, None], np.zeros((len(length), 0)), cone)
-        point = self._run(form, accuracy)
+        point = self._run(Form(atoms / length[:, None], cone), accuracy)
         weights, dual = point.weights * unit, point.dual / length / size
-        residual = reached - atoms @ weights
-        objective = self._loss.objective(
-            y, y - unreached - rows.span @ residual, float(np.abs(weights).sum()) / size
-        )
+        residual, norm = reached - atoms @ weights, float(np.abs(weights).sum()) / size
+        objective = self._loss.objective(y, y - unreached - rows.span @ residual, norm)
         objective += math.hypot(*dual) * loss.violation(residual, 0 * residual)
         dual = rows.span @ dual + unreached / loss.multiplier(math.hypot(*dual))
         return Optimum(weights / size, dual, objective)
 
-    def _in_given_rows(self, atoms: Array, size: float, accuracy: float) -> Optimum:
-        """For a loss that treats the rows one by one. The free part stays among the unknowns."""
-        y, free, n = self._problem.y, self._free, len(self._target)
-        check_limits_in_reach(self._problem, atoms, self._clock)
-        atoms, cone = without(free, atoms), self._loss.cone(y)
-        unit, largest = float(np.abs(self._target).max()), float(np.abs(atoms).max()) or 1.0
-        more_rows = ((0, len(cone.target) - n), (0, 0))
-        # The best free part is taken out first, or a large one would hide the neurons' share.
-        cone = replace(cone, target=cone.target - np.pad(y - self._target, more_rows[0]))
-        cone = cone.in_units(unit, unit / largest / size)
-        form = Form(np.pad(atoms / largest, more_rows), np.pad(free, more_rows), cone)
-        point = self._run(form, accuracy)
-        weights, dual = point.weights * unit / largest, point.dual[:n] / largest / size
-        fitted = y - self._target + atoms @ weights + free @ point.free * unit
+    def _with_slacks(self, atoms: Array, size: float, accuracy: float) -> Optimum:
+        """For a loss that treats the rows one by one."""
+        rows, y = singular_rows(atoms, self._free), self._problem.y
+        assert rows.span is not None
+        check_limits_in_reach(self._problem, rows.span, self._clock)
+        spanned = np.hstack([rows.span, self._free])
+        others = np.linalg.qr(spanned, mode="complete")[0][:, spanned.shape[1] :]
+        basis, singular = (
+            np.hstack([rows.span, others]),
+            np.pad(rows.singular, (0, others.shape[1])),
+        )
+        # Scale as if the loss were a ball, with the room that its slacks give.
+        cone = self._loss.cone(y)
+        room = min(math.hypot(*cone.ceiling), float(np.abs(self._target).max())) / 2
+        unit, ridge = _ridge_fit(rows.singular, self._target @ rows.span, lambda p: room / p)
+        length = np.sqrt(singular**2 + ridge)
+        cone = cone.along(basis).in_units(length * unit, unit / size)
+        scaled = np.zeros((len(cone.target), atoms.shape[1]))
+        scaled[: len(rows.singular)] = (
+            rows.orthonormal * (singular / length)[: len(rows.singular), None]
+        )
+        point = self._run(Form(scaled, cone), accuracy)
+        weights, dual = point.weights * unit, basis @ (point.dual[: len(length)] / length) / size
+        fitted = with_best_free_part(self._problem, atoms @ weights)
         objective = self._loss.objective(y, fitted, float(np.abs(weights).sum()) / size)
         objective += float(np.abs(dual).sum()) * self._loss.violation(y, fitted)
         return Optimum(weights / size, dual, objective)
+
+
+def _ridge_fit(
+    singular: Array, target: Array, multiplier: Callable[[float], float]
+) -> tuple[float, float]:
+    """‖v‖₂ and the ridge for the programme with ‖v‖₂ in place of ‖v‖₁, to within a small factor.
+
+    Along the singular vectors they show how large the unknowns are, and which term leads each row.
+    """
+    ridges = _RIDGES * singular.max(initial=0.0) ** 2
+    size = math.hypot(*target)
+    if not size:
+        return 1.0, 1.0
+
+    def fit(ridge: float) -> tuple[float, float]:
+        """‖v‖₂, and ‖p‖₂ for the dual of height 1."""
+        dual = target / size / (singular**2 + ridge)
+        norm = float(np.linalg.norm(singular * dual))
+        return size * norm, float(np.linalg.norm(dual)) / norm
+
+    def is_too_soft(ridge: float) -> bool:
+        norm, dual_length = fit(ridge)
+        return ridge * norm > multiplier(dual_length)
+
+    ridge = ridges[min(bisect.bisect(ridges, False, key=is_too_soft), len(ridges) - 1)]
+    return fit(ridge)[0], ridge

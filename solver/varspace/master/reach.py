@@ -5,7 +5,6 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.master.form import SolverFailure
-from varspace.master.rows import singular_rows
 from varspace.model.free import without
 from varspace.model.problem import Problem
 
@@ -21,12 +20,11 @@ class OutOfReach(Exception):
         self.violation = violation  # of the closest fit
 
 
-def check_limits_in_reach(problem: Problem, atoms: Array, clock: Clock) -> None:
-    """Raise `OutOfReach` unless the atoms and the free part can meet the loss's row limits."""
+def check_limits_in_reach(problem: Problem, span: Array, clock: Clock) -> None:
+    """Raise `OutOfReach` unless this span and the free part can meet the loss's row limits."""
     if (limits := problem.loss.row_limits(problem.y)) is None:
         return
-    span, target = singular_rows(atoms, problem.free_basis).span, problem.remainder
-    assert span is not None
+    target = problem.remainder
     if np.abs(without(span, target)).max() > REACHED * problem.slack:
         unit, basis = float(np.abs(target).max()), np.hstack([span, problem.free_basis])
         low, high = ((limit - (problem.y - target)) / unit for limit in limits)

@@ -1,6 +1,7 @@
 """Orthonormal rows for an atom matrix. Without them, close inputs cost every solver its digits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack, qr, svd
@@ -20,6 +21,11 @@ class Rows:
     transform: Array
     orthonormal: Array
     span: Array | None  # an orthonormal basis of the range of A, unless that is everything
+
+    @cached_property
+    def singular(self) -> Array:
+        """The singular values of A, for `singular_rows`."""
+        return 1 / np.linalg.norm(self.transform, axis=1)
 
 
 def singular_rows(atoms: Array, free: Array) -> Rows:

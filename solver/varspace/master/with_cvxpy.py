@@ -13,9 +13,9 @@ _CONE_SHARPENING = 100  # in a cone, p converges more slowly than the objective
 
 
 def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
-    cone, (n, m), n_free = form.cone, form.atoms.shape, form.free.shape[1]
-    unknowns, ball, slack = cp.Variable(m + n_free), cp.Variable(n), None
-    total, cost = np.hstack([form.atoms, form.free]) @ unknowns, cp.norm1(unknowns[:m])
+    cone, (n, m) = form.cone, form.atoms.shape
+    weights, ball, slack = cp.Variable(m), cp.Variable(n), None
+    total, cost = form.atoms @ weights, cp.norm1(weights)
     rules = []
     if cone.softness.any():
         error = cp.Variable(n)
@@ -40,11 +40,10 @@ def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
         )
     except (cp.SolverError, ValueError) as error:
         raise SolverFailure(f"{name} failed: {error}") from error
-    if unknowns.value is None:
+    if weights.value is None:
         raise SolverFailure(f"{name} ended with {problem.status}")
     return Point(
-        unknowns.value[:m],
-        unknowns.value[m:],
+        weights.value,
         np.zeros(0) if slack is None else slack.value,
         np.zeros(n) if ball.value is None else ball.value,
         -equations.dual_value,  # CVXPY's sign is the opposite of ours

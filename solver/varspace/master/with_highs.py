@@ -98,8 +98,7 @@ def _checked(status: object) -> None:
 
 def solve(form: Form, accuracy: float, clock: Clock) -> Point:
     cone, (n, m) = form.cone, form.atoms.shape
-    sizes = [2 * m, form.free.shape[1], len(cone.price)]
-    if cone.radii.any() or (cone.softness.any() and any(sizes[1:])):
+    if cone.radii.any() or (cone.softness.any() and len(cone.price)):
         raise SolverFailure("HiGHS lacks this cone")
     if cone.softness.any():
         on_dual = LinearProgramme(
@@ -110,11 +109,12 @@ def solve(form: Form, accuracy: float, clock: Clock) -> Point:
         )
         on_dual.add_curvature(cone.softness)
         dual, multipliers = on_dual.minimise(-cone.target)
-        return Point(-multipliers, np.zeros(0), np.zeros(0), np.zeros(n), dual)
-    matrix = np.hstack([form.atoms, -form.atoms, form.free, cone.slacks.toarray()])
-    floor = np.repeat([0.0, -np.inf, 0.0], sizes)
-    ceiling = np.append(np.full(sum(sizes[:2]), np.inf), cone.ceiling)
-    programme = LinearProgramme(matrix, (cone.target, cone.target), (floor, ceiling), clock)
-    values, dual = programme.minimise(np.append(np.repeat([1.0, 0.0], sizes[:2]), cone.price))
-    up, down, free, slack = np.split(values, [m, 2 * m, sum(sizes[:2])])
-    return Point(up - down, free, slack, np.zeros(n), dual)
+        return Point(-multipliers, np.zeros(0), np.zeros(n), dual)
+    matrix = np.hstack([form.atoms, -form.atoms, cone.slacks])
+    ceiling = np.append(np.full(2 * m, np.inf), cone.ceiling)
+    programme = LinearProgramme(
+        matrix, (cone.target, cone.target), (np.zeros(len(ceiling)), ceiling), clock
+    )
+    values, dual = programme.minimise(np.append(np.ones(2 * m), cone.price))
+    up, down, slack = np.split(values, [m, 2 * m])
+    return Point(up - down, slack, np.zeros(n), dual)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from varspace.common.checks import Array
@@ -30,7 +29,6 @@ class _Step:
     primal: Array
     dual: Array
     p: Array
-    free: Array
     ball: tuple[Array, Array]
 
 
@@ -47,13 +45,12 @@ class _Iterate:
         self._capped, count = np.flatnonzero(cone.ceiling < np.inf), len(cone.price)
         self._v, self._u = slice(0, 2 * m), slice(2 * m, 2 * m + count)
         self._room = slice(2 * m + count, None)
-        # Without slacks the rows are about orthonormal, and this is the least-squares solution.
-        start = np.zeros(m) if count else cone.target @ form.atoms
+        start = cone.target @ form.atoms  # about the least-squares solution
         level, slack = np.abs(start).mean() or 1.0, np.minimum(cone.ceiling / 2, 1.0)
         slacks = np.append(slack, (cone.ceiling - slack)[self._capped])
         self.primal = np.append(np.maximum(_SIDES * start, 0.0) + level, slacks)
         self.dual = np.append(np.ones(2 * m), level / slacks)
-        self.p, self.free = np.zeros(n), np.zeros(form.free.shape[1])
+        self.p = np.zeros(n)
         # Counted as one pair among thousands, the ball would be neared too soon to move along it.
         self._ball_weight = m * float(cone.radii.any())
         axis = np.append(1.0, np.zeros(n))
@@ -64,7 +61,7 @@ class _Iterate:
 
     def point(self) -> Point:
         primal = self.primal
-        return Point(self._signed(primal), self.free, primal[self._u], self.ball[0][1:], self.p)
+        return Point(self._signed(primal), primal[self._u], self.ball[0][1:], self.p)
 
     def _factor(self, emphasis: Array, rest: Array, is_rough: bool) -> Array:
         """Of the normal equations, whose matrix is most of a step's work."""
@@ -88,7 +85,7 @@ class _Iterate:
             return cone.softness
         terms = np.diag(cone.softness)
         if len(give):
-            terms += (cone.slacks @ sparse.diags_array(give) @ cone.slacks.T).toarray()
+            terms += (cone.slacks * give) @ cone.slacks.T
         if scaling is not None:
             spike = cone.radii * scaling.spike
             terms += np.diag(scaling.level * cone.radii**2) - np.outer(spike, spike)
@@ -100,9 +97,7 @@ class _Iterate:
         ratio, missing = primal / dual, form.missing(self.point())
 
         def tilts(p: Array) -> tuple[Array, Array]:
-            return (_SIDES * (p @ form.atoms)).ravel(), p @ cone.slacks if cone.price.size else p[
-                :0
-            ]
+            return (_SIDES * (p @ form.atoms)).ravel(), p @ cone.slacks
 
         atom_tilt, slack_tilt = tilts(self.p)
         atom_error, slack_error = 1 - atom_tilt - dual[v], cone.price - slack_tilt - dual[u]
@@ -114,7 +109,6 @@ class _Iterate:
         factor = self._factor(
             ratio[v].reshape(2, -1).sum(axis=0), rest, is_rough and rest.ndim == 1
         )
-        through_free = lapack.dpotrs(factor, form.free, lower=1)[0] if self.free.size else form.free
 
         def newton(goal: Array, ball_change: Array) -> _Step:
             """The step that changes primal∘dual by `goal`."""
@@ -125,8 +119,6 @@ class _Iterate:
             if scaling is not None:
                 left -= cone.radii * scaling.offset(ball_change)
             p = lapack.dpotrs(factor, left, lower=1)[0]
-            free = np.linalg.solve(form.free.T @ through_free, (self.p + p) @ form.free)
-            p -= through_free @ free
             atom_tilt, slack_tilt = tilts(p)
             of_slacks += slack_tilt / stiffness
             step = np.concatenate([of_atoms + ratio[v] * atom_tilt, of_slacks, -of_slacks[capped]])
@@ -135,7 +127,7 @@ class _Iterate:
             ball = (
                 scaling.steps(ball_change, -cone.radii * p) if scaling else (0 * ball_change,) * 2
             )
-            return _Step(step, dual_step, p, free, ball)
+            return _Step(step, dual_step, p, ball)
 
         products = primal * dual
         gap, guess = self._gap(None, 0.0, 0.0), newton(-products, -self.ball[0])
@@ -148,7 +140,7 @@ class _Iterate:
         forward, backward = self._lengths(step)
         if cone.softness.any():
             forward = backward = min(forward, backward)
-        self.primal, self.free = primal + forward * step.primal, self.free + forward * step.free
+        self.primal = primal + forward * step.primal
         self.dual, self.p = dual + backward * step.dual, self.p + backward * step.p
         self.ball = self.ball[0] + forward * step.ball[0], self.ball[1] + backward * step.ball[1]
 

@@ -17,11 +17,10 @@ def solve(form: Form, accuracy: float, clock: Clock) -> Point:
         raise SolverFailure("PIQP has no second-order cone")
     # The unknowns are p and, for each slack with a ceiling, the multiplier t ≥ 0 of that.
     capped, count = np.flatnonzero(cone.ceiling < np.inf), len(cone.price)
-    size, has_free = n + len(capped), form.free.shape[1] > 0
+    size = n + len(capped)
     rows = np.zeros((m + count, size), order="F")
     rows[:m, :n] = form.atoms.T
-    if count:
-        rows[m:, :n], rows[m + capped, np.arange(n, size)] = cone.slacks.T.toarray(), -1.0
+    rows[m:, :n], rows[m + capped, np.arange(n, size)] = cone.slacks.T, -1.0
     solver = piqp.DenseSolver()
     settings = solver.settings
     settings.eps_abs = settings.eps_rel = min(accuracy, _LOOSEST_FEASIBILITY)
@@ -30,8 +29,8 @@ def solve(form: Form, accuracy: float, clock: Clock) -> Point:
     solver.setup(
         np.asfortranarray(np.diag(np.append(cone.softness, np.zeros(len(capped))))),
         np.append(-cone.target, cone.ceiling[capped]),
-        np.asfortranarray(np.pad(form.free.T, ((0, 0), (0, len(capped))))) if has_free else None,
-        np.zeros(form.free.shape[1]) if has_free else None,
+        None,
+        None,
         rows,
         np.repeat([-1.0, -np.inf], [m, count]),
         np.append(np.ones(m), cone.price),
@@ -40,4 +39,4 @@ def solve(form: Form, accuracy: float, clock: Clock) -> Point:
     solver.solve()
     result = solver.result
     weights, slack = np.split(result.z_u - result.z_l, [m])
-    return Point(weights, np.array(result.y), slack, np.zeros(n), np.array(result.x[:n]))
+    return Point(weights, slack, np.zeros(n), np.array(result.x[:n]))

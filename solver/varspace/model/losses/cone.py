@@ -1,6 +1,6 @@
 """The one conic form in which every loss states what it asks of the fitted values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class Cone:
     target: Array
     softness: Array
     radii: Array
-    slacks: sparse.csr_array
+    slacks: Any  # a matrix; losses give sparse ones
     price: Array
     ceiling: Array
 
@@ -38,25 +38,37 @@ class Cone:
         ceiling: Array | float = np.inf,
     ) -> "Cone":
         """Terms that are left out vanish, and single numbers hold for every entry."""
-        slacks = sparse.csr_array((len(target), 0) if slacks is None else slacks)
+        slacks = np.zeros((len(target), 0)) if slacks is None else slacks
         per_row, per_slack = np.ones(len(target)), np.ones(slacks.shape[1])
         return Cone(
             target, softness * per_row, radii * per_row, slacks, price * per_slack,
             ceiling * per_slack,
         )  # fmt: skip
 
-    def in_units(self, of_rows: Array | float, of_norm: float) -> "Cone":
-        """With rows and norm divided by these. The old dual is the new times norm over rows."""
-        of_rows = of_rows * np.ones(len(self.target))
-        of_slacks = float(of_rows.max(initial=0.0)) or 1.0
-        slacks = self.slacks
-        if slacks.nnz:
-            slacks = sparse.csr_array(sparse.diags_array(of_slacks / of_rows) @ slacks)
+    def along(self, basis: Array) -> "Cone":
+        """With the rows of the points replaced by their combinations in the columns of `basis`.
+
+        It is for cones that have only slacks, since the other terms would not stay diagonal.
+        """
+        n, slacks = len(basis), sparse.csr_array(self.slacks)
+        target = np.append(self.target[:n] @ basis, self.target[n:])
+        slacks = np.vstack([basis.T @ slacks[:n], slacks[n:].toarray()])
+        return replace(self, target=target, softness=0 * target, radii=0 * target, slacks=slacks)
+
+    def in_units(self, of_rows: Array, of_norm: float) -> "Cone":
+        """With the first rows and the norm divided by these, and all else of order 1.
+
+        The old dual is the new one times `of_norm` over `of_rows`.
+        """
+        n, slacks = len(of_rows), self.slacks
+        lengths = np.abs(slacks[:n] / of_rows[:, None]).max(axis=0, initial=0.0)
+        of_slacks = 1 / np.where(lengths > 0, lengths, lengths.max(initial=0.0) or 1.0)
+        of_rows = np.append(of_rows, np.abs(slacks[n:] * of_slacks).max(axis=1, initial=0.0))
         return Cone(
             self.target / of_rows,
             self.softness / of_rows * (of_norm / of_rows),
             self.radii / of_rows,
-            slacks,
+            slacks * of_slacks / of_rows[:, None],
             self.price * (of_slacks / of_norm),
             self.ceiling / of_slacks,
         )
