@@ -22,11 +22,12 @@ lint: $(VENV)/.with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test: lint
 	$(BIN)/pytest --numprocesses 2
 
-test-slow: $(VENV)/.with-test
+test-slow: $(VENV)/.with-test $(VENV)/.with-torch
 	$(BIN)/pytest -m slow
 
 benchmark: $(VENV)/.with-test

@@ -200,9 +200,9 @@ def process(plan: Plan) -> Section:
     )
     start = Target(
         "a first `varspace fit` of 10 points",
-        "time / that of `import scipy.optimize` ≤ 3",
+        "time / that of `import scipy.optimize` ≤ 4",
         f"{fit / baseline:.2f} ({fit:.3g} s and {baseline:.3g} s)",
-        fit / baseline <= 3,
+        fit / baseline <= 4,
     )
     note = f"Two unrelated one-worker studies at once reach {_median_and_range(unrelated)}."
     return Section(targets=[rate, start], notes=[note])

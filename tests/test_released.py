@@ -1,10 +1,12 @@
 """Whatever a release offered still works: names, signatures, flags and the keys of --json."""
 
 import json
+import tomllib
 
 import pytest
 
 import surface
+import varspace
 from cases import ROOT
 
 RECORDS = sorted((ROOT / "tests/released").glob("*.json"))
@@ -84,3 +86,8 @@ def test_json_keys(released):
     present = surface.json_keys()
     for command, keys in released["json"].items():
         assert set(keys) <= set(present[command]), command
+
+
+def test_the_version_is_the_one_that_was_built():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert varspace.__version__ == project["version"]

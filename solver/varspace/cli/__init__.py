@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import varspace
 from varspace.cli import console
 from varspace.cli.messages import rendered
 from varspace.common.errors import InputError, NumericalError
@@ -40,9 +41,7 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
-        from importlib.metadata import version
-
-        print(f"varspace {version('varspace')}")
+        print(f"varspace {varspace.__version__}")
         parser.exit()
 
 

@@ -12,7 +12,7 @@ from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON
 from varspace.master.backends import solve_checked
 from varspace.master.form import Form, Point
-from varspace.master.reach import REACHED, OutOfReach, check_limits_in_reach, with_best_free_part
+from varspace.master.reach import REACHED, OutOfReach, check_limits_in_reach
 from varspace.master.rows import Rows, orthonormal_rows, singular_rows
 from varspace.model.free import without
 from varspace.model.losses.cone import Cone
@@ -31,6 +31,7 @@ class Optimum:
     weights: Array
     dual: Array
     objective: float
+    fitted: Array | None = None  # with the free part, where the cone's slacks decide that
 
 
 class Programme:
@@ -110,7 +111,7 @@ class Programme:
             np.pad(rows.singular, (0, others.shape[1])),
         )
         # Scale as if the loss were a ball, with the room that its slacks give.
-        cone = self._loss.cone(y)
+        given = cone = self._loss.cone(y)
         room = min(math.hypot(*cone.ceiling), float(np.abs(self._target).max())) / 2
         unit, ridge = _ridge_fit(rows.singular, self._target @ rows.span, lambda p: room / p)
         length = np.sqrt(singular**2 + ridge)
@@ -119,12 +120,13 @@ class Programme:
         scaled[: len(rows.singular)] = (
             rows.orthonormal * (singular / length)[: len(rows.singular), None]
         )
-        point = self._run(Form(scaled, cone), accuracy)
-        weights, dual = point.weights * unit, basis @ (point.dual[: len(length)] / length) / size
-        fitted = with_best_free_part(self._problem, atoms @ weights)
-        objective = self._loss.objective(y, fitted, float(np.abs(weights).sum()) / size)
-        objective += float(np.abs(dual).sum()) * self._loss.violation(y, fitted)
-        return Optimum(weights / size, dual, objective)
+        point = self._run(form := Form(scaled, cone), accuracy)
+        dual = basis @ (point.dual[: len(length)] / length) / size
+        cost = np.abs(point.weights).sum() + cone.price @ point.slack
+        cost += abs(point.dual @ form.missing(point))
+        objective = float(cost) * unit / size * self._loss.norm_price
+        fitted = (given.target - given.slacks @ (point.slack * cone.slack_units))[: len(y)]
+        return Optimum(point.weights * unit / size, dual, objective, fitted)
 
 
 def _ridge_fit(

@@ -40,7 +40,7 @@ class Pruner:
     ) -> None:
         self._problem, self._clock = problem, clock
         atoms = neurons.values(problem.sigma, problem.design)
-        if problem.loss.row_limits(problem.y) is None:
+        if problem.loss.is_radial and not problem.loss.interpolates:
             weights = _complementary(problem, atoms, weights, dual)
         weights = basic_weights(atoms, weights, problem.free_basis)
         self._target, weights = _target(problem, atoms, weights)
@@ -212,17 +212,22 @@ def _complementary(problem: Problem, atoms: Array, weights: Array, dual: Array) 
 def _target(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, Array]:
     """What to refit to. Under inequalities that is the rows that bind at a vertex."""
     everything, limits = np.arange(len(problem.y)), problem.loss.row_limits(problem.y)
-    if limits is None or problem.loss.interpolates:
+    if problem.loss.is_radial or problem.loss.interpolates:
         return Target(problem, everything, problem.y), weights
-    used, weights = weights != 0, weights.copy()
+    used, weights, dual, fitted = weights != 0, weights.copy(), np.zeros(len(everything)), None
     with contextlib.suppress(SolverFailure, OutOfReach):
         if used.any():
-            simplex = Programme(problem, "highs", Clock())
-            weights[used] = simplex.solve(atoms[:, used], SAME_OBJECTIVE).weights
+            vertex = Programme(problem, "highs", Clock()).solve(atoms[:, used], SAME_OBJECTIVE)
+            weights[used], dual, fitted = vertex.weights, vertex.dual, vertex.fitted
+    if limits is None and fitted is not None:  # no row is free to move, so all are held
+        return Target(problem, everything, fitted), weights
     fitted = with_best_free_part(problem, atoms @ weights)
-    below, above = (np.abs(fitted - limit) <= problem.slack for limit in limits)
-    binding = below | above | (fitted < limits[0]) | (fitted > limits[1])
-    values = np.where(below, limits[0], np.where(above, limits[1], np.clip(fitted, *limits)))
+    limits = limits or (fitted, fitted)
+    above, below = fitted - limits[0], limits[1] - fitted
+    room = np.minimum(above, below)
+    # Rows with a multiplier bind for certain, so they show how exactly the vertex is known.
+    pressed = np.abs(dual) > FIT * np.abs(dual).max()
+    binding = room <= max(problem.slack, 2 * np.abs(room[pressed]).max(initial=0.0))
     if not binding.any():
-        binding[:] = True
-    return Target(problem, everything[binding], values[binding]), weights
+        return Target(problem, everything, fitted), weights
+    return Target(problem, everything[binding], np.where(above < below, *limits)[binding]), weights

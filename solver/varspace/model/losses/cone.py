@@ -26,6 +26,7 @@ class Cone:
     slacks: Any  # a matrix; losses give sparse ones
     price: Array
     ceiling: Array
+    slack_units: Array | float = 1.0  # the loss's own slacks are these times u
 
     @staticmethod
     def of(
@@ -71,4 +72,5 @@ class Cone:
             slacks * of_slacks / of_rows[:, None],
             self.price * (of_slacks / of_norm),
             self.ceiling / of_slacks,
+            self.slack_units * of_slacks,
         )
