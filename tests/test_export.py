@@ -143,9 +143,11 @@ def test_pytorch_is_needed_only_for_the_module():
     assert "ImportError: to_torch needs PyTorch" in run.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", EVERY, ids=str)
 def test_the_module_has_the_values_and_gradients_of_the_network(activation):
-    torch = pytest.importorskip("torch")
+    import torch
+
     network = random_network(activation, 3)
     for source in (network, to_plain(network, error=1e-10, box=BOX)):
         module, inputs = pickle.loads(pickle.dumps(to_torch(source))), torch.tensor(X[:20])
@@ -157,8 +159,10 @@ def test_the_module_has_the_values_and_gradients_of_the_network(activation):
         assert all(torch.isfinite(p.grad).all() for p in module.parameters())
 
 
+@pytest.mark.slow
 def test_the_module_takes_an_own_activation():
-    torch = pytest.importorskip("torch")
+    import torch
+
     network = random_network(HARDTANH, 3)
     module = to_torch(network, activation=torch.nn.Hardtanh())
     np.testing.assert_allclose(module(torch.tensor(X)).detach().numpy(), network(X), atol=1e-13)

@@ -20,7 +20,8 @@ def path(tmp_path):
 
 @pytest.fixture
 def torch():
-    module = pytest.importorskip("torch")
+    import torch as module
+
     module.manual_seed(0)
     return module
 
@@ -105,6 +106,7 @@ def test_the_size_limit_applies_after_unpacking(path, monkeypatch):
         ("ELU", (0.7,)),
     ],
 )
+@pytest.mark.slow
 def test_a_sequential_keeps_its_function(torch, kind, arguments):
     nn = torch.nn
     sigma = getattr(nn, kind)(*arguments)
@@ -120,11 +122,13 @@ def test_a_sequential_keeps_its_function(torch, kind, arguments):
     assert trained.costs["shenouda"].value < trained.costs["parhi_nowak"].value
 
 
+@pytest.mark.slow
 def test_tensors_serve_as_arrays(torch):
     tensors = [torch.full((1, 1), 2.0, requires_grad=True), torch.ones(1, dtype=torch.bfloat16)]
     assert import_network(tensors, activation="relu").path_norm == 2
 
 
+@pytest.mark.slow
 def test_modules_that_compute_something_else_are_refused(torch):
     nn = torch.nn
 

@@ -60,11 +60,10 @@ class DeepLayer(AtomSet):
 
     def _draw_scales(self, inputs: Array) -> Array:
         """Scales from nearly linear to nearly the limit, for neurons with these inputs."""
-        if self.sigma.degree is not None:
-            return np.ones(len(inputs))
         ends = np.log([_SOFTEST, _SHARPEST_PER_ROW * inputs.shape[1]])
         sharpness = self.random.uniform(ends[0], ends[1], len(inputs))
-        return np.exp(sharpness) / np.maximum(np.abs(inputs).max(axis=1), _LEAST_SIZE)
+        sizes = np.maximum(np.abs(inputs).max(axis=1), _LEAST_SIZE)
+        return self.sigma.effective(np.exp(sharpness) / sizes)
 
     def sample(self, anchors: Indices) -> Neurons:
         pool, every = self.values(self._pool), np.arange(len(anchors))

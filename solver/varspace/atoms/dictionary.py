@@ -118,9 +118,7 @@ def atoms_of(
     _check_size(max(neurons.widths), len(problem.y))
     if fault := normal_form_fault(neurons, problem.parameters):
         raise InputError(f"in {name}, {fault}; scale it down, or widen weights and bias")
-    if problem.sigma.degree is None:
-        return neurons
-    return Neurons(neurons.rows, tuple(np.ones(width) for width in neurons.widths))
+    return Neurons(neurons.rows, tuple(map(problem.sigma.effective, neurons.scales)))
 
 
 def _check_inputs(neurons: Neurons, d: int, name: str) -> None:
@@ -142,17 +140,16 @@ def _check_size(atoms: int, rows: int) -> None:
 def _grid_atoms(grid: Grid, problem: Problem) -> Neurons:
     parameters, random = problem.parameters, np.random.default_rng(0)
     n_directions = 2 if problem.d == 1 else grid.directions
-    n_scales = 1 if problem.sigma.degree is not None else grid.scales
+    share = np.linspace(0, 1, grid.scales)[:-1]
+    scales = np.unique(problem.sigma.effective(np.append((share / (1 - share)) ** 2, np.inf)))
     profile = parameters.profile(grid.biases)
-    count = n_directions * len(profile) * n_scales
+    count = n_directions * len(profile) * len(scales)
     _check_size(count, max(len(problem.y), problem.d))
     if problem.depth > 2:
         _check_size(grid.mixtures, max(len(problem.y), count, grid.mixtures))
-    share = np.linspace(0, 1, n_scales)[:-1]
-    scales = np.append((share / (1 - share)) ** 2, np.inf) if n_scales > 1 else np.ones(1)
 
     theta = _boundary(parameters, _directions(problem.d, n_directions, random), profile)
-    neurons = Neurons.shallow(np.repeat(theta, n_scales, axis=0), np.tile(scales, len(theta)))
+    neurons = Neurons.shallow(np.repeat(theta, len(scales), axis=0), np.tile(scales, len(theta)))
     for _ in range(problem.depth - 2):
         rows = np.zeros((grid.mixtures, len(neurons)))
         every, share = np.arange(grid.mixtures), random.choice(_MIXED_SHARES, grid.mixtures)

@@ -56,7 +56,7 @@ def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputErr
             + "; use more atoms, or " + spelled("refine=True", "leave out --no-refine"),
             rows,
         )  # fmt: skip
-    if sigma.degree == 1 and sigma.at_zero[0] == sigma.at_zero[1]:
+    if sigma.is_linear:
         remedy = f"{problem.activation} is linear, so choose another activation"
     elif problem.bias != "cover" and not parameters.low < 0 < parameters.high:
         remedy = "give the bias an interval with 0 inside it, such as " + option("bias", (-1, 1))

@@ -88,7 +88,7 @@ def highest_atoms(problem: Problem, duals: Array, settings: Settings) -> list[Hi
             Highest(height, height + rounding_margin(problem, dual), True, False)
             for dual, height in zip(duals, heights.tolist(), strict=True)
         ]
-    accuracy, leaders, is_late = min(settings.tol / 100, FINEST), [], []
+    accuracy, leaders, is_late = FINEST, [], []
     for batch in batches:
         leaders.append(atoms.highest(batch, accuracy))
         is_late += [atoms.clock.remaining <= 0] * len(batch)

@@ -109,8 +109,7 @@ def to_plain(
 
 def _folded(network: Network, scales: Sequence[Array]) -> PlainNetwork:
     """σ_s(t) = σ(st)/s: multiply what enters a neuron by s, and divide what leaves it."""
-    if formulas_of(network.activation).degree is not None:
-        scales = [np.ones(len(s)) for s in scales]
+    scales = list(map(formulas_of(network.activation).effective, scales))
     labels = [np.select([s == 0, s == np.inf], ["zero", "infinity"], "sigma") for s in scales]
     gains = [np.where(x == "sigma", s, 1.0) for x, s in zip(labels, scales, strict=True)]
     with np.errstate(over="ignore", invalid="ignore"):

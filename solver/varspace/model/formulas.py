@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Mask
 from varspace.kernels.families import Family
 
 Slopes = tuple[float, float]
@@ -48,6 +48,42 @@ class Formulas:
             return [(1.0, self.at_zero)] if self.degree == 1 else []
         limits = [(0.0, self.at_zero), (math.inf, self.at_infinity)]
         return [(scale, slopes) for scale, slopes in limits if any(slopes)]
+
+    @property
+    def power(self) -> int:
+        """σ_s(c·t) = c^power·σ_cs(t) for c > 0."""
+        return self.degree or 1
+
+    @property
+    def is_linear(self) -> bool:
+        return self.degree == 1 and self.at_zero[0] == self.at_zero[1]
+
+    @property
+    def vanishes_below_zero(self) -> bool:
+        """At every scale."""
+        return self.degree is not None and self.at_zero[0] == 0
+
+    def effective(self, scales: Array) -> Array:
+        """The scales as networks hold them: 1 where they do nothing."""
+        return scales if self.degree is None else np.ones_like(scales, float)
+
+    def can_move(self, scales: Array) -> Mask:
+        """Which of these scales would change their neuron if they changed a little."""
+        return (scales > 0) & (scales < np.inf) & (self.degree is None)
+
+    def shapes(self, scales: Array) -> tuple[Mask, Mask]:
+        """Which σ_s are piecewise linear, and which of those are linear."""
+        kinked, linear = np.zeros((2, len(scales)), bool)
+        for scale, (left, right) in self.kinks:
+            kinked |= scales == scale
+            linear |= (scales == scale) & (left == right)
+        return kinked, linear
+
+    def on_range(self, reach: Array) -> tuple[Array, float]:
+        """For |t_i| ≤ reach_i: a bound on each |σ_s(t_i)|, and a Lipschitz constant for all."""
+        if self.power > 1:
+            return reach**self.power, self.power * reach.max() ** (self.power - 1)
+        return np.where(reach > 0, reach * self.lipschitz, 0.0), self.lipschitz
 
 
 def kink(slopes: Slopes, t: Array) -> Array:

@@ -133,7 +133,7 @@ class Landscape:
     def retract(self, xi: Array, scales: Array) -> tuple[Array, Array]:
         """Onto the boundary, by σ_s(c·t) = c·σ_cs(t) from inside."""
         xi, gauge = self.unit.to_boundary(self.unit.project(xi))
-        return xi, scales if self.sigma.degree is not None else scales * gauge
+        return xi, self.sigma.effective(scales * gauge)
 
 
 def with_scale(projector: Array, curvature: Array, scale_moves: Mask) -> tuple[Array, Array]:

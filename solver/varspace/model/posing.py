@@ -93,7 +93,7 @@ def _check_magnitudes(problem: Problem) -> None:
     }
     if isinstance(problem.bias, tuple):
         sizes["bias"] = (max(map(abs, problem.bias)), "change the units of X instead")
-    if (power := problem.sigma.degree or 1) > 1:
+    if (power := problem.sigma.power) > 1:
         reach = float(problem.parameters.reach(problem.design).max()) or 1.0
         if abs(math.log10(reach)) * power ** (problem.depth - 1) > math.log10(limits.MAX_MAGNITUDE):
             raise InputError(

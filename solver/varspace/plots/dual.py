@@ -82,7 +82,7 @@ def _around(solution: Solution, touches: Array) -> tuple[Array, Array, list[Arra
     angles = np.unique(np.concatenate([np.linspace(-np.pi, np.pi, _ANGLES), places, kinks]))
     rays = np.column_stack([np.cos(angles), np.sin(angles)]) * extent
     theta = problem.parameters.to_boundary(rays)[0]
-    scales = [1.0] if problem.sigma.degree else _SCALES
+    scales = np.unique(problem.sigma.effective(np.array(_SCALES)))
     heights = [_heights(solution, problem.design, theta, np.full(len(theta), s)) for s in scales]
     if len(heights) > 1:
         low, high = np.min(heights, axis=0), np.max(heights, axis=0)

@@ -38,7 +38,7 @@ class Cover:
         design, total = merged_rows(problem, dual)
         landscape = Landscape.first_layer(problem.sigma, design, problem.parameters)
         self._parameters, self._size = problem.parameters, landscape.size
-        self._degree = problem.sigma.degree or 1
+        self._degree = problem.sigma.power
         self.landscape = replace(landscape, features=landscape.features / self._size)
         self.dual = total * self._size**self._degree
 
@@ -85,7 +85,7 @@ class Cover:
         """The atoms at the centres."""
         centre = (low + high) / 2
         theta, gauge = self._parameters.to_boundary(centre[:, :-1] * self._parameters.extent)
-        scales = 1.0 if self.landscape.sigma.degree else gauge / centre[:, -1] / self._size
+        scales = self.landscape.sigma.effective(gauge / centre[:, -1] / self._size)
         return Neurons.shallow(theta, scales)
 
 

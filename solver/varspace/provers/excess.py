@@ -34,7 +34,7 @@ def bound_excess(model: Model, landscape: Landscape, low: Array, high: Array, go
 
 def _gauge_tangents(landscape: Landscape, low: Array, high: Array, goal: float) -> list[Tangent]:
     """Affine functions below goal·gauge^degree, which is the larger of up to two convex ones."""
-    unit, degree = landscape.unit, landscape.sigma.degree or 1
+    unit, degree = landscape.unit, landscape.sigma.power
     if unit.is_box:
         return [(np.full(len(low), goal), np.zeros_like(low))]
     centre, half = (low + high)[:, :-1] / 2, (high - low)[:, :-1] / 2

@@ -20,12 +20,8 @@ def ranges(problem: Problem) -> tuple[Array, float]:
     reach, product, sigma = problem.parameters.reach(problem.design), np.float64(1), problem.sigma
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(problem.depth - 1):
-            if sigma.degree is not None and sigma.degree > 1:
-                product *= sigma.degree * reach.max() ** (sigma.degree - 1)
-                reach = reach**sigma.degree
-            else:
-                product *= sigma.lipschitz
-                reach = np.where(reach > 0, reach * sigma.lipschitz, 0.0)
+            reach, lipschitz = sigma.on_range(reach)
+            product *= lipschitz
     return reach, float(product)
 
 

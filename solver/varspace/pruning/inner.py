@@ -104,14 +104,13 @@ def _shared(problem: Problem, lower: Neurons, outgoing: Array, clock: Clock) -> 
         return outgoing
     matrix = np.block([[values, -values], [np.ones((1, 2 * count))]])
     bounds = np.zeros(2 * count), np.ones(2 * count)
-    dead_below_zero = problem.sigma.degree is not None and problem.sigma.at_zero[0] == 0
     for receiver, row in enumerate(outgoing):
         clock.check()
         users = (outgoing != 0).sum(axis=0) - (row != 0)
         if users[row != 0].all():
             continue
         inputs = values @ row
-        floor = np.where(dead_below_zero & (inputs <= 0), -np.inf, inputs)
+        floor = np.where(problem.sigma.vanishes_below_zero & (inputs <= 0), -np.inf, inputs)
         ceiling = np.where(floor == -np.inf, 0.0, inputs)
         costs = np.tile(np.where(users > 0, _SHARED_COST, 1 / (np.abs(row) + _SMALL_SHARE)), 2)
         limits = np.append(floor, 0.0), np.append(ceiling, np.abs(row).sum())

@@ -51,7 +51,7 @@ class LastLayer:
 
     @property
     def has_scale(self) -> Mask:
-        return (self.scales > 0) & (self.scales < np.inf) & (self.problem.sigma.degree is None)
+        return self.problem.sigma.can_move(self.scales)
 
     def on_kinks(self) -> "LastLayer":
         """With the inputs that are nearly on a kink put exactly there."""

@@ -20,15 +20,6 @@ _NEIGHBOURS = 6  # of each neuron, towards which a valley is looked for
 _SHALLOW_VALLEY = 10 * FIT  # the dual is no more accurate
 
 
-def _kinds(problem: Problem, scales: Array) -> tuple[Mask, Mask]:
-    """Which neurons are piecewise linear, and which of those are linear."""
-    kinked, linear = np.zeros((2, len(scales)), bool)
-    for scale, (left, right) in problem.sigma.kinks:
-        kinked |= scales == scale
-        linear |= (scales == scale) & (left == right)
-    return kinked, linear
-
-
 def _inputs(problem: Problem, neurons: Neurons) -> Array:
     return neurons.rows[-1] @ neurons.inputs(problem.sigma, problem.design).T
 
@@ -45,7 +36,7 @@ def unmirrored(problem: Problem, neurons: Neurons, outgoing: Array) -> Proposal:
     if problem.sigma.parity == 1:
         flips = np.where(_leading(input_signs(_inputs(problem, neurons)).T) < 0, -1.0, 1.0)
     else:
-        is_odd = _kinds(problem, neurons.scales[-1])[1] | (problem.sigma.parity == -1)
+        is_odd = problem.sigma.shapes(neurons.scales[-1])[1] | (problem.sigma.parity == -1)
         flips = np.where(is_odd & (_leading(outgoing) < 0), -1.0, 1.0)
         outgoing = outgoing * flips
     return neurons.below().topped(neurons.rows[-1] * flips[:, None], neurons.scales[-1]), outgoing
@@ -65,15 +56,14 @@ def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices)
     shares = members * (np.abs(outgoing).sum(axis=0) + TINY)
     shares /= shares.sum(axis=1, keepdims=True)
     rows, scales = shares @ neurons.rows[-1], neurons.scales[-1]
-    is_finite = (scales > 0) & (scales < np.inf) & (problem.sigma.degree is None)
+    is_finite = problem.sigma.can_move(scales)
     first = members.argmax(axis=1)
     averaged = is_finite[first] & (members.sum(axis=1) > 1)
     means = np.exp(shares @ np.log(np.where(is_finite, scales, 1.0)))
     scales = np.where(averaged, means, scales[first])
     rows, gauge = last_row_set(neurons, problem.parameters).to_boundary(rows)
-    degree = problem.sigma.degree
-    scales = scales if degree else scales * gauge
-    return neurons.below().topped(rows, scales), outgoing @ members.T * gauge ** (degree or 1)
+    scales = problem.sigma.effective(scales * gauge)
+    return neurons.below().topped(rows, scales), outgoing @ members.T * gauge**problem.sigma.power
 
 
 def _cliques(compatible: Mask, order: Indices) -> Indices:
@@ -101,7 +91,7 @@ def exact_groups(
     problem: Problem, neurons: Neurons, outgoing: Array, tolerance: float = ON_KINK
 ) -> Indices:
     """Kinked neurons with proportional outgoing weights whose inputs never have opposite signs."""
-    kinked, linear = _kinds(problem, neurons.scales[-1])
+    kinked, linear = problem.sigma.shapes(neurons.scales[-1])
     signs = input_signs(_inputs(problem, neurons), tolerance)
     opposed = (signs > 0).astype(np.float32) @ (signs < 0).T.astype(np.float32) > 0
     directions = outgoing / (np.linalg.norm(outgoing, axis=0) + TINY)
@@ -124,7 +114,7 @@ def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Ite
 def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array) -> Indices:
     """Finite-scale neurons with no valley of |p·a| between them: samples of one true neuron."""
     sigma, scales, sides = problem.sigma, neurons.scales[-1], np.sign(weights)
-    inputs, curved = _inputs(problem, neurons), ~_kinds(problem, scales)[0]
+    inputs, curved = _inputs(problem, neurons), ~problem.sigma.shapes(scales)[0]
     heights = sides * (normalized(sigma, inputs, scales[:, None]) @ dual)
     squares = (inputs * inputs).sum(axis=1)
     distance = squares[:, None] + squares - 2 * inputs @ inputs.T
@@ -152,11 +142,10 @@ def limit_distances(problem: Problem, neurons: Neurons) -> tuple[Array, Array]:
     """Each finite-scale neuron's nearer limit, and the relative distance to it on the data."""
     sigma, scales, inputs = problem.sigma, neurons.scales[-1], _inputs(problem, neurons)
     nearest, distance = scales.copy(), np.full(len(scales), np.inf)
-    if sigma.degree is None:
-        atoms = normalized(sigma, inputs, scales[:, None])
-        for limit, _ in sigma.kinks:
-            apart = np.abs(normalized(sigma, inputs, np.array(limit)) - atoms).max(axis=1)
-            apart /= np.abs(atoms).max(axis=1) + TINY
-            closer = (apart < distance) & (scales > 0) & (scales < np.inf)
-            nearest[closer], distance[closer] = limit, apart[closer]
+    atoms = normalized(sigma, inputs, scales[:, None])
+    for limit, _ in sigma.kinks:
+        apart = np.abs(normalized(sigma, inputs, np.array(limit)) - atoms).max(axis=1)
+        apart /= np.abs(atoms).max(axis=1) + TINY
+        closer = (apart < distance) & sigma.can_move(scales)
+        nearest[closer], distance[closer] = limit, apart[closer]
     return nearest, distance

@@ -240,7 +240,7 @@ def _tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Arr
         curvature[layer.pinned.any(axis=1)] = 1.0
     projector, bend = with_scale(projector, curvature, layer.has_scale)
     stiffness, axes = np.linalg.eigh(projector @ (bend - hessian) @ projector)
-    is_flat = ~layer.has_scale & ~curvature.any(axis=1) & (landscape.sigma.degree in (None, 1))
+    is_flat = ~layer.has_scale & ~curvature.any(axis=1) & (landscape.sigma.power == 1)
     stiffness = np.abs(stiffness) + _LEAST_STIFFNESS + (not dual.any()) + is_flat[:, None]
     moves = projector @ axes / np.sqrt(stiffness * (np.abs(weights)[:, None] + TINY))[:, None, :]
     moves[

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.atoms.dictionary import atoms_of
@@ -175,7 +176,7 @@ def _on_worst_point(
             + " reads B off the data, which voids the bound; pass an interval "
             "(low, high) chosen in advance"
         )
-    if checked.sigma.degree is None and checked.sigma.lipschitz == math.inf:
+    if checked.sigma.on_range(np.ones(1))[1] == math.inf:
         raise InputError(
             f"the bound needs a Lipschitz constant for {checked.activation}; state one, as in "
             "Activation(name, function, lipschitz=1)"

@@ -96,15 +96,15 @@ def normal_form(
     intercept: float,
 ) -> Network:
     """Divide each neuron's input by its cost c, by σ(z) = c·σ_c(z/c) or σ(z) = c^m·σ(z/c)."""
-    degree = formulas_of(activation).degree
+    sigma = formulas_of(activation)
     rows, scales = [], []
     row, costs = np.column_stack([layers[0].outer, layers[0].bias]), gauges
     for k, above in enumerate(layers[1:]):
         rows.append(row / _or_one(costs)[:, None])
-        scales.append(np.ones(len(costs)) if degree else _or_one(costs))
+        scales.append(sigma.effective(_or_one(costs)))
         if k < len(chain):
             scales[-1][-1] = chain[k].scale
-        row = above.matrix * costs ** (degree or 1)
+        row = above.matrix * costs**sigma.power
         costs = np.abs(row).sum(axis=1)
         if not np.isfinite(costs).all():
             raise InputError(

@@ -114,7 +114,7 @@ def import_network(
     layers, sigma = _read(model, biases, inner, activation, as_flag(centred, option("centred")))
     widths = tuple(len(layer.outer) for layer in layers[:-1])
     parameters = replace(problem.parameters, d=layers[0].outer.shape[1])
-    power = formulas_of(sigma).degree or 1
+    power = formulas_of(sigma).power
 
     if not centred:
         layers = normal_form.centre(layers, normal_form.OFFSETS.get(sigma.name, 0.0))
