@@ -22,6 +22,8 @@ class Compensated:
         return Compensated(lead, _lost(self.lead, other.lead, lead) + self.rest + other.rest)
 
     def __mul__(self, factor: Array | float) -> "Compensated":
+        if np.all(np.sign(factor) == factor):  # such as ReLU's slopes, which round nothing
+            return Compensated(self.lead * factor, self.rest * factor)
         lead = product(self.lead, factor)
         return Compensated(lead.lead, lead.rest + self.rest * factor)
 

@@ -25,7 +25,7 @@ _REPORT = "please report it, with the data and the options"
 def check_ties(problem: Problem) -> None:
     """Refuse rows with one x and different y, unless the loss allows for them."""
     loss, y = problem.loss, problem.y
-    if len(np.unique(problem.X[:, 0])) == len(y):
+    if np.diff(np.sort(problem.X[:, 0], kind="stable")).all():
         return
     points = problem.X + 0.0
     group = np.unique(points, axis=0 if problem.d > 1 else None, return_inverse=True)[1].ravel()

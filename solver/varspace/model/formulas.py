@@ -88,7 +88,8 @@ class Formulas:
 
 def kink(slopes: Slopes, t: Array) -> Array:
     """The piecewise linear function with these slopes."""
-    return t * np.where(t > 0, slopes[1], slopes[0]) + 0.0
+    left, right = slopes
+    return (np.maximum if left <= right else np.minimum)(left * t, right * t) + 0.0
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers import rounding
 
+Witness = dict[str, np.ndarray]
+"""Named arrays. docs/witnesses.md gives those of each method."""
+
 
 @dataclass(frozen=True)
 class Height:
@@ -41,6 +44,13 @@ class Prover(ABC):
     @abstractmethod
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         """A bound on h_L(dual), which need be no lower than `goal`, at a `cost` within `budget`."""
+
+    def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
+        """What a checker needs to derive h_L(dual) ≤ height without searching.
+
+        It can be large, so it is made only on request. A formula needs none.
+        """
+        return {}
 
     def cost(self, dual: Array, summits: int) -> float:
         """About the seconds for a dual with this many atoms at its height; inf if it is hopeless.
