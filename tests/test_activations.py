@@ -264,3 +264,24 @@ def test_activations_survive_pickling(activation):
         hash(activation),
         activation(-0.7, 2),
     )
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [name for name in ACTIVATIONS if name != "relu_power"]
+    + [Activation(name, alpha=alpha) for name in ("leaky_relu", "elu") for alpha in (0, 0.3, 2.7)],
+    ids=str,
+)
+def test_variations_of_the_slope_are_the_numerical_ones_rounded_up(activation):
+    sigma = formulas_of(as_activation(activation))
+    z = np.geomspace(1e-9, 1e9, 200_001)
+    slopes = sigma.jet(np.concatenate([-z[::-1], z]))[1]
+    variation = abs(slopes[0]) + np.abs(np.diff(slopes)).sum()
+    assert -1e-11 <= sigma.slope_variation - variation < 1e-4
+    assert -1e-11 <= sigma.variation_growth - (variation + abs(slopes[-1])) / 2 < 1e-4
+
+
+def test_variations_are_unknown_for_powers_and_own_activations():
+    for activation in (Activation("relu_power"), Activation("own", np.tanh, lipschitz=1)):
+        sigma = formulas_of(activation)
+        assert sigma.slope_variation is sigma.variation_growth is None

@@ -7,6 +7,7 @@ needs no Numba; derivatives are in kernels/jets.py.
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 from typing import Literal
 
@@ -15,7 +16,7 @@ from scipy.special import entr, expit, ndtr
 
 from varspace.common.checks import Array
 from varspace.kernels.families import Family
-from varspace.model.formulas import CompiledJet, Envelope, Formulas, Jet, Slopes, kink
+from varspace.model.formulas import CompiledJet, Envelope, Formulas, Jet, Slopes, kink, rounded_up
 
 _FARTHEST = 1e50  # a bound from here on holds further out too, and a⁴ does not overflow yet
 _UNDERFLOW = 600.0  # e^−a is still far from the subnormal numbers, which are slow
@@ -28,6 +29,11 @@ def _kink_jet(slopes: Slopes, z: Array) -> Jet:
     return z * slope, slope, np.zeros_like(z)
 
 
+def _variation(left: float, right: float) -> float:
+    """Of a slope that goes from 0 straight to `left`, and then to `right`."""
+    return rounded_up(abs(Fraction(left)) + abs(Fraction(right) - Fraction(left)))
+
+
 def kinked(left: float, right: float = 1.0) -> Formulas:
     """A positively homogeneous σ of degree 1."""
     slopes = (left, right)
@@ -35,6 +41,7 @@ def kinked(left: float, right: float = 1.0) -> Formulas:
     return Formulas(
         partial(kink, slopes), partial(_kink_jet, slopes), slopes, slopes,
         lipschitz=max(abs(left), abs(right)), degree=1, parity=parity,
+        slope_variation=_variation(left, right),
     )  # fmt: skip
 
 
@@ -79,7 +86,7 @@ def gelu() -> Formulas:
     return Formulas(
         lambda z: z * ndtr(z), CompiledJet(Family.GELU), (0.5, 0.5), (0.0, 1.0), 1.129,
         curvature_at_zero=(bend, bend), envelope=_from_tails(tails, 1.258),
-        tail=0.4, defects=(bend / math.e, bend / 2),
+        tail=0.4, defects=(bend / math.e, bend / 2), slope_variation=1.5157,
     )  # fmt: skip
 
 
@@ -91,7 +98,7 @@ def silu() -> Formulas:
     return Formulas(
         lambda z: z * expit(z), CompiledJet(Family.SILU), (0.5, 0.5), (0.0, 1.0), 1.1,
         curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.2),
-        tail=1 / math.e, defects=(1 / 2, 1 / 4),
+        tail=1 / math.e, defects=(1 / 2, 1 / 4), slope_variation=1.3994,
     )  # fmt: skip
 
 
@@ -108,7 +115,7 @@ def mish() -> Formulas:
     return Formulas(
         value, CompiledJet(Family.MISH), (0.6, 0.6), (0.0, 1.0), 1.089,
         curvature_at_zero=(0.64, 0.64), envelope=_from_tails(tails, 1.46),
-        tail=1 / math.e, defects=(1.3 / 2, 1.3 / 4),
+        tail=1 / math.e, defects=(1.3 / 2, 1.3 / 4), slope_variation=1.4021,
     )  # fmt: skip
 
 
@@ -132,7 +139,7 @@ def elu(alpha: float, gain: float = 1.0) -> Formulas:
     return Formulas(
         value, CompiledJet(Family.ELU, (left, gain)), (left, gain), (0.0, gain), max(gain, left),
         curvature_at_zero=(left, 0.0), envelope=envelope, line_below=line_below,
-        tail=left, defects=(left, left / 2),
+        tail=left, defects=(left, left / 2), slope_variation=_variation(left, gain),
     )  # fmt: skip
 
 
@@ -155,7 +162,7 @@ def softplus() -> Formulas:
     return Formulas(
         value, CompiledJet(Family.SOFTPLUS), (0.5, 0.5), (0.0, 1.0), 1.0,
         curvature_at_zero=(0.25, 0.25), envelope=_from_tails(tails, 1.0), line_below=line_below,
-        tail=math.log(2), defects=(math.log(2), 1 / 8),
+        tail=math.log(2), defects=(math.log(2), 1 / 8), slope_variation=1.0,
     )  # fmt: skip
 
 
@@ -174,7 +181,7 @@ def bent_identity() -> Formulas:
     return Formulas(
         value, CompiledJet(Family.BENT_IDENTITY), (1.0, 1.0), (0.5, 1.5), 1.5,
         curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.0), line_below=line_below,
-        tail=0.5, defects=(1 / 2, 1 / 4),
+        tail=0.5, defects=(1 / 2, 1 / 4), slope_variation=1.5,
     )  # fmt: skip
 
 
@@ -189,7 +196,7 @@ def tanh(rate: float = 1.0) -> Formulas:
     return Formulas(
         lambda z: rate * np.tanh(rate * z), CompiledJet(Family.TANH, (rate, 0.0)),
         (slope, slope), (0.0, 0.0), slope, parity=-1, envelope=_from_tails(tails, slope),
-        tail=rate, defects=(rate, 2 * rate**3 / 3**1.5),
+        tail=rate, defects=(rate, 2 * rate**3 / 3**1.5), slope_variation=2 * slope,
     )  # fmt: skip
 
 
@@ -201,7 +208,7 @@ def arctan() -> Formulas:
     return Formulas(
         np.arctan, CompiledJet(Family.ARCTAN), (1.0, 1.0), (0.0, 0.0), 1.0,
         parity=-1, envelope=_from_tails(tails, 1.0),
-        tail=math.pi / 2, defects=(math.pi / 2, 3**1.5 / 16),
+        tail=math.pi / 2, defects=(math.pi / 2, 3**1.5 / 16), slope_variation=2.0,
     )  # fmt: skip
 
 
@@ -213,7 +220,7 @@ def softsign() -> Formulas:
     return Formulas(
         lambda z: z / (1 + np.abs(z)), CompiledJet(Family.SOFTSIGN), (1.0, 1.0), (0.0, 0.0), 1.0,
         parity=-1, curvature_at_zero=(2.0, -2.0), envelope=_from_tails(tails, 1.0),
-        tail=1.0, defects=(1.0, 1.0),
+        tail=1.0, defects=(1.0, 1.0), slope_variation=2.0,
     )  # fmt: skip
 
 

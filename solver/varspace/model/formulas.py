@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
@@ -40,6 +41,14 @@ class Formulas:
     # These two are known for every built-in σ that is not homogeneous.
     tail: float | None = None  # bounds sup |σ − σ_∞|
     defects: tuple[float, float] | None = None  # bound |D| and |D|/z², where D = zσ′(z) − σ(z)
+    slope_variation: float | None = None  # κ = |σ′(−∞)| + total variation of σ′, rounded up
+
+    @property
+    def variation_growth(self) -> float | None:
+        """Λ = (κ + |σ′(∞)|)/2, rounded up: the most that σ multiplies a variation of slopes by."""
+        if self.slope_variation is None:
+            return None
+        return rounded_up((Fraction(self.slope_variation) + abs(Fraction(self.at_infinity[1]))) / 2)
 
     @property
     def kinks(self) -> list[tuple[float, Slopes]]:
@@ -84,6 +93,11 @@ class Formulas:
         if self.power > 1:
             return reach**self.power, self.power * reach.max() ** (self.power - 1)
         return np.where(reach > 0, reach * self.lipschitz, 0.0), self.lipschitz
+
+
+def rounded_up(exact: Fraction) -> float:
+    nearest = float(exact)
+    return nearest if nearest >= exact else math.nextafter(nearest, math.inf)
 
 
 def kink(slopes: Slopes, t: Array) -> Array:
