@@ -4,6 +4,7 @@ import itertools
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linprog
 
 LEFT_SLOPES = {"relu": 0.0, "leaky_relu": 0.01, "abs": -1.0}
@@ -55,6 +56,36 @@ def depth_three_minimum(name, x, y):
     return cp.Problem(cp.Minimize(cp.sum(cp.abs(up)) + cp.sum(cp.abs(down))), rules).solve(
         "CLARABEL"
     )
+
+
+def _deep_ball(x, depth, radius, bias):
+    """Values at x and cost of a mixture of ReLU atoms, over unknowns ≥ 0 with rules·unknowns ≤ 0.
+
+    Each layer has two neurons, of either sign, for each of the 2^N patterns of active points.
+    """
+    x, (low, high) = np.asarray(x, float), bias
+    theta = [(w, b) for w in (radius, -radius) for b in (low, high, *(-w * x)) if low <= b <= high]
+    theta += [(-b / t, b) for b in (low, high) for t in x if t and abs(b / t) <= radius]
+    atoms = np.column_stack([np.maximum(w * x + b, 0) for w, b in theta])
+    values, rules = np.hstack([atoms, -atoms]), sparse.csr_array((0, 2 * len(theta)))
+    for _ in range(depth - 2):
+        patterns = np.array(list(itertools.product((1.0, 0.0), repeat=len(x))))[:-1, :, None]
+        blocks = [sparse.vstack([rules, (1 - 2 * active) * values]) for active in patterns]
+        outputs = np.hstack(list(patterns * values))
+        values, rules = np.hstack([outputs, -outputs]), sparse.block_diag(2 * blocks)
+    return values, rules
+
+
+def deep_minimum(x, y, depth, radius=1.0, bias=(-1, 1)):
+    values, rules = _deep_ball(x, depth, radius, bias)
+    return linprog(np.ones(values.shape[1]), rules, np.zeros(rules.shape[0]), values, y).fun
+
+
+def range_of_deep_minimisers(x, y, point):
+    values, rules = _deep_ball([*x, point], 3, 1.0, (-1, 1))
+    limits = np.append(np.zeros(rules.shape[0]), deep_minimum(x, y, 3) * (1 + 1e-9))
+    rules = sparse.vstack([rules, np.ones((1, values.shape[1]))])
+    return [s * linprog(s * values[-1], rules, limits, values[:-1], y).fun for s in (1, -1)]
 
 
 def evaluate(network, X):

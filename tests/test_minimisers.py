@@ -116,7 +116,7 @@ def test_two_inputs_against_every_vertex():
 
 @pytest.mark.parametrize(
     ("options", "reason"),
-    [({"activation": "relu_power"}, "relu_power"), ({"depth": 3}, "depth 3"),
+    [({"activation": "relu_power"}, "relu_power"), ({"depth": 3, "bias": (-0.1, 0.1)}, "depth 3"),
      ({"weights": "joint"}, "round")],
 )  # fmt: skip
 def test_no_exact_dictionary(options, reason):

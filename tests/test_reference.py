@@ -20,7 +20,7 @@ def test_reference_case(case):
     certificate = certificate_of(fit)
     bound = certificate.prover(problem_of(fit)).lower_bound(certificate.dual, certificate.height)
     assert bound <= case["upper"] * (1 + 1e-12)
-    assert fit.status == ("converged" if case["options"].get("depth") == 4 else "optimal")
+    assert fit.status == "optimal"
 
 
 @pytest.mark.parametrize("case", named("best_known"), ids=name_of)

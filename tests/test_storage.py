@@ -1,6 +1,7 @@
 import copy
 import json
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -152,8 +153,14 @@ def test_a_small_file_cannot_ask_for_gigabytes(tmp_path):
     content = document()
     content["problem"]["depth"] = 12
     content["network"]["weights"] = [[[1.0]], *[[[]] * 9000] * 10]
-    with pytest.raises(InputError, match="size limit"):
-        load(written(tmp_path, content))
+    content["network"] |= {"bias": [0], "scales": [[1], *[[1] * 9000] * 10], "output": [0] * 9000}
+    path = written(tmp_path, content)
+    tracemalloc.start()
+    fit = load(path)
+    assert "layer 11" in fit.summary()
+    assert not verify(fit)
+    assert tracemalloc.get_traced_memory()[1] < 5e7
+    tracemalloc.stop()
 
 
 def places(node, path=()):

@@ -1,6 +1,8 @@
 """A study's file: resuming it, extending it, and never harming another file."""
 
+import csv
 import errno
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -9,6 +11,7 @@ import filelock
 import numpy as np
 import pytest
 
+from cases import ROOT
 from varspace import InputError, Interrupted, studies
 
 run = partial(studies.widths, n=[3, 4], trials=2, workers=1)
@@ -153,3 +156,16 @@ def test_a_file_system_without_locks_still_takes_a_study(path, monkeypatch):
 
     monkeypatch.setattr(filelock.FileLock, "acquire", no_locks)
     assert run(out=path) == studies.load(path)
+
+
+def test_a_study_of_the_first_format_opens_whole_and_resumes(tmp_path):
+    path = shutil.copy(ROOT / "tests/saved/v1-study.csv", tmp_path)
+    with open(path, encoding="utf-8", newline="") as file:
+        cells = list(csv.DictReader(file))
+    before = studies.load(path).rows
+    for row, written in zip(before, cells, strict=True):
+        assert {name: "" if row[name] is None else str(row[name]) for name in written} == written
+    after = studies.widths(n=[3, 4], depth=[2, 3], trials=2, workers=1, out=path).rows
+    assert after[::2] == before
+    assert after == studies.load(path).rows
+    assert after[-1]["ramp_bound_1"] == 6

@@ -1,7 +1,7 @@
 """The interface of an atom set, and the search that all of them share: choose starts and climb."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from varspace.atoms.master import Master
+from varspace.atoms.variation import variation_duals
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.tolerances import FIT
 from varspace.model.neurons import Neurons, concatenate
 from varspace.model.problem import Problem
+from varspace.provers.classical import classical_duals
 
 # The counts were tuned on the benchmark.
 _LEAST_STARTS = 16  # of each kind; with more rows, N/3 fresh ones and N/2 neighbours
@@ -80,9 +82,15 @@ class AtomSet(ABC):
         """A programme over all the atoms at once, if there is one."""
         return None
 
-    def exact_dictionary(self) -> Neurons | None:
-        """Atoms of which all others are mixtures on the data, if they are few enough to list."""
+    def exact_heights(self, duals: Array) -> Array | None:
+        """h_L of each row, up to rounding, if that needs no search."""
         return None
+
+    def other_duals(self) -> Iterator[Array]:
+        """Duals for which a prover that needs no search does well."""
+        yield from classical_duals(self.problem)
+        if not self.problem.loss.interpolates:  # there the classical ones do as well
+            yield from variation_duals(self.problem, self.clock)
 
     def subclasses(self) -> list[Subclass]:
         """With their optima among its atoms, a result is never worse than the theory says."""

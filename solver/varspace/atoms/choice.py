@@ -9,6 +9,7 @@ from varspace.atoms.hinges import Hinges
 from varspace.atoms.kinked import KinkedLayer
 from varspace.atoms.master import Master
 from varspace.atoms.power import PowerLayer
+from varspace.atoms.ramps import Ramps
 from varspace.atoms.smooth import SmoothLayer
 from varspace.common import limits
 from varspace.common.clock import Clock
@@ -17,7 +18,14 @@ from varspace.common.messages import spelled
 from varspace.common.settings import Settings
 from varspace.model.problem import Problem
 
-ATOM_SETS: tuple[type[AtomSet], ...] = (Hinges, DeepLayer, KinkedLayer, PowerLayer, SmoothLayer)
+ATOM_SETS: tuple[type[AtomSet], ...] = (
+    Hinges,
+    Ramps,
+    DeepLayer,
+    KinkedLayer,
+    PowerLayer,
+    SmoothLayer,
+)
 """The first that applies is taken, so the most special come first."""
 
 

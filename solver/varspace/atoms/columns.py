@@ -14,7 +14,6 @@ from varspace.master.programme import Programme
 from varspace.master.reach import OutOfReach
 from varspace.master.rows import orthonormal_rows
 from varspace.model.neurons import Neurons, join, union
-from varspace.provers.classical import classical_duals
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.pruner import Pruner
 
@@ -55,7 +54,7 @@ class Columns(Master):
         return len(self._neurons)
 
     def other_duals(self) -> Iterable[Array]:
-        return classical_duals(self.problem)
+        return self._atoms.other_duals()
 
     def solve(self, accuracy: float) -> Answer:
         """While the atoms cannot fit the data, price against what they miss."""

@@ -37,7 +37,9 @@ class Dictionary:
             scales = None if scales is None else [scales]
         if scales is None:
             scales = [np.ones(np.shape(layer)[:1]) for layer in weights]
-        self._neurons = checked_layers(weights, bias, scales)
+        self._neurons = checked_layers(
+            [checks.real_array(w, "weights") for w in weights], bias, scales
+        )
         if not len(self._neurons):
             raise InputError("the dictionary is empty; give it at least one atom")
 

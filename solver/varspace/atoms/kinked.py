@@ -31,7 +31,7 @@ class KinkedLayer(FirstLayer):
     def applies(problem: Problem) -> bool:
         return problem.sigma.degree == 1
 
-    def exact_dictionary(self) -> Neurons | None:
+    def exact_heights(self, duals: Array) -> Array | None:
         parameters, design = self.problem.parameters, self.problem.design
         if not parameters.is_polytope or parameters.d > _MANY_INPUTS:
             return None
@@ -39,7 +39,9 @@ class KinkedLayer(FirstLayer):
         if count * (len(design) + _ROWS_PER_VERTEX) > _DICTIONARY_ENTRIES:
             return None
         theta = arrangement.exact_dictionary(parameters, design)
-        return Neurons.shallow(parameters.to_boundary(theta)[0])
+        values = self.values(Neurons.shallow(parameters.to_boundary(theta)[0]))
+        batches = np.array_split(duals, math.ceil(len(duals) * len(theta) / _STOCK_ENTRIES))
+        return np.concatenate([np.abs(batch @ values).max(axis=1) for batch in batches])
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
         return union(*self._climb_kinks(duals, starts.rows[0], accuracy))

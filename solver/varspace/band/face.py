@@ -11,16 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from varspace.band import rows
+from varspace.band.dictionaries import ExactDictionary
 from varspace.common.checks import Array, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, FINEST, FIT, ROUNDING
 from varspace.master.form import SolverFailure
 from varspace.master.programme import Programme
 from varspace.master.with_highs import LinearProgramme, Unbounded
-from varspace.model import arrangement
-from varspace.model.formulas import kink
 from varspace.model.free import without
-from varspace.model.network import with_ones
 from varspace.model.problem import Problem
 
 _TIGHT = FIT  # an atom this close to |p·a| = 1 may carry weight
@@ -33,10 +31,10 @@ _ROW_ULPS = 4  # in each entry of a changed row
 class Face:
     """Points are in the units that the first layer sees."""
 
-    def __init__(self, problem: Problem, clock: Clock) -> None:
-        self._problem, self._clock = problem, clock
-        self._theta = arrangement.exact_dictionary(problem.parameters, problem.design)
-        atoms, free = self._atoms(problem.design, self._theta), self._free(problem.inputs)
+    def __init__(self, problem: Problem, dictionary: ExactDictionary, clock: Clock) -> None:
+        self._problem, self._dictionary, self._clock = problem, dictionary, clock
+        self._atoms = dictionary.at_the_data()
+        atoms, free = dictionary.values(problem.inputs, self._atoms), self._free(problem.inputs)
         # The best free part is taken out first, or a large one would hide the neurons' share.
         self._offset = np.linalg.lstsq(free, problem.y)[0]
         low, high = (limit - free @ self._offset for limit in self._limits(atoms))
@@ -50,9 +48,8 @@ class Face:
         self._rows = sparse.eye_array(len(low), format="csr")
         if (low == high).all():
             self._choose_rows(atoms / self._size, free)
-            low = high = self._transformed(low[:, None], np.abs(problem.y).max(keepdims=True))[0][
-                :, 0
-            ]
+            size = np.abs(problem.y).max(keepdims=True)
+            low = high = self._transformed(low[:, None], size)[0][:, 0]
             self._unit = float(np.abs(low).max(initial=0.0)) or self._unit
         free = self._transformed(free, np.ones(free.shape[1]))[0]
         self._restrict(free, low / self._unit, high / self._unit)
@@ -62,7 +59,7 @@ class Face:
             self._rows = rows.whitening(np.hstack([atoms, free]))
             return
         self._rows = rows.differences(self._problem.inputs[:, 0])
-        sizes = np.abs(self._columns(self._theta)[0]).max(axis=1, initial=0.0)
+        sizes = np.abs(self._columns(self._atoms)[0]).max(axis=1, initial=0.0)
         sizes = np.where(sizes > 0, sizes, abs(self._rows).sum(axis=1))
         self._rows = sparse.diags_array(1 / sizes) @ self._rows
 
@@ -73,13 +70,11 @@ class Face:
         is_real = np.abs(columns) > errors
         return columns * is_real, errors * is_real
 
-    def _columns(self, theta: Array) -> tuple[Array, Array]:
-        design, lipschitz = self._problem.design, self._problem.sigma.lipschitz
-        sizes = lipschitz * np.abs(theta) @ np.abs(design).max(axis=0)
-        return self._transformed(self._atoms(design, theta) / self._size, sizes / self._size)
-
-    def _atoms(self, design: Array, theta: Array) -> Array:
-        return kink(self._problem.sigma.at_zero, design @ theta.T)
+    def _columns(self, parameters: Array) -> tuple[Array, Array]:
+        values = self._dictionary.values(self._problem.inputs, parameters)
+        return self._transformed(
+            values / self._size, self._dictionary.term_sizes(parameters) / self._size
+        )
 
     def _free(self, points: Array) -> Array:
         """Every free function, also those that vanish on the data and so leave f unbounded."""
@@ -109,7 +104,7 @@ class Face:
         return float(left.radii[0])
 
     def _restrict(self, free: Array, low: Array, high: Array) -> None:
-        atoms = self._columns(self._theta)[0]
+        atoms = self._columns(self._atoms)[0]
         weights, coefficients, dual = _optimum(atoms, free, low, high, self._clock)
         weights = rows.without_noise(weights)
         # The atoms in use are tight for certain, so they show how accurate the dual is.
@@ -117,8 +112,8 @@ class Face:
             initial=_TIGHT / 10
         )
         self._dual, self._pivot = dual, sparse.eye_array(len(dual), format="csr")
-        tight, self._signs, columns = self._tight(self._theta)
-        self._theta, columns = self._theta[tight], np.hstack([free, columns])
+        tight, self._signs, columns = self._tight(self._atoms)
+        self._atoms, columns = self._atoms[tight], np.hstack([free, columns])
         known = np.append(coefficients, np.abs(weights[tight]))
         if (low == high).all():
             self._pivot = rows.pivoting(columns)
@@ -133,9 +128,9 @@ class Face:
             columns, (low, high), _above(floor), self._clock, _TOLERANCE
         )
 
-    def _tight(self, theta: Array) -> tuple[Mask, Array, Array]:
+    def _tight(self, parameters: Array) -> tuple[Mask, Array, Array]:
         """Which atoms may carry weight, with which signs, and their signed columns."""
-        columns, errors = self._columns(theta)
+        columns, errors = self._columns(parameters)
         heights, error = self._dual @ columns, self._dual_error + np.abs(self._dual) @ errors
         tight = np.abs(heights) >= 1 - error
         if (error[tight] > _MOST_ERROR).any():
@@ -146,20 +141,18 @@ class Face:
     def range_at(self, point: Array) -> tuple[float, float]:
         """The least and greatest f(point) over all minimisers."""
         self._clock.check()
-        problem, design = self._problem, with_ones(point[None])
-        cut = design if problem.d == 1 else np.vstack([problem.design, design])
-        theta = arrangement.exact_dictionary(problem.parameters, cut)
-        on_plane = np.abs(theta @ design[0]) <= _TOLERANCE * (
-            problem.parameters.extent @ abs(design[0])
-        )
-        tight, signs, columns = self._tight(theta[on_plane])
-        theta = theta[on_plane][tight]
+        problem, parameters = self._problem, self._dictionary.through(point)
+        tight, signs, columns = self._tight(parameters)
+        parameters = parameters[tight]
         self._programme.add_columns(rows.without_noise(self._pivot @ columns), _above(0 * signs))
         free = self._free(point[None])[0]
-        atoms = self._atoms(design, np.vstack([self._theta, theta]))[0] / self._size
+        atoms = (
+            self._dictionary.values(point[None], np.vstack([self._atoms, parameters]))[0]
+            / self._size
+        )
         cost = np.append(free, atoms * np.append(self._signs, signs))
         low, high = self._least(cost), -self._least(-cost)
-        self._programme.drop_last_columns(len(theta))
+        self._programme.drop_last_columns(len(parameters))
         centre, spread = float(free @ self._offset), 0.0
         if self._room:  # no neurons, and the free part ranges over an ellipsoid
             leverage = np.linalg.norm(free @ np.linalg.pinv(self._free(problem.inputs)))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.band import outline
+from varspace.band.dictionaries import exact_dictionary
 from varspace.band.face import Face
 from varspace.common import checks
 from varspace.common.checks import Array
@@ -23,7 +24,6 @@ from varspace.model.problem import Problem
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
-_MOST_ROWS = {1: 1000, 2: 60, 3: 20}  # by d: the programme is dense, with O(N^d) atoms
 _CLOSED = 100 * FIT  # of what the neurons must fit: a band no wider is closed
 
 
@@ -59,22 +59,23 @@ def minimisers(
     """The pointwise band of all minimisers of the solution's problem, and whether there is one.
 
     It needs an exact dictionary: depth 2; ReLU, leaky ReLU or abs; and d = 1, or d ≤ 3 with
-    weights "l1" or "linf". For d = 1 the default `points` span the data and hold the band's
-    corners. Only the problem is used, so the solution need not be optimal.
+    weights "l1" or "linf". Or any depth, where ramps are the atoms. For d = 1 the default `points`
+    span the data and hold the band's corners. Only the problem is used, so the solution need not be
+    optimal.
     """
     if not isinstance(solution, Solution):
         raise InputError(
             f"minimisers takes the result of solve or load, not {type(solution).__name__}"
         )
     problem, clock = problem_of(solution), Clock(Settings(time_limit=time_limit).time_limit)
-    _check_exact(problem)
+    dictionary = exact_dictionary(problem)
     asked = None if points is None else _as_points(points, problem.d)
     if asked is None and problem.d > 1:
         raise InputError(f"with d = {problem.d} there are no default points; pass points")
     shift, scale = solution.network.input_shift, solution.network.input_scale
     try:
         with one_blas_thread():
-            return _band(problem, Face(problem, clock), asked, shift, scale)
+            return _band(problem, Face(problem, dictionary, clock), asked, shift, scale)
     except (OutOfTime, SolverFailure, OutOfReach):
         if clock.remaining <= 0:
             raise TimeoutError(
@@ -124,25 +125,3 @@ def _as_points(points: ArrayLike, d: int) -> Array:
     if array.ndim != 2 or array.shape[1] != d or not array.size:
         raise InputError(f"points has shape {array.shape}; pass shape (n, {d}) with n ≥ 1")
     return array
-
-
-def _check_exact(problem: Problem) -> None:
-    n, d = problem.X.shape
-    needs = "the set of minimisers needs an exact finite dictionary, which"
-    if problem.sigma.degree != 1:
-        raise InputError(f"{needs} {problem.activation} lacks; fit with relu, leaky_relu or abs")
-    if problem.depth != 2:
-        raise InputError(f"{needs} depth {problem.depth} lacks; fit with " + option("depth", 2))
-    if not problem.parameters.is_polytope:
-        raise InputError(
-            f"{needs} the round set "
-            + option("weights", problem.weights.kind)
-            + " lacks; fit with 'l1' or 'linf'"
-        )
-    if d not in _MOST_ROWS:
-        raise InputError(f"{needs} is too large for d = {d}; use at most 3 inputs")
-    if n > _MOST_ROWS[d]:
-        raise InputError(
-            f"the set of minimisers takes at most {_MOST_ROWS[d]:,} rows with d = {d}, not {n:,}; "
-            "fit a subsample"
-        )

@@ -1,6 +1,7 @@
 """The largest requests that varspace accepts. Past them it refuses before allocating."""
 
 MAX_ROWS = 5_000
+MAX_BANDED_ROWS = 200_000  # d = 1: kinked σ at depth 2 under any loss, and ramps at any depth
 MAX_ROWS_ON_A_LINE = 1_000_000  # interpolation at depth 2 with d = 1 and a kinked σ
 MAX_INPUTS = 500
 MAX_DEPTH = 12

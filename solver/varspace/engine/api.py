@@ -88,7 +88,7 @@ def _solve(
     settings: Settings,
     dictionary: Grid | Dictionary | Network | None = None,
     progress: Callable[[Round], None] | None = None,
-    shallower: Solution | None = None,
+    known: Solution | None = None,
 ) -> Solution:
     check_installed(settings.backend)
     if progress is not None and not callable(progress):
@@ -96,7 +96,7 @@ def _solve(
     atoms = None if dictionary is None else atoms_of(dictionary, problem)
     # Search may try wild neurons; whatever is returned has been recomputed and checked.
     with one_blas_thread(), np.errstate(all="ignore"):
-        return run(problem, settings, atoms, progress, shallower)
+        return run(problem, settings, atoms, progress, known)
 
 
 def _named(solution: Solution, X: Any, y: Any) -> Solution:
@@ -180,10 +180,8 @@ def penalty_path(
     path: list[Solution] = []
     with _keeping(path):
         for penalty in values:
-            start = path[-1].network if path and path[-1].widths[-1] else None
-            solution = _solve(
-                replace(problem, loss=Squared(penalty)), settings, start, options.get("progress")
-            )
+            penalised, before = replace(problem, loss=Squared(penalty)), path[-1] if path else None
+            solution = _solve(penalised, settings, None, options.get("progress"), before)
             path.append(_named(solution, X, y))
     return path
 

@@ -10,6 +10,7 @@ from varspace.master.reach import OutOfReach
 from varspace.model.losses import Squared
 from varspace.model.problem import Problem
 from varspace.provers.certificate import BestBound
+from varspace.provers.rounding import ranges
 from varspace.pruning.pruned import Pruned
 
 _TIED_ULPS = 4  # targets this close are one value, typed or computed twice
@@ -104,7 +105,9 @@ def consistent(problem: Problem, bound: BestBound, best: Pruned, tol: float) -> 
         bound.certificate,
     )
     if excess > 0:
-        violation = best.violation + problem.rounding
+        # The values are sums of terms as large as the weights, and hide as much rounding.
+        terms = best.network.norm * float(ranges(problem)[0].max())
+        violation = best.violation + problem.rounding + EPSILON * terms
         if excess * certificate.height > np.abs(certificate.dual).sum() * violation:
             raise NumericalError(
                 f"the bound {bound.value!r} from the proof {certificate.method!r} is above the "

@@ -81,9 +81,7 @@ def highest_atoms(problem: Problem, duals: Array, settings: Settings) -> list[Hi
     problem = replace(problem, loss=Interpolation(), free=Nothing())
     atoms = atoms_for(problem, settings.seed, Clock(settings.time_limit))
     batches = np.split(duals, range(_DUALS_AT_ONCE, len(duals), _DUALS_AT_ONCE))
-    if (listed := atoms.exact_dictionary()) is not None:
-        values = atoms.values(listed)
-        heights = np.concatenate([np.abs(batch @ values).max(axis=1) for batch in batches])
+    if (heights := atoms.exact_heights(duals)) is not None:
         return [
             Highest(height, height + rounding_margin(problem, dual), True, False)
             for dual, height in zip(duals, heights.tolist(), strict=True)

@@ -33,7 +33,7 @@ def run(
     observer: Observer | None = None,
     known: Solution | None = None,
 ) -> Solution:
-    """`dictionary` joins the first atoms. `known` is the solution of a subclass."""
+    """`dictionary` joins the first atoms. `known` is a fit of this class or of a subclass."""
     clock = Clock(settings.time_limit)
     atoms = atoms_for(problem, settings.seed, clock)
     driver = Driver(atoms, master_for(atoms, settings, dictionary is not None), settings, observer)
@@ -41,9 +41,9 @@ def run(
     if (solution := _without_neurons(problem, settings)) is not None:
         return solution
     seeds = Seeds(problem, settings, clock)
-    if known is not None:
-        seeds.know(problem_of(known), neurons_of(known.network))
     try:
+        if known is not None and driver.master.is_priced:
+            seeds.know(problem_of(known), neurons_of(known.network))
         _work(driver, seeds, settings, dictionary)
         status = "stopped" if clock.has_cut_work else "converged"
         return _solution(driver, settings, status if settings.refine else "restricted")
@@ -69,6 +69,8 @@ def run(
 def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons | None) -> None:
     if dictionary is not None:
         driver.master.add(dictionary)
+    if (own := seeds.known(driver.problem)) is not None:
+        driver.master.add(own)
     if driver.master.is_priced and driver.atoms.subclasses():
         driver.solve_master(_FIRST_ACCURACY)
         seeds.give_to(driver)

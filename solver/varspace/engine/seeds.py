@@ -42,6 +42,9 @@ class Seeds:
     def know(self, problem: Problem, optimum: Neurons) -> None:
         self._optima[_key(problem)] = optimum
 
+    def known(self, problem: Problem) -> Neurons | None:
+        return self._optima.get(_key(problem))
+
     def give_to(self, driver: Driver, in_a_hurry: bool = False) -> None:
         """In a hurry, nothing is searched for: what is known so far is only carried up."""
         for subclass in driver.atoms.subclasses():

@@ -14,7 +14,7 @@ from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.export.distance import as_corners, check_provable, first_layer, proven_distance
 from varspace.model.activation import Activation, formulas_of
-from varspace.model.network import Network
+from varspace.model.network import Network, neurons_of
 
 _MOST_HALVINGS = 200  # scales from 1e-60 to 1e60: beyond them a few layers' weights overflow
 
@@ -118,7 +118,7 @@ def _folded(network: Network, scales: Sequence[Array]) -> PlainNetwork:
             into[:, None] * (matrix / out_of)
             for into, matrix, out_of in zip(
                 [*gains, np.ones(1)],
-                [first, *network.weights[1:], network.output[None, :]],
+                [first, *neurons_of(network).rows[1:], network.output[None, :]],
                 [np.ones(1), *gains],
                 strict=True,
             )

@@ -31,7 +31,8 @@ class Activation:
     0.5
 
     Your own `function` maps arrays to arrays, has σ(0) = 0, and has both limits σ_0 and σ_∞.
-    Its lower bounds rest on the `lipschitz` constant that you state, and are 0 without one.
+    Its lower bounds rest on the `lipschitz` constant that you state, and are 0 without one. With
+    one input, `variation` = ½·(|σ′(−∞)| + total variation of σ′ + |σ′(∞)|) gives far better ones.
     """
 
     __slots__ = ("_formulas", "_function", "_name", "_parameters")
@@ -47,8 +48,8 @@ class Activation:
                     "your own activation needs a new name and a function: "
                     "Activation('hardtanh', lambda t: np.clip(t, -1, 1))"
                 )
-            self._parameters = _checked(name, parameters, ["lipschitz"])
-            self._formulas = from_function(name, function, self._parameters.get("lipschitz"))
+            self._parameters = _checked(name, parameters, ["lipschitz", "variation"])
+            self._formulas = from_function(name, function, **self._parameters)
         self._name = name
         self._function = function
 
@@ -107,7 +108,7 @@ def _checked(name: str, parameters: Mapping[str, Any], known: list[str]) -> dict
         if key == "m":
             checked[key] = as_count(value, spelled("the power m", "--m"), 1, _HIGHEST_POWER)
         else:
-            checked[key] = as_number(value, option(key), low=0.0, strict=key == "lipschitz")
+            checked[key] = as_number(value, option(key), low=0.0, strict=key != "alpha")
     return checked
 
 

@@ -34,7 +34,9 @@ _LIMIT_REMEDY = (
 )
 
 
-def from_function(name: str, function: Function, lipschitz: float | None) -> Formulas:
+def from_function(
+    name: str, function: Function, lipschitz: float | None = None, variation: float | None = None
+) -> Formulas:
     """Check that `function` is an activation, and find its two limits numerically."""
 
     def value(z: Array) -> Array:
@@ -56,9 +58,13 @@ def from_function(name: str, function: Function, lipschitz: float | None) -> For
     at_infinity = (_slope_at_infinity(name, value, -1), _slope_at_infinity(name, value, 1))
     if lipschitz is not None:
         _check_lipschitz(name, value, lipschitz)
+    if variation is not None:
+        _check_variation(name, value, variation)
+    # Λ bounds the slope too.
+    steepest = min(bound for bound in (lipschitz, variation, math.inf) if bound is not None)
     return Formulas(
-        value, jet, (left, right), at_infinity, math.inf if lipschitz is None else lipschitz,
-        linear_below=max(left_floor, right_floor),
+        value, jet, (left, right), at_infinity, steepest,
+        linear_below=max(left_floor, right_floor), stated_growth=variation,
     )  # fmt: skip
 
 
@@ -83,10 +89,30 @@ def _check_values(name: str, value: Function) -> None:
         )
 
 
-def _check_lipschitz(name: str, value: Function, lipschitz: float) -> None:
-    """Look for a chord that is too steep. The scales make every size of input matter."""
+def _checked_points() -> Array:
+    """The scales make every size of input matter."""
     sizes = np.union1d(np.linspace(0, _BENDING_RANGE, _GRID_STEPS + 1), 2.0**_CHORD_EXPONENTS)
-    points = np.append(-sizes[:0:-1], sizes)
+    return np.append(-sizes[:0:-1], sizes)
+
+
+def _check_variation(name: str, value: Function, variation: float) -> None:
+    """Add up the changes between the slopes of chords, less what rounding can explain."""
+    points = _checked_points()
+    values = value(points)
+    with np.errstate(invalid="ignore"):
+        errors = np.pad(ROUNDING * (1 + np.abs(values[1:])) / np.diff(points), 1)
+        changes = np.abs(np.diff(np.diff(values) / np.diff(points), prepend=0, append=0))
+        least = float(np.nansum(np.maximum(changes - errors[1:] - errors[:-1], 0.0))) / 2
+    if least > variation * (1 + SAME_OBJECTIVE):
+        raise InputError(
+            f"activation {name!r} has Λ ≥ {least:.6g}, above variation={variation:g}; Λ is half of "
+            "|σ′(−∞)| + the total variation of σ′ + |σ′(∞)|, so pass a true bound, or none"
+        )
+
+
+def _check_lipschitz(name: str, value: Function, lipschitz: float) -> None:
+    """Look for a chord that is too steep."""
+    points = _checked_points()
     values = value(points)
     with np.errstate(invalid="ignore"):
         rounding = ROUNDING * (1 + lipschitz + np.abs(values[1:]))

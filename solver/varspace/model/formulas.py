@@ -42,12 +42,13 @@ class Formulas:
     tail: float | None = None  # bounds sup |σ − σ_∞|
     defects: tuple[float, float] | None = None  # bound |D| and |D|/z², where D = zσ′(z) − σ(z)
     slope_variation: float | None = None  # κ = |σ′(−∞)| + total variation of σ′, rounded up
+    stated_growth: float | None = None  # the Λ that a user gives for their own σ
 
     @property
     def variation_growth(self) -> float | None:
         """Λ = (κ + |σ′(∞)|)/2, rounded up: the most that σ multiplies a variation of slopes by."""
         if self.slope_variation is None:
-            return None
+            return self.stated_growth
         return rounded_up((Fraction(self.slope_variation) + abs(Fraction(self.at_infinity[1]))) / 2)
 
     @property

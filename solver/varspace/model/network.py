@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
+from varspace.common import limits
 from varspace.common.checks import Array, as_number, finite_array, frozen, real_array
 from varspace.common.errors import InputError
-from varspace.model import sorted_sums
+from varspace.model import pieces, sorted_sums
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.neurons import Neurons
 
@@ -24,7 +26,8 @@ class Network:
         h = σ_{scales[k]}(h @ weights[k].T)      for each later layer k
         f = h @ output + Z @ linear + intercept
 
-    A scale of exactly 0.0 or inf marks a limiting neuron.
+    A scale of exactly 0.0 or inf marks a limiting neuron. Later layers may be given as SciPy sparse
+    arrays, and `weights` leaves them so only where they would have over 100 million entries.
     """
 
     activation: Activation
@@ -58,7 +61,7 @@ class Network:
 
         fields = {
             "activation": as_activation(activation),
-            "weights": tuple(map(frozen, (layers.rows[0][:, :-1], *layers.rows[1:]))),
+            "_layers": tuple(map(_kept, (layers.rows[0][:, :-1], *layers.rows[1:]))),
             "bias": frozen(layers.rows[0][:, -1]),
             "scales": tuple(map(frozen, layers.scales)),
             "output": _vector(output, "output", len(layers)),
@@ -75,11 +78,11 @@ class Network:
     @property
     def depth(self) -> int:
         """L: one more than the number of hidden layers."""
-        return len(self.weights) + 1
+        return len(self.scales) + 1
 
     @property
     def widths(self) -> tuple[int, ...]:
-        return tuple(len(layer) for layer in self.weights)
+        return tuple(map(len, self.scales))
 
     @property
     def norm(self) -> float:
@@ -89,13 +92,15 @@ class Network:
     def __call__(self, X: ArrayLike) -> Array:
         """The values at points in the user's units, of shape (n, d), or (n,) when d = 1."""
         inputs = (self._points(X) - self.input_shift) / self.input_scale
-        neurons, sigma = neurons_of(self), formulas_of(self.activation)
-        if self.depth == 2 and len(self.linear) == 1 and sigma.degree == 1:
-            line = np.append(self.linear, self.intercept)
-            return sorted_sums.evaluate(
-                sigma.at_zero, neurons.rows[0], self.output, line, inputs[:, 0]
-            )
-        values = inputs @ self.linear + self.intercept
+        sigma, values = formulas_of(self.activation), inputs @ self.linear + self.intercept
+        if len(self.linear) == 1 and sigma.degree == 1:
+            (theta, *later), x = sparse_neurons_of(self).rows, inputs[:, 0]
+            if not later:
+                line = np.append(self.linear, self.intercept)
+                return sorted_sums.evaluate(sigma.at_zero, theta, self.output, line, x)
+            if pieces.are_few(later):
+                return values + pieces.evaluate(sigma.at_zero, theta, later, self.output, x)
+        neurons = neurons_of(self)
         batch = max(1, _ENTRIES_AT_ONCE // max(1, *self.widths))
         for start in range(0, len(inputs), batch):
             design = with_ones(inputs[start : start + batch])
@@ -118,6 +123,17 @@ class Network:
             f"norm {self.norm:.7g}>"
         )
 
+    def __getattr__(self, name: str) -> Any:
+        """`weights` is filled in on first use, since a long sparse layer is huge as a matrix."""
+        if name != "weights":
+            raise AttributeError(f"'Network' object has no attribute {name!r}")
+        object.__setattr__(self, name, tuple(map(_filled, self._layers)))
+        return self.weights
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_layers"}
+        return state | {"weights": self._layers}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         Network.__init__(self, **state)  # unpickled arrays would be writeable
 
@@ -128,8 +144,44 @@ def with_ones(inputs: Array) -> Array:
 
 
 def neurons_of(network: Network) -> Neurons:
+    if any(map(sparse.issparse, network.weights)):
+        raise InputError(
+            f"a network of widths {network.widths} is past the limit of "
+            f"{limits.MAX_MATRIX_ENTRIES:,} weights per layer for this; fit a subsample"
+        )
     first = np.column_stack([network.weights[0], network.bias])
     return Neurons((first, *network.weights[1:]), network.scales)
+
+
+def sparse_neurons_of(network: Network) -> Neurons:
+    """With the later layers as sparse matrices, at any size. They are only for reading."""
+    first, *later = network._layers
+    rows = np.column_stack([first, network.bias]), *map(sparse.csr_array, later)
+    return Neurons(rows, network.scales)
+
+
+def _kept(layer: Any) -> Any:
+    return layer if sparse.issparse(layer) else frozen(layer)
+
+
+def _filled(layer: Any) -> Any:
+    if not sparse.issparse(layer):
+        return layer
+    if layer.shape[0] * layer.shape[1] > limits.MAX_MATRIX_ENTRIES:
+        return layer.copy()
+    matrix = layer.toarray()
+    matrix.flags.writeable = False
+    return matrix
+
+
+def _checked_layer(layer: Any, number: int) -> Any:
+    if not (number and sparse.issparse(layer) and layer.ndim == 2):
+        return finite_array(layer, f"weights[{number}]")
+    layer = sparse.csr_array(layer, copy=True)
+    layer.data = finite_array(layer.data, f"weights[{number}]")
+    layer.sum_duplicates()
+    layer.eliminate_zeros()
+    return layer
 
 
 def checked_layers(
@@ -140,16 +192,18 @@ def checked_layers(
         0 < len(weights) == len(scales)
     ):
         raise InputError("weights and scales must be lists with one array per hidden layer")
-    rows = [finite_array(layer, f"weights[{k}]") for k, layer in enumerate(weights)]
+    rows = [_checked_layer(layer, k) for k, layer in enumerate(weights)]
     checked = [real_array(layer, f"scales[{k}]") for k, layer in enumerate(scales)]
     for k, layer in enumerate(rows):
-        if layer.ndim != 2 or (layer.shape[1] != len(rows[k - 1]) if k else not layer.shape[1]):
+        if layer.ndim != 2 or (layer.shape[1] != rows[k - 1].shape[0] if k else not layer.shape[1]):
             raise InputError(
                 f"weights[{k}] has shape {layer.shape}; give it one row per neuron and one column "
                 f"per {'neuron of the layer before' if k else 'input'}"
             )
-        if checked[k].shape != (len(layer),) or not (checked[k] >= 0).all():
-            raise InputError(f"scales[{k}] must hold {len(layer)} values in [0, ∞], one per neuron")
+        if checked[k].shape != layer.shape[:1] or not (checked[k] >= 0).all():
+            raise InputError(
+                f"scales[{k}] must hold {layer.shape[0]} values in [0, ∞], one per neuron"
+            )
     rows[0] = np.column_stack([rows[0], _vector(bias, "bias", len(rows[0]))])
     return Neurons(tuple(rows), tuple(checked))
 

@@ -32,7 +32,7 @@ class Neurons:
         return Neurons(rows, (np.zeros(0),) * (depth - 1))
 
     def __len__(self) -> int:
-        return len(self.rows[-1])
+        return len(self.scales[-1])
 
     @property
     def depth(self) -> int:
@@ -40,7 +40,7 @@ class Neurons:
 
     @property
     def widths(self) -> tuple[int, ...]:
-        return tuple(len(rows) for rows in self.rows)
+        return tuple(map(len, self.scales))
 
     def below(self) -> "Neurons":
         """All layers but the last."""

@@ -16,7 +16,7 @@ class Mixtures:
     is_symmetric = True
 
     def gauge(self, rows: Array) -> Array:
-        return np.abs(rows).sum(axis=1)
+        return abs(rows).sum(axis=1)
 
     def to_boundary(self, rows: Array) -> tuple[Array, Array]:
         gauge = self.gauge(rows)

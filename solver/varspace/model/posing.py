@@ -10,6 +10,7 @@ from varspace.common import checks, limits
 from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.model.activation import Activation, as_activation
+from varspace.model.charts import exact_chart
 from varspace.model.free import as_free_part
 from varspace.model.losses import Loss, as_loss
 from varspace.model.problem import Bias, Problem
@@ -79,10 +80,17 @@ def _check_size(problem: Problem) -> None:
             f"X has {d:,} columns, past the limit of {limits.MAX_INPUTS}; "
             "check that rows are points, or reduce the dimension"
         )
-    if n > limits.MAX_ROWS:
-        most = limits.MAX_ROWS_ON_A_LINE if problem.is_on_a_line else limits.MAX_ROWS
-        if n > most:
-            raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
+    if n > limits.MAX_ROWS and n > (most := _most_rows(problem)):
+        raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
+
+
+def _most_rows(problem: Problem) -> int:
+    """With one input, some classes have a programme that takes near-linear time."""
+    if not problem.has_hinge_atoms:
+        return limits.MAX_ROWS if exact_chart(problem) is None else limits.MAX_BANDED_ROWS
+    if problem.loss.interpolates:
+        return limits.MAX_ROWS_ON_A_LINE
+    return limits.MAX_BANDED_ROWS if problem.hinges_fit_anything else limits.MAX_ROWS
 
 
 def _check_magnitudes(problem: Problem) -> None:

@@ -123,9 +123,11 @@ class Problem:
         return self.d == 1 and self.depth == 2 and self.sigma.degree == 1 and self.parameters.is_box
 
     @property
-    def is_on_a_line(self) -> bool:
-        """Whether the problem is a sparse programme in the slope changes."""
-        return self.has_hinge_atoms and self.loss.interpolates
+    def hinges_fit_anything(self) -> bool:
+        """Whether hinge atoms and the free part can take any values at distinct inputs."""
+        box, (left, right) = self.parameters, self.sigma.at_zero
+        vanish_at_zero = left == 0 and box.high == 0 and not self.free.has_constant
+        return left != right and box.low < box.high and not (vanish_at_zero and 0 in self.inputs)
 
     @property
     def is_badly_scaled(self) -> bool:

@@ -64,13 +64,29 @@ def widths(
         ends = np.array([sizes[0] / 1.15, sizes[-1] * 1.15])
         for power in sorted({row["depth"] - layer for row in rows}):
             _draw_bound(ax, ends, power)
+        sharper = _draw_sharper_bounds(ax, series.values(), layer)
         ax.set_xscale("log")
         labels.tick_counts(ax.xaxis, sizes)
         labels.count_logarithmically(ax, min(row[column] for row in rows) == 0)
         labels.name_axes(ax, "points N", f"greatest width of layer {layer}")
         bound = (labels.key(color=GREY, linewidth=0.8), "theorem's bound")
-        labels.legend(ax, [*entries, bound, *marks.proof_keys(proofs, "proven norm")])
+        labels.legend(ax, [*entries, bound, *sharper, *marks.proof_keys(proofs, "proven norm")])
         return ax
+
+
+def _draw_sharper_bounds(ax: Axes, series: Iterable[list[table.Row]], layer: int) -> list[Entry]:
+    """For each series whose every trial has the bound by ramps, where that is the lower one."""
+    column = f"{table.SHARPER}_{layer}"
+    style: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--"}
+    lines = {
+        tuple(sorted({(row["n"], row[column]) for row in rows}))
+        for rows in series
+        if all(row.get(column) for row in rows)
+        and any(row[column] < row[f"bound_{layer}"] for row in rows)
+    }
+    for line in sorted(lines):
+        ax.plot(*zip(*line, strict=True), marker="_", zorder=1, gid="ramp bound", **style)
+    return [(labels.key(**style), "bound by ramps")] if lines else []
 
 
 def _draw_bound(ax: Axes, ends: checks.Array, power: int) -> None:

@@ -1,4 +1,8 @@
-"""Exact pricing where atoms are hinges: compare those at the data and at the corners of W×B."""
+"""Exact pricing where atoms are hinges: compare those at the data and at the corners of W×B.
+
+The sweep proves as much in less time. This names the atoms that break a proof, and serves the saved
+fits that name it.
+"""
 
 import math
 

@@ -33,14 +33,20 @@ def rounding_margin(problem: Problem, dual: Array) -> float:
 
 
 def allowances(problem: Problem, dual: Array) -> tuple[float, float]:
+    """A lower bound on p·y, and all that rounding can add to H."""
+    gain, moved = orthogonal_allowances(problem, dual)
+    return gain, rounding_margin(problem, dual) + moved
+
+
+def orthogonal_allowances(problem: Problem, dual: Array) -> tuple[float, float]:
     """For the nearest dual that is exactly orthogonal to the free part: a lower bound on p·y, and
-    what rounding can add to H."""
+    how much higher it can be."""
     y, distance = problem.y, problem.free_span.distance_from_orthogonal(problem.design, dual)
     if problem.loss.dual_room(y, dual) < distance:
         return 0.0, math.inf
     error = distance * problem.loss.dual_slope(y) + _GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)
     moved = float(np.linalg.norm(ranges(problem)[0])) * distance if distance else 0.0
-    return math.fsum(dual * y) - float(error), rounding_margin(problem, dual) + moved
+    return math.fsum(dual * y) - float(error), moved
 
 
 def of_order_one(dual: Array, height: float) -> tuple[Array, float]:

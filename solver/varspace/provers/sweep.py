@@ -6,6 +6,7 @@ as large as 1/gap and cancel, while R is of the size of the answer, so errors ar
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.compensated import running_sums
 from varspace.common.tolerances import EPSILON
+from varspace.model.formulas import Slopes
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 from varspace.provers.base import Height, Prover
-from varspace.provers.rounding import UNDERFLOW, of_order_one
+from varspace.provers.rounding import UNDERFLOW, of_order_one, orthogonal_allowances
 
 _FORMULA_ULPS = 8  # more than the roundings in any one formula below
 
@@ -34,7 +36,7 @@ def corners(box: ParameterSet) -> tuple[Array, Array]:
     return -facing * np.array([box.low, box.high] * 2) / box.radius + 0.0, facing
 
 
-class _Sums:
+class Sums:
     """F and R for a dual, with bounds on their errors."""
 
     def __init__(self, problem: Problem, dual: Array) -> None:
@@ -70,39 +72,51 @@ class _Sums:
         return shift * (np.array(flows) + abs(self.total) + self.flow_error)
 
 
+def hinge_height(box: ParameterSet, slopes: Slopes, sums: Sums) -> float:
+    """The largest |p·a| over the exact dictionary of depth 2, rounding included."""
+    left, right = slopes
+
+    def highest(knots: Array, drift: Array | float) -> Iterator[float]:
+        potential, moment, error = sums.at(knots)
+        error = 2 * (abs(left) + abs(right)) * (error + drift)
+        for facing, slope in ((1.0, left), (-1.0, -right)):
+            values = np.abs((right - left) * potential + slope * moment) + error
+            yield float((values * steepest(box, knots, facing)).max())
+
+    knots = corners(box)[0]
+    is_exact = math.frexp(box.radius)[0] == 0.5  # dividing by a power of 2 does not round
+    found = [*highest(sums.x, 0.0), *highest(knots, 0.0 if is_exact else sums.drift(knots))]
+    return float(np.max(found)) * (1 + _FORMULA_ULPS * EPSILON)
+
+
 class Sweep(Prover):
     method, description = "line", "exact pricing over every knot"
     searches = False
 
     @staticmethod
     def applies(problem: Problem) -> bool:
-        return problem.is_on_a_line
+        return problem.has_hinge_atoms
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
-        """The largest |p·a| over the exact dictionary, rounding included."""
-        sums, box = _Sums(self.problem, dual), self.problem.parameters
-        left, right = self.problem.sigma.at_zero
+        problem = self.problem
+        return Height(hinge_height(problem.parameters, problem.sigma.at_zero, Sums(problem, dual)))
 
-        def highest(knots: Array, facing: float, drift: Array | float) -> float:
-            potential, moment, error = sums.at(knots)
-            values = np.abs((right - left) * potential + (left if facing > 0 else -right) * moment)
-            values += 2 * (abs(left) + abs(right)) * (error + drift)
-            return float((values * steepest(box, knots, facing)).max())
-
-        knots = corners(box)[0]
-        is_exact = math.frexp(box.radius)[0] == 0.5  # dividing by a power of 2 does not round
-        drift = 0.0 if is_exact else sums.drift(knots)
-        found = [highest(t, s, d) for t, d in ((sums.x, 0.0), (knots, drift)) for s in (1.0, -1.0)]
-        return Height(float(np.max(found)) * (1 + _FORMULA_ULPS * EPSILON))
+    def heights(self, duals: Array, clock: Clock) -> Array:
+        return np.array([self.prove(dual, 0.0, clock).bound for dual in duals])
 
     def repaired(self, dual: Array) -> Array:
-        """As it is: projecting p would spoil the exact cancellation between its entries."""
-        return dual
+        """Interpolation's stays as it is: projecting would spoil the cancellation in it."""
+        return dual if self.problem.loss.interpolates else super().repaired(dual)
 
     def lower_bound(self, dual: Array, height: float) -> float:
-        """p·y / H, for the dual that masses at the two ends make orthogonal to the free part."""
+        """The height allows for its own rounding. To interpolate, p·y is summed by parts, and
+        masses at the two ends make p orthogonal to the free part."""
         problem, (dual, height) = self.problem, of_order_one(dual, height)
-        sums, lipschitz, box = _Sums(problem, dual), problem.sigma.lipschitz, problem.parameters
+        if not problem.loss.interpolates:
+            gain, moved = orthogonal_allowances(problem, dual)
+            height += moved + UNDERFLOW
+            return problem.loss.dual_value(problem.y, dual, gain, height) if gain > 0 else 0.0
+        sums, lipschitz, box = Sums(problem, dual), problem.sigma.lipschitz, problem.parameters
         y, height = problem.y[sums.order], height + UNDERFLOW
         rises = np.diff(y, prepend=0.0)
         terms = sums.flow[:-1] * rises

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from varspace.common.tolerances import FIT, NOISE, SAME_OBJECTIVE, TINY
 from varspace.master.form import SolverFailure
 from varspace.master.programme import Programme
 from varspace.master.reach import OutOfReach, with_best_free_part
+from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons
 from varspace.model.normal_form import last_row_set
 from varspace.model.problem import Problem
@@ -199,6 +201,16 @@ class Pruner:
                 ):
                     if self._try(neurons, fit.weights):
                         break
+
+
+def slid(problem: Problem, best: Pruned, dual: Array, clock: Clock) -> Iterator[Pruned]:
+    """A narrower network than this finished one, if the pruner finds one among its equals."""
+    network = best.network
+    pruner = Pruner(problem, neurons_of(network), network.output.copy(), dual, clock)
+    pruner.simplify()
+    other = pruner.result(best.unmerged_widths)
+    if (sum(other.network.widths) < sum(network.widths) or not best.fits) and other.beats(best):
+        yield other
 
 
 def _complementary(problem: Problem, atoms: Array, weights: Array, dual: Array) -> Array:

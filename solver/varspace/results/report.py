@@ -1,11 +1,15 @@
 """A solution in words: what is proven, what is only the best found, and the neurons."""
 
 import html
+from typing import Any
 
 import numpy as np
 
 from varspace.common.digits import rounded_down
 from varspace.common.messages import joined, spelled
+from varspace.model.activation import is_built_in
+from varspace.model.charts import sharper_width_bounds
+from varspace.model.network import sparse_neurons_of
 from varspace.model.problem import Problem
 from varspace.provers.certificate import METHODS
 from varspace.results.outcome import Outcome, certificate_of, problem_of
@@ -36,11 +40,13 @@ def _figures(outcome: Outcome) -> Table:
         ["gap", f"{outcome.gap:.2g}"],
         ["residual", f"{outcome.residual:.2g}"],
     ]
+    sharper = sharper_width_bounds(problem_of(outcome)) or outcome.width_bounds
     layers = zip(outcome.widths, outcome.width_bounds, outcome.network.scales, strict=True)
     for layer, (width, bound, scales) in enumerate(layers, 1):
         limits = f"{(scales == 0).sum()} σ_0, {(scales == np.inf).sum()} σ_∞"
         limits = "" if problem_of(outcome).sigma.degree else f"; {limits}"
-        rows.append([f"layer {layer}", f"width {width} (bound {bound:,}){limits}"])
+        by_ramps = f", by ramps {sharper[layer - 1]:,}" if sharper[layer - 1] < bound else ""
+        rows.append([f"layer {layer}", f"width {width} (bound {bound:,}{by_ramps}){limits}"])
     return rows
 
 
@@ -51,6 +57,8 @@ def _claims(outcome: Outcome) -> list[str]:
         f"Proven: no network of this class has {quantity} below {rounded_down(outcome.lower_bound)}"
         + ("." if method == "none" else f", by {METHODS[method]}.")
     ]
+    if method != "none" and not is_built_in(problem.activation):
+        claims.append(f"That rests on the constants stated for {problem.activation.name}.")
     best = f"{outcome.objective:.9g}"
     claims.append(
         {
@@ -75,22 +83,25 @@ def _numbers(values: np.ndarray) -> str:
     return shown if len(values) == 1 else f"({shown})"
 
 
+def _entries(layer: Any, row: int) -> list[tuple[int, float]]:
+    span = slice(*layer.indptr[row : row + 2])
+    return list(zip(layer.indices[span], layer.data[span], strict=True))
+
+
 def _neurons(outcome: Outcome, layer: int, most: int | None) -> Table:
     network = outcome.network
-    is_last = layer == len(network.weights) - 1
+    is_last, rows = layer == network.depth - 2, sparse_neurons_of(network).rows[layer][:most]
     table = [
         [f"layer {layer + 1}", *(["input"] if layer else ["w", "b"]), "s", *["v"] * is_last, ""]
     ]
-    for k, (row, scale) in enumerate(
-        zip(network.weights[layer][:most], network.scales[layer], strict=False)
-    ):
+    for k, scale in enumerate(network.scales[layer][:most]):
         if layer:
-            used = np.flatnonzero(row)
-            terms = " ".join(f"{row[j]:+.4g}·h{j}" for j in used[:_SHOWN_TERMS])
+            used = _entries(rows, k)
+            terms = " ".join(f"{weight:+.4g}·h{j}" for j, weight in used[:_SHOWN_TERMS])
             more = len(used) - _SHOWN_TERMS
             inputs = [terms + (f" and {more} more" if more > 0 else "")]
         else:
-            inputs = [_numbers(row), f"{network.bias[k]:.6g}"]
+            inputs = [_numbers(rows[k, :-1]), f"{network.bias[k]:.6g}"]
         output = [f"{network.output[k]:.6g}"] if is_last else []
         mark = {0.0: "limit σ_0", np.inf: "limit σ_∞"}.get(scale, "")
         table.append([f"h{k}", *inputs, "∞" if scale == np.inf else f"{scale:.6g}", *output, mark])

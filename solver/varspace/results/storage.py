@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy import sparse
 
 from varspace.common import checks, limits
 from varspace.common.checks import Array
@@ -15,7 +16,7 @@ from varspace.common.errors import InputError
 from varspace.common.settings import Settings
 from varspace.model import losses
 from varspace.model.activation import Activation, is_built_in
-from varspace.model.network import Network
+from varspace.model.network import Network, sparse_neurons_of
 from varspace.model.posing import pose
 from varspace.model.problem import Problem
 from varspace.model.weights import Ball
@@ -36,13 +37,14 @@ def _from_inf(value: Any) -> Any:
     return math.inf if value == "inf" else value
 
 
-def _sparse(layer: Array) -> list[list[list[float]]]:
-    return [[[int(j), float(row[j])] for j in np.flatnonzero(row)] for row in layer]
+def _pairs(layer: Any) -> list[list[tuple[int, float]]]:
+    pairs = list(zip(layer.indices.tolist(), layer.data.tolist(), strict=True))
+    return [pairs[start:end] for start, end in pairwise(layer.indptr.tolist())]
 
 
 def encode(outcome: Outcome) -> bytes:
     problem, network, certificate = problem_of(outcome), outcome.network, certificate_of(outcome)
-    activation = problem.activation
+    activation, (first, *later) = problem.activation, sparse_neurons_of(network).rows
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -70,7 +72,7 @@ def encode(outcome: Outcome) -> bytes:
             "y": problem.y.tolist(),
         },
         "network": {
-            "weights": [network.weights[0].tolist(), *map(_sparse, network.weights[1:])],
+            "weights": [first[:, :-1].tolist(), *map(_pairs, later)],
             "scales": [list(map(_with_inf, layer.tolist())) for layer in network.scales],
             "intercept": network.intercept,
         } | {name: getattr(network, name).tolist() for name in _VECTORS},
@@ -182,14 +184,14 @@ def _network(stored: Document, problem: Problem) -> Network:
     weights = [checks.finite_array(first, "weights").reshape(len(first), problem.d)]
     if len(later) + 2 != problem.depth:
         raise ValueError("the network's depth is not the problem's")
-    if sum(len(a) * len(b) for a, b in pairwise(stored["weights"])) > limits.MAX_MATRIX_ENTRIES:
-        raise ValueError("the network is past the size limit")
     for layer in later:
-        dense = np.zeros((len(layer), len(weights[-1])))
-        for row, entries in zip(dense, layer, strict=True):
-            for column, value in entries:
-                row[checks.as_count(column, "a column", 0)] = checks.as_number(value, "a weight")
-        weights.append(dense)
+        entries = {
+            (row, checks.as_count(column, "a column", 0)): checks.as_number(value, "a weight")
+            for row, pairs in enumerate(layer)
+            for column, value in pairs
+        }
+        places, shape = np.reshape(list(entries), (-1, 2)).T, (len(layer), weights[-1].shape[0])
+        weights.append(sparse.csr_array((list(entries.values()), tuple(places.astype(int))), shape))
     scales = [list(map(_from_inf, layer)) for layer in stored["scales"]]
     vectors = {name: stored[name] or [] for name in _VECTORS}
     return Network(

@@ -14,7 +14,7 @@ from varspace.common.messages import joined, option
 from varspace.common.settings import Settings
 from varspace.common.tolerances import NOISE, SAME_OBJECTIVE
 from varspace.model.activation import Activation
-from varspace.model.network import neurons_of
+from varspace.model.network import sparse_neurons_of
 from varspace.model.normal_form import normal_form_fault
 from varspace.provers.certificate import METHODS, NO_METHOD
 from varspace.provers.rounding import of_order_one
@@ -84,7 +84,7 @@ def _agrees(stated: Any, value: float, tolerance: float) -> bool:
 def _normal_form(fit: Solution) -> Check:
     problem, network = problem_of(fit), fit.network
     shift, scale = problem.input_map
-    fault = normal_form_fault(neurons_of(network), problem.parameters)
+    fault = normal_form_fault(sparse_neurons_of(network), problem.parameters)
     if network.linear.any() and not problem.free.has_slope:
         fault = "the network has a linear part, which the problem does not leave free"
     if network.intercept and not problem.free.has_constant:

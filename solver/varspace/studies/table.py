@@ -17,6 +17,7 @@ SHARED = (
     "weights", "radius", "bias", "free", "loss", "rescale", "proof", "backend", "tol", "time_limit",
 )  # fmt: skip
 PER_LAYER = ("unmerged_width", "width", "bound", "sigma_0", "sigma_inf")
+SHARPER = "ramp_bound"  # per layer; empty where it does not hold, and absent from the first format
 FAILED = "failed"
 
 _LONGEST_LABEL = 500  # characters; an error's text must not swell the file
@@ -31,6 +32,11 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def columns_for(depth: int) -> tuple[str, ...]:
+    return (*_first_columns(depth), *(f"{SHARPER}_{layer}" for layer in range(1, depth)))
+
+
+def _first_columns(depth: int) -> tuple[str, ...]:
+    """Those of the first format, which every later one begins with."""
     layers = (f"{name}_{layer}" for layer in range(1, depth) for name in PER_LAYER)
     return (*_HEAD, *layers, *_TAIL)
 
@@ -53,8 +59,8 @@ def parse(content: bytes, name: str) -> list[Row]:
     """The rows of a study's file. A last line without its end was torn, and is left out."""
     lines = content.decode("utf-8-sig", errors="replace").split("\n")
     header = tuple(lines[0].rstrip("\r").split(","))
-    depth = 1 + (len(header) - len(columns_for(1))) // len(PER_LAYER)
-    if depth < 2 or header != columns_for(depth):
+    depth = 1 + sum(column.startswith("width_") for column in header)
+    if depth < 2 or header not in (_first_columns(depth), columns_for(depth)):
         raise InputError(f"{name} is not a width study, and is left as it is; choose another path")
     rows = []
     for number, line in enumerate(lines[1:-1], 2):
@@ -75,7 +81,7 @@ def _row(header: Sequence[str], cells: list[str], most_depth: int) -> Row:
     }
     if None in (*identity(row), row["seed"], row["status"]) or not 2 <= row["depth"] <= most_depth:
         raise ValueError
-    results = columns_for(row["depth"])[: -len(_TAIL)]
+    results = _first_columns(row["depth"])[: -len(_TAIL)]
     if row["status"] != FAILED and any(row[column] is None for column in results):
         raise ValueError
     return row
@@ -96,8 +102,10 @@ class Study:
         return tuple(row for row in self.rows if row["status"] == FAILED)
 
     def __repr__(self) -> str:
-        header = (*GROUP, "trials", "proven", "failed", "median", "widest", "bound")
+        header = (*GROUP, "trials", "proven", "failed", "median", "widest", "bound", "by ramps")
         table = [header, *map(_summary, grouped(self.rows, GROUP).values())]
+        if not any(cells[-1] for cells in table[1:]):
+            table = [cells[:-1] for cells in table]
         sizes = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ("  ".join(map(str.ljust, cells, sizes)).rstrip() for cells in table)
         return "\n".join([*lines, "", _CAVEAT])
@@ -133,4 +141,6 @@ def _summary(rows: list[Row]) -> tuple[str, ...]:
 
     counts = (*(rows[0][name] for name in GROUP), len(rows), proven, len(rows) - len(solved))
     widths = per_layer("width", statistics.median), per_layer("width", max)
-    return (*map(str, counts), *widths, per_layer("bound", max))
+    is_sharper = all(row[f"{SHARPER}_1"] is not None for row in solved)
+    bounds = per_layer("bound", max), per_layer(SHARPER, max) if is_sharper else ""
+    return (*map(str, counts), *widths, *bounds)

@@ -13,8 +13,10 @@ from varspace.common.settings import Settings
 from varspace.engine.api import solve
 from varspace.master.backends import check_installed
 from varspace.model.activation import Activation
+from varspace.model.charts import sharper_width_bounds
 from varspace.model.posing import pose
 from varspace.model.weights import Ball
+from varspace.results.outcome import problem_of
 from varspace.studies import families, table
 from varspace.studies.families import Family
 from varspace.studies.table import Row
@@ -104,4 +106,6 @@ class Trial:
                 counts = (*widths, np.sum(scales == 0), np.sum(scales == np.inf))
                 for name, count in zip(table.PER_LAYER, counts, strict=True):
                     row[f"{name}_{layer}"] = int(count)
+            for layer, bound in enumerate(sharper_width_bounds(problem_of(fit)) or (), 1):
+                row[f"{table.SHARPER}_{layer}"] = bound
         return row | {"seconds": round(time.perf_counter() - start, 4)}

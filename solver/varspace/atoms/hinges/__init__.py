@@ -1,15 +1,24 @@
-"""Interpolation with d = 1 and kinked σ at depth 2, in near-linear time: docs/one-dimension.md."""
+"""Kinked σ at depth 2 with one input, in near-linear time: docs/one-dimension.md."""
 
+from varspace.atoms.hinges.banded import BandedHinges
 from varspace.atoms.hinges.master import SlopeChanges
 from varspace.atoms.kinked import KinkedLayer
 from varspace.atoms.master import Master
+from varspace.common.checks import Array
 from varspace.model.problem import Problem
+from varspace.provers.sweep import Sweep
 
 
 class Hinges(KinkedLayer):
     @staticmethod
     def applies(problem: Problem) -> bool:
-        return problem.is_on_a_line
+        return problem.has_hinge_atoms
 
-    def exact_master(self) -> Master:
-        return SlopeChanges(self.problem, self.clock)
+    def exact_master(self) -> Master | None:
+        if self.problem.loss.interpolates:
+            return SlopeChanges(self.problem, self.clock)
+        return BandedHinges(self.problem, self.clock) if self.problem.hinges_fit_anything else None
+
+    def exact_heights(self, duals: Array) -> Array:
+        listed = super().exact_heights(duals)
+        return Sweep(self.problem).heights(duals, self.clock) if listed is None else listed

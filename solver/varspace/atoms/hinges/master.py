@@ -14,11 +14,10 @@ from varspace.master.form import SolverFailure
 from varspace.master.reach import REACHED, OutOfReach
 from varspace.model import arrangement
 from varspace.model.formulas import kink
-from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.pruner import Pruner
+from varspace.pruning.pruner import slid
 
 _MERGE_ALL_POINTS = 5_000  # up to here, merging heavy neurons too is tried first
 _PRUNED_ROWS = 40  # up to here, the general pruner costs little
@@ -65,14 +64,7 @@ class SlopeChanges(Master):
         network = best.network
         has_fewest_knots = problem.bias == "cover" and problem.free.has_slope
         if len(problem.y) <= _PRUNED_ROWS and network.widths[0] > 1 and not has_fewest_knots:
-            # Among tied minimisers, the general pruner sometimes slides to a narrower one.
-            pruner = Pruner(
-                problem, neurons_of(network), network.output.copy(), answer.dual, self._clock
-            )
-            pruner.simplify()
-            slid = pruner.result(best.unmerged_widths)
-            if slid.network.widths < network.widths and slid.beats(best):
-                yield slid
+            yield from slid(problem, best, answer.dual, self._clock)
 
     def _pruned(self, layer: Layer) -> Pruned:
         layer, affine = fitted(self.problem, self._line, self._programme, layer)
@@ -84,14 +76,14 @@ class SlopeChanges(Master):
 def _check_reach(problem: Problem) -> None:
     """Refuse data outside the span of the atoms. Only three kinds of class have any."""
     box, (left, right), y = problem.parameters, problem.sigma.at_zero, problem.y
+    if problem.hinges_fit_anything:
+        return
     if left == right or box.low == box.high:  # linear neurons, or all knots at 0
         corners = arrangement.line_vertices(box, np.zeros(0))
         atoms = kink((left, right), problem.design @ corners.T)
         span = np.hstack([atoms / (np.abs(atoms).max() or 1.0), problem.free_basis])
         missed = y - span @ np.linalg.lstsq(span, y)[0]
-    elif left == 0 and box.high == 0 and not problem.free.has_constant:  # all vanish at 0
+    else:  # every neuron vanishes at 0
         missed = y * (problem.inputs[:, 0] == 0)
-    else:
-        return
     if (distance := float(np.abs(missed).max())) > REACHED * problem.slack:
         raise OutOfReach(missed, distance)

@@ -24,10 +24,14 @@ class Polyline:
 
 def polyline(problem: Problem) -> Polyline:
     x, rows = np.unique(problem.inputs[:, 0] + 0.0, return_index=True)
-    y, changes = problem.y[rows], np.zeros(len(x))
+    return through(x, problem.y[rows], rows, _bends(x, problem.y[rows], _STRAIGHT * problem.slack))
+
+
+def through(x: Array, y: Array, rows: Indices, bends: Indices) -> Polyline:
+    """The one that bends only at these points, which include the ends."""
+    changes = np.zeros(len(x))
     if len(x) == 1:
         return Polyline(x, y, rows, 0.0, changes)
-    bends = _bends(x, y, _STRAIGHT * problem.slack)
     slopes = np.diff(y[bends]) / np.diff(x[bends])
     changes[bends[1:-1]] = np.diff(slopes)
     return Polyline(x, y, rows, float(slopes[0]), changes)

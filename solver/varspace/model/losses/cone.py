@@ -46,6 +46,20 @@ class Cone:
             ceiling * per_slack,
         )  # fmt: skip
 
+    def lengthened(self, count: int, of_rows: float, of_norm: float) -> "Cone":
+        """Sparse, with rows and norm divided by these, and further equations up to `count` rows."""
+        more = (0, count - len(self.target))
+        slacks = sparse.csr_array(self.slacks, copy=True)
+        slacks.resize(count, slacks.shape[1])
+        return Cone(
+            np.pad(self.target / of_rows, more),
+            np.pad(self.softness / of_rows * (of_norm / of_rows), more),
+            np.pad(self.radii / of_rows, more),
+            slacks,
+            self.price * (of_rows / of_norm),
+            self.ceiling / of_rows,
+        )
+
     def along(self, basis: Array) -> "Cone":
         """With the rows of the points replaced by their combinations in the columns of `basis`.
 

@@ -1,0 +1,4 @@
+"""Programmes on a line, whose equations link only neighbouring points.
+
+They take near-linear time under every loss. docs/one-dimension.md describes them.
+"""

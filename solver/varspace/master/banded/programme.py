@@ -1,0 +1,107 @@
+"""A chain under a loss and a free part: scaled into the conic form, solved, and scaled back."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from varspace.common.checks import Array, Indices
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.tolerances import FIT, NOISE
+from varspace.master import interior
+from varspace.master.banded.chain import Chain
+from varspace.master.banded.equations import BandedEquations
+from varspace.master.form import Form, Point, SolverFailure
+from varspace.master.reach import REACHED
+from varspace.model.problem import Problem
+
+_ACCURACY = 10 * NOISE  # as far as rounding allows: faint weights must be too faint to matter
+_USELESS = 1000 * FIT  # an answer with a larger error is no answer
+
+
+@dataclass(frozen=True)
+class ChainOptimum:
+    """All in the problem's units."""
+
+    unknowns: Array
+    values: Array  # of the neurons, at the nodes
+    free: Array  # on the problem's free basis
+    dual: Array
+    objective: float
+
+
+@dataclass(frozen=True)
+class _ChainForm(Form):
+    """The atoms are sparse and have costs, and the states and the free part are free unknowns."""
+
+    atom_costs: Array
+    free: Any
+
+    @cached_property
+    def costs(self) -> Array:
+        return self.atom_costs
+
+    @property
+    def free_count(self) -> int:
+        return self.free.shape[1]
+
+    def missing(self, point: Point) -> Array:
+        return super().missing(point) - self.free @ point.free
+
+    def _equation_error(self, point: Point) -> float:
+        """Beside the largest unknown, since slopes can be far larger than values."""
+        size = max(np.abs(point.weights).max(), np.abs(point.free).max(), 1.0)
+        stray = np.abs(point.dual @ self.free).max() / np.abs(point.dual).max(initial=1.0)
+        return float(max(super()._equation_error(point) / size, stray))
+
+
+def solve_chain(
+    problem: Problem, chain: Chain, nodes: Indices, level: float, clock: Clock
+) -> ChainOptimum:
+    """Row i of the problem lies at nodes[i]. `level` is about the largest weight that fitting
+    values of order 1 could take. A penalised loss gets an answer even if time runs out."""
+    loss, y, target = problem.loss, problem.y, problem.remainder
+    rows = np.unique(nodes, return_index=True)[1] if loss.interpolates else np.arange(len(y))
+    scatter = np.zeros(len(y))  # between rows at one node, which no network can follow
+    if loss.is_radial and not loss.interpolates:
+        scatter = target - (np.bincount(nodes, target) / np.bincount(nodes))[nodes]
+        loss = loss.after_missing(math.hypot(*scatter), REACHED * problem.slack)
+    is_atom, matrix, basis = chain.costs > 0, chain.matrix, problem.free_basis[rows]
+    lengths = np.where(is_atom, abs(matrix).max(axis=0).toarray().ravel(), 1.0)
+    is_atom &= lengths > 0
+    matrix = matrix @ sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0))
+    atoms, states = (sparse.csc_array(matrix[:, kept]) for kept in (is_atom, chain.costs == 0))
+    costs, unit = chain.costs[is_atom] / lengths[is_atom], float(np.abs(target).max())
+    price = float(np.quantile(costs, 0.75, method="lower"))  # of an ordinary atom
+
+    # The best free part is taken out first, or a large one would hide the neurons' share.
+    cone = loss.cone(y[rows])
+    cone = replace(cone, target=cone.target - (y - target + scatter)[rows])
+    own_rows = np.append(nodes[rows], np.arange(chain.nodes, len(chain.places)))
+    cone = cone.lengthened(len(own_rows), unit, unit * price)
+    border = sparse.csr_array(np.pad(basis, ((0, len(own_rows) - len(rows)), (0, 0))))
+    free = sparse.hstack([states.tocsr()[own_rows], border], format="csr")
+    form = _ChainForm(atoms.tocsr()[own_rows], cone, costs / price, free)
+    equations = BandedEquations(atoms, states, chain.places, nodes[rows], cone.slacks, basis)
+    method = interior.Method(form, equations, np.zeros(len(costs)), level)
+    with suppress(*[OutOfTime] * loss.is_penalised, np.linalg.LinAlgError):
+        method.run(_ACCURACY, clock)
+    point = method.best
+    if not loss.is_penalised and form.error(point) > _USELESS:
+        raise SolverFailure("the banded programme did not converge")
+
+    unknowns, dual = np.zeros(len(chain.costs)), np.zeros(len(y))
+    unknowns[is_atom] = unit * point.weights / lengths[is_atom]
+    unknowns[chain.costs == 0], coefficients = np.split(unit * point.free, [states.shape[1]])
+    dual[rows] = price * point.dual[: len(rows)]
+    if scatter.any():
+        dual += scatter / (loss.multiplier(math.hypot(*dual)) or math.inf)
+    values = (chain.matrix @ unknowns)[: chain.nodes]
+    coefficients = coefficients + (y - target) @ problem.free_basis
+    fitted = values[nodes] + problem.free_basis @ coefficients
+    objective = problem.loss.objective(y, fitted, float(chain.costs @ np.abs(unknowns)))
+    return ChainOptimum(unknowns, values, coefficients, dual, objective)
