@@ -14,10 +14,12 @@ class Case:
     n: int
     d: int
     depth: int = 2
+    penalty: float | None = None  # of the squared loss; None interpolates
 
     def __str__(self) -> str:
         depth = f" depth {self.depth}" if self.depth > 2 else ""
-        return f"{self.activation} ({self.n}, {self.d}){depth}"
+        loss = "" if self.penalty is None else f" Squared({self.penalty:g})"
+        return f"{self.activation} ({self.n}, {self.d}){depth}{loss}"
 
     @property
     def key(self) -> str:

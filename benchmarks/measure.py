@@ -61,6 +61,8 @@ class Result:
 
     @property
     def fits(self) -> bool:
+        if self.job.case.penalty is not None:
+            return math.isfinite(self.residual)
         return bool(self.residual <= 1e-8 * np.abs(self.job.case.data()[1]).max())
 
     @property
@@ -143,6 +145,7 @@ def _solve(job: Job) -> tuple[varspace.Network, Result]:
     started = time.perf_counter()
     fit = varspace.solve(
         X, y, case.activation, case.depth, weights=case.weights, **job.options,
+        loss=None if case.penalty is None else varspace.Squared(case.penalty),
         progress=lambda now: rounds.append((time.perf_counter() - started, now.objective)),
     )  # fmt: skip
     seconds = time.perf_counter() - started

@@ -3,7 +3,7 @@
   peers    a grid on ECOS and on HiGHS, Adam and pyscnn, on three cases
   large    300 and 1,000 points in 5 and 10 dimensions
   proofs   the largest proven cases, with the split between search and proof
-  line     one input, up to 100,000 points
+  line     one input at depths 2 and 4 and under Squared, up to 100,000 points
   depth    deep cases from three seeds, beside gradient training
   process  a width study on two workers, and the command's start
 

@@ -148,19 +148,33 @@ def proofs(plan: Plan) -> Section:
 
 
 def line(plan: Plan) -> Section:
-    sizes = (100, 1000) if plan.quick else (1000, 10_000, 100_000)
-    results = [plan.solve(Case("relu", n, 1), traces_memory=True) for n in sizes]
+    section, sizes = Section(), (100, 1000) if plan.quick else (100, 1000, 10_000, 100_000)
+    for depth, penalty in ((2, None), (4, None), (2, 0.01)):
+        cases = [Case("relu", n, 1, depth, penalty) for n in sizes]
+        results = [plan.solve(case, traces_memory=True) for case in cases]
+        section.results += results
+        section.targets += _near_linear(results)
+    deep, shallow = Case("relu", sizes[1], 1, 3), Case("relu", 12 if plan.quick else 100, 2)
+    ours, recipe = plan.solve(deep), plan.peer(shallow, "recipe", 60, repeat=False)
+    section.results += [ours, recipe]
+    section.targets.append(faster(ours, recipe, 10, f"recipe's time on {shallow} / ours ≥ 10"))
+    section.notes.append(
+        "Memory ratios are of the call's own allocations, which imports would hide."
+    )
+    return section
+
+
+def _near_linear(results: list[Result]) -> list[Target]:
     targets = [reaches(each) for each in results]
     for fewer, more in pairwise(results):
-        step = f"N = {fewer.job.case.n} to {more.job.case.n}"
+        step = f"{fewer.job.case} to N = {more.job.case.n}"
         for name, unit, before, after in (
             ("time", "s", fewer.seconds, more.seconds),
             ("memory", "MB", fewer.allocated_mb, more.allocated_mb),
         ):
             measured = f"{number(after / before)} ({number(before)} to {number(after)} {unit})"
             targets.append(Target(step, f"{name} ratio ≤ 15", measured, after / before <= 15))
-    note = "The memory ratio is of the call's own allocations, which imports would otherwise hide."
-    return Section(results, targets, [note])
+    return targets
 
 
 def depth(plan: Plan) -> Section:

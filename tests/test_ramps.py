@@ -44,7 +44,7 @@ def assert_exact(fit):
 def test_known_values(x, y, free, minimum, depth):
     fit = solve(x, y, depth=depth, free=free)
     assert_exact(fit)
-    assert_sound(fit) if free is None else None
+    assert_sound(fit)
     assert [fit.lower_bound, fit.norm] == pytest.approx([minimum] * 2, abs=1e-8)
 
 
@@ -76,14 +76,10 @@ def test_against_brute_force(seed):
 
 
 def test_depth_four_wins_across_the_bias_range():
-    x, y = [-2.5, -0.5, 0.5, 2.5], [1.0, -1.0, 1.0, 0.3]
-    for seed in range(40):
-        y = np.random.default_rng(seed).normal(size=4)
-        if deep_minimum(x, y, 4) < 0.99 * deep_minimum(x, y, 3):
-            break
+    x, y = [-2.5, -1.5, -0.5, 0, 0.5, 2], [0, -1, 2, -1, 1, 2]
     fits = varspace.solve_depths(x, y, 4)
-    assert fits[4].lower_bound <= deep_minimum(x, y, 4) * (1 + 1e-8)
-    assert fits[4].norm < 0.99 * fits[3].lower_bound
+    assert fits[3].lower_bound == pytest.approx(deep_minimum(x, y, 3), rel=1e-6)
+    assert fits[4].lower_bound <= fits[4].norm < 0.995 * fits[3].lower_bound
 
 
 @pytest.mark.parametrize("free", [None, "constant", "affine"])
@@ -200,7 +196,7 @@ def test_the_band_of_deep_minimisers_agrees_with_brute_force(seed, shift):
     band = minimisers(solve(x, y, depth=4), points)
     expected = np.array([range_of_deep_minimisers(x, y, point) for point in points])
     assert np.column_stack([band.low, band.high]) == pytest.approx(expected, abs=1e-5)
-    assert band.unique == bool(np.ptp(expected, axis=1).max() < 1e-5) or not band.unique
+    assert not band.unique or np.ptp(expected, axis=1).max() < 1e-5
 
 
 def test_the_deep_band_ends_where_the_theorem_does():

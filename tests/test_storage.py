@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import varspace
 from cases import ROOT
-from varspace import Activation, Ball, InputError, Margin, Squared, Within, load, solve
+from varspace import Activation, Ball, InputError, Margin, Squared, Within, load, solve, verify
 from varspace.common import limits
 from varspace.results import storage
 
