@@ -16,7 +16,7 @@ import varspace
 from cases import surface, wave
 from oracles import assert_sound
 from varspace.common.clock import Clock
-from varspace.master import backends, with_piqp
+from varspace.master import backends, with_highs, with_piqp
 from varspace.master.form import Point, SolverFailure
 
 
@@ -165,3 +165,25 @@ def test_solutions_and_errors_cross_process_borders():
     fit = pickle.loads(pickle.dumps(varspace.solve(*wave(5), "elu")))
     assert varspace.verify(fit).ok
     assert pickle.loads(pickle.dumps(varspace.InputError("bad", [3]))).rows == (3,)
+
+
+def test_the_ctrl_c_that_ecos_catches_reaches_the_user(monkeypatch):
+    ecos = pytest.importorskip("ecos")
+    solve = ecos.solve
+
+    def interrupted(*arguments, **options):
+        result = solve(*arguments, **options)
+        return result | {"info": result["info"] | {"exitFlag": -4}}
+
+    monkeypatch.setattr(ecos, "solve", interrupted)
+    with pytest.raises(varspace.Interrupted):
+        varspace.solve(*wave(8), "gelu", backend="ecos")
+
+
+def test_the_simplex_method_gives_the_same_in_slices(monkeypatch):
+    options = {"dictionary": varspace.Grid(), "refine": False, "backend": "highs"}
+    whole = varspace.solve(*surface(30, 2), **options)
+    monkeypatch.setattr(backends, "_FALLBACKS", ())
+    monkeypatch.setattr(with_highs, "_ENTRIES_AT_ONCE", 0)
+    monkeypatch.setattr(with_highs, "_LEAST_STEPS_AT_ONCE", 7)
+    assert varspace.solve(*surface(30, 2), **options).norm == pytest.approx(whole.norm, rel=1e-9)

@@ -12,6 +12,7 @@ from varspace.band.face import Face
 from varspace.common import checks
 from varspace.common.checks import Array
 from varspace.common.clock import Clock, OutOfTime
+from varspace.common.digits import interval_text
 from varspace.common.errors import InputError, NumericalError
 from varspace.common.messages import option
 from varspace.common.settings import Settings
@@ -48,7 +49,7 @@ class Minimisers:
 
     def __repr__(self) -> str:
         verdict = {True: "unique", False: "not unique", None: "equal at these points"}[self.unique]
-        where = " on [{:g}, {:g}]".format(*self.interval) if self.interval else ""
+        where = f" on {interval_text(*self.interval)}" if self.interval else ""
         widest = (self.high - self.low).max()
         return f"<Minimisers: {verdict}{where}, {len(self.points)} points, widest {widest:.3g}>"
 

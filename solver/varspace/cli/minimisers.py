@@ -7,6 +7,7 @@ import numpy as np
 
 from varspace.band.minimisers import Minimisers, minimisers
 from varspace.cli import console, options
+from varspace.common.digits import interval_text
 from varspace.common.errors import InputError
 from varspace.files.output import csv_text
 from varspace.results.solution import load
@@ -59,7 +60,7 @@ def _document(band: Minimisers) -> dict[str, object]:
 
 
 def _verdict(band: Minimisers) -> str:
-    where = " as a function on [{:g}, {:g}]".format(*band.interval) if band.interval else ""
+    where = f" as a function on {interval_text(*band.interval)}" if band.interval else ""
     claim = {
         True: f"The minimiser is unique{where}",
         False: f"The minimiser is not unique{where}",

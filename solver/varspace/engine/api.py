@@ -93,6 +93,9 @@ def _solve(
     check_installed(settings.backend)
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function of one argument or None, not {progress!r}")
+    # A user's atoms act on the inputs as they are, unless they come from a fit that was shifted.
+    is_shifted = isinstance(dictionary, Network) and bool(dictionary.input_shift.any())
+    problem = replace(problem, is_centred=dictionary is None or is_shifted)
     atoms = None if dictionary is None else atoms_of(dictionary, problem)
     # Search may try wild neurons; whatever is returned has been recomputed and checked.
     with one_blas_thread(), np.errstate(all="ignore"):
@@ -188,10 +191,12 @@ def penalty_path(
 
 def _silencing_penalty(problem: Problem, settings: Settings) -> float:
     """h_L of what the free part leaves of y, raised by a rounding error."""
+    problem = replace(problem, is_centred=True)
     if problem.is_free_of_neurons:
         raise InputError("y needs no neurons at any penalty, so there is no path; use solve")
     with one_blas_thread():
-        return highest_atoms(problem, problem.remainder[None], settings)[0].found * (1 + FIT)
+        shifted = problem.on_rows(np.arange(len(problem.y)))
+        return highest_atoms(shifted, problem.remainder[None], settings)[0].found * (1 + FIT)
 
 
 def prune(

@@ -1,6 +1,7 @@
 """One solve from start to finish, whatever ends it."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,10 +16,11 @@ from varspace.engine.seeds import HURRIED_ACCURACY, Seeds
 from varspace.engine.subsets import bound_by_subsets
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach, with_best_free_part
-from varspace.model.network import neurons_of
+from varspace.model.network import Network, neurons_of
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers.certificate import Certificate
+from varspace.pruning.pruned import Pruned
 from varspace.results.outcome import Effort, Round, problem_of
 from varspace.results.solution import Solution
 
@@ -34,12 +36,34 @@ def run(
     known: Solution | None = None,
 ) -> Solution:
     """`dictionary` joins the first atoms. `known` is a fit of this class or of a subclass."""
-    clock = Clock(settings.time_limit)
-    atoms = atoms_for(problem, settings.seed, clock)
-    driver = Driver(atoms, master_for(atoms, settings, dictionary is not None), settings, observer)
     failures.check_ties(problem)
     if (solution := _without_neurons(problem, settings)) is not None:
         return solution
+    try:
+        return _unpooled(_run(problem.pooled, settings, dictionary, observer, known), problem)
+    except Interrupted as stop:
+        raise Interrupted(stop.fit and _unpooled(stop.fit, problem)) from None
+
+
+def _unpooled(solution: Solution, problem: Problem) -> Solution:
+    """As a solution of the problem that was posed, whose dual also shows the scatter of ties."""
+    if (pooled := problem.pooled) is problem:
+        return solution
+    multiplier = pooled.loss.multiplier(float(np.linalg.norm(solution.dual))) or np.inf
+    dual = solution.dual + (problem.y - pooled.y) / multiplier
+    return replace(solution, _problem=problem, dual=dual)
+
+
+def _run(
+    problem: Problem,
+    settings: Settings,
+    dictionary: Neurons | None,
+    observer: Observer | None,
+    known: Solution | None,
+) -> Solution:
+    clock = Clock(settings.time_limit)
+    atoms = atoms_for(problem, settings.seed, clock)
+    driver = Driver(atoms, master_for(atoms, settings, dictionary is not None), settings, observer)
     seeds = Seeds(problem, settings, clock)
     try:
         if known is not None and driver.master.is_priced:
@@ -60,6 +84,8 @@ def run(
         fits = driver.best is not None and driver.best.fits
         raise Interrupted(_solution(driver, settings, "stopped") if fits else None) from None
     _tidy_up(driver, seeds)
+    if driver.best is None and problem.loss.is_penalised:  # the free part alone is an answer too
+        driver.best = Pruned.of(problem, network := _free_part_alone(problem), network.widths)
     if driver.best is None and clock.has_cut_work:
         limit = option("time_limit", settings.time_limit)
         raise TimeoutError("no network fitted within " + limit + " seconds; raise it")
@@ -93,16 +119,20 @@ def _tidy_up(driver: Driver, seeds: Seeds) -> None:
         driver.prune()
 
 
+def _free_part_alone(problem: Problem) -> Network:
+    fitted = with_best_free_part(problem, np.zeros(len(problem.y)))
+    affine = problem.free_span.to_affine @ (fitted @ problem.free_basis)
+    return problem.network(Neurons.none(problem.d, problem.depth), np.zeros(0), affine)
+
+
 def _without_neurons(problem: Problem, settings: Settings) -> Solution | None:
     fitted = with_best_free_part(problem, np.zeros(len(problem.y)))
     if not problem.loss.shortfall(problem.y, fitted) <= problem.rounding:
         return None
-    neurons = Neurons.none(problem.d, problem.depth)
-    affine = problem.free_span.to_affine @ (fitted @ problem.free_basis)
+    network = _free_part_alone(problem)
     return Solution(
-        problem, problem.network(neurons, np.zeros(0), affine), Certificate.trivial(problem), 0.0,
-        np.zeros(len(fitted)), "optimal", settings.tol, neurons.widths, (Round(0.0, 0.0, 0.0),),
-        _effort=Effort(0, {}),
+        problem, network, Certificate.trivial(problem), 0.0, np.zeros(len(fitted)), "optimal",
+        settings.tol, network.widths, (Round(0.0, 0.0, 0.0),), _effort=Effort(0, {}),
     )  # fmt: skip
 
 

@@ -50,7 +50,7 @@ def solve_checked(form: Form, backend: str, accuracy: float, clock: Clock) -> Po
     best, least = None, np.inf
     for name in names:
         solver = partial(solver_named(name), form, accuracy, clock)
-        blocks = large and name != "lapack"
+        blocks = large and name != "lapack" and (name != "highs" or form.cone.softness.any())
         try:
             point = _in_background(solver, clock) if blocks else solver()
         except (SolverFailure, ArithmeticError, RuntimeError, ValueError):

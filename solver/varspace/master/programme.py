@@ -9,7 +9,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.common.tolerances import EPSILON
+from varspace.common.tolerances import EPSILON, ROUNDING
 from varspace.master.backends import solve_checked
 from varspace.master.form import Form, Point
 from varspace.master.reach import REACHED, OutOfReach, check_limits_in_reach
@@ -18,6 +18,7 @@ from varspace.model.free import without
 from varspace.model.losses.cone import Cone
 from varspace.model.problem import Problem
 
+_LEAST_PROVEN_ROOM = math.sqrt(ROUNDING)
 _RIDGES = np.geomspace(EPSILON**2, 1.0, 64)  # over the largest squared singular value
 
 
@@ -82,7 +83,8 @@ class Programme:
         self._check_reach(unreached)
         singular, atoms = rows.singular, rows.singular[:, None] * rows.orthonormal
         # Some room must be left, or the dual's share of what is out of reach has no end.
-        loss = self._loss.after_missing(math.hypot(*unreached), REACHED * self._problem.slack)
+        missed = math.hypot(*unreached)
+        loss = self._loss.after_missing(missed, REACHED * self._problem.slack)
         highest = float(np.abs(reached @ atoms).max(initial=0.0))
         multiplier = loss.multiplier(math.hypot(*reached) / (highest or 1.0) / size)
         if highest * size <= multiplier or not highest:
@@ -96,7 +98,9 @@ class Programme:
         residual, norm = reached - atoms @ weights, float(np.abs(weights).sum()) / size
         objective = self._loss.objective(y, y - unreached - rows.span @ residual, norm)
         objective += math.hypot(*dual) * loss.violation(residual, 0 * residual)
-        dual = rows.span @ dual + unreached / loss.multiplier(math.hypot(*dual))
+        # A larger share of what is out of reach would lose more to rounding than it proves.
+        for_proof = self._loss.after_missing(missed, _LEAST_PROVEN_ROOM * missed)
+        dual = rows.span @ dual + unreached / (for_proof.multiplier(math.hypot(*dual)) or math.inf)
         return Optimum(weights / size, dual, objective)
 
     def _with_slacks(self, atoms: Array, size: float, accuracy: float) -> Optimum:

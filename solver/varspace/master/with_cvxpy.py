@@ -10,6 +10,7 @@ from varspace.common.tolerances import FIT
 from varspace.master.form import Form, Point, SolverFailure
 
 _CONE_SHARPENING = 100  # in a cone, p converges more slowly than the objective
+_ECOS_INTERRUPTED = -4  # it catches Ctrl-C itself
 
 
 def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
@@ -35,9 +36,10 @@ def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
     try:
         # In steps, since Problem.solve warns of inaccuracy, which the master measures itself.
         data, chain, inverse = problem.get_problem_data(name.upper(), solver_opts=options)
-        problem.unpack(
-            chain.invert(chain.solve_via_data(problem, data, False, False, options), inverse)
-        )
+        raw = chain.solve_via_data(problem, data, False, False, options)
+        if name == "ecos" and raw["info"]["exitFlag"] == _ECOS_INTERRUPTED:
+            raise KeyboardInterrupt
+        problem.unpack(chain.invert(raw, inverse))
     except (cp.SolverError, ValueError) as error:
         raise SolverFailure(f"{name} failed: {error}") from error
     if weights.value is None:

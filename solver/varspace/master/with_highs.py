@@ -12,6 +12,7 @@ Limits = tuple[Array, Array]
 
 _LEAST_ENTRY = 1e-12  # HiGHS drops entries up to this, and allows no lower setting
 _STEPS_PER_LINE = 50  # per row and column, since both methods can cycle on degenerate programmes
+_ENTRIES_AT_ONCE, _LEAST_STEPS_AT_ONCE = 2e8, 50  # about half a second of steps
 _PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
 
 
@@ -75,14 +76,19 @@ class LinearProgramme:
     def _run(self, cost: Array, strategy: int) -> tuple[Array, Array]:
         highs, statuses = self._highs, highspy.HighsModelStatus
         steps = _STEPS_PER_LINE * (highs.getNumRow() + highs.getNumCol() + 1)
+        # Compiled code sees no Ctrl-C, so the simplex method goes on in slices from its last basis.
+        at_once = max(_LEAST_STEPS_AT_ONCE, int(_ENTRIES_AT_ONCE / (highs.getNumNz() + 1)))
         self._set(
             simplex_strategy=strategy,
-            simplex_iteration_limit=steps,
+            simplex_iteration_limit=at_once,
             qp_iteration_limit=steps,
             time_limit=highs.getRunTime() + self._clock.allowance,  # it counts all runs together
         )
         _checked(highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost))
-        _checked(highs.run())
+        for _ in range(0, steps, at_once):
+            _checked(highs.run())
+            if highs.getModelStatus() != statuses.kIterationLimit or highs.getHessianNumNz():
+                break
         if (status := highs.getModelStatus()) != statuses.kOptimal:
             failure = Unbounded if status == statuses.kUnbounded else SolverFailure
             raise failure(f"HiGHS ended with {status.name}")

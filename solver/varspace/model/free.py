@@ -11,8 +11,13 @@ from varspace.common.checks import Array, as_choice
 from varspace.common.messages import option
 from varspace.common.tolerances import EPSILON
 
-_RANK_ULPS = 8  # a singular value within this many roundings of the inputs counts as 0
-_MOST_COARSENESS = 1e4  # beyond it, dropping a direction would lose more than it saves
+_RANK_ULPS = 8  # a spread or a singular value within this many roundings of the inputs counts as 0
+
+
+def spans_of(X: Array) -> Array:
+    """The range of each column; 0 for one that is constant but for rounding."""
+    spans = np.ptp(X, axis=0)
+    return np.where(spans > _RANK_ULPS * EPSILON * np.abs(X).max(axis=0), spans, 0.0)
 
 
 def without(basis: Array, vectors: Array) -> Array:
@@ -85,15 +90,16 @@ class Affine(FreePart):
 
     def span(self, inputs: Array, X: Array) -> FreeSpan:
         # Shifting by a data point first is exact for clustered inputs, however far out they lie.
-        shifted, constant = inputs - inputs[0], Constant().span(inputs, X)
+        spans, constant = spans_of(X), Constant().span(inputs, X)
+        shifted = (inputs - inputs[0]) * (spans > 0)
         mean, size = shifted.mean(axis=0), np.abs(shifted).max(axis=0)
         size = np.where(size > 0, size, 1.0)
         left, singular, right = np.linalg.svd((shifted - mean) / size, full_matrices=False)
         # A column far from 0 was rounded coarsely beside its spread.
-        spans = np.ptp(X, axis=0)
-        coarseness = (np.abs(X).max(axis=0)[spans > 0] / spans[spans > 0]).max(initial=1.0)
-        rounding = _RANK_ULPS * EPSILON * min(coarseness, _MOST_COARSENESS) * max(X.shape) ** 0.5
-        kept = singular > rounding * singular[0]
+        coarseness = np.abs(X).max(axis=0) / np.where(spans > 0, spans, np.inf)
+        roundings = np.maximum(np.linalg.norm(right * coarseness, axis=1), singular[0])
+        kept = singular > _RANK_ULPS * EPSILON * max(X.shape) ** 0.5 * roundings
+        right = right * (spans > 0)
         slopes = right[kept].T / singular[kept] / size[:, None]
         to_affine = np.vstack([slopes, -(inputs[0] + mean) @ slopes])
         return FreeSpan(

@@ -1,5 +1,6 @@
 """A problem: the data, the class of networks, the free part and the loss."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from varspace.common.checks import Array, Indices
-from varspace.common.tolerances import FIT, ROUNDING
+from varspace.common.tolerances import EPSILON, FIT, ROUNDING
 from varspace.model.activation import Activation, formulas_of
 from varspace.model.formulas import Formulas
-from varspace.model.free import FreePart, FreeSpan, without
+from varspace.model.free import FreePart, FreeSpan, spans_of, without
 from varspace.model.losses import Loss
 from varspace.model.network import Network, with_ones
 from varspace.model.neurons import Neurons
@@ -18,6 +19,8 @@ from varspace.model.weights import Ball, ParameterSet, family_of
 
 Bias = tuple[float, float] | str | None
 
+_SCATTER_ULPS = 2
+_FAR = 64  # times their span: from there on, the rounding of biases begins to cost digits
 _MOST_SPAN_RATIO = 1e3  # between two inputs, before one hides the other from every neuron
 _MATCHED_SIZES = (1e-2, 10.0)  # of w·x beside b, within which kinks can lie among the data
 
@@ -35,6 +38,7 @@ class Problem:
     free: FreePart
     loss: Loss
     rescale: bool
+    is_centred: bool = False  # whether far inputs are shifted to 0, where that changes no minimum
 
     @property
     def options(self) -> dict[str, Any]:
@@ -52,10 +56,23 @@ class Problem:
     @cached_property
     def input_map(self) -> tuple[Array, Array]:
         """The shift and the scale of each input."""
-        if not self.rescale:
+        if self.rescale:
+            spans = spans_of(self.X)
+            return (self.X.min(axis=0) + self.X.max(axis=0)) / 2, np.where(
+                spans > 0, spans / 2, 1.0
+            )
+        if not (self.is_centred and self._ignores_shifts):
             return np.zeros(self.d), np.ones(self.d)
-        low, high = self.X.min(axis=0), self.X.max(axis=0)
-        return (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
+        # Subtracting a value near the others is exact.
+        spans, lowest = spans_of(self.X), self.X.min(axis=0)
+        spans = np.where(spans > 0, spans, spans.max() or np.inf)
+        return np.where(np.abs(lowest) > _FAR * spans, lowest, 0.0), np.ones(self.d)
+
+    @property
+    def _ignores_shifts(self) -> bool:
+        """Then a neuron costs the size of its w, wherever among the data its kink lies."""
+        is_shallow_kinked = self.depth == 2 and self.sigma.degree == 1
+        return is_shallow_kinked and self.bias == "cover" and self.free.has_constant
 
     @property
     def d(self) -> int:
@@ -134,7 +151,7 @@ class Problem:
         """Whether some input is far larger or smaller than the biases can match."""
         if self.rescale:
             return False
-        spans = np.ptp(self.inputs, axis=0)
+        spans = spans_of(self.X)
         if (spans > 0).any() and spans.max() > _MOST_SPAN_RATIO * spans[spans > 0].min():
             return True
         size = np.abs(self.inputs).max() * self.weights.radius / self.parameters.extent[-1]
@@ -168,7 +185,30 @@ class Problem:
             input_shift=shift, input_scale=scale,
         )  # fmt: skip
 
+    @cached_property
+    def pooled(self) -> "Problem":
+        """The same problem with the targets at each input averaged, for a ball around y.
+
+        No network can follow their scatter, and a dual that shows this is huge where the radius
+        leaves little more room. The ball that is left is rounded up.
+        """
+        if not self.loss.is_radial or self.loss.is_penalised or self.loss.interpolates:
+            return self
+        if np.diff(np.sort(self.X[:, 0], kind="stable")).all():
+            return self
+        place = self.distinct_design[1]
+        counts, first = np.bincount(place), self.y[np.unique(place, return_index=True)[1]][place]
+        means = first + (np.bincount(place, self.y - first) / counts)[place]
+        error = EPSILON * (math.hypot(*means) + counts.max() * math.hypot(*(self.y - first)))
+        scatter = math.hypot(*(self.y - means)) * (1 - _SCATTER_ULPS * EPSILON)
+        if scatter <= error:
+            return self
+        least = math.sqrt((scatter - error) * (scatter + error)) * (1 - _SCATTER_ULPS * EPSILON)
+        return replace(self, y=means, loss=self.loss.after_missing(least).widened(error))
+
     def on_rows(self, rows: Indices) -> "Problem":
         """The same class of networks on fewer rows, in the units that the first layer sees."""
         bias = None if self.bias is None else (self.parameters.low, self.parameters.high)
-        return replace(self, X=self.inputs[rows], y=self.y[rows], bias=bias, rescale=False)
+        return replace(
+            self, X=self.inputs[rows], y=self.y[rows], bias=bias, rescale=False, is_centred=False
+        )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from varspace.common.digits import rounded_down
+from varspace.common.digits import digits_that_differ, rounded_down
 from varspace.common.messages import joined, spelled
 from varspace.model.activation import is_built_in
 from varspace.model.charts import sharper_width_bounds
@@ -28,6 +28,8 @@ def _title(problem: Problem) -> str:
         *problem.free.describe(),
     ]
     parts += ["inputs rescaled to [−1, 1]"] if problem.rescale else []
+    if not problem.rescale and (shift := problem.input_map[0]).any():
+        parts.append(f"inputs measured from {', '.join(map(repr, shift.tolist()))}")
     return "; ".join(parts)
 
 
@@ -94,6 +96,7 @@ def _neurons(outcome: Outcome, layer: int, most: int | None) -> Table:
     table = [
         [f"layer {layer + 1}", *(["input"] if layer else ["w", "b"]), "s", *["v"] * is_last, ""]
     ]
+    digits = digits_that_differ(network.bias[:most])
     for k, scale in enumerate(network.scales[layer][:most]):
         if layer:
             used = _entries(rows, k)
@@ -101,7 +104,7 @@ def _neurons(outcome: Outcome, layer: int, most: int | None) -> Table:
             more = len(used) - _SHOWN_TERMS
             inputs = [terms + (f" and {more} more" if more > 0 else "")]
         else:
-            inputs = [_numbers(rows[k, :-1]), f"{network.bias[k]:.6g}"]
+            inputs = [_numbers(rows[k, :-1]), f"{network.bias[k]:.{digits}g}"]
         output = [f"{network.output[k]:.6g}"] if is_last else []
         mark = {0.0: "limit σ_0", np.inf: "limit σ_∞"}.get(scale, "")
         table.append([f"h{k}", *inputs, "∞" if scale == np.inf else f"{scale:.6g}", *output, mark])

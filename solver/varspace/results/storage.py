@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any, NoReturn
 
@@ -219,9 +219,10 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
         raise ValueError("y_name must be a name")
     method = checks.as_choice(proof["method"], "method", METHODS)
     height = checks.as_number(proof["height"], "height", low=0)
+    network = _network(document["network"], problem)
     return {
-        "_problem": problem,
-        "network": _network(document["network"], problem),
+        "_problem": replace(problem, is_centred=bool(network.input_shift.any())),
+        "network": network,
         "_certificate": Certificate(method, per_row(proof["dual"]), height),
         "lower_bound": checks.as_number(result["lower_bound"], "lower_bound", low=0),
         "dual": per_row(result["dual"]),

@@ -134,7 +134,8 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
         return 0.0, False
     # The stored height is only the goal: what counts is the height that comes back.
     height = prover.prove(dual, goal, clock).bound
-    proven = prover.lower_bound(dual, height)
+    posed = {problem: prover, problem.pooled: type(prover)(problem.pooled)}
+    proven = max(each.lower_bound(dual, height) for each in posed.values())
     return proven if math.isfinite(proven) else 0.0, bool(height <= goal * (1 + _ROUNDING))
 
 

@@ -77,6 +77,10 @@ class Loss(ABC):
         """The radial loss that is left once a part of y of this length is out of reach."""
         return self
 
+    def widened(self, distance: float) -> "Loss":
+        """The radial loss that accepts whatever this one does, for targets moved that far."""
+        return self
+
     def multiplier(self, dual_length: float) -> float:
         """The λ with y − f = λ·p at the optimum of a radial loss; 0 for the others."""
         return 0.0

@@ -11,11 +11,11 @@ from varspace.common.checks import Array, as_number
 from varspace.common.digits import rounded_up
 from varspace.common.errors import InputError
 from varspace.common.messages import Message, spelled
-from varspace.common.tolerances import NOISE
+from varspace.common.tolerances import EPSILON
 from varspace.model.losses.base import Flag, Loss
 from varspace.model.losses.cone import Cone
 
-_DUAL_ORDERS = {2: 2, math.inf: 1}
+_NORM_ULPS = 4  # of a correctly rounded norm, and of the products with it
 _OFFERED_DIGITS = 10  # of a radius in a message: finer than the tolerance of a fit
 _SHARE_FOR_TIES = 0.01  # of the slack of a fit; the solvers need the rest
 
@@ -36,7 +36,7 @@ class Within(Loss):
     def __post_init__(self) -> None:
         radius = as_number(self.radius, spelled("radius", "--within"), low=0)
         object.__setattr__(self, "radius", radius)
-        if not isinstance(self.ord, int | float) or self.ord not in _DUAL_ORDERS:
+        if not isinstance(self.ord, int | float) or self.ord not in (2, math.inf):
             raise InputError(f"ord must be 2 or math.inf, not {self.ord!r}")
 
     def cone(self, y: Array) -> Cone:
@@ -64,6 +64,9 @@ class Within(Loss):
         room = math.sqrt(max(self.radius - distance, 0.0) * (self.radius + distance))
         return Within(max(room, least_room))
 
+    def widened(self, distance: float) -> Loss:
+        return Within((self.radius + distance) * (1 + _NORM_ULPS * EPSILON))
+
     def multiplier(self, dual_length: float) -> float:
         return self.radius / dual_length if self.is_radial and dual_length else 0.0
 
@@ -71,7 +74,8 @@ class Within(Loss):
         return super().dual_slope(y) + self.radius * math.sqrt(len(y))
 
     def dual_value(self, y: Array, dual: Array, gain: float, height: float) -> float:
-        gain -= self.radius * float(np.linalg.norm(dual, _DUAL_ORDERS[self.ord])) * (1 + NOISE)
+        length = math.hypot(*dual) if self.is_radial else math.fsum(np.abs(dual))
+        gain -= self.radius * length * (1 + _NORM_ULPS * EPSILON)
         return super().dual_value(y, dual, gain, height) if gain > 0 else 0.0
 
     def describe(self) -> str:
