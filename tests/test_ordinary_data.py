@@ -96,3 +96,8 @@ def test_a_penalised_loss_always_has_an_answer(activation, depth, d):
     assert fit.status == "stopped"
     assert fit.objective <= np.sum((y - y.mean()) ** 2) / 2 * (1 + 1e-12)
     assert verify(fit)
+
+
+def test_biases_that_cover_only_the_origin_fit_nothing():
+    with pytest.raises(varspace.InfeasibleError, match="interval with 0 inside"):
+        solve([0, 0], [1, 1], bias="cover")

@@ -213,3 +213,25 @@ def test_studies_show_the_sharper_bound_where_it_holds():
     assert bounds.pop(("relu", 4)) == [8, 6, 2]
     assert list(bounds.values()) == [[None] * 3] * 3
     assert "216, 36, 6  8, 6, 2" in repr(study)
+
+
+@pytest.mark.parametrize("gap", [1e-16, 1e-14, 1e-12, 1e-10, 1e-8])
+def test_nearly_equal_rows(gap):
+    for seed in range(5):
+        x = np.random.default_rng(seed).uniform(-1, 1, 20)
+        x[1] = x[0] + gap
+        fit, fewer = (solve(part, np.sin(3 * part), depth=3) for part in (x, x[1:]))
+        assert fit.gap < 1e-4
+        assert fewer.lower_bound <= fit.norm * (1 + 1e-9) < 1.1 * fewer.norm
+        assert verify(fit)
+
+
+def test_a_tiny_gap_still_sets_a_slope():
+    assert solve([-1, -1 + 1e-9, 0, 1], [1, 1, 0, 1], depth=3).norm == pytest.approx(2.5)
+
+
+@pytest.mark.parametrize("size", [1e-5, 1e-9])
+def test_inputs_that_are_tiny_beside_the_biases(size):
+    fit = solve(size * np.linspace(-1, 1, 7), [0, 1, -1, 2, 0, 0.5, 1], depth=3)
+    assert fit.status == "optimal"
+    assert fit.norm * size == pytest.approx(25.5, rel=1e-5)

@@ -59,7 +59,7 @@ def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputErr
         )  # fmt: skip
     if sigma.is_linear:
         remedy = f"{problem.activation} is linear, so choose another activation"
-    elif problem.bias != "cover" and not parameters.low < 0 < parameters.high:
+    elif not parameters.low < 0 < parameters.high:
         remedy = "give the bias an interval with 0 inside it, such as " + option("bias", (-1, 1))
     else:
         return beyond_precision(problem)
@@ -77,7 +77,10 @@ def beyond_precision(problem: Problem) -> NumericalError:
     if problem.is_badly_scaled:
         hints.append(
             f"the inputs span {spans.min():.3g} to {spans.max():.3g} and reach "
-            f"{np.abs(problem.inputs).max():.3g}, so try " + option("rescale", True)
+            f"{np.abs(problem.inputs).max():.3g}, so try "
+            + option("rescale", True)
+            + " with the default "
+            + option("bias")
         )
     first, second, distance = _steepest_neighbours(problem)
     if 0 < distance < _CLOSE_ROWS * np.abs(problem.X).max():

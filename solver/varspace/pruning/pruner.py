@@ -209,7 +209,10 @@ def slid(problem: Problem, best: Pruned, dual: Array, clock: Clock) -> Iterator[
     pruner = Pruner(problem, neurons_of(network), network.output.copy(), dual, clock)
     pruner.simplify()
     other = pruner.result(best.unmerged_widths)
-    if (sum(other.network.widths) < sum(network.widths) or not best.fits) and other.beats(best):
+    # One that is lower than a minimiser owes that to its residual.
+    is_equal = abs(other.objective - best.objective) <= FIT * best.objective
+    is_narrower = sum(other.network.widths) < sum(network.widths)
+    if other.fits and (not best.fits or (is_equal and is_narrower)):
         yield other
 
 

@@ -12,6 +12,7 @@ from varspace.atoms.ramps.layers import RampList
 from varspace.atoms.ramps.split import Half, to_a_vertex
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
+from varspace.common.tolerances import FINEST
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.programme import ChainOptimum
 from varspace.model.charts import Chart
@@ -23,13 +24,30 @@ from varspace.pruning.pruned import Pruned
 from varspace.pruning.pruner import slid
 
 _PRUNED_ROWS = 40  # up to here, the general pruner costs little
+_SAME_PLACE = 4 * FINEST  # of the span: the dual across a smaller gap, 1/gap, drowns in rounding
+_SAME_VALUE = 0.5  # of the slack of a fit
+
+
+def _nodes(problem: Problem, places: Array) -> tuple[Indices, Indices]:
+    """A row for each node in increasing order, and each row's node. To interpolate, rows that
+    nearly coincide share one, if a polyline through one of them fits the others anyway."""
+    order = np.argsort(places, kind="stable")
+    is_same = (gaps := np.diff(places[order])) == 0
+    if problem.loss.interpolates:
+        is_far, rises = gaps > _SAME_PLACE * gaps.sum(), np.abs(np.diff(problem.y[order]))
+        slopes, before = np.pad(rises[is_far] / gaps[is_far], 1), np.cumsum(is_far)
+        misses = rises + gaps * np.maximum(slopes[before], slopes[before + 1])
+        is_same |= ~is_far & (misses <= _SAME_VALUE * problem.slack)
+    nodes = np.empty(len(order), np.intp)
+    nodes[order] = np.append(0, np.cumsum(~is_same))
+    return np.unique(nodes, return_index=True)[1], nodes
 
 
 class BandedRamps(ChainMaster):
     def __init__(self, problem: Problem, chart: Chart, clock: Clock) -> None:
         inputs = problem.inputs[:, 0]
-        x, rows, nodes = np.unique(chart.places(inputs), return_index=True, return_inverse=True)
-        super().__init__(RampSweep(problem), x, nodes, clock)
+        rows, nodes = _nodes(problem, places := chart.places(inputs))
+        super().__init__(RampSweep(problem), places[rows], nodes, clock)
         self._chart, self._gains = chart, chart.gains(inputs[rows])
         self._unit = float(np.median(self._gains))
         self._quotients: list[Indices] = []
