@@ -21,7 +21,7 @@ Observer = Callable[[Round], None]
 
 # How `tol` is spent, in shares of it.
 _SEARCH_GAP = 0.2  # search ends at this gap
-_PROOF_GAP = 0.95  # a proof aims for this one
+PROOF_GAP = 0.95  # a proof aims for this one
 _LEAST_ROOM = 0.1  # and leaves at least this above the highest atom
 _MASTER_ACCURACY = 0.01
 
@@ -103,7 +103,7 @@ class Driver:
             if not self.history:
                 self.bound.try_formulas(self.master.other_duals())
             priced = self._price(answer, accuracy, effort=1)
-            if priced.gap <= self._goal and not self._has_quick_proof(answer):
+            if priced.gap <= self._goal and not self.bound.is_quick(answer.dual):
                 priced = self._price(answer, accuracy, _HARD_SEARCH)
             self._log(answer.objective * (1 - priced.gap))
             if answer.objective < record[0] * (1 - self._goal) or priced.gap < record[1] / 2:
@@ -150,16 +150,13 @@ class Driver:
             return idle >= self.atoms.patience
         return not any(p.is_tight for p in self.bound.affordable(answer.dual, BUDGETS["auto"]))
 
-    def _has_quick_proof(self, answer: Answer) -> bool:
-        return any(prover.is_quick for prover in self.bound.affordable(answer.dual))
-
     def _conclude(self, priced: _Priced) -> Neurons | None:
         """Prune and try to prove. Returns the atoms with which to go on, if any."""
         best, answer, tol = self.prune(), priced.answer, self._settings.tol
         assert best is not None
         if priced.gap > self._goal and best.objective < answer.objective * (1 - self._goal):
             return neurons_of(best.network)  # search had stalled, and Newton steps got further
-        wanted = best.objective * (1 - _PROOF_GAP * tol)
+        wanted = best.objective * (1 - PROOF_GAP * tol)
         violators = self.bound.prove(answer.dual, wanted, priced.height * (1 + _LEAST_ROOM * tol))
         if self.bound.value >= best.objective * (1 - tol):
             return None

@@ -101,7 +101,7 @@ def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons 
         driver.solve_master(_FIRST_ACCURACY)
         seeds.give_to(driver)
     driver.run()
-    if settings.proof == "full" and driver.master.is_priced:
+    if settings.proof != "none" and driver.master.is_priced:
         bound_by_subsets(driver, settings)
 
 

@@ -1,4 +1,8 @@
-"""The minimum never falls when a point is added, so a proof on fewer rows bounds it."""
+"""The minimum never falls when a point is added, so a proof on fewer rows bounds it.
+
+Where the whole is out of reach, the budget goes to whichever promises more: a close bound on
+well-chosen rows, or a loose one on all of them.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,33 +10,125 @@ from dataclasses import replace
 import numpy as np
 
 from varspace.atoms.choice import atoms_for, master_for
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.settings import Settings
-from varspace.engine.driver import Driver
+from varspace.engine.driver import PROOF_GAP, Driver
 from varspace.master.form import SolverFailure
-from varspace.master.reach import OutOfReach
+from varspace.master.reach import OutOfReach, with_best_free_part
+from varspace.model.network import neurons_of
 from varspace.provers.certificate import BUDGETS
 
-_FIRST_ROWS, _MORE_ROWS = 8, 4
+_LEAST_BUDGET = 3.0  # seconds: choosing rows takes about as long
+_FIRST_SHARE = 0.02  # of the budget, for a small proof that a stop cannot take away
+_PROOF_SHARE = 0.7  # of a budget, for the expected cost: a solve can change the signs of p
+_ROUGH_TOL, _FINE_TOL = 3e-2, 1e-3  # while rows are chosen, and for the bound: a row is worth more
+_EXCHANGES = 8  # the minimum hardly rises after these
+_EXCHANGED_SHARE = 0.2  # of the rows, in the first exchange; it falls to nothing in the last
+_MOST_REFUSED = 50  # rows in a row that are too costly, before the rest are taken to be so too
 
 
 def bound_by_subsets(driver: Driver, settings: Settings) -> None:
-    """Where the whole is out of reach, prove growing sets of the rows with the largest duals."""
-
-    def is_provable(dual: Array, proof: str) -> bool:
-        return any(prover.is_tight for prover in driver.bound.affordable(dual, BUDGETS[proof]))
-
-    if is_provable(driver.dual, "full"):
+    bound, best = driver.bound, driver.best
+    if best is None or bound.value >= best.objective * (1 - max(settings.tol, _FINE_TOL)):
         return
-    order, settings = np.argsort(-np.abs(driver.dual)), replace(settings, proof="auto")
-    for count in range(min(_FIRST_ROWS, len(order) - 1), len(order), _MORE_ROWS):
-        rows, dual = order[:count], np.zeros(len(order))
-        dual[rows] = driver.dual[rows]
-        if not is_provable(dual, "auto"):
-            return
-        atoms = atoms_for(driver.problem.on_rows(rows), settings.seed, driver.clock)
-        part = Driver(atoms, master_for(atoms, settings), settings)
+    if bound.is_elastic:
+        budget = bound.elastic_budget
+    else:
+        budget = BUDGETS["auto"] if settings.proof == "full" else 0.0
+    if budget < _LEAST_BUDGET or any(p.is_tight for p in bound.affordable(driver.dual)):
+        return
+    subsets = _Subsets(driver, settings)
+    with suppress(OutOfReach, SolverFailure):
+        subsets.prove(subsets.affordable(driver.dual, _FIRST_SHARE * budget), budget)
+    rows, value = np.zeros(0, np.intp), 0.0
+    with suppress(OutOfReach, SolverFailure):
+        rows, value = subsets.choose(budget)
+    wanted = best.objective * (1 - PROOF_GAP * settings.tol)
+    if not bound.prove_loosely(driver.dual, wanted, max(value, bound.value)):
         with suppress(OutOfReach, SolverFailure):
+            subsets.prove(rows if value > bound.value else rows[:0], budget)
+
+
+class _Subsets:
+    """Solves on some of the rows, each starting from the atoms of the one before."""
+
+    def __init__(self, driver: Driver, settings: Settings) -> None:
+        assert driver.best is not None
+        self._whole, self._settings, self._network = driver, settings, driver.best.network
+
+    def affordable(self, dual: Array, budget: float) -> Indices:
+        """The rows with the largest entries of p, as far as a proof can afford them."""
+        kept, refused = np.zeros(len(dual)), 0
+        for row in np.argsort(-np.abs(dual))[: np.count_nonzero(dual)]:
+            kept[row] = dual[row]
+            if self._whole.bound.least_cost(kept) <= _PROOF_SHARE * budget:
+                refused = 0
+                continue
+            kept[row], refused = 0.0, refused + 1
+            if refused > _MOST_REFUSED:
+                break
+        return np.flatnonzero(kept)
+
+    def _solve(self, rows: Indices, tol: float, budget: float) -> Driver:
+        whole = self._whole
+        proof = self._settings.proof if budget else "none"
+        settings = replace(self._settings, proof=proof, tol=max(tol, self._settings.tol))
+        atoms = atoms_for(whole.problem.on_rows(rows), settings.seed, whole.clock)
+        part = Driver(atoms, master_for(atoms, settings), settings)
+        part.bound.budget = budget
+        part.master.add(neurons_of(self._network))
+        try:
             part.run()
-        dual[rows] = part.bound.certificate.dual
-        driver.bound.adopt(replace(part.bound.certificate, dual=dual))
+        finally:  # what is proven outlasts a stop
+            certificate = part.bound.certificate
+            whole.bound.adopt(replace(certificate, dual=self._padded(rows, certificate.dual)))
+            whole.bound.spent += part.bound.spent
+        if part.best is not None:
+            self._network = part.best.network
+        return part
+
+    def _padded(self, rows: Indices, dual: Array) -> Array:
+        return np.bincount(rows, dual, len(self._whole.problem.y)).astype(float)
+
+    def _is_posed(self, rows: Indices) -> bool:
+        """Whether these rows need any neuron, as the driver assumes."""
+        if not len(rows):
+            return False
+        part = self._whole.problem.on_rows(rows)
+        return part.loss.shortfall(part.y, with_best_free_part(part, 0 * part.y)) > part.rounding
+
+    def prove(self, rows: Indices, budget: float) -> None:
+        if self._is_posed(rows):
+            bound = self._whole.bound
+            self._solve(rows, _FINE_TOL, bound.elastic_budget if bound.is_elastic else budget)
+
+    def choose(self, budget: float) -> tuple[Indices, float]:
+        """Affordable rows with a high minimum, and about that minimum.
+
+        The rows that the subset's network misses most come in, and those with the least p go.
+        """
+        rows = self.affordable(self._whole.dual, budget)
+        chosen, highest = rows[:0], 0.0
+        for share in np.linspace(_EXCHANGED_SHARE, 0, _EXCHANGES + 1):
+            if not self._is_posed(rows) or (part := self._solve(rows, _ROUGH_TOL, 0)).best is None:
+                break
+            value, dual = part.best.objective, self._padded(rows, part.dual)
+            if value > highest and self._whole.bound.least_cost(dual) <= budget:
+                chosen, highest = rows, value
+            if not share:
+                break
+            misses = self._misses()
+            misses[rows] = 0.0
+            count = min(int(np.ceil(share * len(rows))), np.count_nonzero(misses))
+            rows = np.union1d(rows, np.argsort(-misses)[:count])
+            rows = self.affordable(
+                self._padded(rows, self._solve(rows, _ROUGH_TOL, 0).dual), budget
+            )
+        return chosen, highest
+
+    def _misses(self) -> Array:
+        """How far the latest network is from what the loss asks at each row."""
+        problem = self._whole.problem
+        fitted = self._network(problem.inputs)
+        low, high = problem.loss.row_limits(problem.y) or (problem.y, problem.y)
+        return np.abs(fitted - np.clip(fitted, low, high))

@@ -6,16 +6,16 @@ A new prover is a file here and an entry in `PROVERS`.
 from varspace.model.problem import Problem
 from varspace.provers.base import Prover
 from varspace.provers.boxes import Boxes
+from varspace.provers.cones import Cones
 from varspace.provers.deep_patterns import DeepPatterns
 from varspace.provers.knots import Knots
 from varspace.provers.lipschitz import Lipschitz
-from varspace.provers.patterns import Patterns
 from varspace.provers.ramps import RampSweep
 from varspace.provers.sweep import Sweep
 from varspace.provers.variation import Variation
 
 PROVERS: tuple[type[Prover], ...] = (
-    Sweep, RampSweep, Lipschitz, Variation, Knots, Patterns, DeepPatterns, Boxes,
+    Sweep, RampSweep, Lipschitz, Variation, Knots, Cones, DeepPatterns, Boxes,
 )  # fmt: skip
 """The cheapest first."""
 

@@ -24,6 +24,7 @@ class Height:
 
     bound: float
     violators: Neurons | None = None
+    spent: float = 0.0  # to be taken from the solve's budget, in the unit of `cost`
 
 
 class Prover(ABC):
@@ -33,9 +34,12 @@ class Prover(ABC):
     description: ClassVar[str]  # completes "proven by …"
     is_tight: ClassVar[bool] = True  # whether it can reach h_L(p) itself
     searches: ClassVar[bool] = True  # whether it works towards a goal; if not, it is a formula
+    is_elastic: ClassVar[bool] = False  # whether it trades height for cost; see `forecast`
+    former_methods: ClassVar[tuple[str, ...]] = ()  # saved fits that name these are its to verify
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        self.cores = 1  # that it may use
 
     @staticmethod
     @abstractmethod
@@ -44,6 +48,13 @@ class Prover(ABC):
     @abstractmethod
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         """A bound on h_L(dual), which need be no lower than `goal`, at a `cost` within `budget`."""
+
+    def forecast(
+        self, dual: Array, goal: float, highest: float, clock: Clock, budget: float
+    ) -> Height:
+        """If it `is_elastic`: the height, not yet proven, that `prove` should reach within a budget
+        too small for the goal. It is inf if that would be above `highest`."""
+        return Height(math.inf)
 
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
         """What a checker needs to derive h_L(dual) ≤ height without searching.

@@ -18,7 +18,7 @@ from varspace.model.neurons import Neurons, union
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 from varspace.provers.base import Height, Prover, merged_rows
-from varspace.provers.patterns import Patterns, seconds_for, sides
+from varspace.provers.patterns import DESCRIPTION, METHOD, seconds_for, sides
 
 _ENTRIES_AT_ONCE = 400_000
 _MOST_INPUTS = {True: 4, False: 2}  # for a polytope and for a round set; vertices number N^d
@@ -32,7 +32,7 @@ _MOST_VIOLATORS = 200
 
 
 class DeepPatterns(Prover):
-    method, description = Patterns.method, Patterns.description
+    method, description = METHOD, DESCRIPTION
 
     @staticmethod
     def applies(problem: Problem) -> bool:

@@ -15,13 +15,13 @@ from varspace.model.formulas import kink
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers.base import Height, Prover, merged_rows
-from varspace.provers.patterns import Patterns
+from varspace.provers.patterns import DESCRIPTION, METHOD
 
 _VALUES_PER_SECOND = 5e7
 
 
 class Knots(Prover):
-    method, description = Patterns.method, Patterns.description
+    method, description = METHOD, DESCRIPTION
 
     @staticmethod
     def applies(problem: Problem) -> bool:

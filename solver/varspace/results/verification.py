@@ -12,6 +12,7 @@ from varspace.common.clock import Clock, OutOfTime
 from varspace.common.digits import rounded_down
 from varspace.common.messages import joined, option
 from varspace.common.settings import Settings
+from varspace.common.threads import all_cores
 from varspace.common.tolerances import NOISE, SAME_OBJECTIVE
 from varspace.model.activation import Activation
 from varspace.model.network import sparse_neurons_of
@@ -132,6 +133,7 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     dual, goal = of_order_one(stored.dual, stored.height)
     if prover.cost(dual, len(dual)) == math.inf:
         return 0.0, False
+    prover.cores = all_cores()
     # The stored height is only the goal: what counts is the height that comes back.
     height = prover.prove(dual, goal, clock).bound
     posed = {problem: prover, problem.pooled: type(prover)(problem.pooled)}
