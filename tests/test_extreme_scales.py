@@ -10,7 +10,7 @@ from varspace.common.clock import Clock
 from varspace.common.digits import rounded_down, rounded_up
 from varspace.model.posing import pose
 from varspace.provers.certificate import Certificate
-from varspace.provers.patterns import Patterns
+from varspace.provers.cones import Cones
 
 
 @pytest.mark.parametrize("size", [1e-9, 1e-13, 1e-16, 1e12])
@@ -32,7 +32,7 @@ def test_one_far_row_does_not_scramble_the_patterns(seed):
     dual -= dual.mean()
 
     def height(X, dual):
-        return Patterns(pose(X, dual)).prove(dual, 1e-3, Clock())
+        return Cones(pose(X, dual)).prove(dual, 1e-3, Clock())
 
     near = pose(X, dual)
     best = np.abs(dual @ height(X, dual).violators.values(near.sigma, near.design)).max()

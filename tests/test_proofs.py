@@ -11,10 +11,9 @@ from oracles import shallow_minimum
 from varspace.atoms.base import AtomSet
 from varspace.atoms.choice import atoms_for
 from varspace.common.clock import Clock
-from varspace.model import arrangement
 from varspace.model.activation import normalized
 from varspace.model.posing import pose
-from varspace.provers import PROVERS, boxes, patterns, provers_for
+from varspace.provers import PROVERS, boxes, provers_for
 from varspace.provers.base import Height
 from varspace.provers.certificate import BUDGETS, BestBound
 
@@ -101,16 +100,6 @@ def test_kinked_minimum_agrees_with_a_cone_programme_over_all_patterns(layout, w
     assert fit.norm == pytest.approx(shallow_minimum(name, X, y, weights, **bias), rel=1e-6)
 
 
-@pytest.mark.parametrize(("d", "side"), [(1, 14), (2, 4), (3, 3)])
-def test_the_list_of_patterns_is_complete_on_a_lattice(d, side):
-    points = np.array(list(itertools.product(np.linspace(-1, 1, side), repeat=d)))
-    design = np.column_stack([points, np.ones(len(points))])
-    listed = {row.tobytes() for row in arrangement.sign_patterns(design)}
-    assert len(listed) == arrangement.pattern_count(len(points), d) < 2 ** len(points)
-    theta = np.random.default_rng(0).normal(size=(50_000, d + 1))
-    assert {row.tobytes() for row in np.packbits(theta @ design.T > 0, axis=1)} <= listed
-
-
 @pytest.mark.parametrize("weights", ["l1", "l2", "linf"])
 @pytest.mark.parametrize("origin", [0.0, 1e-200])
 def test_a_point_where_every_neuron_vanishes_spoils_no_proof(weights, origin):
@@ -143,7 +132,7 @@ def test_a_proof_in_reach_stays_in_reach_with_fewer_points():
     for n in range(30, 55, 2):
         problem = pose(np.random.default_rng(n).uniform(-1, 1, (n, 5)), np.ones(n))
         bound = BestBound(problem, BUDGETS["auto"], n, Clock())
-        assert bound.affordable((-1.0) ** np.arange(n))[-1].method == "patterns"
+        assert bound.affordable((-1.0) ** np.arange(n))[-1].method == "cones"
 
 
 @pytest.mark.parametrize("depth", [2, 3, 4])
@@ -232,12 +221,3 @@ def test_an_unfinished_tree_still_gives_a_bound():
     prover = boxes.Boxes(problem)
     bounds = [prover.prove(fit.dual, 1 + 1e-6, Clock(), cost).bound for cost in (0, 0.015, 100)]
     assert bounds[0] > bounds[1] > bounds[2] == 1 + 1e-6
-
-
-def test_full_effort_bounds_a_large_problem_by_its_subsets(monkeypatch):
-    monkeypatch.setattr(patterns, "_MOST_WORK", 3e4)
-    X, y = surface(40, 4)
-    cheap, full = (varspace.solve(X, y, proof=proof, tol=1e-3) for proof in ("auto", "full"))
-    assert full.status == "converged"
-    assert 1.5 * cheap.lower_bound < full.lower_bound < full.norm
-    assert varspace.verify(full).ok

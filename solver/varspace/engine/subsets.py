@@ -22,6 +22,7 @@ _LEAST_BUDGET = 3.0  # seconds: choosing rows takes about as long
 _FIRST_SHARE = 0.02  # of the budget, for a small proof that a stop cannot take away
 _PROOF_SHARE = 0.7  # of a budget, for the expected cost: a solve can change the signs of p
 _ROUGH_TOL, _FINE_TOL = 3e-2, 1e-3  # while rows are chosen, and for the bound: a row is worth more
+_NEAR_AFTER_PROOF = 0.01  # a gap that proofs on all rows have left, and that fewer would not beat
 _EXCHANGES = 8  # the minimum hardly rises after these
 _EXCHANGED_SHARE = 0.2  # of the rows, in the first exchange; it falls to nothing in the last
 _MOST_REFUSED = 50  # rows in a row that are too costly, before the rest are taken to be so too
@@ -29,7 +30,8 @@ _MOST_REFUSED = 50  # rows in a row that are too costly, before the rest are tak
 
 def bound_by_subsets(driver: Driver, settings: Settings) -> None:
     bound, best = driver.bound, driver.best
-    if best is None or bound.value >= best.objective * (1 - max(settings.tol, _FINE_TOL)):
+    near = _NEAR_AFTER_PROOF if bound.spent else 0.0
+    if best is None or bound.value >= best.objective * (1 - max(settings.tol, near)):
         return
     if bound.is_elastic:
         budget = bound.elastic_budget
@@ -55,6 +57,7 @@ class _Subsets:
     def __init__(self, driver: Driver, settings: Settings) -> None:
         assert driver.best is not None
         self._whole, self._settings, self._network = driver, settings, driver.best.network
+        self._objective = driver.best.objective
 
     def affordable(self, dual: Array, budget: float) -> Indices:
         """The rows with the largest entries of p, as far as a proof can afford them."""
@@ -115,7 +118,7 @@ class _Subsets:
             value, dual = part.best.objective, self._padded(rows, part.dual)
             if value > highest and self._whole.bound.least_cost(dual) <= budget:
                 chosen, highest = rows, value
-            if not share:
+            if not share or highest >= self._objective * (1 - _FINE_TOL):
                 break
             misses = self._misses()
             misses[rows] = 0.0

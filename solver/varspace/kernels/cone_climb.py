@@ -40,13 +40,13 @@ def _value(f: Function, s: Scratch, side: float) -> float:
 
 
 @inlined
-def climb(f: Function, s: Scratch, work: Workspace, node: Array) -> None:
-    """If `vectors[1]` is too high for this node, report its summit and raise the ceiling."""
+def climb(f: Function, s: Scratch, work: Workspace, node: Array, is_forced: bool) -> None:
+    """If `vectors[1]` is too high for this node, report its summit and raise the ceiling. If it
+    `is_forced`, only the summit need be too high."""
     side, marks, width = node[SIDE], s.marks, len(f.linear)
-    value = _value(f, s, side)
-    if not value > marks[CEILING if node[IS_HIGH] else GOAL]:
+    value, limit = _value(f, s, side), marks[CEILING if node[IS_HIGH] else GOAL]
+    if not (value > limit or is_forced):
         return
-    node[IS_HIGH] = 1.0
     for _ in range(_MOST_CLIMBS):
         for k in range(width):
             s.vectors[0, k] = side * f.linear[k]
@@ -58,7 +58,9 @@ def climb(f: Function, s: Scratch, work: Workspace, node: Array) -> None:
         before, value = value, max(value, _value(f, s, side))
         if not value > before * (1 + _SAME_HEIGHT):
             break
-    marks[CEILING] = max(marks[CEILING], value * (1 + _ROOM))
+    if not value > limit:
+        return
+    node[IS_HIGH], marks[CEILING] = 1.0, max(marks[CEILING], value * (1 + _ROOM))
     count = place = int(marks[FOUND])
     for i in range(count):
         if abs(s.found[i, width] - value) <= _SAME_HEIGHT * value:

@@ -39,20 +39,19 @@ _LEAST_SUPPORT = 0.5  # a plane is stretched to touch the gauge, but by no more 
 
 @inner_kernel
 def _normal(xi: Array, geometry: Array, steep: float, out: Array) -> float:
-    """A plane that touches the gauge at ξ, and its value there. Where B has no bias of that sign,
-    the gauge is infinite, and the plane gets the slope `steep`."""
+    """A plane that touches the gauge at ξ, and its value there. Where B ends at 0 or near it, the
+    plane rises in b with the slope `steep` only, which F cannot outrun."""
     size = int(geometry[1])
     gauge = subgradient(xi, size, geometry[0], out)
     if size < len(xi):
         bias, out[size] = xi[size], 0.0
         end = geometry[3] if bias > 0 else geometry[2]
-        if end == 0:
-            out[size] = math.copysign(steep, bias) if bias else 0.0
-            return gauge + steep * abs(bias)
-        if bias / end > gauge:
+        if abs(bias) > abs(end) * gauge:
+            slope = 1 / abs(end) if abs(end) * steep > 1 else steep
+            rest = max(1 - abs(end) * slope, 0.0)
             for k in range(size):
-                out[k] = 0.0
-            out[size], gauge = 1 / end, bias / end
+                out[k] *= rest
+            out[size], gauge = math.copysign(slope, bias), rest * gauge + slope * abs(bias)
     return gauge
 
 
@@ -78,8 +77,8 @@ def _lay_out(
 
 @inner_kernel
 def close(f: Function, s: Scratch, node: Array, convex: int, concave: int) -> int:
-    """CORNER_LEAF if the bound holds, and otherwise the axis to halve. `spans` holds the concave terms from
-    its start, and the convex ones from its end."""
+    """CORNER_LEAF if the bound holds, and otherwise the axis to halve. `spans` holds the concave
+    terms from its start, and the convex ones from its end."""
     frame, geometry, marks, spans, lanes = f.frame, f.geometry, s.marks, s.spans, s.lanes
     corners, signs, vectors, (n, width) = s.corners, s.corner_signs, s.vectors, f.rows.shape
     xi, normal, corner, axes, score = vectors[1], vectors[3], vectors[4], vectors[5], vectors[6]
@@ -167,7 +166,7 @@ def close(f: Function, s: Scratch, node: Array, convex: int, concave: int) -> in
                 slope += (normal[i] - node[tangent + i]) * frame[i, k]
             slopes[k] = level * abs(slope) * node[half + k]
             spread += slopes[k]
-        spread = max(spread, bend)
+        is_stale, spread = bend >= spread, max(spread, bend)  # the normal is better all over
         gained, slope = bend, bend * bend / spread
         for j in range(concave):
             t = spans[j, width]
@@ -187,12 +186,12 @@ def close(f: Function, s: Scratch, node: Array, convex: int, concave: int) -> in
         if excess - gained > (0.0 if node[IS_HIGH] else marks[GOAL] - level) * gauge:
             marks[SUSPECT] = 1.0
             break
-        if not slope > 0 or (step and best > _HOPELESS * (radii + spread) / step):
+        if not slope > 0 or (step and not is_stale and best > _HOPELESS * (radii + spread) / step):
             break
         length = (_OVERSHOOT * excess + _AIM * radii) / slope
         for j in range(concave):
             alpha[j] = share(alpha[j] + length * inputs[j])
-        towards = share(length * bend / spread)
+        towards = 1.0 if is_stale else share(length * bend / spread)
         for k in range(width):
             normal[k] = node[tangent + k] + towards * (normal[k] - node[tangent + k])
         support = sets.norm(normal, size, dual_order(geometry[0]))

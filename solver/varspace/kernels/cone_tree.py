@@ -34,6 +34,7 @@ from varspace.kernels.over_weights import Workspace
 
 _FEW_CONVEX = 3  # with no more open, a box that fails its corners is tried by patterns
 _SMALL_BOX = 2.0**-6  # each halving below this allows one more: on a grid, many kinks meet
+_STUBBORN_BOX = 2.0**-9  # a smaller one may hold a ridge above the goal that its corners miss
 _LEAST_HALF = 2.0**-44  # centres are still exact, and halving further gains only rounding
 _UNDECIDED = -9
 _WHOLE_BITS = BLOCK_BITS + 3  # a few blocks share the cost of a node
@@ -102,25 +103,31 @@ def _examine(f: Function, s: Scratch, work: Workspace, node: Array, first: Array
     (n, width), marks, logged = f.rows.shape, s.marks, s.marks[LOGGED]
     terms, half, kind = HEAD + VECTORS * width, HEAD + HALF * width, _UNDECIDED
     convex = concave = integer(0)
-    rise = f.rounding * marks[CEILING] + TINY
+    rise, is_heard = f.rounding * marks[CEILING] + TINY, False
     while kind == _UNDECIDED:
         convex, concave = _sort_terms(f, s, node)
         kind, most, marks[SUSPECT] = TERM_SPLIT, _WHOLE_BITS, 0.0
         level = marks[CEILING if node[IS_HIGH] else LEVEL]
+        is_forced = False
         if node[IS_BOX]:
             kind, most = cone_corners.close(f, s, node, convex, concave), _FEW_CONVEX
             size = node[half + kind] if kind >= 0 else 1.0
+            is_forced = size < _STUBBORN_BOX and not is_heard
             while size < _SMALL_BOX and most < MOST_PATTERN_BITS:
                 size, most = 2 * size, most + 1
-        if kind != CORNER_LEAF and convex <= most:
+        # A corner's suspect is heard first, since the patterns would put their own in its place.
+        is_waiting = is_forced or (marks[SUSPECT] > 0 and not is_heard)
+        if kind != CORNER_LEAF and convex <= most and not is_waiting:
             if cone_patterns.close(f, s, work, node, convex, concave):
                 kind = PATTERN_LEAF
                 break
             marks[LOGGED] = logged
-        if marks[SUSPECT]:
-            climb(f, s, work, node)
+        if marks[SUSPECT] or is_forced:
+            climb(f, s, work, node, is_forced)
         if marks[CEILING if node[IS_HIGH] else LEVEL] > level:
-            kind = _UNDECIDED
+            kind, is_heard = _UNDECIDED, False
+        elif is_waiting:
+            kind, is_heard = _UNDECIDED, True
         elif (kind >= 0 and node[half + kind] <= _LEAST_HALF) or (
             kind == TERM_SPLIT and marks[SUSPECT]
         ):  # only rounding stands in the way, and no split can help

@@ -26,7 +26,7 @@ _MOST_CONVEX = 44  # their patterns would take weeks
 # The seconds for a minimiser's dual, fitted to the benchmark. For boxes: at 100 points and 3
 # inputs, the factor for each further input, and the power of N with its rise for each input.
 _BOX_SECONDS, _BOX_POINTS, _BOX_INPUTS, _PER_INPUT, _POWER = 0.1, 100, 3, 3.8, (1.5, 0.15)
-_PATTERN_SECONDS, _PATTERN_SECONDS_PER_INPUT = 2e-8, 1e-9
+_PATTERN_SECONDS, _PATTERN_SECONDS_PER_INPUT = 5e-8, 1e-9
 _FAINT = 1e-5  # of the largest entry of p: boxes hardly notice such a term
 
 _FIRST_TRY = 0.1  # seconds: most trees close sooner than a forecast would end
