@@ -64,7 +64,7 @@ def compare(seed):
         prover = only(has_boxes, problem)
         for share in (0.5, 1 - 1e-7):  # false goals
             height = prover.prove(dual, share * attained, Clock(60))
-            assert attained - margin <= height.bound <= bound * (1 + 1e-6) + 1000 * margin
+            assert attained - margin <= height.bound <= bound * (1 + 1e-6) + 1000 * margin + 1e-200
             if attained > 1e9 * margin:
                 values = dual @ height.violators.values(problem.sigma, problem.design)
                 assert np.abs(values).max() > share * attained

@@ -25,6 +25,7 @@ _SAMPLE_SHARE = 1 / 4000  # of the work at stake, for each depth
 _SAMPLES = 32, 2000  # at least, and at most
 _SAMPLE_ENTRIES = 1e7  # for the memory
 _LEAST_EXCESS = 1e-3  # of a level over the goal: a smaller one saves next to nothing
+_FLAT_EXCESS = 1e-2  # up to which the work is less than halved
 _BISECTIONS = 6  # of the logarithm of that excess, which leaves it uncertain by a seventh
 
 
@@ -152,6 +153,8 @@ class ConeSearch:
                 high, needed = middle, at_middle
             else:
                 low = middle
+        if high < _FLAT_EXCESS * self.level and needed < work / 2:
+            return self.level, needed  # the first forecast was an outlier
         return self.level + high, needed
 
 

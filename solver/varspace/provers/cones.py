@@ -35,6 +35,7 @@ _PLANNED = 0.75  # of the budget, since a level that must be raised later wastes
 _OVERRUN = 1.1  # times the budget, to finish at the planned level after all
 _LAST_SHARE = 0.02  # of the budget: with less left, the tree is given up
 _SAFE_TIME = 0.9  # of the time left, at the speed seen so far
+_LEAST_HEIGHT = 1e-12  # of the sum of the terms: a corner cannot tell less from rounding
 _WITNESS_ROOM = 1e-12  # beyond the height asked for, as in `verify`
 
 
@@ -62,7 +63,7 @@ class Cones(Prover):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._plan: _Plan | None = None
-        self._hardness = 1.0  # the last full proof's work, over what `_costs` expected
+        self._hardness = 1.0  # the last proof's work, over what `_costs` expected
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -93,8 +94,7 @@ class Cones(Prover):
         if plan is not None and plan.goal == goal and np.array_equal(plan.dual, dual):
             return plan
         cover, costs = ConeCover(self.problem, dual, goal), self._costs(dual)
-        # Below its own rounding, no bound can be told from 0.
-        aim = max(goal - cover.margin, EPSILON * cover.range, UNDERFLOW * cover.unit)
+        aim = max(goal - cover.margin, _LEAST_HEIGHT * cover.range, UNDERFLOW * cover.unit)
         searches = [ConeSearch(cover, kind, aim) for kind in sorted(costs, key=costs.__getitem__)]
         plan = _Plan(dual, goal, searches, bool(searches))
         if searches:
@@ -132,10 +132,8 @@ class Cones(Prover):
         search, expected = plan.searches[0], min(self._costs(dual).values())
         if plan.is_feasible:
             self._finish(search, clock, budget)
-        if search.level > search.goal or len(search.nodes):
-            self._hardness = max(self._hardness, budget / _PLANNED / max(expected, EPSILON))
-        elif search.spent > _FIRST_TRY:
-            self._hardness = search.spent / max(expected, EPSILON)
+        if (work := budget / _PLANNED if len(search.nodes) else search.spent) > _FIRST_TRY:
+            self._hardness = work / max(expected, EPSILON)
         found = Neurons.shallow(np.vstack([each.found for each in plan.searches]))
         return Height((search.height + search.cover.margin) / unit, found, plan.charge())
 
