@@ -24,6 +24,7 @@ _PROOF_SHARE = 0.7  # of a budget, for the expected cost: a solve can change the
 _ROUGH_TOL, _FINE_TOL = 3e-2, 1e-3  # while rows are chosen, and for the bound: a row is worth more
 _NEAR_AFTER_PROOF = 0.01  # a gap that proofs on all rows have left, and that fewer would not beat
 _EXCHANGES = 8  # the minimum hardly rises after these
+_SMALL_GAIN = 3e-3  # about the error of a rough solve: exchanges end after two that gain less
 _EXCHANGED_SHARE = 0.2  # of the rows, in the first exchange; it falls to nothing in the last
 _MOST_REFUSED = 50  # rows in a row that are too costly, before the rest are taken to be so too
 
@@ -111,14 +112,15 @@ class _Subsets:
         The rows that the subset's network misses most come in, and those with the least p go.
         """
         rows = self.affordable(self._whole.dual, budget)
-        chosen, highest = rows[:0], 0.0
+        chosen, highest, idle = rows[:0], 0.0, 0
         for share in np.linspace(_EXCHANGED_SHARE, 0, _EXCHANGES + 1):
             if not self._is_posed(rows) or (part := self._solve(rows, _ROUGH_TOL, 0)).best is None:
                 break
             value, dual = part.best.objective, self._padded(rows, part.dual)
+            idle = 0 if value > highest * (1 + _SMALL_GAIN) else idle + 1
             if value > highest and self._whole.bound.least_cost(dual) <= budget:
                 chosen, highest = rows, value
-            if not share or highest >= self._objective * (1 - _FINE_TOL):
+            if not share or idle > 1 or highest >= self._objective * (1 - _SMALL_GAIN):
                 break
             misses = self._misses()
             misses[rows] = 0.0

@@ -32,7 +32,7 @@ _FAINT = 1e-5  # of the largest entry of p: boxes hardly notice such a term
 _FIRST_TRY = 0.1  # seconds: most trees close sooner than a forecast would end
 _LONGEST_FORECAST = 300.0  # seconds at stake, where the budget sets no limit
 _PLANNED = 0.75  # of the budget, since a level that must be raised later wastes the work before
-_OVERRUN = 1.1  # times the budget, to finish at the planned level after all
+_OVERRUN = 1.05  # times the budget, to finish at the planned level after all
 _LAST_SHARE = 0.02  # of the budget: with less left, the tree is given up
 _SAFE_TIME = 0.9  # of the time left, at the speed seen so far
 _LEAST_HEIGHT = 1e-12  # of the sum of the terms: a corner cannot tell less from rounding
@@ -142,15 +142,17 @@ class Cones(Prover):
         if budget == math.inf:
             search.run(math.inf, clock, self.cores)
             return
-        started, before = clock.elapsed, search.spent
+        started, before, worked = clock.elapsed, search.spent, 0.0  # the last without forecasts
         left = budget / 2  # the first look comes early, when a higher level wastes little
         while len(search.nodes) and left > _LAST_SHARE * budget:
+            worked -= search.spent
             search.run(min(left, clock.remaining * self.cores) / 2, clock, self.cores)
+            worked += search.spent
             if not len(search.nodes):
                 return
             clock.check()
             speed = (search.spent - before) / max(clock.elapsed - started, EPSILON)
-            counted, timed = _OVERRUN * budget - search.spent, _SAFE_TIME * speed * clock.remaining
+            counted, timed = _OVERRUN * budget - worked, _SAFE_TIME * speed * clock.remaining
             left = min(counted, timed)
             level = search.lowest_level(left, search.cover.range, clock)[0]
             clock.has_cut_work |= level > search.level and timed < counted
