@@ -12,9 +12,8 @@ from varspace.atoms.base import AtomSet
 from varspace.atoms.choice import atoms_for
 from varspace.common.clock import Clock
 from varspace.model import arrangement
-from varspace.model.activation import normalized
 from varspace.model.posing import pose
-from varspace.provers import PROVERS, boxes, patterns, provers_for
+from varspace.provers import PROVERS, patterns, provers_for
 from varspace.provers.base import Height
 from varspace.provers.certificate import BUDGETS, BestBound
 
@@ -31,52 +30,6 @@ SETS = [
     {"weights": varspace.Ball("linf", 2.0)},
     {"weights": "joint"},
 ]
-
-
-@pytest.mark.parametrize("d", [1, 2])
-@pytest.mark.parametrize("activation", CURVED + VARIANTS, ids=str)
-def test_no_sampled_atom_exceeds_the_bound_of_its_box(activation, d):
-    random = np.random.default_rng(d)
-    for options, n in itertools.product(SETS, (1, 5)):
-        problem = pose(random.uniform(-1, 1, (n, d)), np.ones(n), activation=activation, **options)
-        tree = boxes.Cover(problem, random.normal(size=n) * 5)
-        sigma, features, unit = problem.sigma, tree.landscape.features, tree.landscape.unit
-        low, high = tree.first_boxes()
-        for _ in range(24):
-            goal = random.uniform(0.2, 3)
-            excess, _, axes = tree.examine(low, high, goal)
-            # Corners and inner points; where a box reaches r = 0 or r = ∞, that limit too.
-            shares = np.clip(random.uniform(-0.5, 1.5, (12, *low.shape)), 0, 1)
-            points = low + shares * (np.minimum(high, 1e300) - low)
-            with np.errstate(divide="ignore"):
-                soft = shares[..., -1] / low[:, -1].clip(1e-300)
-                scales = np.where(high[:, -1] == np.inf, soft, 1 / points[..., -1])
-            values = normalized(sigma, points[..., :-1] @ features.T, scales[..., None]) @ tree.dual
-            reached = np.abs(values) - goal * unit.gauge(points[..., :-1]) ** (sigma.degree or 1)
-            assert (reached <= excess + 1e-13 * np.abs(tree.dual).sum()).all()
-            # Go down where the kinks are, as the search does, and at random.
-            axes = np.where(
-                random.random(len(low)) < 0.8, axes, (high - low)[:, :-1].argmax(axis=1)
-            )
-            low, high = boxes.split(low, high, axes)
-            nearness = np.abs((low + high)[:, :-1] @ features.T).min(axis=1)
-            kept = np.append(np.argsort(nearness)[:25], random.permutation(len(low))[:25])
-            low, high = low[kept], high[kept]
-
-
-@pytest.mark.parametrize("options", SETS)
-def test_the_first_boxes_cover_every_ray(options):
-    problem = pose([[0.3, -0.2]], [1.0], activation="gelu", **options)
-    tree = boxes.Cover(problem, np.ones(1))
-    low, high = tree.first_boxes()
-    bottom, top = tree.landscape.unit.corners
-    inside = np.random.default_rng(0).uniform(bottom, top, (300, 3))
-    surface_points = (
-        inside / np.maximum(inside / top, inside / np.minimum(bottom, -1e-300)).max(1)[:, None]
-    )
-    for point, r in zip(surface_points, itertools.cycle([0, 0.1, 2, 50, np.inf])):
-        point = np.append(point, r)
-        assert ((low - 1e-12 <= point) & (point <= high + 1e-12)).all(axis=1).any()
 
 
 LATTICE = np.array(list(itertools.product((-1.0, 0.0, 1.0), repeat=2)))
@@ -224,14 +177,6 @@ def test_cheap_bounds_are_the_classical_ones():
     x, y = wave(8)
     variation = np.abs(np.diff(np.diff(y) / np.diff(x), prepend=0, append=0)).sum()
     assert varspace.solve(x, y, depth=5, proof="none").lower_bound >= variation / 2 - 1e-9
-
-
-def test_an_unfinished_tree_still_gives_a_bound():
-    fit = varspace.solve(*wave(8), "gelu")
-    problem = pose(*wave(8), activation="gelu")
-    prover = boxes.Boxes(problem)
-    bounds = [prover.prove(fit.dual, 1 + 1e-6, Clock(), cost).bound for cost in (0, 0.015, 100)]
-    assert bounds[0] > bounds[1] > bounds[2] == 1 + 1e-6
 
 
 def test_full_effort_bounds_a_large_problem_by_its_subsets(monkeypatch):

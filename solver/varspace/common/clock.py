@@ -48,6 +48,10 @@ class Clock:
         """Move the deadline to this long from now, plus what was reserved."""
         self._seconds, self.reserved = self.elapsed + self.reserved + seconds, 0.0
 
+    def postpone(self, seconds: float) -> None:
+        """Move the deadline by this much, either way."""
+        self._seconds += seconds
+
     def allows(self, seconds: float) -> bool:
         """Whether a step of that length would overrun the deadline by no more than a moment."""
         is_allowed = seconds < _NEGLIGIBLE_STEP or seconds < self.remaining + _MOST_OVERRUN

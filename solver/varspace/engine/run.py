@@ -12,6 +12,7 @@ from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Driver, Observer
+from varspace.engine.floor import floor_through_relu
 from varspace.engine.seeds import HURRIED_ACCURACY, Seeds
 from varspace.engine.subsets import bound_by_subsets
 from varspace.master.form import SolverFailure
@@ -100,7 +101,8 @@ def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons 
     if driver.master.is_priced and driver.atoms.subclasses():
         driver.solve_master(_FIRST_ACCURACY)
         seeds.give_to(driver)
-    driver.run()
+    with floor_through_relu(driver, settings, run):
+        driver.run()
     if settings.proof == "full" and driver.master.is_priced:
         bound_by_subsets(driver, settings)
 

@@ -49,3 +49,10 @@ def kernel(function: Function) -> Function:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
         return numba.njit(**options)(function)
+
+
+def inner(function: Function) -> Function:
+    """For a kernel that only kernels call, and that makes no array. It needs neither an entry from
+    Python nor counts of references, which for records of many arrays are most of the code."""
+    options = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
+    return numba.njit(error_model="numpy", **options)(function)

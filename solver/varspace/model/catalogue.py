@@ -12,7 +12,7 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-from scipy.special import entr, expit, ndtr
+from scipy.special import expit, ndtr
 
 from varspace.common.checks import Array
 from varspace.kernels.families import Family
@@ -21,7 +21,6 @@ from varspace.model.formulas import CompiledJet, Envelope, Formulas, Jet, Slopes
 _FARTHEST = 1e50  # a bound from here on holds further out too, and a⁴ does not overflow yet
 _UNDERFLOW = 600.0  # e^−a is still far from the subnormal numbers, which are slow
 _MISH_IS_LINEAR = 100.0  # to rounding, beyond this z; and e^2z does not overflow yet
-_LEAST_SLOPE = 1e-30  # of a tangent to ELU: as good as level, but with a finite logarithm
 
 
 def _kink_jet(slopes: Slopes, z: Array) -> Jet:
@@ -85,7 +84,7 @@ def gelu() -> Formulas:
     bend = math.sqrt(2 / math.pi)
     return Formulas(
         lambda z: z * ndtr(z), CompiledJet(Family.GELU), (0.5, 0.5), (0.0, 1.0), 1.129,
-        curvature_at_zero=(bend, bend), envelope=_from_tails(tails, 1.258),
+        curvature_at_zero=(bend, bend), envelope=_from_tails(tails, 1.258), fourth=1.6,
         tail=0.4, defects=(bend / math.e, bend / 2), slope_variation=1.5157,
     )  # fmt: skip
 
@@ -97,7 +96,7 @@ def silu() -> Formulas:
 
     return Formulas(
         lambda z: z * expit(z), CompiledJet(Family.SILU), (0.5, 0.5), (0.0, 1.0), 1.1,
-        curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.2),
+        curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.2), fourth=2.0,
         tail=1 / math.e, defects=(1 / 2, 1 / 4), slope_variation=1.3994,
     )  # fmt: skip
 
@@ -114,7 +113,7 @@ def mish() -> Formulas:
 
     return Formulas(
         value, CompiledJet(Family.MISH), (0.6, 0.6), (0.0, 1.0), 1.089,
-        curvature_at_zero=(0.64, 0.64), envelope=_from_tails(tails, 1.46),
+        curvature_at_zero=(0.64, 0.64), envelope=_from_tails(tails, 1.46), fourth=122.0,
         tail=1 / math.e, defects=(1.3 / 2, 1.3 / 4), slope_variation=1.4021,
     )  # fmt: skip
 
@@ -131,14 +130,9 @@ def elu(alpha: float, gain: float = 1.0) -> Formulas:
         tail = np.where(low > 0, 0.0, left * _decay(np.maximum(-high, 0.0)))
         return np.where((low <= 0) & (high >= 0), max(gain, left), tail), tail
 
-    def line_below(slope: Array) -> tuple[Array, Array]:
-        slope = np.clip(slope, _LEAST_SLOPE, gain)
-        touching = np.minimum(np.log(slope / left), 0.0)
-        return slope, value(touching) - slope * touching
-
     return Formulas(
         value, CompiledJet(Family.ELU, (left, gain)), (left, gain), (0.0, gain), max(gain, left),
-        curvature_at_zero=(left, 0.0), envelope=envelope, line_below=line_below,
+        curvature_at_zero=(left, 0.0), envelope=envelope, fourth=left,
         tail=left, defects=(left, left / 2), slope_variation=_variation(left, gain),
     )  # fmt: skip
 
@@ -155,13 +149,9 @@ def softplus() -> Formulas:
         decay = _decay(a)
         return decay, np.minimum(0.0963, decay)
 
-    def line_below(slope: Array) -> tuple[Array, Array]:
-        slope = np.clip(slope, 0.0, 1.0)
-        return slope, entr(slope) + entr(1 - slope) - math.log(2)
-
     return Formulas(
         value, CompiledJet(Family.SOFTPLUS), (0.5, 0.5), (0.0, 1.0), 1.0,
-        curvature_at_zero=(0.25, 0.25), envelope=_from_tails(tails, 1.0), line_below=line_below,
+        curvature_at_zero=(0.25, 0.25), envelope=_from_tails(tails, 1.0), fourth=0.25,
         tail=math.log(2), defects=(math.log(2), 1 / 8), slope_variation=1.0,
     )  # fmt: skip
 
@@ -174,13 +164,9 @@ def bent_identity() -> Formulas:
         square = 1 + a * a
         return 0.5 / square, np.minimum(0.43, 1.5 / (square * square))
 
-    def line_below(slope: Array) -> tuple[Array, Array]:
-        slope = np.clip(slope, 0.5, 1.5)
-        return slope, np.sqrt((1.5 - slope) * (slope - 0.5)) - 0.5
-
     return Formulas(
         value, CompiledJet(Family.BENT_IDENTITY), (1.0, 1.0), (0.5, 1.5), 1.5,
-        curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.0), line_below=line_below,
+        curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.0), fourth=1.5,
         tail=0.5, defects=(1 / 2, 1 / 4), slope_variation=1.5,
     )  # fmt: skip
 
@@ -196,7 +182,8 @@ def tanh(rate: float = 1.0) -> Formulas:
     return Formulas(
         lambda z: rate * np.tanh(rate * z), CompiledJet(Family.TANH, (rate, 0.0)),
         (slope, slope), (0.0, 0.0), slope, parity=-1, envelope=_from_tails(tails, slope),
-        tail=rate, defects=(rate, 2 * rate**3 / 3**1.5), slope_variation=2 * slope,
+        fourth=7 * rate**5, tail=rate, defects=(rate, 2 * rate**3 / 3**1.5),
+        slope_variation=2 * slope,
     )  # fmt: skip
 
 
@@ -207,7 +194,7 @@ def arctan() -> Formulas:
 
     return Formulas(
         np.arctan, CompiledJet(Family.ARCTAN), (1.0, 1.0), (0.0, 0.0), 1.0,
-        parity=-1, envelope=_from_tails(tails, 1.0),
+        parity=-1, envelope=_from_tails(tails, 1.0), fourth=6.0,
         tail=math.pi / 2, defects=(math.pi / 2, 3**1.5 / 16), slope_variation=2.0,
     )  # fmt: skip
 
@@ -219,7 +206,7 @@ def softsign() -> Formulas:
 
     return Formulas(
         lambda z: z / (1 + np.abs(z)), CompiledJet(Family.SOFTSIGN), (1.0, 1.0), (0.0, 0.0), 1.0,
-        parity=-1, curvature_at_zero=(2.0, -2.0), envelope=_from_tails(tails, 1.0),
+        parity=-1, curvature_at_zero=(2.0, -2.0), envelope=_from_tails(tails, 1.0), fourth=24.0,
         tail=1.0, defects=(1.0, 1.0), slope_variation=2.0,
     )  # fmt: skip
 

@@ -35,8 +35,7 @@ class Formulas:
     curvature_at_zero: Slopes = (0.0, 0.0)  # σ″ just left and right of 0
     # For intervals [low, high]: bounds on max σ′ − min σ′, and on |σ‴| away from 0.
     envelope: Envelope | None = None
-    # A line that stays below σ everywhere, as (slope, offset), with a slope near the one asked for.
-    line_below: Callable[[Array], tuple[Array, Array]] | None = None
+    fourth: float = math.inf  # bounds |σ⁗| away from 0
     linear_below: float = _LINEAR_BELOW  # σ = σ_0 to rounding for smaller |t|
     # These two are known for every built-in σ that is not homogeneous.
     tail: float | None = None  # bounds sup |σ − σ_∞|

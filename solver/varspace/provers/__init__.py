@@ -12,10 +12,11 @@ from varspace.provers.lipschitz import Lipschitz
 from varspace.provers.patterns import Patterns
 from varspace.provers.ramps import RampSweep
 from varspace.provers.sweep import Sweep
+from varspace.provers.through_relu import ThroughRelu
 from varspace.provers.variation import Variation
 
 PROVERS: tuple[type[Prover], ...] = (
-    Sweep, RampSweep, Lipschitz, Variation, Knots, Patterns, DeepPatterns, Boxes,
+    Sweep, RampSweep, Lipschitz, Variation, Knots, Patterns, DeepPatterns, Boxes, ThroughRelu,
 )  # fmt: skip
 """The cheapest first."""
 

@@ -1,0 +1,62 @@
+"""The space that the smooth tree covers with boxes, and the atoms that its points stand for."""
+
+import itertools
+
+import numpy as np
+
+from varspace.common.checks import Array
+from varspace.common.tolerances import ROUNDING
+from varspace.kernels import smooth_layout as layout
+from varspace.kernels.slices import plain
+from varspace.model.landscape import Landscape
+from varspace.model.neurons import Neurons
+from varspace.model.problem import Problem
+from varspace.provers.base import merged_rows
+from varspace.provers.relaxations import shape_of
+
+_BANDS = ((0.0, 0.25), (0.25, 1.0), (1.0, np.inf))  # of r, for inputs in [−1, 1]
+_BOTH_SIGNS = 3
+
+
+class Cover:
+    """Boxes in (ξ, r), with ξ on the surface of the cube around W×B and inputs in [−1, 1]."""
+
+    def __init__(self, problem: Problem, dual: Array) -> None:
+        design, total = merged_rows(problem, dual)
+        self._sigma, self._parameters = problem.sigma, problem.parameters
+        landscape = Landscape.first_layer(self._sigma, design, self._parameters)
+        self.unit, self.size, self.shape = landscape.unit, landscape.size, shape_of(self._sigma)
+        features, total = landscape.features / self.size, total * self.size**self._sigma.power
+        noise = ROUNDING * np.abs(total) @ self._sigma.on_range(self.unit.reach(features))[0]
+        self.terms = layout.Terms(plain(features), plain(total), self.unit.geometry, float(noise))
+
+    def first_boxes(self) -> Array:
+        """The cube's faces that do not hold 0, split into orthants and bands of r."""
+        low, high = self.unit.corners
+        halves = [
+            sorted({(end, 0.0) if end < 0 else (0.0, end) for end in ends if end}) or [(0.0, 0.0)]
+            for ends in zip(low, high, strict=True)
+        ]
+        bands = [(1.0, 1.0)] if self._sigma.degree else _BANDS
+        is_mirrored = self._sigma.parity != 0 and self.unit.is_symmetric  # |F(−ξ)| = |F(ξ)|
+        sides = np.array([
+            box
+            for axis in range(len(low))
+            for end in (low[axis], high[axis])
+            if end > 0 or (end < 0 and not is_mirrored)
+            for box in itertools.product(*halves[:axis], [(end, end)], *halves[axis + 1 :], bands)
+        ])  # fmt: skip
+        boxes = np.hstack([sides[:, :, 0], sides[:, :, 1], np.zeros((len(sides), layout.EXTRAS))])
+        boxes[:, [layout.LEVEL, layout.AXIS, layout.SIGNS]] = np.inf, layout.UNEXAMINED, _BOTH_SIGNS
+        return boxes
+
+    def atoms(self, boxes: Array) -> Neurons:
+        """The atoms at the centres."""
+        centre = sum(corners_of(boxes), np.zeros(1)) / 2
+        theta, gauge = self._parameters.to_boundary(centre[:, :-1] * self._parameters.extent)
+        return Neurons.shallow(theta, self._sigma.effective(gauge / centre[:, -1] / self.size))
+
+
+def corners_of(boxes: Array) -> list[Array]:
+    """Views of the lowest and of the highest corners."""
+    return np.hsplit(boxes[:, : -layout.EXTRAS], 2)
