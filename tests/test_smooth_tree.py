@@ -98,7 +98,7 @@ def level_of(cover, box, goal):
     from varspace.kernels.smooth_tree import descend
 
     model, kept = layout.empty_model(cover.terms), np.empty((100, len(box)))
-    is_open = descend(cover.terms, cover.shape, goal, np.inf, box[None], 1.0, model, kept)[1]
+    is_open = descend(cover.terms, cover.shape, goal, goal, np.inf, box[None], 1.0, model, kept)[1]
     return kept[0, layout.LEVEL] if is_open else goal
 
 
@@ -271,6 +271,45 @@ def test_an_unfinished_tree_gives_a_bound_that_can_be_proven_again(solved):
     assert bounds[0] > bounds[1] > bounds[2] > bounds[3] == stored.height
     for bound in bounds:
         assert Boxes(problem).prove(stored.dual, bound, Clock()).bound == bound
+
+
+@pytest.mark.parametrize("block", seeds(16, 4), ids=str)
+def test_a_tree_that_is_kept_never_closes_below_an_atom(block):
+    for seed in block:
+        problem, dual = random_case(seed, ALL)
+        prover, random = Boxes(problem), np.random.default_rng(seed)
+        prover.prove(
+            dual, searched_height(problem, dual) * random.choice([0.999, 1.001]), Clock(), 0.2
+        )
+        for size in (1e-4, 1e-3, 1e-2, 0.3):
+            moved = dual * (1 + size * random.normal(size=len(dual)))
+            found = searched_height(problem, moved)
+            bound = prover.prove(moved, found * (1 - 1e-6), Clock(), 1.0).bound
+            assert bound + 2 * rounding_margin(problem, moved) >= found, seed
+
+
+def test_a_kept_tree_holds_every_atom_above_its_safe_height(solved):
+    problem, stored = solved
+    cover, safe = Cover(problem, stored.dual), 0.9 * stored.height
+    tree = frontier.Frontier(cover, stored.height, Clock(), math.inf, safe=safe)
+    tree.lower()
+    low, high = corners_of(np.vstack(tree.unsafe))
+    random = np.random.default_rng(0)
+    xi, r = random.uniform(-1, 1, (20_000, 3)), np.exp(random.normal(-2, 2, (20_000, 1)))
+    xi /= np.abs(xi).max(axis=1, keepdims=True)
+    values = normalized(problem.sigma, xi @ cover.terms.features.T, 1 / r) @ cover.terms.dual
+    above = np.hstack([xi, r])[np.abs(values) > safe * cover.unit.gauge(xi)]
+    assert len(above) > 100
+    assert all(((low <= point) & (point <= high)).all(axis=1).any() for point in above)
+
+
+def test_a_nearby_dual_costs_less_than_the_first(solved):
+    problem, stored = solved
+    prover = Boxes(problem)
+    prover.prove(stored.dual, stored.height, Clock())
+    first, goal = prover._work, stored.height * (1 + 1e-4)
+    assert prover.prove(stored.dual * (1 + 1e-7 * np.arange(12)), goal, Clock()).bound == goal
+    assert prover._work < 1.5 * first
 
 
 def test_one_budget_serves_all_rounds(solved):

@@ -105,10 +105,13 @@ def _cancel_slopes(n: int, squared: int, count: int, r: float, model: Model) -> 
 
 @inner
 def excess(
-    shape: Shape, side: int, goal: float, n: int, kinked: int, model: Model
+    shape: Shape, side: int, goal: float, room: float, n: int, kinked: int, model: Model
 ) -> tuple[float, int, int]:
     """The bound, the number of squares and the number of levers: first the squares, then the mix of
-    the gauge's tangents, then the concave kinks. Their choices are left in choices[1]."""
+    the gauge's tangents, then the concave kinks. Their choices are left in choices[1].
+
+    Tuning stops once the bound is below −room.
+    """
     levers, choices, rows, corners = model.levers, model.choices, model.rows, model.corners
     kinks, facts, tangents, floors = model.kinks, model.kink_facts, model.tangents, shape.floors
     sources, affine = model.sources, model.affine
@@ -176,7 +179,7 @@ def excess(
             best = top
             for j in range(count):
                 choices[1, j] = choices[0, j]
-        if not top > 0 or total > 0:  # above 0 on average: hopeless
+        if not top + room > 0 or total > 0:  # above 0 on average: hopeless
             break
         length = _TINY
         for j in range(count):
@@ -191,7 +194,10 @@ def excess(
         if length <= _TINY:
             break
         for j in range(count):
-            choice = choices[0, j] - _OVERSHOOT * top / length * choices[2, j]
+            choice = (
+                choices[0, j]
+                - _OVERSHOOT * (top if top > 0 else top + room) / length * choices[2, j]
+            )
             limit = choices[3, j] / max(r - dr, _TINY)  # no tangent beyond the box is any use
             low, high = (-limit, limit) if j < squared else (0.0, 1.0)
             choices[0, j] = min(max(choice, low), high)

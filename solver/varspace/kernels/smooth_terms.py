@@ -227,20 +227,21 @@ def soften(terms: Terms, shape: Shape, n: int, model: Model) -> float:
 
 
 @inner
-def gauge_tangents(terms: Terms, power: int, n: int, model: Model) -> tuple[float, float]:
+def gauge_tangents(terms: Terms, power: int, n: int, model: Model) -> tuple[float, float, float]:
     """Fill in the tangents of the ball's gauge and the bias's, each to that power, the higher
-    first. Returns the gauge's power at the centre, and its least value on the box."""
+    first. Returns the gauge's power at the centre, and its range on the box."""
     centre, half, axes, tangents = model.centre, model.half, model.axes, model.tangents
     order, ball, size = terms.geometry[0], int(terms.geometry[1]), terms.features.shape[1]
-    length = nearest = 0.0
+    length = nearest = farthest = 0.0
     for k in range(ball):
-        inner = abs(centre[k]) - half[k]  # no box crosses a coordinate plane
+        near, far = abs(centre[k]) - half[k], abs(centre[k]) + half[k]  # it lies in one orthant
         length += centre[k] ** 2 if order == 2 else abs(centre[k])
-        nearest += inner**2 if order == 2 else inner
+        nearest += near**2 if order == 2 else near
+        farthest += far**2 if order == 2 else far
     if order == 2:
-        length, nearest = math.sqrt(length), math.sqrt(nearest)
+        length, nearest, farthest = math.sqrt(length), math.sqrt(nearest), math.sqrt(farthest)
     elif order != 1:
-        length = nearest = 1.0  # the set is the box itself
+        length = nearest = farthest = 1.0  # the set is the box itself
     end = terms.geometry[3] if centre[size - 1] > 0 else terms.geometry[2]
     rate = 1 / end if ball < size and end != 0 and order <= 2 else 0.0
     bias = rate * centre[size - 1]
@@ -253,4 +254,5 @@ def gauge_tangents(terms: Terms, power: int, n: int, model: Model) -> tuple[floa
         normal = rate if axis == size - 1 else 0.0
         tangents[1 - of_ball, k] = power * bias ** (power - 1) * normal * half[axis]
     tangents[of_ball, 0], tangents[1 - of_ball, 0] = length**power, bias**power
-    return tangents[0, 0], max(nearest * (1 - _INPUT_ROUNDING), 1.0) ** power
+    nearest, farthest = nearest * (1 - _INPUT_ROUNDING), farthest * (1 + _INPUT_ROUNDING)
+    return tangents[0, 0], max(nearest, 1.0) ** power, max(farthest, 1.0) ** power

@@ -37,17 +37,21 @@ _BOX_WORK, _CORNER_WORK = 12.0, 0.5  # in terms
 
 @inner
 def examine(
-    terms: Terms, shape: Shape, goal: float, box: Array, order: Integers, count: int,
+    terms: Terms, shape: Shape, safe: float, goal: float, box: Array, order: Integers, count: int,
     folded: Array, model: Model,
 ) -> tuple[int, int, int]:  # fmt: skip
-    """Update what the box says of itself. Returns the number of terms that its children need, and
-    for the last open sign the numbers of squares and of levers."""
+    """Update what the box says of itself. A sign is closed once it is below `safe` ≤ `goal`.
+
+    Returns the number of terms that its children need, and for the last open sign the numbers of
+    squares and of levers.
+    """
     size = terms.features.shape[1]
     n, is_soft = place_box(box, size, model), box[2 * size + 1] == np.inf
     kinked, count, magnitude = relax(terms, shape, is_soft, n, order, count, folded, model)
     if is_soft:
         magnitude += soften(terms, shape, n, model)
-    gauge, least_gauge = gauge_tangents(terms, shape.power, n, model)
+    gauge, least_gauge, most_gauge = gauge_tangents(terms, shape.power, n, model)
+    room = (goal - safe) * most_gauge
     shares, centre, half, axes = model.shares, model.centre, model.half, model.axes
     rounding = (len(terms.dual) + _MODEL_ULPS) * _EPSILON * magnitude
     at_kinks = 0.0
@@ -58,14 +62,14 @@ def examine(
     signs, worst, worst_side, squared, levers = int(box[SIGNS]), 0.0, 0, 0, 0
     for side in range(2):
         if signs >> side & 1:
-            over, squared, levers = excess(shape, side, goal, n, kinked, model)
+            over, squared, levers = excess(shape, side, goal, room, n, kinked, model)
             over = over + rounding if rounding < np.inf else np.inf  # a NaN must not pass
-            if over <= 0:
+            if over + room <= 0:
                 signs -= 1 << side
             elif over > worst:
                 worst, worst_side = over, side
     box[SIGNS], box[LEVEL] = signs, min(box[LEVEL], goal + worst / least_gauge)
-    if signs == 0:
+    if worst == 0:
         return count, squared, levers
 
     box[AXIS], largest, looseness = FINAL, 0.0, 0.0
@@ -104,11 +108,11 @@ def cut(low: float, high: float, is_r: bool) -> float:
 
 @kernel
 def descend(
-    terms: Terms, shape: Shape, goal: float, target: float, boxes: Array, most_work: float,
-    model: Model, kept: Array,
+    terms: Terms, shape: Shape, safe: float, goal: float, target: float, boxes: Array,
+    most_work: float, model: Model, kept: Array,
 ) -> tuple[int, int, float, int]:  # fmt: skip
     """Split the boxes, depth first, until their levels are down to `target` or the work is done.
-    Every box that stays above `goal` goes to `kept`.
+    Every leaf that is not below `safe` goes to `kept`.
 
     Returns the numbers of boxes taken and kept, the work, and the number of boxes examined.
     """
@@ -130,11 +134,11 @@ def descend(
                 work += counts[top] + _BOX_WORK + _CORNER_WORK * (1 << size)
                 examined += 1
                 counts[top] = examine(
-                    terms, shape, goal, box, order, counts[top], folded[top], model
+                    terms, shape, safe, goal, box, order, counts[top], folded[top], model
                 )[0]
             is_full = work >= most_work or top + 1 == DEPTH or stored + DEPTH >= len(kept)
             if box[LEVEL] <= target or box[AXIS] == FINAL or is_full:
-                if box[LEVEL] > goal:
+                if box[SIGNS] != 0:
                     for k in range(width):
                         kept[stored, k] = box[k]
                     stored += 1
@@ -169,7 +173,7 @@ def record(
         for k in range(size + 2):
             folded[k] = 0.0
         box = boxes[b]
-        squared, levers = examine(terms, shape, goal, box, order, rows, folded, model)[1:]
+        squared, levers = examine(terms, shape, goal, goal, box, order, rows, folded, model)[1:]
         axis = int(box[AXIS])
         if axis >= 0:
             cuts[b] = cut(box[axis], box[size + 1 + axis], axis == size)

@@ -7,10 +7,10 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
-from varspace.kernels.smooth_layout import AXIS, FINAL, LEVEL, SIGNS, UNEXAMINED, empty_model
+from varspace.kernels.smooth_layout import AXIS, FINAL, SIGNS, empty_model
 from varspace.model.problem import Problem
 from varspace.provers.base import Witness
-from varspace.provers.cover import Cover, corners_of
+from varspace.provers.cover import Cover, corners_of, unexamined
 
 _TERMS_AT_ONCE = 2**18  # a few hundredths of a second
 _LEAF = -1
@@ -70,8 +70,7 @@ def _examined(cover: Cover, height: float, boxes: Array) -> tuple[Witness, Array
         "kink_leaves": kink_leaves, "kink_terms": kink_terms,
         "kink_slopes": choices[kink_leaves, kink_terms],
     }  # fmt: skip
-    children = np.repeat(boxes[~is_leaf], 2, axis=0)
-    children[:, [LEVEL, AXIS]] = np.inf, UNEXAMINED
+    children = unexamined(np.repeat(boxes[~is_leaf], 2, axis=0))
     (low, high), lower = corners_of(children), 2 * np.arange(len(cuts))
     high[lower, axes[~is_leaf]] = low[lower + 1, axes[~is_leaf]] = cuts
     return notes, children

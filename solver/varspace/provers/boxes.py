@@ -1,6 +1,7 @@
 """Branch and bound over (w, b) and all of s in [0, ∞], for σ with derived derivative bounds."""
 
 import math
+from dataclasses import dataclass
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
@@ -9,6 +10,7 @@ from varspace.provers.base import Height, Prover, Witness, merged_rows
 from varspace.provers.box_witness import box_witness
 from varspace.provers.cover import Cover
 from varspace.provers.frontier import WORK_PER_SECOND, Frontier
+from varspace.provers.rounding import rounding_margin
 
 _MOST_VIOLATORS = 100
 # By d, the seconds to close a tree, for each row and each atom at the height. Past d = 6 the
@@ -17,6 +19,19 @@ _SECONDS = {1: 1.5e-5, 2: 1.5e-4, 3: 8e-4, 4: 4e-3, 5: 2e-2, 6: 1e-1}
 _LEAST_SUMMITS = 16  # the rest of the space takes as long as this many
 # A tree that would need up to the second figure gives a good bound after the first.
 _WORTH_A_START = 15.0, 120.0
+_SAFETY = 3e-3  # of the goal: more than the duals of later rounds tend to move any atom
+_MOST_FOR_DRIFT = 0.25  # of a new tree's work, to show that the old one still serves
+
+
+@dataclass(frozen=True)
+class _Tree:
+    """What is left of a tree: outside `boxes`, no atom is above `safe` for this dual."""
+
+    dual: Array
+    size: float  # of its cover, which sets the unit of r
+    safe: float
+    boxes: list[Array]
+    work: float
 
 
 class Boxes(Prover):
@@ -25,6 +40,7 @@ class Boxes(Prover):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._work = 0.0  # one budget serves all the rounds of a solve
+        self._tree: _Tree | None = None
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -47,10 +63,33 @@ class Boxes(Prover):
         if not len(merged_rows(self.problem, dual)[1]):
             return Height(0.0)
         cover = Cover(self.problem, dual)
-        frontier = Frontier(cover, goal, clock, budget * WORK_PER_SECOND - self._work)
+        boxes = self._in_doubt(cover, dual, goal, clock, budget)
+        safe = goal * (1 - _SAFETY)
+        most_work = budget * WORK_PER_SECOND - self._work
+        frontier = Frontier(cover, goal, clock, most_work, boxes, safe if boxes is None else None)
         frontier.lower()
         self._work += frontier.work
+        if frontier.unsafe is not None and safe > 0:
+            self._tree = _Tree(dual.copy(), cover.size, safe, frontier.unsafe, frontier.work)
         return Height(frontier.bound, cover.atoms(frontier.violators[:_MOST_VIOLATORS]))
+
+    def _in_doubt(
+        self, cover: Cover, dual: Array, goal: float, clock: Clock, budget: float
+    ) -> list[Array] | None:
+        """The last tree's boxes, if the change in the dual lifts no other atom above the goal."""
+        if (tree := self._tree) is None or tree.size != cover.size:
+            return None
+        change = dual - tree.dual
+        margins = (rounding_margin(self.problem, part) for part in (tree.dual, change, change))
+        if not (room := goal - tree.safe - sum(margins)) > 0:
+            return None
+        if not len(merged_rows(self.problem, change)[1]):
+            return tree.boxes
+        most_work = min(_MOST_FOR_DRIFT * tree.work, budget * WORK_PER_SECOND - self._work)
+        drift = Frontier(Cover(self.problem, change), room, clock, most_work)
+        drift.lower()
+        self._work += drift.work
+        return tree.boxes if drift.bound <= room else None
 
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
         return box_witness(self.problem, dual, height, clock)

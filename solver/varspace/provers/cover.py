@@ -47,8 +47,8 @@ class Cover:
             for box in itertools.product(*halves[:axis], [(end, end)], *halves[axis + 1 :], bands)
         ])  # fmt: skip
         boxes = np.hstack([sides[:, :, 0], sides[:, :, 1], np.zeros((len(sides), layout.EXTRAS))])
-        boxes[:, [layout.LEVEL, layout.AXIS, layout.SIGNS]] = np.inf, layout.UNEXAMINED, _BOTH_SIGNS
-        return boxes
+        boxes[:, layout.SIGNS] = _BOTH_SIGNS
+        return unexamined(boxes)
 
     def atoms(self, boxes: Array) -> Neurons:
         """The atoms at the centres."""
@@ -60,3 +60,10 @@ class Cover:
 def corners_of(boxes: Array) -> list[Array]:
     """Views of the lowest and of the highest corners."""
     return np.hsplit(boxes[:, : -layout.EXTRAS], 2)
+
+
+def unexamined(boxes: Array) -> Array:
+    """A copy that knows only which signs are open."""
+    boxes = boxes.copy()
+    boxes[:, [layout.LEVEL, layout.AXIS]] = np.inf, layout.UNEXAMINED
+    return boxes

@@ -11,7 +11,7 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.kernels.smooth_layout import AXIS, FINAL, LEVEL, VALUE, empty_model
-from varspace.provers.cover import Cover
+from varspace.provers.cover import Cover, unexamined
 
 WORK_PER_SECOND = 1.2e7
 """In terms relaxed, with an allowance for each box."""
@@ -19,6 +19,7 @@ WORK_PER_SECOND = 1.2e7
 _SLICE = WORK_PER_SECOND / 20
 _BLOCK = 2**15  # boxes stored together: no step copies or sorts the whole frontier
 _MOST_BYTES = 5e8  # of open boxes; a sweep may add as much again
+_MOST_BYTES_CLOSE = 1e8  # of leaves remembered for the next dual
 _SHARE_SPLIT = 0.3  # of the open boxes in one sweep, the worst first
 _SAMPLE = 256  # levels from each block, to find that share
 _FEW = 2000  # with fewer open boxes, each sweep lowers the excess by at least this ratio:
@@ -27,14 +28,24 @@ _SLOWEST_DEEPENING = 0.7  # the excess left by a sweep that stores nothing, besi
 
 
 class Frontier:
-    """Boxes that hold every atom not yet shown to be below the goal."""
+    """Boxes that hold every atom not yet shown to be below the goal.
 
-    def __init__(self, cover: Cover, goal: float, clock: Clock, most_work: float) -> None:
+    It starts from `boxes`, or else from the whole cover. Given a `safe` height below the goal, it
+    also remembers the leaves that pass the goal but not that height.
+    """
+
+    def __init__(
+        self, cover: Cover, goal: float, clock: Clock, most_work: float,
+        boxes: list[Array] | None = None, safe: float | None = None,
+    ) -> None:  # fmt: skip
         self._cover, self._clock, self._most_work = cover, clock, most_work
         self._goal = goal if goal > 0 else 0.0  # a tangent of the gauge needs a positive factor
         self._threads = _cores() if most_work == math.inf else 1
-        self._blocks = [cover.first_boxes()]
-        self._final = self._blocks[0][:0]
+        first = cover.first_boxes()
+        self._blocks = [first] if boxes is None else [unexamined(block) for block in boxes]
+        self._final = first[:0]
+        self._safe = safe
+        self._close: list[Array] = []
         self._proven = math.inf  # by sweeps whose boxes were not stored
         self.work, self.examined = 0.0, 0
 
@@ -48,12 +59,17 @@ class Frontier:
         above = self._final[self._final[:, VALUE] > self._goal]
         return above[np.argsort(-above[:, VALUE])]
 
+    @property
+    def unsafe(self) -> list[Array] | None:
+        """Boxes that hold every atom above the safe height; None if they were too many to keep."""
+        return None if self._safe is None else [*self._close, *self._blocks, self._final]
+
     def lower(self) -> None:
         """Until the goal is proven, an atom beats it, or work or time runs out."""
         with ThreadPoolExecutor(self._threads) as self._pool:
             self._blocks = self._sweep(self._goal, math.inf)
             while not self._is_over and self.bound > self._floor:
-                if sum(block.nbytes for block in self._blocks) < _MOST_BYTES:
+                if _bytes(self._blocks) < _MOST_BYTES:
                     self._blocks = self._sweep(self._floor, self._next_target(), _MOST_BYTES * 2)
                 else:
                     self._deepen()
@@ -97,12 +113,19 @@ class Frontier:
         done: list[Array] = []
         if most_bytes is not None:
             self._blocks.clear()
-        step = partial(self._descend, goal, target)
         while waiting:
+            if goal > self._goal or _bytes(self._close) > _MOST_BYTES_CLOSE:
+                self._safe, self._close = None, []
+            safe = goal if self._safe is None else min(self._safe, goal)
+            step = partial(self._descend, safe, goal, target)
             batch = [waiting.pop() for _ in range(min(self._threads, len(waiting)))]
             results = self._pool.map(step, batch) if len(batch) > 1 else [step(batch[0])]
             for kept, untouched, work, examined in results:
                 self.work, self.examined = self.work + work, self.examined + examined
+                is_open = kept[:, LEVEL] > goal
+                if self._safe is not None:
+                    _append(self._close, kept[~is_open])
+                kept = kept[is_open]
                 is_final = kept[:, AXIS] == FINAL
                 is_due = (kept[:, LEVEL] > target) & ~is_final
                 self._final = np.vstack([self._final, kept[is_final]])
@@ -118,25 +141,25 @@ class Frontier:
                 break
         return list(chain(done, waiting))
 
-    def _descend(self, goal: float, target: float, boxes: Array) -> tuple[Array, Array, float, int]:
+    def _descend(
+        self, safe: float, goal: float, target: float, boxes: Array
+    ) -> tuple[Array, Array, float, int]:
         from varspace.kernels.smooth_tree import DEPTH, descend
 
         terms, kept = self._cover.terms, np.empty((len(boxes) + _BLOCK + DEPTH, boxes.shape[1]))
+        heights, model = (float(safe), float(goal), float(target)), empty_model(terms)
         taken, stored, work, examined = descend(
-            terms,
-            self._cover.shape,
-            float(goal),
-            float(target),
-            boxes,
-            _SLICE,
-            empty_model(terms),
-            kept,
+            terms, self._cover.shape, *heights, boxes, _SLICE, model, kept
         )
         return kept[:stored], boxes[taken:], work, examined
 
 
 def _highest(blocks: list[Array]) -> float:
     return max((float(block[:, LEVEL].max(initial=0.0)) for block in blocks), default=0.0)
+
+
+def _bytes(blocks: list[Array]) -> int:
+    return sum(block.nbytes for block in blocks)
 
 
 def _append(blocks: list[Array], boxes: Array) -> None:
