@@ -17,6 +17,7 @@ from varspace.model.activation import as_activation, formulas_of, normalized
 from varspace.model.formulas import kink
 from varspace.model.posing import pose
 from varspace.provers import boxes, frontier
+from varspace.provers.base import Height
 from varspace.provers.boxes import Boxes
 from varspace.provers.cover import Cover, corners_of
 from varspace.provers.relaxations import shape_of
@@ -210,7 +211,8 @@ def test_the_bound_through_relu_is_never_below_an_atom(block):
 
 
 @pytest.mark.parametrize("activation", ["gelu", "softplus", "selu", "tanh"])
-def test_a_narrow_planted_atom_is_not_missed(activation):
+@pytest.mark.parametrize("budget", [0.2, pytest.param(math.inf, marks=pytest.mark.slow)])
+def test_a_narrow_planted_atom_is_not_missed(activation, budget):
     # A third difference across three close lines is seen only by sharp neurons that lie along them.
     along, across = np.array([0.6, 0.8]), np.array([0.8, -0.6])
     X = np.array(
@@ -223,11 +225,11 @@ def test_a_narrow_planted_atom_is_not_missed(activation):
         np.abs(problem.activation(t, scale) @ dual).max() for scale in np.geomspace(1e2, 1e6, 30)
     )
     assert planted > 1.5 * np.abs(dual[-2:]).sum()
-    height = Boxes(problem).prove(dual, 0.95 * planted, Clock())
+    height = Boxes(problem).prove(dual, 0.95 * planted, Clock(), budget)
     assert height.bound >= planted
-    assert (
-        np.abs(dual @ height.violators.values(problem.sigma, problem.design)).min() > 0.95 * planted
-    )
+    if budget == math.inf:
+        found = dual @ height.violators.values(problem.sigma, problem.design)
+        assert np.abs(found).min() > 0.95 * planted
     assert ThroughRelu(problem).prove(dual, 0.95 * planted, Clock()).bound >= planted
 
 
@@ -367,3 +369,14 @@ def test_the_floor_bounds_a_fit_that_the_tree_cannot_reach(options, monkeypatch)
     assert prover.height_from(stored.dual, float(witness["height"])) == pytest.approx(stored.height)
     lowered = replace(stored, height=0.99 * stored.height)
     assert prover.prove(lowered.dual, lowered.height, Clock()).bound > lowered.height
+
+
+def test_full_effort_keeps_time_for_the_floor(monkeypatch):
+    def endless(self, dual, goal, clock, budget):
+        clock.postpone(-clock.remaining)
+        return Height(math.inf)
+
+    monkeypatch.setattr(Boxes, "prove", endless)
+    fit = varspace.solve(*surface(10, 2), "silu", proof="full", time_limit=100)
+    assert (fit.status, fit.stats["proof"]) == ("stopped", "through_relu")
+    assert varspace.verify(fit).ok

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from varspace.common.clock import OutOfTime
-from varspace.common.errors import InputError, Interrupted, NumericalError
+from varspace.common.errors import InputError, Interrupted
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST
 from varspace.engine.driver import Driver
@@ -57,7 +57,7 @@ def _add_floor(driver: Driver, settings: Settings, solve: Solve) -> None:
     rows = np.arange(len(driver.dual))
     if driver.problem.d > 1:
         rows = np.sort(np.argsort(-np.abs(driver.dual), kind="stable")[:_MOST_ROWS])
-    brief = replace(settings, proof="auto", tol=max(settings.tol, _TOL), time_limit=clock.allowance)
+    brief = replace(settings, tol=max(settings.tol, _TOL), time_limit=clock.allowance)
     try:
         with clock.stage("proof"):
             fit = solve(prover.relu.on_rows(rows), brief)
@@ -66,11 +66,11 @@ def _add_floor(driver: Driver, settings: Settings, solve: Solve) -> None:
     except TimeoutError:
         clock.has_cut_work = True
         return
-    except (InputError, NumericalError):
-        return  # the bound that there is still stands
+    except InputError:
+        return  # the ReLU problem was beyond the solvers, and the bound that there is stands
     clock.has_cut_work |= fit.status == "stopped"
     certificate, dual = certificate_of(fit), np.zeros(len(driver.dual))
     dual[rows] = certificate.dual
-    if dual.any() and prover.cost(dual, len(dual)) < math.inf:
+    if dual.any():
         height = prover.height_from(dual, certificate.height) * _ROOM
         driver.bound.adopt(Certificate(prover.method, dual, height))

@@ -39,20 +39,27 @@ def _stamp() -> str:
 _STAMP = _stamp()
 
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
 def kernel(function: Function) -> Function:
     """Compiled on first use, with IEEE arithmetic and without the GIL; cached where possible."""
     # Numba watches a kernel's own file only, though its code includes the kernels that it calls.
     # It names cache files after the function, so a stamp in the name retires all of them at once.
     function.__qualname__ += f"_{_STAMP}"
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder is writable
-        return numba.njit(**options)(function)
+        return numba.njit(**_OPTIONS)(function)
 
 
-def inner(function: Function) -> Function:
-    """For a kernel that only kernels call, and that makes no array. It needs neither an entry from
-    Python nor counts of references, which for records of many arrays are most of the code."""
-    options = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
-    return numba.njit(error_model="numpy", **options)(function)
+def inner_kernel(function: Function) -> Function:
+    """For kernels that only kernels call, and that allocate nothing. They skip the costly wrapper
+    for Python and the counting of references, and are cached as part of their callers."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Pasted into its caller. Numba optimises a kernel's callees again with it, so each layer above
+    a large kernel would cost as much to compile as that kernel."""
+    return numba.njit(inline="always", **_OPTIONS)(function)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from varspace.kernels.compiler import inner, integer
+from varspace.kernels.compiler import inner_kernel, integer
 from varspace.kernels.smooth_layout import Array, Model, Shape
 
 _TINY = 1e-300  # keeps a divisor from 0
@@ -18,7 +18,7 @@ _STEPS = 10  # of Polyak's method on the true maximum, which sees the convex par
 _OVERSHOOT = 1.5  # steps that only reach the goal's level would approach it for ever
 
 
-@inner
+@inner_kernel
 def _at_corners(rows: Array, row: int, n: int, corners: Array) -> None:
     """corners[1] takes an affine function's values. Bit k − 1 of a corner is set where u_k = 1."""
     corners[1, 0] = rows[row, 0]
@@ -29,7 +29,7 @@ def _at_corners(rows: Array, row: int, n: int, corners: Array) -> None:
             corners[1, corner] -= slope
 
 
-@inner
+@inner_kernel
 def _take_squares(side: int, n: int, model: Model) -> int:
     """Write the quadratic form as one with no negative diagonal, less the squares of some levers.
     Returns their number."""
@@ -58,7 +58,7 @@ def _take_squares(side: int, n: int, model: Model) -> int:
     return taken
 
 
-@inner
+@inner_kernel
 def _form_at_corners(side: int, n: int, least: float, most: float, model: Model) -> None:
     """corners[0] takes the larger of the quadratic form over 2·least and over 2·most."""
     squares, corners, rows = model.squares, model.corners, model.rows
@@ -78,7 +78,7 @@ def _form_at_corners(side: int, n: int, least: float, most: float, model: Model)
         corners[0, corner] *= sharpest if corners[0, corner] > 0 else softest
 
 
-@inner
+@inner_kernel
 def _cancel_slopes(n: int, squared: int, count: int, r: float, model: Model) -> None:
     """Tune the choices for the least value + Σ|slopes|. rows[1] has the slopes without them."""
     levers, choices, rows = model.levers, model.choices, model.rows
@@ -103,7 +103,7 @@ def _cancel_slopes(n: int, squared: int, count: int, r: float, model: Model) -> 
             choices[0, j] = choice
 
 
-@inner
+@inner_kernel
 def excess(
     shape: Shape, side: int, goal: float, room: float, n: int, kinked: int, model: Model
 ) -> tuple[float, int, int]:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from varspace.kernels import smooth_layout as layout
-from varspace.kernels.compiler import inner
+from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.jets import jet
 from varspace.kernels.smooth_layout import Array, Integers, Model, Shape, Terms
 
@@ -23,7 +23,7 @@ _KINK_WEIGHT = 0.1  # kinks stay exact, or their lines are tuned
 _SHARP_REACH = 0.5  # in z: on a box that touches r = 0, a kink this near asks for a cut in r
 
 
-@inner
+@inner_kernel
 def _cell(knots: Array, z: float) -> int:
     size, side = abs(z), len(knots) - 1
     k = side - 1
@@ -34,7 +34,7 @@ def _cell(knots: Array, z: float) -> int:
     return side + k if z > 0 else side - 1 - k
 
 
-@inner
+@inner_kernel
 def place_box(box: Array, size: int, model: Model) -> int:
     """Start the model of this box, and return n. One that reaches r = ∞ sits at its least r."""
     axes, centre, half, n = model.axes, model.centre, model.half, 0
@@ -51,7 +51,7 @@ def place_box(box: Array, size: int, model: Model) -> int:
     return n
 
 
-@inner
+@inner_kernel
 def _input(features: Array, i: int, n: int, model: Model) -> tuple[float, float, float]:
     """t at the centre, how far it moves, and the size of its products. rows[0] takes its slopes."""
     t = extent = reach = 0.0
@@ -64,7 +64,7 @@ def _input(features: Array, i: int, n: int, model: Model) -> tuple[float, float,
     return t, reach + _INPUT_ROUNDING * (extent + reach), extent
 
 
-@inner
+@inner_kernel
 def _bends(
     shape: Shape, first: int, last: int, z_low: float, z: float, z_high: float
 ) -> tuple[float, float, float, float]:
@@ -87,7 +87,7 @@ def _bends(
     return min(beyond, 0.0) - drift, max(beyond, 0.0) + drift, least, most
 
 
-@inner
+@inner_kernel
 def _add_linear(
     features: Array, i: int, slope: float, up: float, down: float, gradient: Array
 ) -> None:
@@ -98,7 +98,7 @@ def _add_linear(
     gradient[size + 1] += down
 
 
-@inner
+@inner_kernel
 def relax(
     terms: Terms, shape: Shape, is_soft: bool, n: int, order: Integers, count: int, folded: Array,
     model: Model,
@@ -195,7 +195,7 @@ def relax(
     return kinked, count, magnitude
 
 
-@inner
+@inner_kernel
 def soften(terms: Terms, shape: Shape, n: int, model: Model) -> float:
     """For a box that reaches r = ∞, add σ_s(t) − σ_0(t) = s·σ″(±0)·t²/2 + O(s²·|t|³) to the model.
     Returns a size for its rounding."""
@@ -226,7 +226,7 @@ def soften(terms: Terms, shape: Shape, n: int, model: Model) -> float:
     return cubic + scale * (abs(square) + spread)
 
 
-@inner
+@inner_kernel
 def gauge_tangents(terms: Terms, power: int, n: int, model: Model) -> tuple[float, float, float]:
     """Fill in the tangents of the ball's gauge and the bias's, each to that power, the higher
     first. Returns the gauge's power at the centre, and its range on the box."""

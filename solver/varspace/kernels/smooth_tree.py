@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from varspace.kernels.compiler import inner, kernel
+from varspace.kernels.compiler import inlined, inner_kernel, kernel
 from varspace.kernels.smooth_corners import excess
 from varspace.kernels.smooth_layout import (
     AXIS,
@@ -35,7 +35,7 @@ _GAUGE_SHARE = 0.15  # of half-width², for a curved gauge above its tangent
 _BOX_WORK, _CORNER_WORK = 12.0, 0.5  # in terms
 
 
-@inner
+@inlined
 def examine(
     terms: Terms, shape: Shape, safe: float, goal: float, box: Array, order: Integers, count: int,
     folded: Array, model: Model,
@@ -99,7 +99,7 @@ def examine(
     return count, squared, levers
 
 
-@inner
+@inner_kernel
 def cut(low: float, high: float, is_r: bool) -> float:
     if high == np.inf:
         return _BAND_RATIO * low

@@ -1,7 +1,6 @@
 """The open boxes of the smooth tree, and the order in which they are split."""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -10,6 +9,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
+from varspace.common.threads import all_cores
 from varspace.kernels.smooth_layout import AXIS, FINAL, LEVEL, VALUE, empty_model
 from varspace.provers.cover import Cover, unexamined
 
@@ -22,8 +22,9 @@ _MOST_BYTES = 5e8  # of open boxes; a sweep may add as much again
 _MOST_BYTES_CLOSE = 1e8  # of leaves remembered for the next dual
 _SHARE_SPLIT = 0.3  # of the open boxes in one sweep, the worst first
 _SAMPLE = 256  # levels from each block, to find that share
-_FEW = 2000  # with fewer open boxes, each sweep lowers the excess by at least this ratio:
-_LEAST_GAIN = 0.5
+# With so few open boxes a sweep costs more than they do, so it leaves at most this of the excess.
+_FEW, _MOST_LEFT = 2000, 0.5
+_MOST_FINAL = 2000  # boxes set aside, past which a sweep that has found a violator stops
 _SLOWEST_DEEPENING = 0.7  # the excess left by a sweep that stores nothing, beside the one before
 
 
@@ -40,7 +41,7 @@ class Frontier:
     ) -> None:  # fmt: skip
         self._cover, self._clock, self._most_work = cover, clock, most_work
         self._goal = goal if goal > 0 else 0.0  # a tangent of the gauge needs a positive factor
-        self._threads = _cores() if most_work == math.inf else 1
+        self._threads = all_cores() if most_work == math.inf else 1
         first = cover.first_boxes()
         self._blocks = [first] if boxes is None else [unexamined(block) for block in boxes]
         self._final = first[:0]
@@ -93,7 +94,7 @@ class Frontier:
         levels = np.concatenate([block[::stride, LEVEL] for block in self._blocks])
         target = float(np.quantile(levels, 1 - _SHARE_SPLIT, method="lower"))
         if count < _FEW:
-            target = min(target, self._floor + _LEAST_GAIN * (self.bound - self._floor))
+            target = min(target, self._floor + _MOST_LEFT * (self.bound - self._floor))
         return max(math.nextafter(target, 0.0), self._floor)
 
     def _deepen(self) -> None:
@@ -136,7 +137,9 @@ class Frontier:
                 waiting += [part for part in parts if len(part)]
             is_full = most_bytes is not None and size > most_bytes
             # A short sweep is finished even so, since it may find violators elsewhere.
-            has_found = (target <= goal or len(self._final) > _FEW) and len(self.violators) > 0
+            has_found = (target <= goal or len(self._final) > _MOST_FINAL) and len(
+                self.violators
+            ) > 0
             if self._is_spent or is_full or has_found:
                 break
         return list(chain(done, waiting))
@@ -167,7 +170,3 @@ def _append(blocks: list[Array], boxes: Array) -> None:
         boxes = np.vstack([blocks.pop(), boxes])
     if len(boxes):
         blocks.append(boxes)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

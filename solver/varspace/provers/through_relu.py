@@ -9,15 +9,15 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
-from varspace.common.tolerances import EPSILON, FINEST
+from varspace.common.tolerances import EPSILON
 from varspace.model.activation import Activation
 from varspace.model.free import Constant
+from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.model.weights import Ball
 from varspace.provers.base import Height, Prover, Witness
 from varspace.provers.rounding import ranges, rounding_margin
 
-_ORTHOGONAL = FINEST  # |Σp| beside Σ|p|; a dual with more is not worth trying
 _ARITHMETIC = 1 + 4 * EPSILON  # for the sums and the product below
 # The file does not say which prover bounded the ReLU atoms, and the wrong one might never end. So
 # without a budget they take turns, with budgets that start here and grow by this ratio.
@@ -29,7 +29,7 @@ def relu_problem(problem: Problem) -> Problem:
     weights, loss = problem.weights, problem.loss
     if not problem.parameters.takes_bias:
         weights = Ball("l2", weights.radius)
-    if loss.is_penalised:
+    if loss.is_penalised:  # the dual must have κ·h_ReLU(p) ≤ penalty
         penalty = vars(loss)["penalty"] / problem.sigma.slope_variation
         loss = replace(loss, **{"penalty": penalty})
     return replace(
@@ -60,11 +60,12 @@ class ThroughRelu(Prover):
         return provers_for(self.relu)
 
     def cost(self, dual: Array, summits: int) -> float:
-        """That of the cheapest search. Formulas alone do no better than σ's own."""
-        if not abs(math.fsum(dual)) <= _ORTHOGONAL * np.abs(dual).sum():
-            return math.inf
-        costs = [prover.cost(dual, summits) for prover in self._provers() if prover.searches]
-        return min((cost for cost in costs if cost < math.inf), default=_FIRST_TURN * _TURN_RATIO)
+        """Past the usual budget, since the solve that supplies its dual has one of its own."""
+        return _FIRST_TURN * _TURN_RATIO
+
+    def repaired(self, dual: Array) -> Array:
+        """No nudge makes a good dual out of one for σ. engine/floor.py supplies that of ReLU."""
+        return np.zeros_like(dual)
 
     def height_from(self, dual: Array, of_relu: float) -> float:
         """A bound on h_σ(dual) from one for ReLU, whose own rounding is not yet allowed for."""
@@ -107,20 +108,18 @@ class ThroughRelu(Prover):
         turns = [budget] if budget < math.inf else _FIRST_TURN * _TURN_RATIO ** np.arange(_TURNS)
         for turn in map(float, turns):
             for prover in self._provers():
-                if prover.searches and not prover.cost(dual, len(dual)) <= turn:
+                if prover.cost(dual, len(dual)) == math.inf:
                     continue
                 height = prover.prove(dual, goal, clock, turn)
                 if height.bound < best:
                     best, winner = height.bound, prover
-                is_broken = height.violators is not None and len(height.violators) > 0
-                if best <= goal or (is_broken and self._beats(height, dual, goal)):
+                if best <= goal or self._highest(height.violators, dual) > goal:
                     return best, winner
             if clock.remaining <= 0:
                 break
         return best, winner
 
-    def _beats(self, height: Height, dual: Array, goal: float) -> bool:
-        assert height.violators is not None
-        return bool(
-            np.abs(dual @ height.violators.values(self.relu.sigma, self.relu.design)).max() > goal
-        )
+    def _highest(self, atoms: Neurons | None, dual: Array) -> float:
+        if atoms is None or not len(atoms):
+            return 0.0
+        return float(np.abs(dual @ atoms.values(self.relu.sigma, self.relu.design)).max())
