@@ -124,6 +124,19 @@ class ParameterSet(ABC):
         identity, (low, high) = np.eye(self.d + 1), self.corners
         return np.vstack([identity, -identity]), np.concatenate([high, -low])
 
+    def balls(self) -> Array:
+        """Rows c of zeros and ones with Σ c_k·ξ_k² ≤ 1 on the set, in unit coordinates. Each
+        coordinate is in exactly one."""
+        of_bias = np.eye(self.d + 1)[-1]
+        return np.array([1 - of_bias, of_bias] if self.takes_bias else [np.ones(self.d + 1)])
+
+    def flat_sides(self) -> tuple[Array, Array, Array]:
+        """G, K and h with Gξ + K·|ξ| ≤ h on the set, in unit coordinates. With `balls` they
+        describe it, and unlike `facets` they are few."""
+        unit, count = self.in_unit_coordinates(), 2 * self.takes_bias
+        normals = np.outer([1.0, -1.0], np.eye(self.d + 1)[-1])[:count]
+        return normals, 0 * normals, np.array([unit.high, -unit.low])[:count]
+
     def face(self, theta: Array, push: Array) -> tuple[Array, Array]:
         """In unit coordinates: the projector onto the face that each row is pushed against, and the
         curvature that the face adds to each coordinate. With no push, every face that it touches.

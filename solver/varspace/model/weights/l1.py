@@ -28,6 +28,12 @@ class L1(Product):
         upwards = np.eye(self.d + 1)[-1]
         return np.vstack([signs, upwards, -upwards]), offsets
 
+    def flat_sides(self) -> tuple[Array, Array, Array]:
+        normals, bends, offsets = super().flat_sides()
+        of_weights = np.append(np.ones(self.d), 0.0)
+        normals, bends = np.vstack([normals, 0 * of_weights]), np.vstack([bends, of_weights])
+        return normals, bends, np.append(offsets, 1.0)
+
     def _project_weights(self, weights: Array) -> Array:
         totals = np.cumsum(-np.sort(-np.abs(weights), axis=-1), axis=-1) - self.radius
         cut = np.maximum((totals / np.arange(1, self.d + 1)).max(axis=-1, keepdims=True), 0)

@@ -13,6 +13,13 @@ class LInfinity(Product):
     def is_box(self) -> bool:
         return True
 
+    def balls(self) -> Array:
+        return np.eye(self.d + 1)
+
+    def flat_sides(self) -> tuple[Array, Array, Array]:
+        normals, offsets = self.in_unit_coordinates().facets()
+        return normals, 0 * normals, offsets
+
     def _project_weights(self, weights: Array) -> Array:
         return np.clip(weights, -self.radius, self.radius)
 

@@ -1,0 +1,122 @@
+"""From any multipliers, however poor, to a proven height. Nothing here trusts the solver.
+
+docs/proofs.md derives the argument, and docs/witnesses.md states the same check.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from varspace.common.checks import Array
+from varspace.common.tolerances import EPSILON, FINEST, ROUNDING, TERM_ULPS
+from varspace.provers.semidefinite.layers import Layer, Relaxation
+
+_LEAST_EIGENVALUE = FINEST  # beside the largest: room for Cholesky's rounding on any machine
+_HALVINGS = 40  # of the interval that holds the logarithm of the best shift
+
+
+@dataclass(frozen=True)
+class Multipliers:
+    """Those of one layer, for one sign of p."""
+
+    products: Array  # of pairs of signed forms; not negative, but for r_i·s_i
+    tilts: Array  # for each signed form, a second form that the balls keep from being negative
+    balls: Array  # not negative
+    jensen: Array  # a factor G of the multiplier GGᵀ of Jensen's inequality
+    shift: float = 0.0  # of the bound on the trace; not negative
+    level: float = 0.0  # of v_0² = 1
+
+
+def certify(
+    relaxation: Relaxation, dual: Array, guesses: list[Multipliers]
+) -> tuple[float, list[Multipliers]]:
+    """A bound on dual·z over the last layer's outputs z, and the multipliers that prove it."""
+    if not all(np.isfinite(part).all() for guess in guesses for part in vars(guess).values()):
+        return math.inf, guesses
+    layers, shares = relaxation.layers, []
+    proven = [_clipped(layer, guess) for layer, guess in zip(layers, guesses, strict=True)]
+    for index, layer in enumerate(layers):
+        if index + 1 < len(layers):
+            first = second = proven[index + 1].jensen.T
+            passed = first @ layer.outputs, second @ layer.outputs
+            passed_size = np.sum((np.abs(first) @ np.abs(layer.outputs) @ _ranges(layer)) ** 2)
+        else:
+            passed = np.eye(1, layer.size), dual[None] @ layer.outputs
+            passed_size = np.abs(dual) @ np.abs(layer.outputs) @ _ranges(layer)
+        with np.errstate(over="ignore", invalid="ignore"):
+            slack = _slack(layer, proven[index]) - passed[0].T @ passed[1]
+            size = _size_of_terms(layer, proven[index]) + passed_size
+        if not size < math.inf:
+            return math.inf, guesses
+        share, proven[index] = _share(layer, proven[index], (slack + slack.T) / 2, size)
+        shares.append(share)
+    return math.fsum(shares), proven
+
+
+def _clipped(layer: Layer, guess: Multipliers) -> Multipliers:
+    products, r = np.maximum(guess.products, 0.0), np.arange(layer.kinks)
+    products[r, r + layer.kinks] = guess.products[r, r + layer.kinks]
+    tilts = guess.tilts * layer.balls.any(axis=0)
+    least = np.sqrt(tilts**2 @ layer.balls.T).sum(axis=1) * (1 + ROUNDING + layer.size * EPSILON)
+    tilts[:, 0] = np.maximum(guess.tilts[:, 0], least)
+    return Multipliers(products, tilts, np.maximum(guess.balls, 0.0), guess.jensen)
+
+
+def _slack(layer: Layer, multipliers: Multipliers) -> Array:
+    """S with vᵀSv ≤ Σ balls + ‖Gᵀ·input‖² for every neuron of the layer."""
+    signed, kept = layer.signed, multipliers.jensen.T @ layer.inputs
+    products = signed.T @ (multipliers.products @ signed + multipliers.tilts)
+    return np.diag(multipliers.balls @ layer.balls) + kept.T @ kept - products
+
+
+def _ranges(layer: Layer) -> Array:
+    """A bound on each |v_k|."""
+    return np.append(1.0, layer.trace_weights[1:] ** -0.5)
+
+
+def _size_of_terms(layer: Layer, multipliers: Multipliers) -> float:
+    """What `_slack` would give for vᵀSv if nothing cancelled."""
+    ranges = _ranges(layer)
+    signed = np.abs(layer.signed) @ ranges
+    kept = np.abs(multipliers.jensen.T) @ np.abs(layer.inputs) @ ranges
+    products = np.abs(multipliers.products) @ signed + np.abs(multipliers.tilts) @ ranges
+    return float(multipliers.balls @ layer.balls @ ranges**2 + kept @ kept + signed @ products)
+
+
+def _share(
+    layer: Layer, multipliers: Multipliers, slack: Array, size: float
+) -> tuple[float, Multipliers]:
+    """The layer's part of the height: Σ balls and a bound on −vᵀSv."""
+    shift, level = _cheapest_repair(slack, layer.trace_weights)
+    shifted = slack + np.diag(np.append(level, shift * layer.trace_weights[1:]))
+    try:
+        factor = np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return math.inf, multipliers
+    # The factor's square is semidefinite whatever its errors, so only the difference is charged.
+    ranges = _ranges(layer)
+    missed = ranges @ np.abs(shifted - factor @ factor.T) @ ranges
+    size += np.sum((ranges @ np.abs(factor)) ** 2) + shift * layer.size + abs(level)
+    ulps = 2 * len(layer.signed) + 2 * layer.size + TERM_ULPS  # the longest chain of sums
+    share = multipliers.balls.sum() + shift + level + 2 * missed + ulps * EPSILON * size
+    return float(share) if share < math.inf else math.inf, replace(
+        multipliers, shift=shift, level=level
+    )
+
+
+def _cheapest_repair(slack: Array, weights: Array) -> tuple[float, float]:
+    """The shift and level of least sum that make the slack definite: a trust-region problem."""
+    scales = np.append(1.0, weights[1:] ** -0.5)
+    scaled = slack * scales * scales[:, None]
+    unit = float(np.abs(scaled).max()) or 1.0
+    values, vectors = np.linalg.eigh(scaled[1:, 1:] / unit)
+    room = _LEAST_EIGENVALUE * max(np.abs(values).max(), 1.0)
+    pulls, least = (scaled[0, 1:] / unit @ vectors) ** 2, max(-values[0], 0.0)
+    low, high = room, math.sqrt(pulls.sum()) + room
+    for _ in range(_HALVINGS):
+        middle = math.sqrt(low * high)
+        is_short = np.sum(pulls / (values + least + middle) ** 2) > 1
+        low, high = (middle, high) if is_short else (low, middle)
+    level = np.sum(pulls / (values + least + high)) - scaled[0, 0] / unit
+    return unit * float(least + high + room), unit * float(level + room)

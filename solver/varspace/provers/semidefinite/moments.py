@@ -1,0 +1,129 @@
+"""The relaxation as conic constraints on the second moments E[vvᵀ] of a mixture of atoms.
+
+A symmetric matrix is packed as SCS packs it: its upper triangle by rows, with the entries off the
+diagonal times √2, so that inner products are kept.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from varspace.common.checks import Array, Indices
+from varspace.provers.semidefinite.certify import Multipliers
+from varspace.provers.semidefinite.layers import CUTS, Layer, Relaxation
+
+Matrix = Any  # sparse
+KINDS = ("z", "l", "q", "s")
+"""SCS's cones, in its order: zero, non-negative, second-order and semidefinite."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`matrix`·x + `offset` lies in cones of one kind: one of each size, for "q" and "s"."""
+
+    kind: str
+    matrix: Matrix
+    sizes: tuple[int, ...] = ()
+    offset: Array | float = 0.0
+
+
+class Moments:
+    """Those of one sign of the output weight: a packed matrix for each layer, side by side."""
+
+    def __init__(self, relaxation: Relaxation) -> None:
+        self._layers = layers = relaxation.layers
+        self._starts = np.cumsum([0] + [layer.size * (layer.size + 1) // 2 for layer in layers])
+        self.size = int(self._starts[-1])
+        self.mass = self._mean(0, np.eye(1, layers[0].size))
+        self.outputs = self._mean(len(layers) - 1, layers[-1].outputs)
+        self.rules = {
+            (name, index): rule for index in range(len(layers)) for name, rule in self._of(index)
+        }
+
+    def _products(self, index: int, forms: Array, first: Indices, second: Indices) -> Matrix:
+        """E[f·g], with f the form numbered in `first` and g that in the same place of `second`."""
+        rows, n = sparse.csr_array(forms), forms.shape[1]
+        left, right = rows[first].tocoo(), rows[second]
+        spread = right[left.row].tocoo()  # for each entry of an f, all the entries of its g
+        values = left.data[spread.row] * spread.data
+        places = left.row[spread.row], left.col[spread.row] * n + spread.col
+        own = (sparse.csr_array((values, places), (len(first), n * n)) @ _unpacking(n)).tocoo()
+        places = own.row, own.col + self._starts[index]
+        return sparse.csr_array((own.data, places), (len(first), self.size))
+
+    def _all_products(self, index: int, first: Array, second: Array) -> Matrix:
+        """For each form of `first` in turn, its product with each of `second`."""
+        left, right = np.indices((len(first), len(second))).reshape(2, -1)
+        return self._products(index, np.vstack([first, second]), left, len(first) + right)
+
+    def _mean(self, index: int, forms: Array) -> Matrix:
+        return self._all_products(index, np.eye(1, forms.shape[1]), forms)
+
+    def _square(self, index: int, forms: Array) -> Matrix:
+        """The packed matrix of the second moments of these forms."""
+        row, column = np.triu_indices(len(forms))
+        weights = sparse.diags_array(np.where(row == column, 1.0, 2**0.5))
+        return weights @ self._products(index, forms, row, column)
+
+    def _of(self, index: int) -> Iterator[tuple[str, Rule]]:
+        layer = self._layers[index]
+        signed, k, identity = layer.signed, layer.kinks, np.eye(layer.size)
+        yield "moments", Rule("s", self._square(index, identity), (layer.size,))
+        yield "kinks", Rule("z", self._products(index, signed, np.arange(k), k + np.arange(k)))
+        yield "products", Rule("l", self._products(index, signed, *_pairs(layer)))
+        if index:
+            yield "mass", Rule("z", self._mean(index, identity[:1]) - self.mass)
+            below = self._square(index - 1, self._layers[index - 1].outputs)
+            room = below - self._square(index, layer.inputs)
+            yield "jensen", Rule("s", room, (len(layer.inputs),))
+            return
+        squares = self._products(index, identity, np.arange(layer.size), np.arange(layer.size))
+        limits = np.eye(1, layer.size) - layer.balls
+        yield "balls", Rule("l", sparse.csr_array(limits) @ squares)
+        if len(cone := _round_coordinates(layer)):
+            tilted = self._all_products(index, signed, identity[cone])
+            yield "tilts", Rule("q", tilted, (len(cone),) * len(signed))
+
+    def multipliers(self, duals: dict[tuple[str, int], Array]) -> list[Multipliers]:
+        """From the solver's dual of each rule."""
+        found = []
+        for index, layer in enumerate(self._layers):
+            count, r = len(layer.signed), np.arange(layer.kinks)
+            products, tilts = np.zeros((count, count)), np.zeros(layer.signed.shape)
+            products[_pairs(layer)] = duals["products", index]
+            products[r, r + layer.kinks] = duals["kinks", index]
+            if ("tilts", index) in duals:
+                tilts[:, _round_coordinates(layer)] = duals["tilts", index].reshape(count, -1)
+            jensen, balls = np.zeros((0, 0)), duals.get(("balls", index), np.zeros(0))
+            if n := len(layer.inputs):
+                square = (_unpacking(n) @ duals["jensen", index]).reshape(n, n)
+                values, vectors = np.linalg.eigh(square)
+                jensen = vectors[:, values > 0] * np.sqrt(values[values > 0])
+            found.append(Multipliers(products, tilts, balls, jensen))
+        return found
+
+
+def _pairs(layer: Layer) -> tuple[Indices, Indices]:
+    """The pairs of signed forms whose product is asked not to be negative."""
+    (first, second), k = np.triu_indices(len(layer.signed), 1), layer.kinks
+    is_kept = (first >= k) | (second != first + k)
+    if len(layer.balls) and "S" not in CUTS:  # each s_i·s_j would take d² entries, and gains next to nothing
+        is_kept &= (first < k) | (second >= 2 * k)
+    return first[is_kept], second[is_kept]
+
+
+def _round_coordinates(layer: Layer) -> Indices:
+    """The constant and the largest ball, unless that is an interval, whose ends are flat sides."""
+    ball = np.flatnonzero(layer.balls[layer.balls.sum(axis=1).argmax()])
+    return np.append(0, ball) if len(ball) > 1 and "Q" not in CUTS else ball[:0]
+
+
+def _unpacking(n: int) -> Matrix:
+    """Takes a packed matrix to all its n² entries."""
+    row, column = np.triu_indices(n)
+    weights, packed = np.where(row == column, 0.5, 0.5**0.5), np.arange(len(row))
+    places = np.append(row * n + column, column * n + row), np.tile(packed, 2)
+    return sparse.csr_array((np.tile(weights, 2), places), shape=(n * n, len(row)))
