@@ -24,6 +24,7 @@ class Multipliers:
     tilts: Array  # for each signed form, a second form that the balls keep from being negative
     balls: Array  # not negative
     jensen: Array  # a factor G of the multiplier GGᵀ of Jensen's inequality
+    convex: Array  # a matrix W for each convex function; not negative off the diagonal
     shift: float = 0.0  # of the bound on the trace; not negative
     level: float = 0.0  # of v_0² = 1
 
@@ -34,24 +35,41 @@ def certify(
     """A bound on dual·z over the last layer's outputs z, and the multipliers that prove it."""
     if not all(np.isfinite(part).all() for guess in guesses for part in vars(guess).values()):
         return math.inf, guesses
-    layers, shares = relaxation.layers, []
-    proven = [_clipped(layer, guess) for layer, guess in zip(layers, guesses, strict=True)]
-    for index, layer in enumerate(layers):
-        if index + 1 < len(layers):
-            first = second = proven[index + 1].jensen.T
-            passed = first @ layer.outputs, second @ layer.outputs
-            passed_size = np.sum((np.abs(first) @ np.abs(layer.outputs) @ _ranges(layer)) ** 2)
-        else:
-            passed = np.eye(1, layer.size), dual[None] @ layer.outputs
-            passed_size = np.abs(dual) @ np.abs(layer.outputs) @ _ranges(layer)
+    shares, proven = [], list(guesses)
+    # What is left to bound for a neuron: linear·z + ‖Gᵀz‖² + carried·(the majorant of z).
+    linear, above, carried = dual, np.zeros((len(dual), 0)), np.zeros(len(dual))
+    carried_size = np.zeros(len(dual))  # the same sums if nothing cancelled
+    for index, layer in reversed(list(enumerate(relaxation.layers))):
+        own, ranges = _clipped(layer, guesses[index]), _ranges(layer)
         with np.errstate(over="ignore", invalid="ignore"):
-            slack = _slack(layer, proven[index]) - passed[0].T @ passed[1]
-            size = _size_of_terms(layer, proven[index]) + passed_size
+            weights, weight_sizes = own.convex.sum(axis=1), np.abs(own.convex).sum(axis=1)
+            form = linear @ layer.outputs + carried @ layer.majorant
+            form += np.tensordot(weights, layer.convex)
+            passed = above.T @ layer.outputs
+            slack = _slack(layer, own) - passed.T @ passed
+            slack[0] -= form
+            # |u|, |z| and the terms of the majorant are at most twice this, with no cancellation.
+            reach = (np.abs(layer.signed[: len(dual)]) + np.abs(layer.convex[0])) @ ranges
+            size = _size_of_terms(layer, own) + np.sum((2 * reach @ np.abs(above)) ** 2)
+            size += 2 * reach @ (np.abs(linear) + 2 * carried_size + weight_sizes.sum(axis=0))
         if not size < math.inf:
             return math.inf, guesses
-        share, proven[index] = _share(layer, proven[index], (slack + slack.T) / 2, size)
-        shares.append(share)
+        share, proven[index] = _share(layer, own, (slack + slack.T) / 2, size)
+        shares += [share, _for_subgradients(relaxation, index, own.convex)]
+        linear, above = 0 * dual, own.jensen
+        carried = relaxation.carry * carried + weights.sum(axis=0)
+        carried_size = relaxation.carry * carried_size + weight_sizes.sum(axis=0)
     return math.fsum(shares), proven
+
+
+def _for_subgradients(relaxation: Relaxation, index: int, convex: Array) -> float:
+    """A bound on −Σ W_ij·m_j for the layer's convex functions m, whose subgradient g_i at row i
+    has m_j ≥ g_i·row_j. It is 0 if each row of W combines the rows to 0."""
+    rows = relaxation.rows
+    missed = np.sqrt((convex @ rows) ** 2 @ relaxation.balls.T).sum()
+    ulps = rows.size + TERM_ULPS * len(relaxation.layers)
+    rounding = ulps * EPSILON * (np.abs(convex) @ np.abs(rows)).sum()
+    return float(relaxation.growth**index * (missed + rounding))
 
 
 def _clipped(layer: Layer, guess: Multipliers) -> Multipliers:
@@ -60,7 +78,8 @@ def _clipped(layer: Layer, guess: Multipliers) -> Multipliers:
     tilts = guess.tilts * layer.balls.any(axis=0)
     least = np.sqrt(tilts**2 @ layer.balls.T).sum(axis=1) * (1 + ROUNDING + layer.size * EPSILON)
     tilts[:, 0] = np.maximum(guess.tilts[:, 0], least)
-    return Multipliers(products, tilts, np.maximum(guess.balls, 0.0), guess.jensen)
+    convex = np.where(np.eye(len(layer.inputs)), guess.convex, np.maximum(guess.convex, 0.0))
+    return Multipliers(products, tilts, np.maximum(guess.balls, 0.0), guess.jensen, convex)
 
 
 def _slack(layer: Layer, multipliers: Multipliers) -> Array:
@@ -98,7 +117,7 @@ def _share(
     ranges = _ranges(layer)
     missed = ranges @ np.abs(shifted - factor @ factor.T) @ ranges
     size += np.sum((ranges @ np.abs(factor)) ** 2) + shift * layer.size + abs(level)
-    ulps = 2 * len(layer.signed) + 2 * layer.size + TERM_ULPS  # the longest chain of sums
+    ulps = 2 * len(layer.signed) + 4 * layer.size + 2 * TERM_ULPS  # the longest chain of sums
     share = multipliers.balls.sum() + shift + level + 2 * missed + ulps * EPSILON * size
     return float(share) if share < math.inf else math.inf, replace(
         multipliers, shift=shift, level=level

@@ -1,7 +1,9 @@
 """What is known of one neuron in each hidden layer, as linear forms in a vector v with v_0 = 1.
 
-A neuron with input t on the data has r = ReLU(t), s = ReLU(−t) and output z = right·r − left·s.
+A neuron with input u on the data has r = ReLU(u), s = ReLU(−u) and output z = right·r − left·s.
 In the first layer v = (1, ξ, r), with ξ = θ/extent; in later ones v = (1, s, r).
+
+Its input also has a majorant c: a function of the row for which c + |u|, c + u and c − u are convex.
 """
 
 import os
@@ -11,6 +13,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.model.problem import Problem
+from varspace.model.weights import ParameterSet
 from varspace.model.weights.norms import norm
 
 CUTS = os.environ.get("CUTS", "")
@@ -20,13 +23,15 @@ _ROW_LENGTH = float(os.environ.get("G", 2.0))
 
 @dataclass(frozen=True)
 class Layer:
-    """Matrices have a form in each row. The first layer has no `inputs`, later ones no `balls`."""
+    """Matrices have a form in each row."""
 
     signed: Array  # never negative: each r_i, then each s_i, then 1, then the flat sides of W×B
     kinks: int  # the number of r_i; and r_i·s_i = 0
     inputs: Array
     outputs: Array
-    balls: Array  # rows c with Σ c_k·v_k² ≤ 1
+    convex: Array  # |u|, u and −u, stacked
+    majorant: Array  # the output's majorant is this plus `Relaxation.carry` times the input's
+    balls: Array  # rows c with Σ c_k·v_k² ≤ 1; only the first layer has any
     trace_weights: Array  # Σ trace_weights_k·v_k² ≤ 1, and all but the first are positive
 
     @property
@@ -39,8 +44,12 @@ class Relaxation:
     """An atom is `units` times the last layer's outputs."""
 
     layers: list[Layer]
+    balls: Array  # rows c with Σ c_k·ξ_k² ≤ 1
+    rows: Array  # the first layer's input is rows·ξ
     lengths: Array  # by which the rows were divided
     units: Array
+    carry: float
+    growth: float  # from each layer to the next, of the subgradients of its convex functions
 
     @staticmethod
     def of(problem: Problem, design: Array) -> "Relaxation":
@@ -50,15 +59,24 @@ class Relaxation:
         if parameters.low == parameters.high == 0:
             rows[:, -1] = 0.0
         lengths = norm(rows, 2) / _ROW_LENGTH
-        first, energy = _first_layer(problem, rows / lengths[:, None], slopes / steepest)
-        later = [_later_layer(len(rows), slopes / steepest, energy)] * (problem.depth - 2)
-        return Relaxation([first, *later], lengths, lengths * steepest ** (problem.depth - 1))
+        rows, (left, right), n = rows / lengths[:, None], slopes / steepest, len(rows)
+        first, energy = _first_layer(parameters, rows, left, right)
+        one, s, r = np.split(np.eye(1 + 2 * n), [1, 1 + n])
+        later = _layer(r, s, one, n, left, right, r[:0], (1 - one[0]) / energy)
+        parts = np.array([right - left, left, -right])  # 2z in terms of c + |u|, c + u and c − u
+        return Relaxation(
+            [first, *[later] * (problem.depth - 2)], parameters.balls(), rows,
+            lengths, lengths * steepest ** (problem.depth - 1), float(np.abs(parts).sum() / 2),
+            float(max(parts[parts > 0].sum(), -parts[parts < 0].sum())),
+        )  # fmt: skip
 
 
-def _first_layer(problem: Problem, rows: Array, slopes: Array) -> tuple[Layer, float]:
-    """Also a bound on ‖t‖², which holds in every layer since no slope is above 1."""
-    (n, size), balls = rows.shape, problem.parameters.balls()
-    normals, bends, offsets = problem.parameters.flat_sides()
+def _first_layer(
+    parameters: ParameterSet, rows: Array, left: float, right: float
+) -> tuple[Layer, float]:
+    """Also a bound on ‖u‖², which holds in every layer since no slope is above 1."""
+    (n, size), balls = rows.shape, parameters.balls()
+    normals, bends, offsets = parameters.flat_sides()
     bent = bends.any(axis=0)
     rows = np.vstack([rows, np.eye(size)[bent]])  # |ξ_k| is r + s for one more row
     one, xi, r = np.split(np.eye(1 + size + len(rows)), [1, 1 + size])
@@ -67,15 +85,17 @@ def _first_layer(problem: Problem, rows: Array, slopes: Array) -> tuple[Layer, f
     # A symmetric matrix lies below the diagonal matrix of its absolute row sums.
     energy = float((balls * np.abs(rows.T @ rows).sum(axis=1)).max(axis=1).sum())
     weights = np.concatenate([[0.0], np.full(size, 1 / len(balls)), np.full(len(r), 1 / energy)])
-    outputs = (slopes[1] * r - slopes[0] * s)[:n]
-    if "r" in CUTS:
-        reach = problem.parameters.in_unit_coordinates().reach(rows)
-        sides = np.vstack([sides, reach[:, None] * one - r - s])
-    layer = Layer(np.vstack([r, s, one, sides]), len(r), r[:0], outputs, balls @ xi, weights / 2)
-    return layer, energy
+    others = np.vstack([one, sides])
+    return _layer(r, s, others, n, left, right, balls @ xi, weights / 2), energy
 
 
-def _later_layer(n: int, slopes: Array, energy: float) -> Layer:
-    one, s, r = np.split(np.eye(1 + 2 * n), [1, 1 + n])
-    outputs, weights = slopes[1] * r - slopes[0] * s, (1 - one[0]) / energy
-    return Layer(np.vstack([r, s, one]), n, r - s, outputs, r[:0], weights)
+def _layer(
+    r: Array, s: Array, others: Array, n: int, left: float, right: float, balls: Array,
+    trace_weights: Array,
+) -> Layer:  # fmt: skip
+    inputs, sizes = (r - s)[:n], (r + s)[:n]
+    majorant = (abs(right - left) * sizes + (abs(left) - abs(right)) * inputs) / 2
+    return Layer(
+        np.vstack([r, s, others]), len(r), inputs, (right * r - left * s)[:n],
+        np.array([sizes, inputs, -inputs]), majorant, balls, trace_weights,
+    )  # fmt: skip

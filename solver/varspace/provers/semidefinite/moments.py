@@ -36,12 +36,47 @@ class Moments:
     def __init__(self, relaxation: Relaxation) -> None:
         self._layers = layers = relaxation.layers
         self._starts = np.cumsum([0] + [layer.size * (layer.size + 1) // 2 for layer in layers])
-        self.size = int(self._starts[-1])
+        self._relaxation, (n, width) = relaxation, relaxation.rows.shape
+        self._bent = [
+            (index, kind) for index in range(len(layers)) for kind in range(3)
+            if (index and "MPQ"[kind] in CUTS) or (index == kind == 0 and "F" in CUTS)
+        ]
+        self.size = int(self._starts[-1]) + len(self._bent) * n * width
         self.mass = self._mean(0, np.eye(1, layers[0].size))
         self.outputs = self._mean(len(layers) - 1, layers[-1].outputs)
         self.rules = {
             (name, index): rule for index in range(len(layers)) for name, rule in self._of(index)
         }
+        for number, (index, kind) in enumerate(self._bent):
+            room, is_own = self._above_tangents(number, index, kind), np.eye(n, dtype=bool).ravel()
+            self.rules[f"above {kind}", index] = Rule("l", room[~is_own])
+            self.rules[f"touching {kind}", index] = Rule("z", room[is_own])
+            if "G" in CUTS: self.rules[f"subgradients {kind}", index] = self._in_balls(number, index)
+
+    def _in_balls(self, number: int, index: int) -> Rule:
+        """Each g_i lies in the balls, enlarged by the layer's growth and by the mass."""
+        relaxation, (n, width) = self._relaxation, self._relaxation.rows.shape
+        stacked = sparse.vstack([self._subgradients(number), relaxation.growth**index * self.mass])
+        cones = [
+            [n * width, *(row * width + np.flatnonzero(ball))]
+            for row in range(n)
+            for ball in relaxation.balls
+        ]
+        return Rule("q", sparse.csr_array(stacked)[np.concatenate(cones)], tuple(map(len, cones)))
+
+    def _subgradients(self, number: int) -> Matrix:
+        count = self._relaxation.rows.size
+        return sparse.eye_array(count, self.size, k=self._starts[-1] + number * count)
+
+    def _above_tangents(self, number: int, index: int, kind: int) -> Matrix:
+        """E[m_j] − g_i·row_j for each i and then each j, where the g_i are further variables."""
+        rows, carry = self._relaxation.rows, self._relaxation.carry
+        means = self._mean(index, self._layers[index].convex[kind])
+        for lower in range(index):
+            means += carry ** (index - 1 - lower) * self._mean(lower, self._layers[lower].majorant)
+        own = self._subgradients(number)
+        tangents = sparse.kron(sparse.eye_array(len(rows)), sparse.csr_array(rows)) @ own
+        return sparse.csr_array(means[np.tile(np.arange(len(rows)), len(rows))] - tangents)
 
     def _products(self, index: int, forms: Array, first: Indices, second: Indices) -> Matrix:
         """E[f·g], with f the form numbered in `first` and g that in the same place of `second`."""
@@ -97,12 +132,16 @@ class Moments:
             products[r, r + layer.kinks] = duals["kinks", index]
             if ("tilts", index) in duals:
                 tilts[:, _round_coordinates(layer)] = duals["tilts", index].reshape(count, -1)
-            jensen, balls = np.zeros((0, 0)), duals.get(("balls", index), np.zeros(0))
-            if n := len(layer.inputs):
+            n, balls = len(layer.inputs), duals.get(("balls", index), np.zeros(0))
+            jensen, convex = np.zeros((n, 0)), np.zeros((len(layer.convex), n, n))
+            for kind in (kind for own, kind in self._bent if own == index):
+                convex[kind][~np.eye(n, dtype=bool)] = duals[f"above {kind}", index]
+                np.fill_diagonal(convex[kind], duals[f"touching {kind}", index])
+            if index:
                 square = (_unpacking(n) @ duals["jensen", index]).reshape(n, n)
                 values, vectors = np.linalg.eigh(square)
                 jensen = vectors[:, values > 0] * np.sqrt(values[values > 0])
-            found.append(Multipliers(products, tilts, balls, jensen))
+            found.append(Multipliers(products, tilts, balls, jensen, convex))
         return found
 
 
