@@ -18,6 +18,7 @@ from varspace.common.clock import Clock, OutOfTime
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST
 from varspace.engine.driver import Driver
+from varspace.engine.relaxed import relaxed_height
 from varspace.model.free import Nothing
 from varspace.model.losses import Interpolation
 from varspace.model.neurons import Neurons, concatenate
@@ -90,14 +91,30 @@ def highest_atoms(problem: Problem, duals: Array, settings: Settings) -> list[Hi
     for batch in batches:
         leaders.append(atoms.highest(batch, accuracy))
         is_late += [atoms.clock.remaining <= 0] * len(batch)
-    if _cost_of_all(problem, duals) > BUDGETS[settings.proof]:
-        settings = replace(settings, proof="none")
+    is_affordable = _cost_of_all(problem, duals) <= BUDGETS[settings.proof]
+    for_driver = settings if is_affordable else replace(settings, proof="none")
     results, starts = [], concatenate(*leaders)
     for row, dual in enumerate(duals):
         master = _OneRow(atoms, replace(problem, y=dual), starts.take(np.array([row])), accuracy)
-        result = _proven(atoms, master, settings)
+        result = _proven(atoms, master, for_driver)
         results.append(replace(result, is_stopped=True) if is_late[row] else result)
-    return results
+    # Last, so that the time limit cuts this before any search.
+    return [
+        _relaxed(problem, dual, result, 1 / len(duals), settings, atoms.clock)
+        for dual, result in zip(duals, results, strict=True)
+    ]
+
+
+def _relaxed(
+    problem: Problem, dual: Array, known: Highest, share: float, settings: Settings, clock: Clock
+) -> Highest:
+    if known.is_proven:
+        return known
+    try:
+        bound = relaxed_height(problem, dual, known.found, known.bound, share, settings, clock)
+    except OutOfTime:
+        return replace(known, is_stopped=True)
+    return replace(known, bound=min(known.bound, bound + rounding_margin(problem, dual)))
 
 
 def _cost_of_all(problem: Problem, duals: Array) -> float:

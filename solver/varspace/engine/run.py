@@ -12,6 +12,7 @@ from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Driver, Observer
+from varspace.engine.relaxed import bound_by_relaxation
 from varspace.engine.seeds import HURRIED_ACCURACY, Seeds
 from varspace.engine.subsets import bound_by_subsets
 from varspace.master.form import SolverFailure
@@ -101,6 +102,7 @@ def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons 
         driver.solve_master(_FIRST_ACCURACY)
         seeds.give_to(driver)
     driver.run()
+    bound_by_relaxation(driver, settings)
     if settings.proof == "full" and driver.master.is_priced:
         bound_by_subsets(driver, settings)
 

@@ -11,11 +11,12 @@ from varspace.provers.knots import Knots
 from varspace.provers.lipschitz import Lipschitz
 from varspace.provers.patterns import Patterns
 from varspace.provers.ramps import RampSweep
+from varspace.provers.semidefinite.prover import Semidefinite
 from varspace.provers.sweep import Sweep
 from varspace.provers.variation import Variation
 
 PROVERS: tuple[type[Prover], ...] = (
-    Sweep, RampSweep, Lipschitz, Variation, Knots, Patterns, DeepPatterns, Boxes,
+    Sweep, RampSweep, Lipschitz, Variation, Knots, Patterns, DeepPatterns, Boxes, Semidefinite,
 )  # fmt: skip
 """The cheapest first."""
 

@@ -130,7 +130,7 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     if (prover := stored.prover(problem)) is None:
         return 0.0, False
     dual, goal = of_order_one(stored.dual, stored.height)
-    if prover.cost(dual, len(dual)) == math.inf:
+    if prover.is_tight and prover.cost(dual, len(dual)) == math.inf:
         return 0.0, False
     # The stored height is only the goal: what counts is the height that comes back.
     height = prover.prove(dual, goal, clock).bound

@@ -7,10 +7,11 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, FINEST, ROUNDING, TERM_ULPS
-from varspace.provers.semidefinite.layers import Layer, Relaxation
+from varspace.provers.semidefinite.layers import Layer, Matrix, Relaxation
 
 _LEAST_EIGENVALUE = FINEST  # beside the largest: room for Cholesky's rounding on any machine
 _HALVINGS = 40  # of the interval that holds the logarithm of the best shift
@@ -22,6 +23,7 @@ class Multipliers:
 
     products: Array  # of pairs of signed forms; not negative, but for r_i·s_i
     tilts: Array  # for each signed form, a second form that the balls keep from being negative
+    steepness: Array  # for each r_i and s_i, of its products with those forms; not negative
     balls: Array  # not negative
     jensen: Array  # a factor G of the multiplier GGᵀ of Jensen's inequality
     convex: Array  # a matrix W for each convex function; not negative off the diagonal
@@ -79,14 +81,23 @@ def _clipped(layer: Layer, guess: Multipliers) -> Multipliers:
     least = np.sqrt(tilts**2 @ layer.balls.T).sum(axis=1) * (1 + ROUNDING + layer.size * EPSILON)
     tilts[:, 0] = np.maximum(guess.tilts[:, 0], least)
     convex = np.where(np.eye(len(layer.inputs)), guess.convex, np.maximum(guess.convex, 0.0))
-    return Multipliers(products, tilts, np.maximum(guess.balls, 0.0), guess.jensen, convex)
+    steepness, balls = np.maximum(guess.steepness, 0.0), np.maximum(guess.balls, 0.0)
+    return Multipliers(products, tilts, steepness, balls, guess.jensen, convex)
 
 
 def _slack(layer: Layer, multipliers: Multipliers) -> Array:
     """S with vᵀSv ≤ Σ balls + ‖Gᵀ·input‖² for every neuron of the layer."""
     signed, kept = layer.signed, multipliers.jensen.T @ layer.inputs
-    products = signed.T @ (multipliers.products @ signed + multipliers.tilts)
+    partners = multipliers.products @ signed + multipliers.tilts
+    products = signed.T @ (partners + _gathered(layer, multipliers) @ layer.steepness)
     return np.diag(multipliers.balls @ layer.balls) + kept.T @ kept - products
+
+
+def _gathered(layer: Layer, multipliers: Multipliers) -> Matrix:
+    """For each signed form, the weight of each form of `layer.steepness` that it multiplies."""
+    forms = np.arange(multipliers.steepness.size)
+    places, shape = (forms // len(layer.inputs), forms), (len(layer.signed), len(forms))
+    return sparse.csr_array((multipliers.steepness.ravel(), places), shape)
 
 
 def _ranges(layer: Layer) -> Array:
@@ -100,6 +111,7 @@ def _size_of_terms(layer: Layer, multipliers: Multipliers) -> float:
     signed = np.abs(layer.signed) @ ranges
     kept = np.abs(multipliers.jensen.T) @ np.abs(layer.inputs) @ ranges
     products = np.abs(multipliers.products) @ signed + np.abs(multipliers.tilts) @ ranges
+    products += _gathered(layer, multipliers) @ (abs(layer.steepness) @ ranges)
     return float(multipliers.balls @ layer.balls @ ranges**2 + kept @ kept + signed @ products)
 
 

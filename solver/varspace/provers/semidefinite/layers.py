@@ -6,19 +6,19 @@ In the first layer v = (1, ξ, r), with ξ = θ/extent; in later ones v = (1, s,
 Its input also has a majorant c: a function of the row for which c + |u|, c + u and c − u are convex.
 """
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from varspace.common.checks import Array
+from varspace.common.tolerances import EPSILON, TERM_ULPS
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 from varspace.model.weights.norms import norm
 
-CUTS = os.environ.get("CUTS", "")
-# Of each row (x, 1) after scaling. Any length is valid; near this one SCS converges fastest.
-_ROW_LENGTH = float(os.environ.get("G", 2.0))
+Matrix = Any  # sparse
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Layer:
     outputs: Array
     convex: Array  # |u|, u and −u, stacked
     majorant: Array  # the output's majorant is this plus `Relaxation.carry` times the input's
+    steepness: Matrix  # never negative: N forms for each r_i and s_i to multiply; later layers only
     balls: Array  # rows c with Σ c_k·v_k² ≤ 1; only the first layer has any
     trace_weights: Array  # Σ trace_weights_k·v_k² ≤ 1, and all but the first are positive
 
@@ -48,8 +49,16 @@ class Relaxation:
     rows: Array  # the first layer's input is rows·ξ
     lengths: Array  # by which the rows were divided
     units: Array
-    carry: float
-    growth: float  # from each layer to the next, of the subgradients of its convex functions
+    parts: Array  # 2z is these times the convex c + |u|, c + u and c − u
+
+    @property
+    def carry(self) -> float:
+        return float(np.abs(self.parts).sum() / 2)
+
+    @property
+    def growth(self) -> float:
+        """From each layer to the next, of the subgradients of its convex functions."""
+        return float(max(self.parts[self.parts > 0].sum(), -self.parts[self.parts < 0].sum()))
 
     @staticmethod
     def of(problem: Problem, design: Array) -> "Relaxation":
@@ -58,17 +67,33 @@ class Relaxation:
         rows, steepest = design * parameters.extent, np.abs(slopes).max()
         if parameters.low == parameters.high == 0:
             rows[:, -1] = 0.0
-        lengths = norm(rows, 2) / _ROW_LENGTH
+        lengths = norm(rows, 2)
         rows, (left, right), n = rows / lengths[:, None], slopes / steepest, len(rows)
         first, energy = _first_layer(parameters, rows, left, right)
         one, s, r = np.split(np.eye(1 + 2 * n), [1, 1 + n])
         later = _layer(r, s, one, n, left, right, r[:0], (1 - one[0]) / energy)
-        parts = np.array([right - left, left, -right])  # 2z in terms of c + |u|, c + u and c − u
-        return Relaxation(
-            [first, *[later] * (problem.depth - 2)], parameters.balls(), rows,
-            lengths, lengths * steepest ** (problem.depth - 1), float(np.abs(parts).sum() / 2),
-            float(max(parts[parts > 0].sum(), -parts[parts < 0].sum())),
-        )  # fmt: skip
+        later = replace(later, steepness=_steepness(parameters, rows, lengths, later.inputs))
+        layers, units = [first, *[later] * (problem.depth - 2)], steepest ** (problem.depth - 1)
+        parts = np.array([right - left, left, -right])
+        return Relaxation(layers, parameters.balls(), rows, lengths, lengths * units, parts)
+
+
+def _steepness(parameters: ParameterSet, rows: Array, lengths: Array, inputs: Array) -> Matrix:
+    """No input changes between two rows, or from 0 to a row, by more than an affine one can.
+
+    For each i and j, the room that this leaves for u_i above u_j; and then for u_i below u_j.
+    """
+    n = len(rows)
+    i, j = np.indices((n, n)).reshape(2, -1)
+    longer = np.maximum(lengths[i], lengths[j])
+    own, other = lengths[i] / longer, (i != j) * lengths[j] / longer
+    places = np.tile(np.arange(n * n), 2), np.append(i, j)
+    differences = sparse.csr_array((np.append(own, -other), places), (n * n, n))
+    limits = parameters.in_unit_coordinates().reach(differences @ rows)
+    limits += (TERM_ULPS + rows.shape[1]) * EPSILON * (abs(differences) @ np.abs(rows).sum(axis=1))
+    constant = sparse.csr_array(limits[:, None]) @ sparse.eye_array(1, inputs.shape[1])
+    changes = differences @ sparse.csr_array(inputs)
+    return sparse.vstack([constant - changes, constant + changes], format="csr")
 
 
 def _first_layer(
@@ -97,5 +122,6 @@ def _layer(
     majorant = (abs(right - left) * sizes + (abs(left) - abs(right)) * inputs) / 2
     return Layer(
         np.vstack([r, s, others]), len(r), inputs, (right * r - left * s)[:n],
-        np.array([sizes, inputs, -inputs]), majorant, balls, trace_weights,
+        np.array([sizes, inputs, -inputs]), majorant, sparse.csr_array((0, r.shape[1])), balls,
+        trace_weights,
     )  # fmt: skip

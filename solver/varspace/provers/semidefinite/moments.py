@@ -6,18 +6,19 @@ diagonal times √2, so that inner products are kept.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from varspace.common.checks import Array, Indices
 from varspace.provers.semidefinite.certify import Multipliers
-from varspace.provers.semidefinite.layers import CUTS, Layer, Relaxation
+from varspace.provers.semidefinite.layers import Layer, Matrix, Relaxation
 
-Matrix = Any  # sparse
 KINDS = ("z", "l", "q", "s")
 """SCS's cones, in its order: zero, non-negative, second-order and semidefinite."""
+
+MOST_TILTED_INPUTS = 40
+"""Past it only the r_i are multiplied by the ball: the s_i would tie all d² moments of w together."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,9 @@ class Moments:
         self._layers = layers = relaxation.layers
         self._starts = np.cumsum([0] + [layer.size * (layer.size + 1) // 2 for layer in layers])
         self._relaxation, (n, width) = relaxation, relaxation.rows.shape
-        self._bent = [
-            (index, kind) for index in range(len(layers)) for kind in range(3)
-            if (index and "MPQ"[kind] in CUTS) or (index == kind == 0 and "F" in CUTS)
-        ]
+        # The convex functions that are used: the others, and the first layer's, gain nothing.
+        kinds = np.flatnonzero(relaxation.parts).tolist()
+        self._bent = [(index, kind) for index in range(1, len(layers)) for kind in kinds]
         self.size = int(self._starts[-1]) + len(self._bent) * n * width
         self.mass = self._mean(0, np.eye(1, layers[0].size))
         self.outputs = self._mean(len(layers) - 1, layers[-1].outputs)
@@ -51,7 +51,7 @@ class Moments:
             room, is_own = self._above_tangents(number, index, kind), np.eye(n, dtype=bool).ravel()
             self.rules[f"above {kind}", index] = Rule("l", room[~is_own])
             self.rules[f"touching {kind}", index] = Rule("z", room[is_own])
-            if "G" in CUTS: self.rules[f"subgradients {kind}", index] = self._in_balls(number, index)
+            self.rules[f"subgradients {kind}", index] = self._in_balls(number, index)
 
     def _in_balls(self, number: int, index: int) -> Rule:
         """Each g_i lies in the balls, enlarged by the layer's growth and by the mass."""
@@ -78,7 +78,7 @@ class Moments:
         tangents = sparse.kron(sparse.eye_array(len(rows)), sparse.csr_array(rows)) @ own
         return sparse.csr_array(means[np.tile(np.arange(len(rows)), len(rows))] - tangents)
 
-    def _products(self, index: int, forms: Array, first: Indices, second: Indices) -> Matrix:
+    def _products(self, index: int, forms: Matrix, first: Indices, second: Indices) -> Matrix:
         """E[f·g], with f the form numbered in `first` and g that in the same place of `second`."""
         rows, n = sparse.csr_array(forms), forms.shape[1]
         left, right = rows[first].tocoo(), rows[second]
@@ -111,6 +111,10 @@ class Moments:
         yield "products", Rule("l", self._products(index, signed, *_pairs(layer)))
         if index:
             yield "mass", Rule("z", self._mean(index, identity[:1]) - self.mass)
+            forms = np.arange(layer.steepness.shape[0])
+            both = sparse.vstack([sparse.csr_array(signed), layer.steepness])
+            steep = self._products(index, both, forms // k, len(signed) + forms)
+            yield "steepness", Rule("l", steep)
             below = self._square(index - 1, self._layers[index - 1].outputs)
             room = below - self._square(index, layer.inputs)
             yield "jensen", Rule("s", room, (len(layer.inputs),))
@@ -119,8 +123,9 @@ class Moments:
         limits = np.eye(1, layer.size) - layer.balls
         yield "balls", Rule("l", sparse.csr_array(limits) @ squares)
         if len(cone := _round_coordinates(layer)):
-            tilted = self._all_products(index, signed, identity[cone])
-            yield "tilts", Rule("q", tilted, (len(cone),) * len(signed))
+            forms = signed[: k if len(cone) > 1 + MOST_TILTED_INPUTS else None]
+            tilted = self._all_products(index, forms, identity[cone])
+            yield "tilts", Rule("q", tilted, (len(cone),) * len(forms))
 
     def multipliers(self, duals: dict[tuple[str, int], Array]) -> list[Multipliers]:
         """From the solver's dual of each rule."""
@@ -131,7 +136,9 @@ class Moments:
             products[_pairs(layer)] = duals["products", index]
             products[r, r + layer.kinks] = duals["kinks", index]
             if ("tilts", index) in duals:
-                tilts[:, _round_coordinates(layer)] = duals["tilts", index].reshape(count, -1)
+                cone = _round_coordinates(layer)
+                tilted = duals["tilts", index].reshape(-1, len(cone))
+                tilts[: len(tilted), cone] = tilted
             n, balls = len(layer.inputs), duals.get(("balls", index), np.zeros(0))
             jensen, convex = np.zeros((n, 0)), np.zeros((len(layer.convex), n, n))
             for kind in (kind for own, kind in self._bent if own == index):
@@ -141,7 +148,8 @@ class Moments:
                 square = (_unpacking(n) @ duals["jensen", index]).reshape(n, n)
                 values, vectors = np.linalg.eigh(square)
                 jensen = vectors[:, values > 0] * np.sqrt(values[values > 0])
-            found.append(Multipliers(products, tilts, balls, jensen, convex))
+            steepness = duals.get(("steepness", index), np.zeros(0)).reshape(-1, n)
+            found.append(Multipliers(products, tilts, steepness, balls, jensen, convex))
         return found
 
 
@@ -149,7 +157,7 @@ def _pairs(layer: Layer) -> tuple[Indices, Indices]:
     """The pairs of signed forms whose product is asked not to be negative."""
     (first, second), k = np.triu_indices(len(layer.signed), 1), layer.kinks
     is_kept = (first >= k) | (second != first + k)
-    if len(layer.balls) and "S" not in CUTS:  # each s_i·s_j would take d² entries, and gains next to nothing
+    if len(layer.balls):  # each s_i·s_j would take d² entries, and gains next to nothing
         is_kept &= (first < k) | (second >= 2 * k)
     return first[is_kept], second[is_kept]
 
@@ -157,7 +165,7 @@ def _pairs(layer: Layer) -> tuple[Indices, Indices]:
 def _round_coordinates(layer: Layer) -> Indices:
     """The constant and the largest ball, unless that is an interval, whose ends are flat sides."""
     ball = np.flatnonzero(layer.balls[layer.balls.sum(axis=1).argmax()])
-    return np.append(0, ball) if len(ball) > 1 and "Q" not in CUTS else ball[:0]
+    return np.append(0, ball) if len(ball) > 1 else ball[:0]
 
 
 def _unpacking(n: int) -> Matrix:

@@ -10,34 +10,37 @@ from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.model.problem import Problem
 from varspace.provers.semidefinite.certify import Multipliers
-from varspace.provers.semidefinite.layers import Relaxation
-from varspace.provers.semidefinite.moments import Matrix, Moments, Rule
-from varspace.provers.semidefinite.with_scs import Iterate, iterates
+from varspace.provers.semidefinite.layers import Matrix, Relaxation
+from varspace.provers.semidefinite.moments import Moments, Rule
+from varspace.provers.semidefinite.with_scs import Iterate, Schedule, iterates
+
+_MASS = 0.3  # for a given dual: as in the other programme, so that one schedule suits both
 
 
 @dataclass(frozen=True)
 class Guess:
-    """Multipliers for p and for −p that nearly prove h_L(p) ≤ `height`."""
+    """A dual with an entry for each point, and multipliers that nearly prove h_L(dual) ≤ 1."""
 
-    dual: Array  # for the points
-    sides: list[list[Multipliers]]
-    height: float
-    norm: float  # the solver's value, in units of the norm that it was given
+    dual: Array
+    sides: list[list[Multipliers]]  # for p and for −p
+    ends_pass: bool
 
 
 def for_height(
-    moments: Moments, dual: Array, steps: int, clock: Clock
-) -> Iterator[tuple[list[Multipliers], float]]:
-    """Maximise dual·E[z] over mixtures of mass 1. Gives multipliers and the solver's value."""
-    rules: dict[Hashable, Rule] = {"unit": Rule("z", moments.mass, offset=-1.0)}
+    moments: Moments, dual: Array, schedule: Schedule, clock: Clock
+) -> Iterator[tuple[list[Multipliers], bool]]:
+    """Maximise dual·E[z], which should come to about 1. Says also whether a pass has ended."""
+    rules: dict[Hashable, Rule] = {"mass": Rule("z", moments.mass, offset=-_MASS)}
     rules |= {(0, name): rule for name, rule in moments.rules.items()}
-    for iterate in iterates(-dual @ moments.outputs, np.zeros(moments.size), rules, steps, clock):
-        yield _multipliers(moments, iterate, 0), -iterate.objective
+    cost = -dual @ moments.outputs
+    for iterate in iterates(cost, 0 * cost, rules, schedule, clock):
+        yield _multipliers(moments, iterate, 0), iterate.ends_pass
 
 
 def for_dual(
-    problem: Problem, relaxation: Relaxation, place: Indices, norm: float, steps: int, clock: Clock
-) -> Iterator[Guess]:
+    problem: Problem, relaxation: Relaxation, place: Indices, norm: float, schedule: Schedule,
+    clock: Clock,
+) -> Iterator[Guess]:  # fmt: skip
     """Minimise the mass of two mixtures, one added and one subtracted, plus the cost of the loss.
 
     Point i lies on row `place[i]` of the relaxation, or on none if that is −1. `norm` is about the
@@ -65,9 +68,9 @@ def for_dual(
     for side, own in enumerate((up, down)):
         rules |= {(side, k): replace(r, matrix=r.matrix @ own) for k, r in moments.rules.items()}
     cost = (moments.mass @ (up + down)).toarray()[0] + cone.price @ slack
-    for iterate in iterates(cost, error.sum(axis=0), rules, steps, clock):
+    for iterate in iterates(cost, error.sum(axis=0), rules, schedule, clock):
         sides = [_multipliers(moments, iterate, side) for side in range(2)]
-        yield Guess(iterate.duals["fit"][:n] * (norm / units), sides, 1.0, iterate.objective)
+        yield Guess(iterate.duals["fit"][:n] * (norm / units), sides, iterate.ends_pass)
 
 
 def _limits(slack: Matrix, ceiling: Array, ball: Matrix) -> dict[Hashable, Rule]:

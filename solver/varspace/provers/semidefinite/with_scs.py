@@ -1,7 +1,7 @@
 """SCS, in warm-started slices of iterations."""
 
-import os
-from collections.abc import Hashable, Iterator
+import math
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,23 @@ from scipy import sparse
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.provers.semidefinite.moments import KINDS, Matrix, Rule
+from varspace.provers.semidefinite.layers import Matrix
+from varspace.provers.semidefinite.moments import KINDS, Rule
 
-_ACCURACY = 1e-6  # certification loses about a hundred times this
+# A large `scale` moves the multipliers quickly but leaves them infeasible, and a small one does the
+# opposite. So each pass goes from large to small, giving each this share of its iterations.
+STAGES = ((8.0, 0.45), (1.0, 0.3), (0.06, 0.25))
+_RELAXATION = 1.8  # SCS's over-relaxation: a tenth fewer iterations than its default
+_ACCURACY = 1e-7  # at which a stage ends early; certification loses about a hundred times this
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Counts of iterations, and the estimated seconds of a factorisation, which cannot be cut."""
+
+    passes: Iterable[int]
+    slice: int
+    setup: float
 
 
 @dataclass(frozen=True)
@@ -19,14 +33,13 @@ class Iterate:
     """None of it is proven."""
 
     duals: dict[Hashable, Array]  # by rule, with cost = Σ matrixᵀ·dual
-    objective: float
+    ends_pass: bool
 
 
 def iterates(
-    cost: Array, squares: Array, rules: dict[Hashable, Rule], steps: int, clock: Clock
+    cost: Array, squares: Array, rules: dict[Hashable, Rule], schedule: Schedule, clock: Clock
 ) -> Iterator[Iterate]:
-    """Minimise cost·x + ½·squares·x² under the rules, `steps` iterations at a time, until SCS has
-    converged or failed."""
+    """Minimise cost·x + ½·squares·x² under the rules. It ends early if SCS finds no solution."""
     import scs  # with its own BLAS, it is slow to load
 
     names = sorted(rules, key=lambda name: KINDS.index(rules[name].kind))
@@ -44,20 +57,26 @@ def iterates(
         "c": cost,
         "P": sparse.csc_matrix(sparse.diags_array(squares)) if squares.any() else None,
     }
-    clock.check()
-    solver = scs.SCS(
-        data, cones, verbose=False, max_iters=steps, eps_abs=_ACCURACY, eps_rel=_ACCURACY,
-        **eval(os.environ.get("KW", "{}"))
-    )
-    while True:
-        clock.check()
-        answer = solver.solve()
-        info = answer["info"]
-        if info["status_val"] == scs.SIGINT:  # SCS takes over Ctrl-C while it runs
-            raise KeyboardInterrupt
-        if not np.isfinite(answer["y"]).all():
-            return
-        duals = np.split(answer["y"], np.cumsum(counts)[:-1])
-        yield Iterate(dict(zip(names, duals, strict=True)), info["pobj"])
-        if info["iter"] < steps:
-            return
+    start: dict[str, Array] = {}
+    for length in schedule.passes:
+        for scale, share in STAGES:
+            slices = math.ceil(share * length / schedule.slice)
+            steps = math.ceil(share * length / slices)
+            clock.check_before(schedule.setup)
+            solver = scs.SCS(
+                data, cones, verbose=False, max_iters=steps, eps_abs=_ACCURACY, eps_rel=_ACCURACY,
+                scale=scale, adaptive_scale=False, alpha=_RELAXATION, acceleration_lookback=0,
+            )  # fmt: skip
+            for done in range(1, slices + 1):
+                clock.check()
+                answer = solver.solve(**start)
+                if answer["info"]["status_val"] == scs.SIGINT:  # SCS takes Ctrl-C while it runs
+                    raise KeyboardInterrupt
+                start = {name: answer[name] for name in "xys"}
+                if not all(np.isfinite(part).all() for part in start.values()):
+                    return
+                duals = dict(zip(names, np.split(answer["y"], np.cumsum(counts)[:-1]), strict=True))
+                is_last = done == slices or answer["info"]["iter"] < steps
+                yield Iterate(duals, is_last and scale == STAGES[-1][0])
+                if is_last:
+                    break

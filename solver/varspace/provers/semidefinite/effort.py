@@ -1,0 +1,54 @@
+"""What SCS takes on a relaxation, in seconds estimated from its size, and the counts that follow."""
+
+import math
+from dataclasses import dataclass
+
+from varspace.model.problem import Problem
+from varspace.provers.semidefinite.moments import MOST_TILTED_INPUTS
+from varspace.provers.semidefinite.with_scs import STAGES, Schedule
+
+# Measured seconds, for both signs together.
+_PER_CONE_ENTRY = 2.0e-7  # an iteration's eigenvalues
+_PER_RULE = 2.0e-7  # an iteration's work for a sparse inequality
+_PER_DENSE_ENTRY = 4e-9  # an iteration's solve with the dense corner of the factor
+_PER_DENSE_PRODUCT = 2e-10  # making that corner
+_SETUP_IN_ITERATIONS = 20  # ordering and factorising the rest
+
+_SLICE = 0.3  # seconds between looks at the clock
+_LONGEST_SETUP = 3.0  # it sees neither the clock nor Ctrl-C; this also keeps memory under 1 GB
+_ITERATIONS_PER_ROW = 50  # a longer pass gains about 1%
+
+
+@dataclass(frozen=True)
+class Effort:
+    rows: int
+    iteration: float
+    setup: float
+
+    @staticmethod
+    def of(problem: Problem, rows: int) -> "Effort":
+        width, later = problem.d + 1, problem.depth - 2
+        bends = problem.parameters.flat_sides()[1]
+        kinks = rows + int(bends.any(axis=0).sum())
+        cones = (1 + width + kinks) ** 2 + later * ((1 + 2 * rows) ** 2 + rows**2)
+        rules = (2 * kinks + len(bends)) ** 2 * (1 + width / 8) + later * rows**2 * (4 + width)
+        dense = (kinks + width / 2) * width
+        if width > MOST_TILTED_INPUTS + 1:
+            dense = min(dense, (kinks + len(bends)) ** 2)
+        others = _PER_CONE_ENTRY * cones + _PER_RULE * rules
+        setup = _PER_DENSE_PRODUCT * dense**3 + _SETUP_IN_ITERATIONS * others
+        return Effort(rows, others + _PER_DENSE_ENTRY * dense**2, setup)
+
+    @property
+    def is_feasible(self) -> bool:
+        return self.setup <= _LONGEST_SETUP
+
+    def iterations(self, seconds: float) -> int:
+        """The length of one pass that is worth its time, and takes no more than these seconds."""
+        affordable = max(seconds - len(STAGES) * self.setup, 0.0) / self.iteration
+        return int(min(affordable, _ITERATIONS_PER_ROW * self.rows)) if self.is_feasible else 0
+
+    def schedule(self, first: int, passes: int = 1) -> Schedule:
+        """Each pass is twice as long as the one before."""
+        lengths = [first * 2**number for number in range(passes)]
+        return Schedule(lengths, math.ceil(_SLICE / self.iteration), self.setup)
