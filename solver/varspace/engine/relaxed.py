@@ -15,6 +15,7 @@ from varspace.provers.semidefinite.prover import Semidefinite
 
 _SECONDS = {"auto": 10.0, "full": 90.0}  # estimated, for the first pass
 _SHORTEST_PASS = 700  # iterations; rather than have fewer, rows are left out
+_FEWEST_ROWS = 12  # a smaller subset seldom beats the formulas
 _MOST_PASSES = 8  # under "full"
 _SETTLED = 1e-3  # the relative gain of a pass below which no further one is run
 # H is stored this much higher. `verify` has no multipliers, and must find some for this height:
@@ -37,7 +38,7 @@ def bound_by_relaxation(driver: Driver, settings: Settings) -> None:
     runs = [(quick, "auto", 1)]
     if settings.proof == "full":
         most = _row_count(problem, _SECONDS["full"])
-        runs = runs[: most > quick] + [(most, "full", _MOST_PASSES)]
+        runs = [*(runs if most > quick else []), (most, "full", _MOST_PASSES)]
     prover = Semidefinite(problem)
     with driver.clock.stage("proof"):
         for count, proof, passes in runs:
@@ -78,13 +79,15 @@ def _expects_gain(problem: Problem, proven: float, settings: Settings) -> bool:
 
 
 def _row_count(problem: Problem, seconds: float) -> int:
-    """The most rows on which a pass of useful length takes no more than these seconds."""
+    """The most rows on which a pass of useful length takes no more than these seconds; or 0."""
 
     def is_affordable(rows: int) -> bool:
         effort = Effort.of(problem, rows)
-        return effort.iterations(seconds) >= max(min(_SHORTEST_PASS, effort.iterations(math.inf)), 1)
+        return effort.iterations(seconds) >= max(
+            min(_SHORTEST_PASS, effort.iterations(math.inf)), 1
+        )
 
     count = 0
     while count < len(problem.y) and is_affordable(count + 1):
         count += 1
-    return count
+    return count if count >= min(len(problem.y), _FEWEST_ROWS) else 0

@@ -14,6 +14,7 @@ from varspace.common.tolerances import EPSILON, FINEST, ROUNDING, TERM_ULPS
 from varspace.provers.semidefinite.layers import Layer, Matrix, Relaxation
 
 _LEAST_EIGENVALUE = FINEST  # beside the largest: room for Cholesky's rounding on any machine
+_UNDERFLOW = 1e-100  # far above the root of any square that underflows; the height is of order 1
 _HALVINGS = 40  # of the interval that holds the logarithm of the best shift
 
 
@@ -37,7 +38,7 @@ def certify(
     """A bound on dual·z over the last layer's outputs z, and the multipliers that prove it."""
     if not all(np.isfinite(part).all() for guess in guesses for part in vars(guess).values()):
         return math.inf, guesses
-    shares, proven = [], list(guesses)
+    shares, proven = [_UNDERFLOW], list(guesses)
     # What is left to bound for a neuron: linear·z + ‖Gᵀz‖² + carried·(the majorant of z).
     linear, above, carried = dual, np.zeros((len(dual), 0)), np.zeros(len(dual))
     carried_size = np.zeros(len(dual))  # the same sums if nothing cancelled
@@ -61,7 +62,8 @@ def certify(
         linear, above = 0 * dual, own.jensen
         carried = relaxation.carry * carried + weights.sum(axis=0)
         carried_size = relaxation.carry * carried_size + weight_sizes.sum(axis=0)
-    return math.fsum(shares), proven
+    height = math.fsum(shares) + ROUNDING * math.fsum(map(abs, shares))
+    return height if height < math.inf else math.inf, proven
 
 
 def _for_subgradients(relaxation: Relaxation, index: int, convex: Array) -> float:
@@ -82,7 +84,8 @@ def _clipped(layer: Layer, guess: Multipliers) -> Multipliers:
     tilts[:, 0] = np.maximum(guess.tilts[:, 0], least)
     convex = np.where(np.eye(len(layer.inputs)), guess.convex, np.maximum(guess.convex, 0.0))
     steepness, balls = np.maximum(guess.steepness, 0.0), np.maximum(guess.balls, 0.0)
-    return Multipliers(products, tilts, steepness, balls, guess.jensen, convex)
+    jensen = guess.jensen[:, : 0 if len(layer.balls) else None]  # no layer lies below the first
+    return Multipliers(products, tilts, steepness, balls, jensen, convex)
 
 
 def _slack(layer: Layer, multipliers: Multipliers) -> Array:

@@ -1,4 +1,4 @@
-"""What SCS takes on a relaxation, in seconds estimated from its size, and the counts that follow."""
+"""What SCS takes on a relaxation, in seconds estimated from its size, and the counts to run."""
 
 import math
 from dataclasses import dataclass
@@ -9,9 +9,11 @@ from varspace.provers.semidefinite.with_scs import STAGES, Schedule
 
 # Measured seconds, for both signs together.
 _PER_CONE_ENTRY = 2.0e-7  # an iteration's eigenvalues
-_PER_RULE = 2.0e-7  # an iteration's work for a sparse inequality
+_PER_CONE_PRODUCT = 6e-10  # their cubic part, which shows with hundreds of inputs
+_PER_RULE = 1.3e-7  # an iteration's work for a sparse inequality
 _PER_DENSE_ENTRY = 4e-9  # an iteration's solve with the dense corner of the factor
 _PER_DENSE_PRODUCT = 2e-10  # making that corner
+_PER_FILL, _TO_FILL = 1.2e-8, 2.5e-6  # the same two, for what later layers add to the factor
 _SETUP_IN_ITERATIONS = 20  # ordering and factorising the rest
 
 _SLICE = 0.3  # seconds between looks at the clock
@@ -32,12 +34,14 @@ class Effort:
         kinks = rows + int(bends.any(axis=0).sum())
         cones = (1 + width + kinks) ** 2 + later * ((1 + 2 * rows) ** 2 + rows**2)
         rules = (2 * kinks + len(bends)) ** 2 * (1 + width / 8) + later * rows**2 * (4 + width)
-        dense = (kinks + width / 2) * width
-        if width > MOST_TILTED_INPUTS + 1:
-            dense = min(dense, (kinks + len(bends)) ** 2)
+        # Either the moments of r with ξ or the products that tie them, and the moments of ξ.
+        dense = min(kinks * width, (kinks + len(bends)) ** 2)
+        dense += width**2 // 2 if problem.d <= MOST_TILTED_INPUTS else 0
         others = _PER_CONE_ENTRY * cones + _PER_RULE * rules
-        setup = _PER_DENSE_PRODUCT * dense**3 + _SETUP_IN_ITERATIONS * others
-        return Effort(rows, others + _PER_DENSE_ENTRY * dense**2, setup)
+        others += _PER_CONE_PRODUCT * (1 + width + kinks) ** 3
+        fill = later**1.5 * rows**3
+        setup = _PER_DENSE_PRODUCT * dense**3 + _SETUP_IN_ITERATIONS * others + _TO_FILL * fill
+        return Effort(rows, others + _PER_DENSE_ENTRY * dense**2 + _PER_FILL * fill, setup)
 
     @property
     def is_feasible(self) -> bool:

@@ -3,7 +3,7 @@
 A neuron with input u on the data has r = ReLU(u), s = ReLU(−u) and output z = right·r − left·s.
 In the first layer v = (1, ξ, r), with ξ = θ/extent; in later ones v = (1, s, r).
 
-Its input also has a majorant c: a function of the row for which c + |u|, c + u and c − u are convex.
+Its input also has a majorant c: a function of the row that makes c + |u|, c + u and c − u convex.
 """
 
 from dataclasses import dataclass, replace

@@ -18,7 +18,7 @@ KINDS = ("z", "l", "q", "s")
 """SCS's cones, in its order: zero, non-negative, second-order and semidefinite."""
 
 MOST_TILTED_INPUTS = 40
-"""Past it only the r_i are multiplied by the ball: the s_i would tie all d² moments of w together."""
+"""Past it only the r_i are multiplied by the ball: the s_i would tie up all d² moments of w."""
 
 
 @dataclass(frozen=True)

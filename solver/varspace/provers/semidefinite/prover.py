@@ -68,18 +68,24 @@ class Semidefinite(Prover):
         schedule = Effort.of(problem, len(rows)).schedule(iterations, passes)
         own = np.where(has_range, np.searchsorted(rows, place[points]), -1)
         for guess in for_dual(part, relaxation, own, norm, schedule, clock):
-            dual, entries = np.zeros(len(place)), guess.dual
-            for _ in range(2):  # the second repair is too slight to bring an entry back to 0
-                entries = _raised(part.loss.repaired(part.y, entries, part.free_basis), part.y)
-            dual[points] = entries
-            dual = self.repaired(dual)
-            dual[points] = _raised(dual[points], part.y, least=_KEPT_ENTRY / 2)
+            dual = self._extended(part, points, guess.dual)
             split = self._split(dual, rows)
             height = max(
                 certify(relaxation, sign * split.totals * relaxation.units, side)[0]
                 for sign, side in zip((1, -1), guess.sides, strict=True)
             )
             yield dual, height + split.rest, guess.ends_pass
+
+    def _extended(self, part: Problem, points: Indices, entries: Array) -> Array:
+        """A repaired dual for all points, which is negligible exactly off these ones."""
+        for _ in range(2):  # the second repair is too slight to bring an entry back to 0
+            entries = _raised(part.loss.repaired(part.y, entries, part.free_basis), part.y)
+        dual = self.repaired(np.bincount(points, entries, len(self.problem.y)).astype(float))
+        entries = _raised(dual[points], part.y, _KEPT_ENTRY / 2)
+        ceiling = _NEGLIGIBLE / 2 * np.abs(entries).max()
+        dual = np.clip(dual, -ceiling, ceiling)
+        dual[points] = entries
+        return dual
 
     def _split(self, dual: Array, rows: Indices | None = None) -> _Split:
         (design, place), reach = self.problem.distinct_design, ranges(self.problem)[0]
