@@ -2,8 +2,11 @@
 
 import json
 import math
+import os
+import signal
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -187,7 +190,7 @@ def assert_bounds_the_minimum(seed, loss, free, points):
     bounds = [prover.lower_bound(dual, height) / fit.objective for dual, height, _ in found]
     assert max(bounds) <= 1 + 1e-7
     dual, height, _ = found[np.argmax(bounds)]
-    assert prover.prove(dual, 1.005 * height, Clock()).bound <= 1.005 * height
+    assert prover.prove(dual, 1.002 * height, Clock()).bound <= 1.002 * height
     return max(bounds)
 
 
@@ -299,3 +302,21 @@ def test_ctrl_c_inside_scs_keeps_the_bound_so_far(monkeypatch):
         "stopped",
         "semidefinite",
     )
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_is_not_lost_while_scs_factorises(monkeypatch):
+    X, y = surface(50, 20)
+    prover, factorise = Semidefinite(posed(X, y)), scs.SCS.__init__
+
+    def interrupted(*arguments, **options):
+        threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT)).start()
+        factorise(*arguments, **options)
+
+    monkeypatch.setattr(scs.SCS, "__init__", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            list(prover.best_duals(np.arange(50), 3.0, 300, 1, Clock()))
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -20,7 +20,7 @@ _MOST_PASSES = 8  # under "full"
 _SETTLED = 1e-3  # the relative gain of a pass below which no further one is run
 # H is stored this much higher. `verify` has no multipliers, and must find some for this height:
 # with this room it does so long before the solver has converged, on any machine.
-_ROOM = 5e-3
+_ROOM = {"auto": 5e-3, "full": 2e-3}
 
 # The share of the objective that the relaxation seldom exceeds, up to each number of inputs.
 _CEILINGS = ((1, 0.5), (5, 0.7), (math.inf, 0.95))
@@ -48,7 +48,7 @@ def bound_by_relaxation(driver: Driver, settings: Settings) -> None:
             for dual, height, ends_pass in prover.best_duals(
                 points, norm, iterations, passes, driver.clock
             ):
-                driver.bound.adopt(Certificate(prover.method, dual, height * (1 + _ROOM)))
+                driver.bound.adopt(Certificate(prover.method, dual, height * (1 + _ROOM[proof])))
                 highest = max(highest, prover.lower_bound(dual, height))
                 if ends_pass and highest <= before * (1 + _SETTLED):
                     break
@@ -72,7 +72,7 @@ def _expects_gain(problem: Problem, proven: float, settings: Settings) -> bool:
     if settings.proof == "none" or not Semidefinite.applies(problem):
         return False
     if settings.proof == "full":
-        return proven < (1 - settings.tol) / (1 + _ROOM)
+        return proven < (1 - settings.tol) / (1 + _ROOM["full"])
     if not settings.refine or (problem.depth == 2 and problem.d <= _FEW_INPUTS):
         return False
     return proven < next(ceiling for inputs, ceiling in _CEILINGS if problem.d <= inputs)

@@ -1,8 +1,12 @@
 """SCS, in warm-started slices of iterations."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+import signal
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +21,7 @@ from varspace.provers.semidefinite.moments import KINDS, Rule
 STAGES = ((8.0, 0.45), (1.0, 0.3), (0.06, 0.25))
 _RELAXATION = 1.8  # SCS's over-relaxation: a tenth fewer iterations than its default
 _ACCURACY = 1e-7  # at which a stage ends early; certification loses about a hundred times this
+_GLANCE = 0.002  # seconds: the longest that SCS holds Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -63,14 +68,15 @@ def iterates(
             slices = math.ceil(share * length / schedule.slice)
             steps = math.ceil(share * length / slices)
             clock.check_before(schedule.setup)
-            solver = scs.SCS(
-                data, cones, verbose=False, max_iters=steps, eps_abs=_ACCURACY, eps_rel=_ACCURACY,
-                scale=scale, adaptive_scale=False, alpha=_RELAXATION, acceleration_lookback=0,
+            solver = _interruptibly(
+                scs.SCS, data, cones, verbose=False, max_iters=steps, eps_abs=_ACCURACY,
+                eps_rel=_ACCURACY, scale=scale, adaptive_scale=False, alpha=_RELAXATION,
+                acceleration_lookback=0,
             )  # fmt: skip
             for done in range(1, slices + 1):
                 clock.check()
-                answer = solver.solve(**start)
-                if answer["info"]["status_val"] == scs.SIGINT:  # SCS takes Ctrl-C while it runs
+                answer = _interruptibly(solver.solve, **start)
+                if answer["info"]["status_val"] == scs.SIGINT:
                     raise KeyboardInterrupt
                 start = {name: answer[name] for name in "xys"}
                 if not all(np.isfinite(part).all() for part in start.values()):
@@ -80,3 +86,19 @@ def iterates(
                 yield Iterate(duals, is_last and scale == STAGES[-1][0])
                 if is_last:
                     break
+
+
+def _interruptibly(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """SCS puts in its own handler of Ctrl-C, and loses the signal while it factorises and in the
+    last iterations of a slice. So it runs in a thread, while this one puts Python's back."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is None or threading.current_thread() is not threading.main_thread():
+        return call(*arguments, **options)
+    pool = ThreadPoolExecutor(1)
+    try:
+        running = pool.submit(call, *arguments, **options)
+        while wait([running], _GLANCE).not_done:
+            signal.signal(signal.SIGINT, handler)
+        return running.result()
+    finally:
+        pool.shutdown(wait=False)
