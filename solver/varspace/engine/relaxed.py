@@ -29,7 +29,7 @@ _FEW_INPUTS = 4  # up to here, the tight provers do better at depth 2
 
 def bound_by_relaxation(driver: Driver, settings: Settings) -> None:
     problem, best = driver.problem, driver.best
-    if best is None or (norm := float(np.abs(best.network.output).sum())) == 0:
+    if best is None or not best.fits or (norm := float(np.abs(best.network.output).sum())) == 0:
         return
     if not _expects_gain(problem, driver.bound.value / best.objective, settings):
         return
