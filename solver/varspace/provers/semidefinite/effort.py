@@ -18,7 +18,7 @@ _SETUP_IN_ITERATIONS = 20  # ordering and factorising the rest
 
 _SLICE = 0.3  # seconds between looks at the clock
 _LONGEST_SETUP = 3.0  # it sees neither the clock nor Ctrl-C; this also keeps memory under 1 GB
-_ITERATIONS_PER_ROW = 50  # a longer pass gains about 1%
+_ITERATIONS_PER_ROW = 80  # a longer pass gains about 1%
 
 
 @dataclass(frozen=True)
