@@ -2,6 +2,8 @@
 
 import numpy as np
 
+SHARED = ("mean", "jensen", "convex")
+BY_SIGN = ("products", "tilts", "steepness", "balls", "shift", "level")
 ORDERS = {"l2": 2, "l1": np.inf, "linf": 1}
 
 
@@ -48,43 +50,43 @@ def height(witness, X, dual, slopes, depth, kind, radius, low, high):
         one, s, r = np.split(np.eye(1 + 2 * n), [1, 1 + n])
         return one, r, s, [], r[:0], (1 - one[0]) / energy
 
+    def share(layer, m, linear, above, carried):
+        one, r, s, sides, own_balls, trace = first_layer() if layer == 1 else later_layer()
+        F, k = np.vstack([r, s, one, *sides]), len(r)
+        u, size, z = (r - s)[:n], (r + s)[:n], (right * r - left * s)[:n]
+        tilts, G, W = m["tilts"], m["jensen"], m["convex"]
+        is_kink = np.eye(len(F), k=k, dtype=bool) & (np.arange(len(F)) < k)[:, None]
+        is_valid = (
+            (m["products"][~is_kink] >= 0).all()
+            and (tilts[:, 0] >= np.sqrt(tilts**2 @ own_balls.T).sum(axis=1)).all()
+            and not tilts[:, 1:][:, ~own_balls.any(axis=0)[1:]].any()
+            and (W * (1 - np.eye(n)) >= 0).all()
+            and all((m[key] >= 0).all() for key in ("steepness", "balls", "shift"))
+            and (layer > 1 or not (G.size or m["mean"].any()))
+        )
+        S = np.diag(m["balls"] @ own_balls + m["shift"] * trace + m["level"] * one[0])
+        S += u.T @ G @ G.T @ u - z.T @ above @ above.T @ z - F.T @ (m["products"] @ F + tilts)
+        if layer > 1:
+            for sign, forms, T in zip((1, -1), (r, s), np.split(m["steepness"], 2), strict=True):
+                change = (T * own).sum(axis=1)[:, None] * u - (T * other) @ u
+                S -= forms.T @ ((T * limits).sum(axis=1)[:, None] * one - sign * change)
+        w, majorant = W.sum(axis=1), abs(right - left) * size + (abs(left) - abs(right)) * u
+        S[0] -= linear @ z + carried @ majorant / 2 + w[0] @ size + (w[1] - w[2] - m["mean"]) @ u
+        if not is_valid or np.linalg.eigvalsh(S + S.T)[0] < 0:
+            return np.inf
+        return m["balls"].sum() + m["shift"] + m["level"]
+
     def side(name, linear):
         total, above, carried = 0.0, np.zeros((n, 0)), np.zeros(n)
         for layer in range(depth - 1, 0, -1):
-            prefix = f"{name}_{layer}_"
-            m = {key[len(prefix) :]: v for key, v in witness.items() if key.startswith(prefix)}
-            one, r, s, sides, own_balls, trace = first_layer() if layer == 1 else later_layer()
-            F, k = np.vstack([r, s, one, *sides]), len(r)
-            u, size, z = (r - s)[:n], (r + s)[:n], (right * r - left * s)[:n]
-            tilts, G, W = m["tilts"], m["jensen"], m["convex"]
-            is_kink = np.eye(len(F), k=k, dtype=bool) & (np.arange(len(F)) < k)[:, None]
-            is_valid = (
-                (m["products"][~is_kink] >= 0).all()
-                and (tilts[:, 0] >= np.sqrt(tilts**2 @ own_balls.T).sum(axis=1)).all()
-                and not tilts[:, 1:][:, ~own_balls.any(axis=0)[1:]].any()
-                and (W * (1 - np.eye(n)) >= 0).all()
-                and all((m[key] >= 0).all() for key in ("steepness", "balls", "shift"))
-                and (layer > 1 or not G.size)
-            )  # fmt: skip
-            S = np.diag(m["balls"] @ own_balls + m["shift"] * trace + m["level"] * one[0])
-            S += u.T @ G @ G.T @ u - z.T @ above @ above.T @ z - F.T @ (m["products"] @ F + tilts)
-            if layer > 1:
-                for sign, forms, T in zip(
-                    (1, -1), (r, s), np.split(m["steepness"], 2), strict=True
-                ):
-                    change = (T * own).sum(axis=1)[:, None] * u - (T * other) @ u
-                    S -= forms.T @ ((T * limits).sum(axis=1)[:, None] * one - sign * change)
-            w, majorant = W.sum(axis=1), abs(right - left) * size + (abs(left) - abs(right)) * u
-            S[0] -= linear @ z + carried @ majorant / 2 + w[0] @ size + (w[1] - w[2]) @ u
-            if not is_valid or np.linalg.eigvalsh(S + S.T)[0] < 0:
-                return np.inf
-            total += m["balls"].sum() + m["shift"] + m["level"]
-            total += growth ** (layer - 1) * np.sqrt((W @ rows) ** 2 @ balls.T).sum()
-            linear, above, carried = (
-                0 * linear,
-                G,
-                np.abs(parts).sum() / 2 * carried + w.sum(axis=0),
+            m = {key: witness[f"{name}_{layer}_{key}"] for key in SHARED + BY_SIGN}
+            total += max(
+                share(layer, m | {key: m[key][i] for key in BY_SIGN}, sign * linear, above, carried)
+                for i, sign in enumerate((1,) if layer == depth - 1 else (1, -1))
             )
+            total += growth ** (layer - 1) * np.sqrt((m["convex"] @ rows) ** 2 @ balls.T).sum()
+            linear, above = m["mean"], m["jensen"]
+            carried = np.abs(parts).sum() / 2 * carried + m["convex"].sum(axis=(0, 1))
         return total
 
     return unit * max(side("plus", totals), side("minus", -totals)) + rest

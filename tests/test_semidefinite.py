@@ -24,7 +24,7 @@ from varspace.common.settings import Settings
 from varspace.engine.heights import highest_atoms
 from varspace.provers.deep_patterns import DeepPatterns
 from varspace.provers.rounding import ranges, rounding_margin
-from varspace.provers.semidefinite.certify import Multipliers, certify
+from varspace.provers.semidefinite.certify import Local, Multipliers, certify
 from varspace.provers.semidefinite.effort import Effort
 from varspace.provers.semidefinite.layers import Relaxation
 from varspace.provers.semidefinite.moments import Moments
@@ -82,8 +82,11 @@ def true_height(problem):
 
 
 def disturbed(layer, random, size):
-    parts = (getattr(layer, name) for name in list(vars(layer))[:-2])
-    return Multipliers(*(part + size * random.normal(size=part.shape) for part in parts))
+    def moved(*parts):
+        return (part + size * random.normal(size=part.shape) for part in parts)
+
+    by_sign = [Local(*moved(m.products, m.tilts, m.steepness, m.balls)) for m in layer.by_sign]
+    return Multipliers(by_sign, *moved(layer.mean, layer.jensen, layer.convex))
 
 
 def assert_never_false(seed, depth):
@@ -240,6 +243,7 @@ def test_a_changed_multiplier_fails():
         "1_tilts",
         "1_balls",
         "2_jensen",
+        "2_mean",
         "2_convex",
         "2_steepness",
         "2_level",

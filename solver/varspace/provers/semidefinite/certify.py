@@ -19,49 +19,67 @@ _HALVINGS = 40  # of the interval that holds the logarithm of the best shift
 
 
 @dataclass(frozen=True)
-class Multipliers:
-    """Those of one layer, for one sign of p."""
+class Local:
+    """The multipliers of what is known of one neuron by itself."""
 
     products: Array  # of pairs of signed forms; not negative, but for r_i·s_i
     tilts: Array  # for each signed form, a second form that the balls keep from being negative
     steepness: Array  # for each r_i and s_i, of its products with those forms; not negative
     balls: Array  # not negative
-    jensen: Array  # a factor G of the multiplier GGᵀ of Jensen's inequality
-    convex: Array  # a matrix W for each convex function; not negative off the diagonal
     shift: float = 0.0  # of the bound on the trace; not negative
     level: float = 0.0  # of v_0² = 1
+
+
+@dataclass(frozen=True)
+class Multipliers:
+    """Those of one layer. All but `by_sign` tie its input to the outputs of the layer below."""
+
+    by_sign: list[Local]  # for each of `Relaxation.signs`
+    mean: Array  # of the input itself
+    jensen: Array  # a factor G of the multiplier GGᵀ of Jensen's inequality
+    convex: Array  # a matrix W for each convex function; not negative off the diagonal
+
+    def arrays(self) -> dict[str, Array]:
+        names = vars(self.by_sign[0])
+        stacked = {name: np.array([vars(own)[name] for own in self.by_sign]) for name in names}
+        return stacked | {"mean": self.mean, "jensen": self.jensen, "convex": self.convex}
 
 
 def certify(
     relaxation: Relaxation, dual: Array, guesses: list[Multipliers]
 ) -> tuple[float, list[Multipliers]]:
     """A bound on dual·z over the last layer's outputs z, and the multipliers that prove it."""
-    if not all(np.isfinite(part).all() for guess in guesses for part in vars(guess).values()):
+    if not all(np.isfinite(part).all() for guess in guesses for part in guess.arrays().values()):
         return math.inf, guesses
-    shares, proven = [_UNDERFLOW], list(guesses)
-    # What is left to bound for a neuron: linear·z + ‖Gᵀz‖² + carried·(the majorant of z).
-    linear, above, carried = dual, np.zeros((len(dual), 0)), np.zeros(len(dual))
-    carried_size = np.zeros(len(dual))  # the same sums if nothing cancelled
+    shares, proven, n = [_UNDERFLOW], list(guesses), len(dual)
+    # What is left to bound for a neuron: ±linear·z + ‖aboveᵀz‖² + carried·(the majorant of z).
+    linear, above, carried = dual, np.zeros((n, 0)), np.zeros(n)
+    carried_size = np.zeros(n)  # the same sums if nothing cancelled
     for index, layer in reversed(list(enumerate(relaxation.layers))):
-        own, ranges = _clipped(layer, guesses[index]), _ranges(layer)
+        guess, ranges = guesses[index], _ranges(layer)
+        mean, jensen = (guess.mean, guess.jensen) if index else (np.zeros(n), np.zeros((n, 0)))
+        convex = np.where(np.eye(n), guess.convex, np.maximum(guess.convex, 0.0))
         with np.errstate(over="ignore", invalid="ignore"):
-            weights, weight_sizes = own.convex.sum(axis=1), np.abs(own.convex).sum(axis=1)
-            form = linear @ layer.outputs + carried @ layer.majorant
-            form += np.tensordot(weights, layer.convex)
-            passed = above.T @ layer.outputs
-            slack = _slack(layer, own) - passed.T @ passed
-            slack[0] -= form
-            # |u|, |z| and the terms of the majorant are at most twice this, with no cancellation.
-            reach = (np.abs(layer.signed[: len(dual)]) + np.abs(layer.convex[0])) @ ranges
-            size = _size_of_terms(layer, own) + np.sum((2 * reach @ np.abs(above)) ** 2)
-            size += 2 * reach @ (np.abs(linear) + 2 * carried_size + weight_sizes.sum(axis=0))
-        if not size < math.inf:
+            weights, weight_sizes = convex.sum(axis=1), np.abs(convex).sum(axis=(0, 1))
+            kept, passed = jensen.T @ layer.inputs, above.T @ layer.outputs
+            shared = kept.T @ kept - passed.T @ passed
+            shared[0] += mean @ layer.inputs - carried @ layer.majorant
+            shared[0] -= np.tensordot(weights, layer.convex)
+            # The terms of u, |u|, z and half the majorant add up to no more than this.
+            reach = 2 * (np.abs(layer.signed[:n]) + np.abs(layer.convex[0])) @ ranges
+            size = np.sum((reach @ np.abs(np.hstack([above, jensen]))) ** 2)
+            size += reach @ (np.abs(linear) + np.abs(mean) + 2 * carried_size + weight_sizes)
+            by_sign = [
+                _share(layer, _clipped(layer, own), shared, sign * linear @ layer.outputs, size)
+                for sign, own in zip(relaxation.signs(index), guess.by_sign, strict=True)
+            ]
+        if (share := max(share for share, _ in by_sign)) == math.inf:
             return math.inf, guesses
-        share, proven[index] = _share(layer, own, (slack + slack.T) / 2, size)
-        shares += [share, _for_subgradients(relaxation, index, own.convex)]
-        linear, above = 0 * dual, own.jensen
+        shares += [share, _for_subgradients(relaxation, index, convex)]
+        proven[index] = Multipliers([own for _, own in by_sign], mean, jensen, convex)
+        linear, above = mean, jensen
         carried = relaxation.carry * carried + weights.sum(axis=0)
-        carried_size = relaxation.carry * carried_size + weight_sizes.sum(axis=0)
+        carried_size = relaxation.carry * carried_size + weight_sizes
     height = math.fsum(shares) + ROUNDING * math.fsum(map(abs, shares))
     return height if height < math.inf else math.inf, proven
 
@@ -76,27 +94,24 @@ def _for_subgradients(relaxation: Relaxation, index: int, convex: Array) -> floa
     return float(relaxation.growth**index * (missed + rounding))
 
 
-def _clipped(layer: Layer, guess: Multipliers) -> Multipliers:
+def _clipped(layer: Layer, guess: Local) -> Local:
     products, r = np.maximum(guess.products, 0.0), np.arange(layer.kinks)
     products[r, r + layer.kinks] = guess.products[r, r + layer.kinks]
     tilts = guess.tilts * layer.balls.any(axis=0)
     least = np.sqrt(tilts**2 @ layer.balls.T).sum(axis=1) * (1 + ROUNDING + layer.size * EPSILON)
     tilts[:, 0] = np.maximum(guess.tilts[:, 0], least)
-    convex = np.where(np.eye(len(layer.inputs)), guess.convex, np.maximum(guess.convex, 0.0))
-    steepness, balls = np.maximum(guess.steepness, 0.0), np.maximum(guess.balls, 0.0)
-    jensen = guess.jensen[:, : 0 if len(layer.balls) else None]  # no layer lies below the first
-    return Multipliers(products, tilts, steepness, balls, jensen, convex)
+    return Local(products, tilts, np.maximum(guess.steepness, 0.0), np.maximum(guess.balls, 0.0))
 
 
-def _slack(layer: Layer, multipliers: Multipliers) -> Array:
-    """S with vᵀSv ≤ Σ balls + ‖Gᵀ·input‖² for every neuron of the layer."""
-    signed, kept = layer.signed, multipliers.jensen.T @ layer.inputs
+def _slack(layer: Layer, multipliers: Local) -> Array:
+    """S with vᵀSv ≤ Σ balls for every neuron of the layer."""
+    signed = layer.signed
     partners = multipliers.products @ signed + multipliers.tilts
     products = signed.T @ (partners + _gathered(layer, multipliers) @ layer.steepness)
-    return np.diag(multipliers.balls @ layer.balls) + kept.T @ kept - products
+    return np.diag(multipliers.balls @ layer.balls) - products
 
 
-def _gathered(layer: Layer, multipliers: Multipliers) -> Matrix:
+def _gathered(layer: Layer, multipliers: Local) -> Matrix:
     """For each signed form, the weight of each form of `layer.steepness` that it multiplies."""
     forms = np.arange(multipliers.steepness.size)
     places, shape = (forms // len(layer.inputs), forms), (len(layer.signed), len(forms))
@@ -108,20 +123,24 @@ def _ranges(layer: Layer) -> Array:
     return np.append(1.0, layer.trace_weights[1:] ** -0.5)
 
 
-def _size_of_terms(layer: Layer, multipliers: Multipliers) -> float:
+def _size_of_terms(layer: Layer, multipliers: Local) -> float:
     """What `_slack` would give for vᵀSv if nothing cancelled."""
     ranges = _ranges(layer)
     signed = np.abs(layer.signed) @ ranges
-    kept = np.abs(multipliers.jensen.T) @ np.abs(layer.inputs) @ ranges
     products = np.abs(multipliers.products) @ signed + np.abs(multipliers.tilts) @ ranges
     products += _gathered(layer, multipliers) @ (abs(layer.steepness) @ ranges)
-    return float(multipliers.balls @ layer.balls @ ranges**2 + kept @ kept + signed @ products)
+    return float(multipliers.balls @ layer.balls @ ranges**2 + signed @ products)
 
 
 def _share(
-    layer: Layer, multipliers: Multipliers, slack: Array, size: float
-) -> tuple[float, Multipliers]:
-    """The layer's part of the height: Σ balls and a bound on −vᵀSv."""
+    layer: Layer, multipliers: Local, shared: Array, form: Array, size: float
+) -> tuple[float, Local]:
+    """A bound on form·v − vᵀ·shared·v over the layer's neurons. `size` bounds their terms."""
+    if not (size := size + _size_of_terms(layer, multipliers)) < math.inf:
+        return math.inf, multipliers
+    slack = _slack(layer, multipliers) + shared
+    slack[0] -= form
+    slack = (slack + slack.T) / 2
     shift, level = _cheapest_repair(slack, layer.trace_weights)
     shifted = slack + np.diag(np.append(level, shift * layer.trace_weights[1:]))
     try:

@@ -18,7 +18,7 @@ _SETUP_IN_ITERATIONS = 20  # ordering and factorising the rest
 
 _SLICE = 0.3  # seconds between looks at the clock
 _LONGEST_SETUP = 3.0  # it sees neither the clock nor Ctrl-C; this also keeps memory under 1 GB
-_ITERATIONS_PER_ROW = 80  # a longer pass gains about 1%
+_ITERATIONS_PER_ROW = 60  # a longer pass gains about 1%
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,18 @@ class Effort:
 
     @staticmethod
     def of(problem: Problem, rows: int) -> "Effort":
-        width, later = problem.d + 1, problem.depth - 2
+        # Every layer but the last has a matrix for each sign.
+        width, later = problem.d + 1, max(2 * problem.depth - 5, 0)
+        firsts = 2 if later else 1
         bends = problem.parameters.flat_sides()[1]
         kinks = rows + int(bends.any(axis=0).sum())
-        cones = (1 + width + kinks) ** 2 + later * ((1 + 2 * rows) ** 2 + rows**2)
-        rules = (2 * kinks + len(bends)) ** 2 * (1 + width / 8) + later * rows**2 * (4 + width)
+        cones = firsts * (1 + width + kinks) ** 2 + later * ((1 + 2 * rows) ** 2 + rows**2)
+        rules = firsts * (2 * kinks + len(bends)) ** 2 * (1 + width / 8)
+        rules += later * rows**2 * (4 + width)
         # Either the moments of r with ξ or the products that tie them, and the moments of ξ.
         dense = min(kinks * width, (kinks + len(bends)) ** 2)
         dense += width**2 // 2 if problem.d <= MOST_TILTED_INPUTS else 0
+        dense *= firsts
         others = _PER_CONE_ENTRY * cones + _PER_RULE * rules
         others += _PER_CONE_PRODUCT * (1 + width + kinks) ** 3
         fill = later**1.5 * rows**3

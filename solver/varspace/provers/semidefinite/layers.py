@@ -51,6 +51,10 @@ class Relaxation:
     units: Array
     parts: Array  # 2z is these times the convex c + |u|, c + u and c − u
 
+    def signs(self, index: int) -> tuple[int, ...]:
+        """Of the weight with which a neuron of this layer enters the next, or else the atom."""
+        return (1, -1) if index + 1 < len(self.layers) else (1,)
+
     @property
     def carry(self) -> float:
         return float(np.abs(self.parts).sum() / 2)

@@ -123,7 +123,7 @@ class Semidefinite(Prover):
             height, layers = _lowest(relaxation, side, guesses, enough)
             highest = max(highest, height)
             for number, layer in enumerate(layers, 1):
-                witness |= {f"{name}_{number}_{k}": np.asarray(v) for k, v in vars(layer).items()}
+                witness |= {f"{name}_{number}_{k}": v for k, v in layer.arrays().items()}
         return highest * unit + split.rest, witness
 
 
