@@ -13,6 +13,7 @@ from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Driver, Observer
 from varspace.engine.floor import floor_through_relu
+from varspace.engine.relaxed import bound_by_relaxation
 from varspace.engine.seeds import HURRIED_ACCURACY, Seeds
 from varspace.engine.subsets import bound_by_subsets
 from varspace.master.form import SolverFailure
@@ -103,6 +104,7 @@ def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons 
         seeds.give_to(driver)
     with floor_through_relu(driver, settings, run):
         driver.run()
+    bound_by_relaxation(driver, settings)
     if settings.proof != "none" and driver.master.is_priced:
         bound_by_subsets(driver, settings)
 
