@@ -1,6 +1,7 @@
 """The benchmark's problems, what is known of their minima, and the targets."""
 
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,15 @@ class Case:
     d: int
     depth: int = 2
     penalty: float | None = None  # of the squared loss; None interpolates
+    has_default_weights: bool = False  # otherwise ReLU has those that the peers can pose
+    layout: str = "uniform"  # of several inputs; or "grid", or "collinear"
+    seed: int = 0
 
     def __str__(self) -> str:
         depth = f" depth {self.depth}" if self.depth > 2 else ""
         loss = "" if self.penalty is None else f" Squared({self.penalty:g})"
-        return f"{self.activation} ({self.n}, {self.d}){depth}{loss}"
+        layout = "" if self.layout == "uniform" else f" {self.layout}"
+        return f"{self.activation} ({self.n}, {self.d}){depth}{loss}{layout}"
 
     @property
     def key(self) -> str:
@@ -28,14 +33,21 @@ class Case:
 
     @property
     def weights(self) -> str:
-        return "joint" if self.activation == "relu" and self.d > 1 else "l2"
+        is_joint = self.activation == "relu" and self.d > 1 and not self.has_default_weights
+        return "joint" if is_joint else "l2"
 
     def data(self) -> tuple[Array, Array]:
-        random, n = np.random.default_rng(0), self.n
+        random, n = np.random.default_rng(self.seed), self.n
         if self.d == 1:
             x = (np.linspace(-1, 1, n) + random.uniform(-0.3, 0.3, n) / n).clip(-1, 1)
             return x[:, None], np.sin(3 * x) + 0.1 * random.normal(size=n)
         X = random.uniform(-1, 1, (n, self.d))
+        if self.layout == "grid":  # distinct points of the coarsest grid that has enough
+            side = next(side for side in count(3) if side**self.d >= n)
+            cells = np.unravel_index(random.choice(side**self.d, n, False), (side,) * self.d)
+            X = np.linspace(-1, 1, side)[np.column_stack(cells)]
+        if self.layout == "collinear":  # the second input nearly repeats the first
+            X[:, 1] = 0.99 * X[:, 0] + 0.01 * X[:, 1]
         return X, np.sin(3 * X[:, 0]) * np.cos(2 * X[:, -1])
 
 
@@ -52,6 +64,52 @@ NORM_TARGETS = {
     Case("relu", 100, 5): NormTarget(12.891, tol=1e-4),
     Case("relu", 300, 5): NormTarget(15.990, tol=1e-3),
     Case("relu", 1000, 10): NormTarget(15.89, tol=1e-2, time_limit=600.0),
+}
+
+
+def _usual(activation: str, depth: int, n: int, d: int, layout: str = "uniform") -> Case:
+    return Case(activation, n, d, depth, has_default_weights=True, layout=layout)
+
+
+OPTIMAL = 1 - 1e-6
+# The share of the norm to certify with default effort; 0 is only reported.
+REACH = {
+    _usual("relu", 2, 500, 2): OPTIMAL,
+    _usual("relu", 2, 300, 3): OPTIMAL,
+    _usual("relu", 2, 200, 4): OPTIMAL,
+    _usual("relu", 2, 100, 5): OPTIMAL,
+    _usual("relu", 2, 60, 7): 0.95,
+    _usual("relu", 2, 300, 5): 0.90,
+    _usual("relu", 2, 60, 10): 0.70,
+    _usual("relu", 2, 60, 30): 0.70,
+    _usual("relu", 2, 216, 3, "grid"): 0.0,
+    _usual("relu", 2, 100, 5, "grid"): 0.0,
+    _usual("relu", 2, 100, 5, "collinear"): 0.0,
+    _usual("relu", 2, 60, 10, "collinear"): 0.0,
+    _usual("gelu", 2, 200, 1): OPTIMAL,
+    _usual("tanh", 2, 60, 2): OPTIMAL,
+    _usual("gelu", 2, 30, 3): 0.70,
+    _usual("gelu", 2, 40, 5): 0.65,
+    _usual("gelu", 2, 27, 3, "grid"): 0.0,
+    _usual("relu", 3, 60, 1): OPTIMAL,
+    _usual("relu", 3, 200, 1): OPTIMAL,
+    _usual("relu", 4, 20, 1): OPTIMAL,
+    _usual("relu", 6, 40, 1): OPTIMAL,
+    _usual("leaky_relu", 4, 20, 1): 0.99,
+    _usual("gelu", 3, 12, 1): 0.65,
+    _usual("tanh", 3, 12, 1): 0.65,
+    _usual("softplus", 4, 12, 1): 0.85,
+    _usual("relu", 3, 30, 2): 0.48,
+    _usual("relu", 3, 100, 2): 0.0,
+    _usual("relu", 4, 16, 2): 0.53,
+    _usual("relu", 3, 30, 5): 0.60,
+}
+FULL_REACH = {
+    _usual("relu", 2, 60, 7): OPTIMAL,
+    _usual("relu", 2, 300, 5): 0.99,
+    _usual("relu", 2, 60, 10): 0.92,
+    _usual("relu", 2, 60, 30): 0.94,
+    _usual("gelu", 2, 30, 3): 0.999,
 }
 
 # From slow, separate methods. Errors below KNOWN_TO are the rounding of these figures.

@@ -92,7 +92,8 @@ def hardware() -> str:
         names = [line for line in cpuinfo.read_text().splitlines() if "model name" in line]
         processor = names[0].split(":", 1)[1].strip() if names else processor
     versions = [f"Python {platform.python_version()}"]
-    for name in ("varspace", "numpy", "scipy", "piqp", "highspy", "cvxpy", "ecos", "pyscnn"):
+    ours = ("varspace", "numpy", "scipy", "numba", "piqp", "highspy", "scs")
+    for name in (*ours, "cvxpy", "ecos", "pyscnn"):
         try:
             versions.append(f"{name} {metadata.version(name)}")
         except metadata.PackageNotFoundError:

@@ -2,7 +2,9 @@
 
   peers    a grid on ECOS and on HiGHS, Adam and pyscnn, on three cases
   large    300 and 1,000 points in 5 and 10 dimensions
-  proofs   the largest proven cases, with the split between search and proof
+  proofs   proven cases, with the split between search and proof
+  reach    the share of the norm that is proven, over depths, sizes and layouts
+  full     the same with proof="full", for 300 seconds on all cores
   line     one input at depths 2 and 4 and under Squared, up to 100,000 points
   depth    deep cases from three seeds, beside gradient training
   process  a width study on two workers, and the command's start
@@ -34,6 +36,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"), help="a folder")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
     parser.add_argument("--cap", type=float, help="the most seconds for a peer's call")
+    parser.add_argument("--seed", type=int, default=0, help="of the data in reach and full")
     parser.add_argument(
         "--case", action="append", choices=[case.key for case in DEEP_CASES],
         help="of the depth suite, only this case; may be repeated",
@@ -43,6 +46,8 @@ def _arguments() -> argparse.Namespace:
         parser.error(f"there is no suite {unknown[0]!r}; choose from {', '.join(SUITES)}")
     if arguments.cap is not None and not 0 < arguments.cap <= 86_400:
         parser.error("--cap must be above 0 and at most 86400 seconds")
+    if arguments.seed < 0:
+        parser.error("--seed must be at least 0")
     try:
         arguments.out.mkdir(parents=True, exist_ok=True)
     except OSError as failure:
@@ -54,7 +59,7 @@ def main() -> None:
     arguments = _arguments()
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))  # for the measuring processes
     chosen = tuple(case for case in DEEP_CASES if case.key in (arguments.case or [case.key]))
-    plan = Plan(arguments.quick, arguments.cap, chosen)
+    plan = Plan(arguments.quick, arguments.cap, chosen, arguments.seed)
     title = "# Benchmark" + (" at tiny sizes: the verdicts mean nothing" if plan.quick else "")
     heading = f"{title}\n\n{report.hardware()}\n\n{report.LEGEND}\n"
     print(heading, flush=True)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import processes
-from instances import KNOWN_TO, MINIMA, NORM_TARGETS, Case
+from instances import FULL_REACH, KNOWN_TO, MINIMA, NORM_TARGETS, REACH, Case
 from measure import Job, Result, measure
 from report import Section, Target, number, table
 
@@ -28,6 +28,7 @@ class Plan:
     quick: bool = False  # tiny sizes, which show only that the benchmark runs
     cap: float | None = None  # on a peer's seconds, in place of each suite's own
     deep_cases: tuple[Case, ...] = DEEP_CASES
+    seed: int = 0  # of the data in `reach` and `full`
 
     def solve(
         self, case: Case, traces_memory: bool = False, repeat: bool = True, **options: Any
@@ -147,6 +148,29 @@ def proofs(plan: Plan) -> Section:
     return Section(results, [reaches(each) for each in results], [table(columns, split)])
 
 
+def reach(plan: Plan) -> Section:
+    return _certified(plan, REACH)
+
+
+def full(plan: Plan) -> Section:
+    return _certified(plan, FULL_REACH, proof="full", time_limit=300.0)
+
+
+def _certified(plan: Plan, shares: dict[Case, float], **options: Any) -> Section:
+    section = Section()
+    for case, share in ({Case("relu", 8, 3, layout="grid"): 0.9} if plan.quick else shares).items():
+        ours = plan.solve(replace(case, seed=plan.seed), repeat=False, **options)
+        section.results.append(ours)
+        certified, is_met = 1 - ours.gap, ours.fits and 1 - ours.gap >= share
+        wanted = f"lower bound / norm ≥ {share:g}"
+        section.targets.append(
+            Target(str(case), wanted, number(certified, ".6f"), is_met if share else None)
+        )
+    peak = max(section.results, key=lambda result: result.peak_mb)
+    section.targets.append(_small(peak.job.case, section.results))
+    return section
+
+
 def line(plan: Plan) -> Section:
     section, sizes = Section(), (100, 1000) if plan.quick else (100, 1000, 10_000, 100_000)
     for depth, penalty in ((2, None), (4, None), (2, 0.01)):
@@ -226,4 +250,6 @@ def _median_and_range(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-SUITES = {suite.__name__: suite for suite in (peers, large, proofs, line, depth, process)}
+SUITES = {
+    suite.__name__: suite for suite in (peers, large, proofs, reach, full, line, depth, process)
+}
