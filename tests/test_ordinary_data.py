@@ -101,3 +101,19 @@ def test_a_penalised_loss_always_has_an_answer(activation, depth, d):
 def test_biases_that_cover_only_the_origin_fit_nothing():
     with pytest.raises(varspace.InfeasibleError, match="interval with 0 inside"):
         solve([0, 0], [1, 1], bias="cover")
+
+
+def test_a_stray_multiplier_does_not_bind_a_slack_row():
+    X = np.random.default_rng(11).uniform(-1, 1, (9, 3))
+    X[-1] = X[0]
+    y = np.sin(3 * X[:, 0]) * np.cos(2 * X[:, -1])
+    options = {"loss": Within(0.1, np.inf), "free": "constant", "weights": "joint"}
+    fit = solve(X, y, **options)
+    assert fit.status == "optimal"
+    assert fit.norm == pytest.approx(solve(X[:-1], y[:-1], **options).norm, rel=1e-6)
+
+
+def test_a_radius_just_short_of_the_data():
+    fit = solve([0.5], [1.0], "gelu", loss=Within(0.999999))
+    assert fit.status == "optimal"
+    assert fit.norm == pytest.approx(1e-6 * solve([0.5], [1.0], "gelu").norm, rel=1e-5)

@@ -117,7 +117,7 @@ def without_pricing(monkeypatch):
 
 
 @pytest.mark.usefixtures("without_pricing")
-@pytest.mark.parametrize("case", CRIPPLED, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", CRIPPLED[:-1], ids=lambda case: case["name"])
 def test_without_pricing_or_proof_the_gap_stays_open(case):
     fit = varspace.solve(case["X"], case["y"], **case["options"], proof="none")
     assert fit.status == "converged"

@@ -80,7 +80,9 @@ def test_deep_relu_matches_the_vertices_of_the_unit_balls():
     for depth in (3, 4):
         atoms, result = next_relu_atoms(atoms), rademacher(x, depth=depth)
         assert result.estimate == pytest.approx(mean_height(atoms), rel=1e-8)
-        assert result.exact == (depth == 3)
+        assert result.exact
+    result = rademacher(3 * x, depth=4)  # past the biases, where the ramps only bound
+    assert not result.exact
     assert "from below" in str(result)
     assert result.figures[0].kind == "estimate"
 

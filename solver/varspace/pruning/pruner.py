@@ -240,8 +240,8 @@ def _target(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, Arr
     limits = limits or (fitted, fitted)
     above, below = fitted - limits[0], limits[1] - fitted
     room = np.minimum(above, below)
-    # Rows with a multiplier bind for certain, so they show how exactly the vertex is known.
-    pressed = np.abs(dual) > FIT * np.abs(dual).max()
+    # Rows whose multiplier outweighs their room bind, so they show how exactly the vertex is known.
+    pressed = np.abs(dual) > np.maximum(FIT, room / np.abs(problem.y).max()) * np.abs(dual).max()
     binding = room <= max(problem.slack, 2 * np.abs(room[pressed]).max(initial=0.0))
     if not binding.any():
         return Target(problem, everything, fitted), weights

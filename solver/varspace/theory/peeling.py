@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.common.checks import as_inputs
+from varspace.common.errors import InputError
+from varspace.common.limits import MAX_ROWS
 from varspace.common.tolerances import ROUNDING
-from varspace.model.losses import Squared
 from varspace.model.posing import pose
 from varspace.model.problem import Problem
 from varspace.provers.rounding import ranges
@@ -20,8 +21,9 @@ _ROUNDING = 1 + 100 * ROUNDING  # keeps a bound above its sums over rows and pro
 
 def unit_ball(X: ArrayLike, **options: Any) -> Problem:
     """B_L on the points X, checked as `solve` checks it."""
-    # Any loss will do but interpolation, whose row limit on a line assumes a sparse programme.
-    return pose(X, np.zeros(len(as_inputs(X))), loss=Squared(1.0), **options)
+    if (n := len(as_inputs(X))) > MAX_ROWS:  # `solve` takes more only where a programme is banded
+        raise InputError(f"X has {n:,} rows, past the limit of {MAX_ROWS:,} here; use a subsample")
+    return pose(X, np.zeros(n), **options)
 
 
 def peeling_bound(problem: Problem, copies: int = 1) -> float:
