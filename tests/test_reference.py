@@ -73,8 +73,8 @@ def test_relu_family_in_five_dimensions():
     fit = varspace.solve(*surface(100, 5), weights="joint")
     assert_sound(fit)
     assert fit.norm <= 12.8902
-    assert fit.status == "converged"
-    assert "Not proven" in fit.summary()
+    assert fit.status == "optimal"
+    assert "Not proven" in varspace.solve(*surface(30, 5), proof="none").summary()
 
 
 @pytest.mark.parametrize(("n", "minimum"), [(8, 8.390148), (30, 60.37551), (100, 924.5684)])

@@ -34,22 +34,19 @@ def bound_by_subsets(driver: Driver, settings: Settings) -> None:
     near = _NEAR_AFTER_PROOF if bound.spent else 0.0
     if best is None or bound.value >= best.objective * (1 - max(settings.tol, near)):
         return
-    if bound.is_elastic:
-        budget = bound.elastic_budget
-    else:
-        budget = BUDGETS["auto"] if settings.proof == "full" else 0.0
-    if budget < _LEAST_BUDGET or any(p.is_tight for p in bound.affordable(driver.dual)):
-        return
     subsets = _Subsets(driver, settings)
+    if subsets.budget < _LEAST_BUDGET or any(p.is_tight for p in bound.affordable(driver.dual)):
+        return
     with suppress(OutOfReach, SolverFailure):
-        subsets.prove(subsets.affordable(driver.dual, _FIRST_SHARE * budget), budget)
-    rows, value = np.zeros(0, np.intp), 0.0
+        subsets.prove(driver.dual, _FIRST_SHARE)
+    dual, value = driver.dual, 0.0
     with suppress(OutOfReach, SolverFailure):
-        rows, value = subsets.choose(budget)
+        dual, value = subsets.choose()
     wanted = best.objective * (1 - PROOF_GAP * settings.tol)
-    if not bound.prove_loosely(driver.dual, wanted, max(value, bound.value)):
+    is_done = bound.prove_loosely(driver.dual, wanted, max(value, bound.value))
+    if not is_done and value > bound.value:
         with suppress(OutOfReach, SolverFailure):
-            subsets.prove(rows if value > bound.value else rows[:0], budget)
+            subsets.prove(dual, 1.0)
 
 
 class _Subsets:
@@ -59,6 +56,13 @@ class _Subsets:
         assert driver.best is not None
         self._whole, self._settings, self._network = driver, settings, driver.best.network
         self._objective = driver.best.objective
+
+    @property
+    def budget(self) -> float:
+        """What is left. A prover that is not elastic gets subsets only at full effort."""
+        if self._whole.bound.is_elastic:
+            return self._whole.bound.elastic_budget
+        return BUDGETS["auto"] if self._settings.proof == "full" else 0.0
 
     def affordable(self, dual: Array, budget: float) -> Indices:
         """The rows with the largest entries of p, as far as a proof can afford them."""
@@ -101,25 +105,25 @@ class _Subsets:
         part = self._whole.problem.on_rows(rows)
         return part.loss.shortfall(part.y, with_best_free_part(part, 0 * part.y)) > part.rounding
 
-    def prove(self, rows: Indices, budget: float) -> None:
-        if self._is_posed(rows):
-            bound = self._whole.bound
-            self._solve(rows, _FINE_TOL, bound.elastic_budget if bound.is_elastic else budget)
+    def prove(self, dual: Array, share: float) -> None:
+        """On as many of this dual's rows as that share of the budget affords."""
+        if self._is_posed(rows := self.affordable(dual, share * self.budget)):
+            self._solve(rows, _FINE_TOL, self.budget)
 
-    def choose(self, budget: float) -> tuple[Indices, float]:
-        """Affordable rows with a high minimum, and about that minimum.
+    def choose(self) -> tuple[Array, float]:
+        """The dual of affordable rows with a high minimum, and about that minimum.
 
         The rows that the subset's network misses most come in, and those with the least p go.
         """
-        rows = self.affordable(self._whole.dual, budget)
-        chosen, highest, idle = rows[:0], 0.0, 0
+        chosen, highest, idle, budget = self._whole.dual, 0.0, 0, self.budget
+        rows = self.affordable(chosen, budget)
         for share in np.linspace(_EXCHANGED_SHARE, 0, _EXCHANGES + 1):
             if not self._is_posed(rows) or (part := self._solve(rows, _ROUGH_TOL, 0)).best is None:
                 break
             value, dual = part.best.objective, self._padded(rows, part.dual)
             idle = 0 if value > highest * (1 + _SMALL_GAIN) else idle + 1
             if value > highest and self._whole.bound.least_cost(dual) <= budget:
-                chosen, highest = rows, value
+                chosen, highest = dual, value
             if not share or idle > 1 or highest >= self._objective * (1 - _SMALL_GAIN):
                 break
             misses = self._misses()

@@ -24,6 +24,7 @@ off it, so that it holds for a whole solve."""
 
 # Without a budget, an elastic prover plans for this share of the time left, or else for so long.
 _PLANNED_TIME, _LONGEST_PLAN = 0.9, 3000.0
+_TELLING_WORK = 0.5  # seconds, after which the speed of proofs is known
 _USUAL_PROOFS = 20  # well above the number that fail before one stands
 
 # H is stored this much higher, so that another machine's rounding proves it again.
@@ -77,7 +78,10 @@ class BestBound:
         """Always finite, since an elastic prover must know what it has to plan with."""
         if self.budget < math.inf:
             return max(self.budget - self.spent, 0.0)
-        return float(np.clip(_PLANNED_TIME * self._clock.remaining * self._cores, 0, _LONGEST_PLAN))
+        speed, seconds = float(self._cores), self._clock.seconds_by_stage.get("proof", 0.0)
+        if self.spent > _TELLING_WORK and seconds:  # the machine may be slow, or shared
+            speed = min(speed, self.spent / seconds)
+        return float(np.clip(_PLANNED_TIME * self._clock.remaining * speed, 0, _LONGEST_PLAN))
 
     def _left_for(self, prover: Prover) -> float:
         return self.elastic_budget if prover.is_elastic else max(self.budget - self.spent, 0.0)
