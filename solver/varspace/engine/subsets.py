@@ -108,7 +108,7 @@ class _Subsets:
     def prove(self, dual: Array, share: float) -> None:
         """On as many of this dual's rows as that share of the budget affords."""
         if self._is_posed(rows := self.affordable(dual, share * self.budget)):
-            self._solve(rows, _FINE_TOL, self.budget)
+            self._solve(rows, _FINE_TOL, min(2 * share, 1) * self.budget)  # room for a second round
 
     def choose(self) -> tuple[Array, float]:
         """The dual of affordable rows with a high minimum, and about that minimum.
