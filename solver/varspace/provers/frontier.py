@@ -71,7 +71,7 @@ class Frontier:
             self._blocks = self._sweep(self._goal, math.inf)
             while not self._is_over and self.bound > self._floor:
                 if _bytes(self._blocks) < _MOST_BYTES:
-                    self._blocks = self._sweep(self._floor, self._next_target(), _MOST_BYTES * 2)
+                    self._blocks = self._sweep(self._floor, self._next_target(), _MOST_BYTES)
                 else:
                     self._deepen()
 
