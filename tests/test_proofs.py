@@ -166,3 +166,16 @@ def test_cheap_bounds_are_the_classical_ones():
     x, y = wave(8)
     variation = np.abs(np.diff(np.diff(y) / np.diff(x), prepend=0, append=0)).sum()
     assert varspace.solve(x, y, depth=5, proof="none").lower_bound >= variation / 2 - 1e-9
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({}, "try proof='full' with a longer time_limit"),
+        ({"depth": 4}, "No proof closes the gap in this class, but proof='full'"),
+        ({"depth": 3, "activation": "tanh"}, "for built-in activations at depth 2"),
+        ({"refine": False}, "leave out refine=False"),
+    ],
+)
+def test_an_unproven_summary_says_what_would_help(options, advice):
+    assert advice in varspace.solve(*surface(5, 2), proof="none", tol=1e-2, **options).summary()

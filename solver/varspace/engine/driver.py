@@ -152,9 +152,11 @@ class Driver:
 
     def _conclude(self, priced: _Priced) -> Neurons | None:
         """Prune and try to prove. Returns the atoms with which to go on, if any."""
-        best, answer, tol = self.prune(), priced.answer, self._settings.tol
+        answer, tol = priced.answer, self._settings.tol
+        before = min(answer.objective, self.best.objective if self.best else math.inf)
+        best = self.prune()
         assert best is not None
-        if priced.gap > self._goal and best.objective < answer.objective * (1 - self._goal):
+        if priced.gap > self._goal and best.objective < before * (1 - self._goal):
             return neurons_of(best.network)  # search had stalled, and Newton steps got further
         wanted = best.objective * (1 - PROOF_GAP * tol)
         violators = self.bound.prove(answer.dual, wanted, priced.height * (1 + _LEAST_ROOM * tol))

@@ -34,7 +34,9 @@ def bound_by_relaxation(driver: Driver, settings: Settings) -> None:
     if not _expects_gain(problem, driver.bound.value / best.objective, settings):
         return
     order = np.argsort(-np.abs(driver.dual), kind="stable")
-    quick = _row_count(problem, _SECONDS["auto"])
+    left = max(driver.bound.budget - driver.bound.spent, 0.0)
+    seconds = _SECONDS | {"auto": min(_SECONDS["auto"], left)}
+    quick = _row_count(problem, seconds["auto"])
     runs = [(quick, "auto", 1)]
     if settings.proof == "full":
         most = _row_count(problem, _SECONDS["full"])
@@ -42,7 +44,7 @@ def bound_by_relaxation(driver: Driver, settings: Settings) -> None:
     prover = Semidefinite(problem)
     with driver.clock.stage("proof"):
         for count, proof, passes in runs:
-            if not (iterations := Effort.of(problem, count).iterations(_SECONDS[proof])):
+            if not (iterations := Effort.of(problem, count).iterations(seconds[proof])):
                 continue
             points, highest, before = np.sort(order[:count]), 0.0, -math.inf
             for dual, height, ends_pass in prover.best_duals(
@@ -71,7 +73,7 @@ def _expects_gain(problem: Problem, proven: float, settings: Settings) -> bool:
     """When this share of the objective is proven already."""
     if settings.proof == "none" or not Semidefinite.applies(problem):
         return False
-    if settings.proof == "full":
+    if settings.proof == "full" and problem.depth > 2:
         return proven < (1 - settings.tol) / (1 + _ROOM["full"])
     if not settings.refine or (problem.depth == 2 and problem.d <= _FEW_INPUTS):
         return False

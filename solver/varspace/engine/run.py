@@ -104,9 +104,9 @@ def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons 
         seeds.give_to(driver)
     with floor_through_relu(driver, settings, run):
         driver.run()
-    bound_by_relaxation(driver, settings)
     if settings.proof != "none" and driver.master.is_priced:
         bound_by_subsets(driver, settings)
+    bound_by_relaxation(driver, settings)
 
 
 def _tidy_up(driver: Driver, seeds: Seeds) -> None:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from varspace.common.digits import digits_that_differ, rounded_down
-from varspace.common.messages import joined, spelled
+from varspace.common.messages import joined, option, spelled
 from varspace.model.activation import is_built_in
 from varspace.model.charts import sharper_width_bounds
 from varspace.model.network import sparse_neurons_of
 from varspace.model.problem import Problem
+from varspace.provers import provers_for
 from varspace.provers.certificate import METHODS
 from varspace.results.outcome import Outcome, certificate_of, problem_of
 
@@ -52,6 +53,25 @@ def _figures(outcome: Outcome) -> Table:
     return rows
 
 
+def _what_would_help(outcome: Outcome) -> str:
+    problem, longer = problem_of(outcome), "a longer " + option("time_limit")
+    if outcome.status == "restricted":
+        return "To search beyond it, leave out " + spelled("refine=False", "--no-refine") + "."
+    if outcome.status == "stopped":
+        return (
+            "To narrow the gap, try " + longer + ", a larger " + option("tol") + " or fewer rows."
+        )
+    provers, full = provers_for(problem), option("proof", "full")
+    if any(prover.is_tight for prover in provers):
+        return "To narrow the gap, try " + full + " with " + longer + ", or fewer rows or inputs."
+    if any(prover.searches for prover in provers):
+        return "No proof closes the gap in this class, but " + full + " may raise the bound."
+    return (
+        "No proof closes the gap in this class. Minima can be proven for built-in activations at "
+        "depth 2, and for ReLU with one input at any depth."
+    )
+
+
 def _claims(outcome: Outcome) -> list[str]:
     problem, method = problem_of(outcome), certificate_of(outcome).method
     quantity = "an objective" if problem.loss.is_penalised else "a norm"
@@ -70,6 +90,8 @@ def _claims(outcome: Outcome) -> list[str]:
             "stopped": f"Not proven: {best} is the best found before the run was stopped.",
         }[outcome.status]
     )
+    if outcome.status != "optimal":
+        claims.append(_what_would_help(outcome))
     if problem.is_badly_scaled:
         claims.append(
             "Hint: the inputs are far from the scale of [−1, 1], and the norm depends on their "
