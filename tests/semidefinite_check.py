@@ -25,6 +25,10 @@ def height(witness, X, dual, slopes, depth, kind, radius, low, high):
     if not (n := len(chosen)):
         return rest
     lengths, unit, eye = witness["lengths"], witness["unit"], np.eye(d + 1)
+    if not (unit > 0 and (lengths > 0).all() and (belongs.sum(axis=1) <= 1).all()):
+        return np.inf
+    if not all(np.isfinite(part).all() for part in witness.values()):
+        return np.inf
     rows, totals = chosen / lengths[:, None], dual @ belongs * lengths * gain / unit
     balls = {"joint": np.ones((1, d + 1)), "linf": eye}.get(kind, np.array([1 - eye[d], eye[d]]))
     kinked = np.vstack([rows, eye[:d]]) if kind == "l1" else rows

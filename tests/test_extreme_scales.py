@@ -11,6 +11,7 @@ from varspace.common.digits import rounded_down, rounded_up
 from varspace.model.posing import pose
 from varspace.provers.certificate import Certificate
 from varspace.provers.cones import Cones
+from varspace.provers.rounding import rounding_margin
 
 
 @pytest.mark.parametrize("size", [1e-9, 1e-13, 1e-16, 1e12])
@@ -93,3 +94,10 @@ def test_printed_bounds_stay_bounds():
     )  # fmt: skip
     assert bound.bound > 0.07914236
     assert "0.07914237" in str(bound)
+
+
+def test_the_margin_covers_an_underflow_that_later_layers_magnify():
+    steep, small = varspace.Activation("leaky_relu", alpha=1e100), varspace.Ball("l2", 1e-100)
+    X, dual = [[1, 0], [0, 1e-230]], np.array([0.0, 1.0])
+    problem = pose(X, dual, activation=steep, depth=3, weights=small, bias=(0, 0))
+    assert rounding_margin(problem, dual) >= 1e-130  # α²·r·x, which an atom reaches

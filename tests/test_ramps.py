@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,10 @@ import varspace
 from cases import wave
 from oracles import assert_sound, deep_minimum, evaluate, range_of_deep_minimisers
 from varspace import Activation, Ball, Margin, Squared, Within, minimisers, solve, studies, verify
+from varspace.common.clock import Clock
 from varspace.export import to_plain
+from varspace.model.posing import pose
+from varspace.provers.certificate import BestBound
 
 FIVE, FOUR = np.linspace(-1, 1, 5), [-1, -0.2, 0.4, 1]
 LOSSES = [None, Squared(0.02), Within(0.3), Within(0.1, np.inf), Margin()]
@@ -235,3 +239,15 @@ def test_inputs_that_are_tiny_beside_the_biases(size):
     fit = solve(size * np.linspace(-1, 1, 7), [0, 1, -1, 2, 0, 0.5, 1], depth=3)
     assert fit.status == "optimal"
     assert fit.norm * size == pytest.approx(25.5, rel=1e-5)
+
+
+def test_a_bound_from_fewer_rows_verifies_on_all_of_them():
+    x = np.append(np.linspace(-0.95, 0.95, 140), 30.0)  # the last row spoils the chart
+    y = np.where(np.abs(x) < 0.5, -1.0, 1.0)
+    whole = pose(x, y, depth=3, loss=Margin())
+    part = solve(x[:-1], y[:-1], depth=3, loss=Margin())
+    bound = BestBound(whole, 0.0, 1, Clock())
+    bound.adopt(replace(part._certificate, dual=np.append(part._certificate.dual, 0.0)))
+    stored = bound.certificate
+    assert 0 < bound.value <= part.norm
+    assert stored.prover(whole).prove(stored.dual, stored.height, Clock()).bound <= stored.height

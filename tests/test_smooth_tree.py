@@ -380,3 +380,11 @@ def test_full_effort_keeps_time_for_the_floor(monkeypatch):
     fit = varspace.solve(*surface(10, 2), "silu", proof="full", time_limit=100)
     assert (fit.status, fit.stats["proof"]) == ("stopped", "through_relu")
     assert varspace.verify(fit).ok
+
+
+def test_the_relu_problem_is_the_same_after_saving():
+    x = np.linspace(-1, 1, 8) + 1e7
+    posed = pose(x, np.sin(x), activation="softplus", bias="cover", free="constant")
+    loaded = replace(posed, is_centred=False)  # a smooth network's file holds no shift
+    assert np.array_equal(ThroughRelu(loaded).relu.inputs, ThroughRelu(posed).relu.inputs)
+    assert np.abs(ThroughRelu(loaded).relu.inputs).max() <= 2

@@ -114,7 +114,8 @@ def _relaxed(
         bound = relaxed_height(problem, dual, known.found, known.bound, share, settings, clock)
     except OutOfTime:
         return replace(known, is_stopped=True)
-    return replace(known, bound=min(known.bound, bound + rounding_margin(problem, dual)))
+    bound = min(known.bound, bound + rounding_margin(problem, dual))
+    return replace(known, bound=bound, is_proven=bound <= known.found * (1 + settings.tol))
 
 
 def _cost_of_all(problem: Problem, duals: Array) -> float:

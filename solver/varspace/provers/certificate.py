@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -159,9 +159,14 @@ class BestBound:
         return height.violators
 
     def adopt(self, certificate: Certificate) -> None:
-        """Consider a height that has been proven elsewhere, for the same atoms."""
-        if (prover := certificate.prover(self._problem)) is not None:
-            self._offer(prover, certificate)
+        """Consider a height that has been proven elsewhere, for the same atoms. A formula is
+        evaluated anew, as `verify` would, since it can depend on rows where p is 0."""
+        if (prover := certificate.prover(self._problem)) is None:
+            return
+        if not prover.searches:
+            height = prover.prove(certificate.dual, 0.0, self._clock).bound
+            certificate = replace(certificate, height=height * (1 + _ROOM_FOR_A_FORMULA))
+        self._offer(prover, certificate)
 
     def _offer(self, prover: Prover, certificate: Certificate) -> None:
         if certificate.height < math.inf:

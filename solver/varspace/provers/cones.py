@@ -170,6 +170,6 @@ class Cones(Prover):
         chosen = plan.searches[0]
         search = ConeSearch(chosen.cover, chosen.has_boxes, chosen.goal, is_logged=True)
         search.run(math.inf, clock)
-        if not search.height <= max(height * unit, search.goal) * (1 + _WITNESS_ROOM):
+        if not search.height <= height * unit * (1 + _WITNESS_ROOM):
             raise ValueError(f"the height {height!r} does not hold for this dual")
         return witness_of(search)

@@ -29,7 +29,9 @@ def rounding_margin(problem: Problem, dual: Array) -> float:
     """Added to every computed H: the worst case of a sum of its terms, each a little off."""
     used = dual != 0
     ulps = used.sum() + TERM_ULPS + problem.d
-    return float(ulps * EPSILON * np.abs(dual[used]) @ ranges(problem)[0][used])
+    reach, product = ranges(problem)
+    # What underflows in the first layer is lost absolutely, and later layers magnify it.
+    return float(ulps * np.abs(dual[used]) @ (EPSILON * reach[used] + math.ulp(0.0) * product))
 
 
 def allowances(problem: Problem, dual: Array) -> tuple[float, float]:

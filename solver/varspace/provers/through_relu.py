@@ -35,6 +35,7 @@ def relu_problem(problem: Problem) -> Problem:
     return replace(
         problem, X=problem.inputs, activation=Activation("relu"), weights=weights, bias="cover",
         free=problem.free if problem.free.has_constant else Constant(), loss=loss, rescale=False,
+        is_centred=True,
     )  # fmt: skip
 
 
@@ -94,7 +95,8 @@ class ThroughRelu(Prover):
         inner = {
             f"relu_{name}": part for name, part in prover.witness(dual, of_relu, clock).items()
         }
-        return inner | {"method": np.array(prover.method), "height": np.array(of_relu)}
+        own = {"method": prover.method, "height": of_relu, "shift": self.relu.input_map[0]}
+        return inner | {name: np.array(part) for name, part in own.items()}
 
     def _relu_goal(self, dual: Array, goal: float) -> float:
         factor, extra = self._conversion(dual)
