@@ -1,13 +1,17 @@
-"""Installed outside the checkout, varspace fits a CSV."""
+"""Installed outside the checkout, and on its oldest dependencies, varspace gives the right answers."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from cases import ROOT
+from varspace.cli import main
+from varspace.common.settings import BACKENDS
 
 
 @pytest.mark.slow
@@ -27,3 +31,46 @@ def test_an_installed_copy_fits_a_csv(source, tmp_path):
         tmp_path / "venv/bin/varspace", "fit", "wave.csv", "--activation", "gelu", "--json"
     )
     assert json.loads(output)["norm"] == pytest.approx(8.390148, rel=1e-6)
+
+
+# Between them these tests call every dependency.
+ON_THE_OLDEST = (
+    "test_minimisers.py",
+    "test_cli_minimisers.py",
+    "test_table_text.py::test_forms_give_the_clean_result",
+    "test_table_binary.py",
+    "test_faults.py::test_another_back_end_takes_over",
+    "test_studies_resume.py::test_two_studies_cannot_share_a_file",
+    "test_studies.py::test_two_workers_match_one_and_outlive_a_crash",
+    "test_studies.py::test_progress_counts_the_solves",
+    "test_install.py::test_every_back_end_finds_the_known_norm",
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_every_back_end_finds_the_known_norm(backend, tmp_path, capsys):
+    if backend == "ecos":
+        pytest.importorskip("ecos")
+    flags = ["--activation", "gelu", "--backend", backend, "--plot", str(tmp_path / "fit.png")]
+    assert main(["fit", str(ROOT / "problems/wave.csv"), *flags, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["norm"] == pytest.approx(8.390148, rel=1e-6)
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="the oldest versions have no wheels for it")
+def test_the_lowest_allowed_version_of_every_dependency_works(tmp_path):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    floors = [*project["dependencies"], *extras["ecos"], *extras["sklearn"]]
+    assert all(">=" in floor for floor in floors)
+    pins = [floor.replace(">=", "==") for floor in floors]
+    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
+    python = tmp_path / "bin/python"
+    install = [python, "-m", "pip", "install", "--no-compile", ROOT, *pins, "pytest", "hypothesis"]
+    subprocess.run(install, check=True)
+    # Old libraries warn of their own use of newer ones.
+    run = [python, "-m", "pytest", "-q", "-m", "", "-W", "ignore::DeprecationWarning"]
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    subprocess.run([*run, *ON_THE_OLDEST], cwd=ROOT / "tests", env=environment, check=True)
