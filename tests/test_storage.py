@@ -190,3 +190,11 @@ def test_damage_gives_an_input_error_or_a_true_verdict(tmp_path_factory, name, d
         assert content["result"]["norm"] == pytest.approx(
             np.abs(content["network"]["output"]).sum()
         )
+
+
+def test_a_network_that_overflows_on_its_data_is_damage(tmp_path):
+    document = json.loads((ROOT / "tests/saved/v1-squared.json").read_text(encoding="utf-8"))
+    document["network"]["input_scale"] = [1e-320] * len(document["network"]["input_scale"])
+    (tmp_path / "fit.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match=r"damaged.*overflows"):
+        varspace.load(tmp_path / "fit.json")

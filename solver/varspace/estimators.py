@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, check_sample_size
 from varspace.common.errors import InputError
 from varspace.engine.api import solve
 from varspace.model.activation import Activation
@@ -99,6 +99,7 @@ class VariationRegressor(RegressorMixin, _VariationEstimator):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        check_sample_size(X)
         points, targets = validate_data(self, X, y, y_numeric=True)
         return self._solve(points, targets, unpenalised=None)
 
@@ -114,6 +115,7 @@ class VariationClassifier(ClassifierMixin, _VariationEstimator):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        check_sample_size(X)
         points, labels = validate_data(self, X, y)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)

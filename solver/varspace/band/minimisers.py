@@ -14,6 +14,7 @@ from varspace.common.checks import Array
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.digits import interval_text
 from varspace.common.errors import InputError, NumericalError
+from varspace.common.frames import by_name
 from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
@@ -21,6 +22,7 @@ from varspace.common.tolerances import FIT
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach
 from varspace.model.free import without
+from varspace.model.network import names_of
 from varspace.model.problem import Problem
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
@@ -70,6 +72,7 @@ def minimisers(
         )
     problem, clock = problem_of(solution), Clock(Settings(time_limit=time_limit).time_limit)
     dictionary = exact_dictionary(problem)
+    points = by_name(points, names_of(solution.network), "points")
     asked = None if points is None else _as_points(points, problem.d)
     if asked is None and problem.d > 1:
         raise InputError(f"with d = {problem.d} there are no default points; pass points")

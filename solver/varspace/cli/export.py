@@ -31,6 +31,8 @@ def _run(args: Namespace) -> None:
     arrays: dict[str, Any] = {"activation": plain.activation.name, **plain.activation.parameters}
     for letter, layers in (("W", plain.weights), ("b", plain.biases), ("labels", plain.labels)):
         arrays |= {f"{letter}{number}": layer for number, layer in enumerate(layers, 1)}
+    if plain.x_names:
+        arrays["x_names"] = plain.x_names
     archive = io.BytesIO()
     np.savez(archive, linear=plain.linear, error=plain.error, **arrays)
     write_atomically(args.out, archive.getvalue())

@@ -10,6 +10,7 @@ from varspace.common.digits import rounded_down
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import message_of
 from varspace.engine.api import solve, solve_depths
+from varspace.model.network import reordered
 from varspace.results.outcome import figures
 from varspace.results.solution import Solution, load
 from varspace.tables import Dataset
@@ -54,7 +55,7 @@ def _run(args: Namespace) -> int:
     options.check_outputs(args.out, plot=args.plot, inputs=[args.data])
     options.check_outputs(args.plot, inputs=[args.start])  # --out may replace the fit it improves
     data = options.dataset(args)
-    start = args.grid if args.start is None else load(args.start).network
+    start = args.grid if args.start is None else reordered(load(args.start).network, data.x_names)
     try:
         with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
             chosen["progress"] = progress

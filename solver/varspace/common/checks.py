@@ -2,18 +2,22 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from varspace.common import limits
 from varspace.common.errors import InputError
-from varspace.common.messages import name_rows
+from varspace.common.messages import Rows, name_rows
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+
+_MOST_AXES = 3  # more than any argument has; a list may even hold itself
 
 
 def frozen(values: ArrayLike) -> Array:
@@ -23,9 +27,35 @@ def frozen(values: ArrayLike) -> Array:
     return array
 
 
+def shape_of(values: Any) -> tuple[int, ...]:
+    """The shape, without a copy. Nested lists are judged by their first entries."""
+    shape: list[int] = []
+    while isinstance(values, list | tuple | range) and len(shape) < _MOST_AXES:
+        shape.append(len(values))
+        values = values[0] if values else None
+    return (*shape, *getattr(values, "shape", ()))
+
+
+def _without_tensors(values: Any, axes: int = _MOST_AXES) -> Any:
+    """NumPy takes no tensor that has a gradient, is sparse, is on a GPU or is bfloat16."""
+    if isinstance(values, list | tuple) and axes:
+        return [_without_tensors(entry, axes - 1) for entry in values]
+    if not isinstance(values, sys.modules["torch"].Tensor):
+        return values
+    tensor = values.detach().cpu().to_dense()
+    return (tensor.cdouble() if tensor.is_complex() else tensor.double()).numpy(force=True)
+
+
 def real_array(values: Any, name: str) -> Array:
     """A float64 copy of anything that holds real numbers. NaN and infinity pass."""
+    if sys.modules.get("torch"):
+        values = _without_tensors(values)
     if hasattr(values, "toarray"):
+        if math.prod(values.shape) > limits.MAX_MATRIX_ENTRIES:
+            raise InputError(
+                f"{name} has shape {values.shape}, past the limit of "
+                f"{limits.MAX_MATRIX_ENTRIES:,} entries once it is dense; pass a part of it"
+            )
         values = values.toarray()
     if np.ma.isMaskedArray(values) and values.dtype.kind in "biuf":
         values = np.ma.filled(values.astype(float), np.nan)
@@ -62,6 +92,26 @@ def finite_array(values: Any, name: str) -> Array:
     return array
 
 
+def check_sample_size(X: Any) -> None:
+    """Refuse inputs that no class of networks takes, before they are copied."""
+    n, *others = shape_of(X) or (1,)
+    if len(others) > 1:
+        raise InputError(f"X has shape {(n, *others)}; pass shape (N,) or (N, d)")
+    if (d := math.prod(others)) > limits.MAX_INPUTS:
+        raise InputError(
+            f"X has {d:,} columns, past the limit of {limits.MAX_INPUTS}; "
+            "check that rows are points, or reduce the dimension"
+        )
+    if n > (most := limits.MAX_ROWS if d > 1 else limits.MAX_ROWS_ON_A_LINE):
+        raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
+
+
+def as_sample(X: Any) -> Array:
+    """As `as_inputs`, for points that a problem will be posed on."""
+    check_sample_size(X)
+    return as_inputs(X)
+
+
 def as_inputs(X: Any, name: str = "X") -> Array:
     """Points as an (N, d) array; a flat array is N points in one dimension."""
     array = finite_array(X, name)
@@ -74,20 +124,23 @@ def as_inputs(X: Any, name: str = "X") -> Array:
 
 def as_targets(y: Any, n_rows: int) -> Array:
     """One value per row, as an (N,) array."""
+    _check_targets(shape_of(y) or (n_rows,), n_rows)  # before the copy, where the shape shows
     array = finite_array(y, "y")
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
+    _check_targets(array.shape, n_rows)
+    return array.reshape(n_rows)
+
+
+def _check_targets(shape: tuple[int, ...], n_rows: int) -> None:
+    if not shape or shape[1:] not in ((), (1,)):
         raise InputError(
-            f"y has shape {array.shape}; pass one value per row, and fit several outputs one by one"
+            f"y has shape {shape}; pass one value per row, and fit several outputs one by one"
         )
-    if len(array) != n_rows:
-        unmatched = range(min(n_rows, len(array)), max(n_rows, len(array)))
+    if shape[0] != n_rows:
+        unmatched = range(min(n_rows, shape[0]), max(n_rows, shape[0]))
         raise InputError(
-            f"X has {n_rows} rows but y has {len(array)}, which leaves {name_rows(unmatched)} "
+            f"X has {n_rows} rows but y has {shape[0]}, which leaves {Rows(unmatched)} "
             "without a partner; pass one y per row of X"
         )
-    return array
 
 
 def as_number(value: Any, name: str, *, low: float = -math.inf, strict: bool = False) -> float:

@@ -3,7 +3,7 @@
 Join parts with `+`, since an f-string would flatten them: `"try " + option("rescale", True)`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,7 +25,7 @@ class Option:
 class Rows:
     """Rows of the data, counted from 0."""
 
-    numbers: tuple[int, ...]
+    numbers: Sequence[int]
 
     def __str__(self) -> str:
         names = list(map(str, self.numbers[:_MOST_NAMED_ROWS]))

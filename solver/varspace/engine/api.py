@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from varspace.atoms.dictionary import Dictionary, Grid, atoms_of
 from varspace.common import checks, limits
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError, Interrupted
+from varspace.common.frames import by_name, column_names
 from varspace.common.messages import option, spelled
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
@@ -22,7 +24,7 @@ from varspace.engine.run import run
 from varspace.master.backends import check_installed
 from varspace.model.activation import Activation
 from varspace.model.losses import Loss, Squared
-from varspace.model.network import Network
+from varspace.model.network import Network, names_of, reordered, with_names
 from varspace.model.neurons import Neurons
 from varspace.model.posing import pose
 from varspace.model.problem import Bias, Problem
@@ -80,7 +82,10 @@ def solve(
         rescale=rescale,
     )  # fmt: skip
     settings = Settings(refine, proof, backend, tol, time_limit, seed)
-    return _named(_solve(problem, settings, dictionary, progress), X, y)
+    if isinstance(dictionary, Network):
+        dictionary = reordered(dictionary, column_names(X))
+    with _keeping([], X, y):
+        return _named(_solve(problem, settings, dictionary, progress), X, y)
 
 
 def _solve(
@@ -103,13 +108,11 @@ def _solve(
 
 
 def _named(solution: Solution, X: Any, y: Any) -> Solution:
-    """With the column names of a data frame, for plots and `varspace predict`."""
-    names = list(getattr(X, "columns", [getattr(X, "name", None)]))
-    has_names = len(names) == solution.X.shape[1] and all(isinstance(n, str) for n in names)
-    y_name = getattr(y, "name", None)
+    """With the column names of a data frame, for plots and predictions."""
+    names, y_name = column_names(X), getattr(y, "name", None)
     return replace(
         solution,
-        x_names=tuple(map(str, names)) if has_names else None,
+        x_names=names if names and len(names) == solution.X.shape[1] else None,
         y_name=str(y_name) if isinstance(y_name, str) else None,
     )
 
@@ -133,7 +136,7 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
     """
     posed, settings = _split("solve_depths", options, "depth")
     problem, solutions = pose(X, y, depth=depth, **posed), list[Solution]()
-    with _keeping(solutions):
+    with _keeping(solutions, X, y):
         for level in range(2, problem.depth + 1):
             below = solutions[-1] if solutions else None
             solution = _solve(
@@ -144,12 +147,12 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
 
 
 @contextmanager
-def _keeping(finished: list[Solution]) -> Iterator[None]:
+def _keeping(finished: list[Solution], X: Any, y: Any) -> Iterator[None]:
     """On Ctrl-C, hand over the finished solutions as well."""
     try:
         yield
     except KeyboardInterrupt as stop:
-        fits = [*finished, *getattr(stop, "fits", [])]
+        fits = [*finished, *(_named(fit, X, y) for fit in getattr(stop, "fits", []))]
         raise Interrupted(fits[-1] if fits else None, fits) from None
 
 
@@ -170,7 +173,10 @@ def penalty_path(
     posed, settings = _split("penalty_path", options, "loss")
     problem = pose(X, y, loss=Squared(1.0), **posed)
     if isinstance(penalties, Iterable):
-        values = sorted((Squared(penalty).penalty for penalty in penalties), reverse=True)
+        given = list(islice(penalties, limits.MAX_PENALTIES + 1))
+        if len(given) > limits.MAX_PENALTIES:
+            raise InputError(f"penalties is past the limit of {limits.MAX_PENALTIES:,}; pass fewer")
+        values = sorted((Squared(penalty).penalty for penalty in given), reverse=True)
         if not values:
             raise InputError("penalties is empty; pass a count, or at least one penalty")
     else:
@@ -181,7 +187,7 @@ def penalty_path(
             )
         values = (_silencing_penalty(problem, settings) * np.geomspace(1, ratio, count)).tolist()
     path: list[Solution] = []
-    with _keeping(path):
+    with _keeping(path, X, y):
         for penalty in values:
             penalised, before = replace(problem, loss=Squared(penalty)), path[-1] if path else None
             solution = _solve(penalised, settings, None, options.get("progress"), before)
@@ -217,7 +223,8 @@ def prune(
         raise InputError(
             f"prune takes a Network, such as fit.network, not {type(network).__name__}"
         )
-    clock, points = Clock(Settings(time_limit=time_limit).time_limit), checks.as_inputs(X)
+    clock = Clock(Settings(time_limit=time_limit).time_limit)
+    points = checks.as_sample(by_name(X, names_of(network)))
     hidden = network(points) - _with_neurons(
         network, Neurons.none(len(network.linear), network.depth), []
     )(points)
@@ -232,7 +239,8 @@ def prune(
         pruner.simplify()
     if pruner.fit.violation > problem.slack:
         raise beyond_precision(problem)
-    return _with_neurons(network, pruner.fit.neurons, pruner.fit.weights)
+    pruned = _with_neurons(network, pruner.fit.neurons, pruner.fit.weights)
+    return with_names(pruned, names_of(network))
 
 
 def _with_neurons(network: Network, neurons: Neurons, output: ArrayLike) -> Network:

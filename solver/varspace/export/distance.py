@@ -6,10 +6,11 @@ import numpy as np
 
 from varspace.common.checks import Array, finite_array
 from varspace.common.errors import InputError
+from varspace.common.frames import by_name
 from varspace.common.messages import option
 from varspace.common.tolerances import ROUNDING
 from varspace.model.activation import formulas_of, is_built_in
-from varspace.model.network import Network
+from varspace.model.network import Network, names_of
 
 # Of the summed sizes of a network's terms. Their errors partly cancel, so less than a term's worst.
 _LIKELY_ROUNDING = ROUNDING / 4
@@ -21,9 +22,10 @@ def first_layer(network: Network) -> tuple[Array, Array]:
     return weights, network.bias - weights @ network.input_shift
 
 
-def as_corners(box: Any, d: int) -> Array:
+def as_corners(box: Any, network: Network) -> Array:
+    d = len(network.linear)
     if isinstance(box, tuple | list | np.ndarray) and np.iterable(box) and len(box) == 2:
-        ends = [finite_array(end, "box") for end in box]
+        ends = [finite_array(by_name(end, names_of(network), "box"), "box") for end in box]
         if all(end.shape in ((), (d,)) for end in ends) and (ends[0] <= ends[1]).all():
             return np.array([np.broadcast_to(end, d) for end in ends])
     raise InputError(

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from varspace.common.checks import Array, as_number, frozen
 from varspace.common.digits import rounded_up
 from varspace.common.errors import InputError
+from varspace.common.frames import by_name
 from varspace.common.messages import option
+from varspace.common.printing import printable
 from varspace.export.distance import as_corners, check_provable, first_layer, proven_distance
 from varspace.model.activation import Activation, formulas_of
-from varspace.model.network import Network, neurons_of
+from varspace.model.network import Network, names_of, neurons_of
 
 _MOST_HALVINGS = 200  # scales from 1e-60 to 1e60: beyond them a few layers' weights overflow
 
@@ -36,14 +38,16 @@ class PlainNetwork:
     linear: Array
     error: float = 0.0  # the distance from the exported network
     error_kind: Literal["exact", "proven bound", "measured"] = "exact"
+    x_names: tuple[str, ...] | None = None  # of the inputs in order, if the fit had names
 
     def __call__(self, X: ArrayLike) -> Array:
         scales = [np.select([x == "zero", x == "infinity"], [0, np.inf], 1) for x in self.labels]
         return Network(
             self.activation, self.weights[:-1], self.biases[0], scales, self.weights[-1][0],
             intercept=self.biases[-1][0], linear=self.linear,
-        )(X)  # fmt: skip
+        )(by_name(X, self.x_names))  # fmt: skip
 
+    @printable
     def __repr__(self) -> str:
         limits = sum(int((labels != "sigma").sum()) for labels in self.labels)
         error = {
@@ -82,7 +86,7 @@ def to_plain(
     if error is None:
         return kept
     error = as_number(error, option("error"), low=0.0, strict=True)
-    corners = None if box is None else as_corners(box, len(network.linear))
+    corners = None if box is None else as_corners(box, network)
     values = None if points is None else network(points)
     if values is not None and not values.size:
         raise InputError("points is empty; pass at least one point to measure the error on")
@@ -135,5 +139,5 @@ def _folded(network: Network, scales: Sequence[Array]) -> PlainNetwork:
         array.flags.writeable = False
     return PlainNetwork(
         network.activation, tuple(map(frozen, weights)), tuple(map(frozen, biases)), tuple(labels),
-        frozen(linear),
+        frozen(linear), x_names=names_of(network),
     )  # fmt: skip

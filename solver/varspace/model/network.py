@@ -11,6 +11,8 @@ from scipy import sparse
 from varspace.common import limits
 from varspace.common.checks import Array, as_number, finite_array, frozen, real_array
 from varspace.common.errors import InputError
+from varspace.common.frames import Names, are_given, by_name
+from varspace.common.printing import printable
 from varspace.model import pieces, sorted_sums
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.neurons import Neurons
@@ -90,7 +92,10 @@ class Network:
         return float(np.abs(self.output).sum())
 
     def __call__(self, X: ArrayLike) -> Array:
-        """The values at points in the user's units, of shape (n, d), or (n,) when d = 1."""
+        """The values at points in the user's units, of shape (n, d), or (n,) when d = 1.
+
+        A fit on named columns takes those of a data frame by name.
+        """
         inputs = (self._points(X) - self.input_shift) / self.input_scale
         sigma, values = formulas_of(self.activation), inputs @ self.linear + self.intercept
         if len(self.linear) == 1 and sigma.degree == 1:
@@ -108,7 +113,7 @@ class Network:
         return values
 
     def _points(self, X: ArrayLike) -> Array:
-        points, d = finite_array(X, "X"), len(self.linear)
+        points, d = finite_array(by_name(X, names_of(self)), "X"), len(self.linear)
         if points.ndim < 2 and (d == 1 or points.size == d):
             points = points.reshape(-1, d)
         if points.ndim != 2 or points.shape[1] != d:
@@ -117,6 +122,7 @@ class Network:
             )
         return points
 
+    @printable
     def __repr__(self) -> str:
         return (
             f"<Network: {self.activation}, depth {self.depth}, widths {self.widths}, "
@@ -135,7 +141,36 @@ class Network:
         return state | {"weights": self._layers}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Network.__init__(self, **state)  # unpickled arrays would be writeable
+        arguments = {name: value for name, value in state.items() if name != "_names"}
+        Network.__init__(self, **arguments)  # unpickled arrays would be writeable
+        object.__setattr__(self, "_names", state.get("_names"))
+
+
+def names_of(network: Network) -> Names | None:
+    """The names of the inputs, if it was fitted on named columns."""
+    return vars(network).get("_names")
+
+
+def with_names(network: Network, names: Names | None) -> Network:
+    names = names if are_given(names) else None
+    if names == names_of(network):
+        return network
+    named = object.__new__(Network)
+    vars(named).update(vars(network), _names=names)
+    return named
+
+
+def reordered(network: Network, names: Names | None) -> Network:
+    """The same function of inputs in the order `names`, if these are the network's own."""
+    own = names_of(network)
+    if own is None or names is None or own == names or sorted(set(own)) != sorted(names):
+        return network
+    order, state = [own.index(name) for name in names], network.__getstate__()
+    first, *later = state["weights"]
+    state |= {name: state[name][order] for name in ("linear", "input_shift", "input_scale")}
+    moved = object.__new__(Network)
+    moved.__setstate__(state | {"weights": [first[:, order], *later], "_names": names})
+    return moved
 
 
 def with_ones(inputs: Array) -> Array:

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from varspace.common import checks
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
+from varspace.common.frames import by_name
 from varspace.common.messages import option
 from varspace.common.tolerances import ROUNDING
+from varspace.model.network import names_of
 from varspace.plots.labels import input_names
 from varspace.results.solution import Solution
 
@@ -50,6 +52,7 @@ def anchor(solution: Solution, at: ArrayLike | None) -> Array:
     """Where the inputs that are not drawn are held."""
     if at is None:
         return np.median(solution.X, axis=0)
+    at = by_name(at, names_of(solution.network), "at")
     point, d = np.atleast_1d(checks.finite_array(at, option("at"))), solution.X.shape[1]
     if point.shape != (d,):
         raise InputError(

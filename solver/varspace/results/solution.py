@@ -1,8 +1,13 @@
 """The object that `solve` returns and `load` reads back."""
 
+import numpy as np
+
 from varspace.common import checks
+from varspace.common.errors import InputError
+from varspace.common.printing import printable
 from varspace.files.output import write_atomically
 from varspace.model.activation import Activation
+from varspace.model.network import with_names
 from varspace.results import report, storage
 from varspace.results.outcome import Outcome
 from varspace.results.storage import FilePath
@@ -27,6 +32,11 @@ class Solution(Outcome):
     X, y, options, tol, x_names, y_name      the problem
     """
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "network", with_names(self.network, self.x_names))
+
+    @printable
     def summary(self, neurons: int | None = _LISTED_NEURONS) -> str:
         """The figures, what is proven, and up to `neurons` neurons per layer (None for all)."""
         return report.as_text(
@@ -55,4 +65,10 @@ def load(path: FilePath, activation: Activation | None = None) -> Solution:
 
     A fit made with your own activation needs it again, since files hold no code.
     """
-    return Solution(**storage.decode(storage.read_document(path), path, activation))
+    fit = Solution(**storage.decode(storage.read_document(path), path, activation))
+    with np.errstate(all="ignore"):
+        if not np.isfinite([fit.residual, fit.objective]).all():
+            raise InputError(
+                f"{path} is damaged (its network overflows on its own data); save the fit again"
+            )
+    return fit

@@ -12,6 +12,7 @@ from scipy.spatial.distance import pdist
 from varspace.common import checks, limits
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import message_of, option, spelled
+from varspace.common.printing import printable
 from varspace.engine.api import solve
 from varspace.model.activation import Activation, as_activation
 from varspace.model.losses import as_loss
@@ -40,6 +41,7 @@ class Widest:
     solves: int
     failures: tuple[str, ...]  # why solves were left out
 
+    @printable
     def __repr__(self) -> str:
         return (
             f"Layer {self.layer} has width {self.width} after pruning; the theorem allows "

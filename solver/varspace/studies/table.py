@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from varspace.common.errors import InputError
+from varspace.common.printing import printable
 from varspace.files.output import csv_text
 
 Row = dict[str, Any]
@@ -101,6 +102,7 @@ class Study:
     def failures(self) -> tuple[Row, ...]:
         return tuple(row for row in self.rows if row["status"] == FAILED)
 
+    @printable
     def __repr__(self) -> str:
         header = (*GROUP, "trials", "proven", "failed", "median", "widest", "bound", "by ramps")
         table = [header, *map(_summary, grouped(self.rows, GROUP).values())]

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.common.checks import as_inputs
+from varspace.common.checks import as_sample
 from varspace.common.errors import InfeasibleError, InputError
+from varspace.common.printing import printable
 from varspace.common.settings import Settings
 from varspace.engine.api import solve, solve_depths
 from varspace.model.activation import Activation, as_activation
@@ -59,6 +60,7 @@ class MinimumComparison:
             Figure("Φ / minimum ≤", self.excess[1], "proven bound"),
         )
 
+    @printable
     def __repr__(self) -> str:
         fit = self.fit
         notes = [
@@ -92,7 +94,7 @@ def compare_with_minimum(
             "import the network first"
         )
     Settings(True, proof, backend, tol, time_limit, seed)  # refuses bad options before any work
-    points, network = as_inputs(X), trained.network
+    points, network = as_sample(X), trained.network
     compressed = trained.compress(points, time_limit=time_limit)
     fit = solve(
         points, network(points), network.activation, network.depth,
@@ -130,6 +132,7 @@ class NormComparison:
             for side, value in (("≥", fit.lower_bound), ("≤", fit.objective))
         )
 
+    @printable
     def __repr__(self) -> str:
         rows = [("activation", "depth", "minimum ≥", "minimum ≤", "gain", "status", "widths")]
         for (sigma, depth), fit in self.fits.items():

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from varspace.common import limits
 from varspace.common.checks import Array, as_count, frozen
 from varspace.common.messages import option
+from varspace.common.printing import printable
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
 from varspace.engine.heights import highest_atoms
@@ -49,6 +50,7 @@ class Rademacher:
             Figure("R_N ≤ mean range", self.range_bound, "proven bound"),
         )
 
+    @printable
     def __repr__(self) -> str:
         count = len(self.signs)
         notes = [

@@ -13,6 +13,7 @@ from varspace.atoms.deep import lifted
 from varspace.common.checks import Array, Indices, as_count, as_number
 from varspace.common.clock import Clock
 from varspace.common.messages import option
+from varspace.common.printing import printable
 from varspace.common.threads import one_blas_thread
 from varspace.common.tolerances import EPSILON, ROUNDING
 from varspace.model.activation import Activation
@@ -62,6 +63,7 @@ class MetricEntropy:
             Figure("their least distance", self.separation, "exact"),
         )
 
+    @printable
     def __repr__(self) -> str:
         notes = ["Distances are root-mean-square over the points, and logarithms are natural."]
         if _CANDIDATES_PER_MEMBER * len(self.packing) > self.candidates:

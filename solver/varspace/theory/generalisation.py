@@ -13,8 +13,11 @@ from numpy.typing import ArrayLike
 from varspace.atoms.dictionary import atoms_of
 from varspace.common.checks import Array, as_count, as_inputs, as_number
 from varspace.common.errors import InputError
+from varspace.common.frames import by_name
 from varspace.common.messages import option
+from varspace.common.printing import printable
 from varspace.model.activation import Activation
+from varspace.model.network import names_of
 from varspace.model.problem import Problem
 from varspace.model.weights import Ball
 from varspace.results.solution import Solution
@@ -40,6 +43,7 @@ class WorstCase:
     def figures(self) -> tuple[Figure, ...]:
         return (Figure("R_n ≤ peeling bound", self.bound, "proven bound"),)
 
+    @printable
     def __repr__(self) -> str:
         title = f"Worst case: {self.activation}, depth {self.depth}, any {self.n:,} points"
         return table(title, self.figures)
@@ -76,6 +80,7 @@ class GeneralisationBound:
             Figure("risk − empirical risk", self.bound, "proven bound"),
         )
 
+    @printable
     def __repr__(self) -> str:
         notes = [
             *risk_notes(self.delta, self.vacuous),
@@ -124,6 +129,8 @@ def generalisation_bound(
     slope = as_number(loss_lipschitz, option("loss_lipschitz"), low=0, strict=True)
     (points, options), network = _sample_and_class(fit, X), fit.network
     network(points[:1])  # refuses the wrong number of columns
+    if isinstance(box, tuple | list):
+        box = tuple(by_name(end, names_of(network), "box") for end in box)
     domain, n = as_domain(input_radius, box, points.shape[1]), len(points)
     domain.check_holds(points)
     problem = _on_worst_point(

@@ -57,8 +57,6 @@ def checked_layers(matrices: Any, biases: Any, inner: Any) -> list[Layer]:
 
 def as_weights(values: Any, name: str) -> Array:
     """A float64 copy of an array or tensor of finite numbers of usable size."""
-    if hasattr(values, "detach") and not values.is_complex():
-        values = values.detach().cpu().double()
     array = finite_array(values, name)
     if (size := np.abs(array).max(initial=0.0)) > limits.MAX_MAGNITUDE:
         raise InputError(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.common.checks import as_inputs
+from varspace.common.checks import as_sample
 from varspace.common.tolerances import ROUNDING
 from varspace.model.losses import Squared
 from varspace.model.posing import pose
@@ -21,7 +21,7 @@ _ROUNDING = 1 + 100 * ROUNDING  # keeps a bound above its sums over rows and pro
 def unit_ball(X: ArrayLike, **options: Any) -> Problem:
     """B_L on the points X, checked as `solve` checks it."""
     # Any loss will do but interpolation, whose row limit on a line assumes a sparse programme.
-    return pose(X, np.zeros(len(as_inputs(X))), loss=Squared(1.0), **options)
+    return pose(X, np.zeros(len(as_sample(X))), loss=Squared(1.0), **options)
 
 
 def peeling_bound(problem: Problem, copies: int = 1) -> float:

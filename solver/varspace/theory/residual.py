@@ -12,6 +12,7 @@ from scipy.special import log_expit, logsumexp
 from varspace.common.checks import Array, as_count, as_number, finite_array
 from varspace.common.errors import InputError
 from varspace.common.messages import joined, option
+from varspace.common.printing import printable
 from varspace.theory.figures import Figure, exp, risk_notes, table
 
 _LOG_2 = math.log(2)
@@ -85,6 +86,7 @@ class ResidualBound:
             ),
         )
 
+    @printable
     def __repr__(self) -> str:
         notes = risk_notes(self.delta, self.vacuous)
         if self.from_weights:

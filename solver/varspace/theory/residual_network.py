@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from varspace.common.checks import Array, as_inputs, as_number, frozen
 from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
+from varspace.common.printing import printable
 from varspace.common.tolerances import ROUNDING
 from varspace.theory.layers import as_weights, length
 from varspace.theory.residual import ResidualBound, residual_bound
@@ -108,6 +109,7 @@ class ResidualNetwork:
             )
         return points
 
+    @printable
     def __repr__(self) -> str:
         return (
             f"<ResidualNetwork: blocks {len(self.A)}, width {len(self.output)}, "

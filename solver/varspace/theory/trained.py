@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from varspace.common.checks import as_choice, as_flag
 from varspace.common.errors import InputError
 from varspace.common.messages import option
+from varspace.common.printing import printable
 from varspace.engine.api import prune
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.network import Network
@@ -63,6 +64,7 @@ class TrainedNetwork:
                 figures.append(Figure(f"V_L norm by {cost.name}", cost.bound, "proven bound"))
         return tuple(figures)
 
+    @printable
     def __repr__(self) -> str:
         network, notes = self.network, []
         interval = "" if self.bias is None else f" and B = [{self.bias[0]:g}, {self.bias[1]:g}]"
