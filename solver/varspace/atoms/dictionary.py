@@ -95,7 +95,7 @@ class Grid:
         """
         if unknown := set(options) - {"activation", "depth", "weights", "bias", "rescale"}:
             raise InputError(f"Grid.build does not take {sorted(unknown)}; leave them out")
-        neurons = _grid_atoms(self, pose(X, np.zeros(len(checks.as_inputs(X))), **options))
+        neurons = _grid_atoms(self, pose(X, np.zeros(len(checks.as_sample(X))), **options))
         first, *later = neurons.rows
         return Dictionary([first[:, :-1], *later], first[:, -1], neurons.scales)
 

@@ -30,7 +30,7 @@ def pose(
     rescale: bool = False,
 ) -> Problem:
     """Check a user's arguments and copy them into a Problem."""
-    inputs = checks.as_inputs(X)
+    inputs = checks.as_sample(X)
     ball = as_ball(weights)
     problem = Problem(
         checks.frozen(inputs),
@@ -74,12 +74,7 @@ def _as_bias(bias: Any, ball: Ball) -> Bias:
 
 
 def _check_size(problem: Problem) -> None:
-    n, d = problem.X.shape
-    if d > limits.MAX_INPUTS:
-        raise InputError(
-            f"X has {d:,} columns, past the limit of {limits.MAX_INPUTS}; "
-            "check that rows are points, or reduce the dimension"
-        )
+    n = len(problem.X)
     if n > limits.MAX_ROWS and n > (most := _most_rows(problem)):
         raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
 

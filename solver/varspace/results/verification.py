@@ -11,6 +11,7 @@ import numpy as np
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.digits import rounded_down
 from varspace.common.messages import joined, option
+from varspace.common.printing import printable
 from varspace.common.settings import Settings
 from varspace.common.tolerances import NOISE, SAME_OBJECTIVE
 from varspace.model.activation import Activation
@@ -49,6 +50,7 @@ class Verification:
     def __bool__(self) -> bool:
         return self.ok
 
+    @printable
     def __repr__(self) -> str:
         lines = (
             f"{'ok' if check.holds else 'FAILED':6}  {check.claim}: " + check.detail
