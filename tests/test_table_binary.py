@@ -3,6 +3,7 @@
 import datetime
 import io
 import random
+import re
 import subprocess
 import sys
 import zipfile
@@ -147,3 +148,41 @@ def test_mutated_files_give_finite_numbers_or_an_input_error(load, form):
 def test_heavy_libraries_stay_unloaded():
     script = "import sys, varspace.tables; print({'pandas', 'openpyxl'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"
+
+
+def with_xml(content, old, new):
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(file, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, re.sub(old, new, source.read(name)))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("position", range(4))
+@pytest.mark.parametrize("row", [["=1+1", "=2+2"], [7, "=2+2"], ["=1+1"]])
+def test_formulas_without_a_saved_value_are_named(load, position, row):
+    with refused(f"row {position + 2}.*formula.*no saved value.*spreadsheet program"):
+        load(workbook(a=[["x", "y"], *ROWS[:position], row, *ROWS[position:]]))
+
+
+def test_formulas_that_do_no_harm(load):
+    unused = workbook(a=[["x", "y", "notes"], *([*row, "=1+1"] for row in ROWS)])
+    assert load(unused)[0] == ROWS
+    last, no_value = workbook(a=[["x", "y"], *ROWS, ["=1+1", "=1+1"]]), rb"<v ?/>|<v></v>"
+    assert load(with_xml(last, no_value, b"<v>2</v>"))[0] == [*ROWS, [2, 2]]
+    assert load(with_xml(last, rb"><f>", b' t="str"><f>'))[0] == ROWS  # the empty text
+    assert "saved value 0" in " ".join(load(with_xml(last, no_value, b"<v>0</v>"))[1].notes)
+
+
+def test_hidden_rows_and_columns_are_pointed_out(load):
+    book = openpyxl.load_workbook(io.BytesIO(FORMS["xlsx"]))
+    for hidden in (*map(book.active.row_dimensions.__getitem__, (2, 4, 9)),
+                   *map(book.active.column_dimensions.__getitem__, "AF")):  # fmt: skip
+        hidden.hidden = True
+    values, data = load(saved(book.save))
+    assert values == ROWS
+    assert [note.split(", although hidden")[0] for note in data.notes[1:]] == [
+        "Read rows 2 and 4",
+        "Read column 1",
+    ]
+    assert not load(FORMS["xlsx"])[1].notes[1:]

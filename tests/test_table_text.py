@@ -68,6 +68,14 @@ NAMED = {
     "remarks": "x,y,Remarks\n0.5,-2,checked\n1.25,1500.5,\n3,0.125,checked\n",
     "names last": "x,y,name\n0.5,-2,Anna Müller\n1.25,1500.5,Bob\n3,0.125,Zoë\n",
     "units": "x,y\n(s),[m]\n" + BODY,
+    "bare units": "x,y\ns,m/s\n" + BODY,
+    "bare units under a title": "Run 7\n\nx y\n°C kg·m^-3\n" + SPACED,
+    "a unit for one column": "x,y\n,mm\n" + BODY,
+    "a pure number's unit": "x,y\n1,%\n" + BODY,
+    "no units at all": "x,y\n-,-\n" + BODY,
+    "units in a comment": "# x y\n# s m/s\n" + SPACED,
+    "write.table with words": "x\ty\nMazda RX4\t0.5\t-2\nFiat\t1.25\t1500.5\nVolvo\t3\t0.125\n",
+    "R with dates": '"x","y"\n"2020-01",0.5,-2\n"2020-02",1.25,1500.5\n"2020-03",3,0.125\n',
     "empty rows": CLEAN.replace("\n", "\n\n,\n"),
     "empty columns": "".join(f",{line},\n" for line in CLEAN.split()),
     "trailing separators": "x,y\n" + BODY.replace("\n", ",\n"),
@@ -163,6 +171,9 @@ def test_a_damaged_row_is_never_dropped(load, header, position, damaged):
         ("x\n1\n2\n", "at least two columns"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "2 names but the data have 4 columns"),
         ("x,y\n1,2,5\n2,4,5\n", "2 names but the data have 3 columns"),
+        ("t,y\ns,m\n1,2\n3,4\n", "lines 1 and 2.*If it holds units"),
+        ("t,y\n,furlongs\n1,2\n3,4\n", "lines 1 and 2.*If it holds units"),
+        ("t,y\nfortnights,\n1,2\n3,4\n", "line 2.*row of units"),
         ("x;y\n1,5;2,5\n2.5;3\n", "line 3.*one style"),
         ("who,x,y\na,1,2\nb,3,4\nTotal,4,6\n", "line 4.*summary"),
         ("x,y\n1,2\n3,4\nfoo,bar\n5,6\n7,8\n", "line 4"),
@@ -267,3 +278,31 @@ def test_random_tables_read_back_exactly(load):
         assert rows(load("\n".join(map(separator.join, header + cells)))) == values
 
     check()
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("date", "2020-01 2020-02 2020-03"),
+        ("when", "2020-01 2020-02 2020-03"),
+        ("when", "10:00 10:05 10:10"),
+        ("when", "2020 2021 2022"),
+        ("when", '"2020-01" "2020-02" "2020-03"'),
+        ('"date"', '"2020-01" "2020-02" "2020-03"'),
+        ("month", "Jan Feb Mar"),
+        ("sample_id", "A1 A2 A3"),
+        ("id", "1 2 3"),
+    ],
+)
+def test_a_header_with_a_name_too_few_shifts_no_column(load, separator, name, labels):
+    body = map("{},{}".format, labels.split(), ["1,10,5", "2,30,5.5", "3,20,7"])
+    with refused("header in line 1.*3 names but the data have 4 columns.*name every column"):
+        load("\n".join([f"{name},t,y", *body]).replace(",", separator))
+
+
+@pytest.mark.parametrize("row", ['"{0}" {0}.5 7', "{0} {0}.5 7"])
+def test_a_long_table_from_r_is_read(load, row):
+    header = '"time" "y"' if '"' in row else "x y"
+    data = load("\n".join([header, *map(row.format, range(1, 301))]))
+    assert rows(data) == [[k + 0.5, 7] for k in range(1, 301)]

@@ -11,6 +11,10 @@ from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.tables.table import quoted
 
+# Stands for a formula without a value. It has the form of a spreadsheet's errors, which are data.
+UNSAVED_FORMULA = "#FORMULA!"
+SAVE_THE_VALUES = "open the workbook in a spreadsheet program and save it, which stores the values"
+
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?", ".", "-", "--"}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
 _SPACERS = "'’\u00a0\u2009\u202f "

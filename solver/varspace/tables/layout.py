@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -18,8 +17,15 @@ from varspace.tables.arguments import DECIMAL, HEADER, SEPARATOR, SKIP
 from varspace.tables.cells import is_number, is_text, parse_columns
 from varspace.tables.splitting import SPACE, Grid, Row, split_line
 from varspace.tables.table import SAMPLE_ROWS, Column, Table, check_size, counted, places, quoted
+from varspace.tables.units import holds_units
 
-_UNIT = re.compile(r"\s*(?:\(.*\)|\[.*\])?\s*")
+# A first name like these belongs to a column of labels, which R would have left without one.
+_NAME_OF_LABELS = re.compile(
+    r"(.*[\W_])?(date(time)?|time(stamp)?|day|week|month|quarter|year|period|id|index|idx|n[or]?"
+    r"|row|obs|names?|label|key|code|sample|subject|patient|case|item|run|trial|step|group|site"
+    r"|station|city|state|country|region|species|model)\W*",
+    re.IGNORECASE,
+)
 _TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 _SEPARATORS = {SPACE: "spaces", "\t": "tabs", ",": "commas", ";": "semicolons"}
 
@@ -49,7 +55,7 @@ def arrange(
     if start:
         notes.append(f"Skipped the title, up to {grid.unit} {rows[start - 1].line}.")
     names, body = _take_header(grid, rows[start:], shape, header, decimal)
-    if names and body and _is_units(body[0]):
+    if names and body and _is_units(body[0], Row(0, names, "")):
         notes.append(f"Skipped the units in {grid.unit} {body[0].line}.")
         body = body[1:]
     if not body:
@@ -88,8 +94,10 @@ def _is_wordy(row: Row) -> bool:
     return not (damaged or errors or _has_number(row))
 
 
-def _is_units(row: Row) -> bool:
-    return _is_wordy(row) and all(map(_UNIT.fullmatch, row.cells))
+def _is_units(row: Row, above: Row | None) -> bool:
+    names = above if above and not _has_number(above) else None
+    all_pure_numbers = all(cell.strip() == "-" for cell in row.cells)
+    return all_pure_numbers or (any(map(is_text, row.cells)) and holds_units(row, names))
 
 
 def _filled(cells: list[str]) -> int:
@@ -144,7 +152,10 @@ def _end_of_title(grid: Grid, shape: _Shape, header: bool | None) -> int:
     """The index of the header, or of the first row of data if there is none."""
     rows = grid.rows
     first = next((index for index, row in enumerate(rows) if shape.fits(row)), 0)
-    while first and not (_is_wordy(rows[first - 1]) and not _is_units(rows[first - 1])):
+    while first and (
+        not _is_wordy(rows[first - 1])
+        or _is_units(rows[first - 1], rows[first - 2] if first > 1 else None)
+    ):
         first -= 1
     if not first:
         return 0
@@ -159,13 +170,14 @@ def _end_of_title(grid: Grid, shape: _Shape, header: bool | None) -> int:
             return index - 1
         return first
     above = rows[index - 1] if index else None
-    rival = above and above.line == words.line - 1 and _entries(above) >= _entries(words) > 1
+    rival = above and above.line == words.line - 1 and _entries(above) >= max(_entries(words), 2)
     if above and rival and len(above.cells) == len(words.cells) and header is not False:
         raise InputError(
             f"{places(grid.unit, [above.line, words.line])} ({quoted(words.raw)}) could each be "
             "the header; pass "
             + option("skip", above.line)
-            + " if the second is, or else correct or remove it"
+            + " if the second is. If it holds units, put each in brackets, as in (s), or start it "
+            "with #; otherwise correct or remove it"
         )
     return index
 
@@ -190,23 +202,43 @@ def _names(row: Row, shape: _Shape, separator: str) -> list[str]:
         padded = _filled(cells) == 1 < shape.filled
         if whole and not padded and not (labelled and cells is row.cells):
             return cells
-    if len(row.cells) == shape.width - 1 and _starts_with_row_names(shape):
+    if len(row.cells) == shape.width - 1 and _starts_with_row_names(row, shape, separator):
         return ["", *row.cells]  # as R's write.table writes it
     return []
 
 
-def _starts_with_row_names(shape: _Shape) -> bool:
+def _starts_with_row_names(header: Row, shape: _Shape, separator: str) -> bool:
+    """Whether it is plainly the first column that has no name. Otherwise any name may be lost."""
     firsts = [row.cells[0].strip() for row in shape.sample]
     if len(set(firsts)) < len(firsts):
         return False
-    if all(row.raw.startswith('"') and not row.raw.endswith('"') for row in shape.sample):
-        return True
+    are_whole = all(re.fullmatch("[0-9]{1,9}", cell) for cell in firsts)
+    could_name_them = _NAME_OF_LABELS.fullmatch(header.cells[0].strip()) and 1 in shape.numeric
+    if header.raw.startswith('"') and all(map(_is_quoted_as_by_r, shape.sample)):
+        return are_whole or not could_name_them
     # Under two names, 1,2,5 is as likely to be 1 and 2.5 with a decimal comma.
     if all(re.fullmatch(r"[-0-9]+(,[-0-9]+)+", row.raw) for row in shape.sample):
         return False
-    if shape.width > 2 and all(re.fullmatch("[0-9]{1,9}", cell) for cell in firsts):
-        return all(int(after) == int(cell) + 1 for cell, after in pairwise(firsts))
-    return shape.width > 2 and 0 not in shape.numeric
+    if could_name_them or shape.width <= 2:
+        return False
+    if are_whole:
+        return _counts_from_one(header, shape.sample)
+    # R's own writers of CSV leave an empty name above the row names.
+    return separator in (SPACE, "\t") and all(cell[:1].isalpha() for cell in firsts)
+
+
+def _is_quoted_as_by_r(row: Row) -> bool:
+    """R quotes a row's name and its text, but no number."""
+    numbers = filter(is_number, row.cells[1:])
+    rest = row.raw[len(row.cells[0]) + len('""') :]
+    return row.raw.startswith('"') and not all(f'"{number}"' in rest for number in numbers)
+
+
+def _counts_from_one(header: Row, sample: list[Row]) -> bool:
+    """The sample is the end of the table, so its first number may be as high as its place."""
+    numbers = [int(row.cells[0]) for row in sample]
+    is_in_reach = 1 <= numbers[0] <= sample[0].line - header.line
+    return is_in_reach and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
 def _take_header(
@@ -228,8 +260,9 @@ def _take_header(
     if header or _is_wordy(top) or counts:
         if not names:
             raise InputError(
-                f"{where} has {counted(_filled(top.cells), 'name')} but the data have "
-                f"{counted(shape.filled, 'column')}{_split_at(grid)}; name every column, pass "
+                f"the header in {where} has {counted(_filled(top.cells), 'name')} but the data "
+                f"have {counted(shape.filled, 'column')}{_split_at(grid)}; name every column "
+                "(rownames, for one that labels the rows), pass "
                 + option("skip", top.line)
                 + " if it is a title, or set "
                 + SEPARATOR
@@ -271,6 +304,8 @@ def _refuse_split_decimals(grid: Grid, top: Row, shape: _Shape) -> None:
 def _commented_names(grid: Grid, top: Row, shape: _Shape) -> list[str]:
     """The names in the last comment above the data, where numpy.savetxt puts them."""
     above = [row for row in grid.comments if row.line < top.line and _is_wordy(row)]
+    if len(above) > 1 and _is_units(above[-1], above[-2]):
+        above.pop()
     if above:
         for separator in (grid.separator or ",", SPACE, ","):
             row = above[-1]._replace(cells=split_line(above[-1].raw, separator))

@@ -1,7 +1,6 @@
 """From a table to the arrays of a fit or a prediction, with an account of what was used."""
 
 import contextlib
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,10 +8,11 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices, as_choice, as_count, as_flag, frozen
 from varspace.common.errors import InputError
+from varspace.common.frames import are_given
 from varspace.common.messages import message_of, option
 from varspace.tables import roles
 from varspace.tables.arguments import DECIMAL, DROP_MISSING, INPUTS, SEPARATOR, SKIP, TARGET
-from varspace.tables.cells import is_number
+from varspace.tables.cells import SAVE_THE_VALUES, UNSAVED_FORMULA, is_number
 from varspace.tables.roles import Key, Keys
 from varspace.tables.table import (
     MOST_LISTED_COLUMNS,
@@ -110,7 +110,7 @@ def select_inputs(
     """
     d = as_count(d, "d", 1)
     notes = list(table.notes)
-    unnamed = not names or all(re.fullmatch(r"column \d+", name) for name in names)
+    unnamed = not are_given(names)
     with _attributed(table):
         if x is None and (unnamed or not table.has_header):
             inputs = roles.candidates(table, [], notes)
@@ -197,6 +197,8 @@ def _check_numeric(table: Table, column: Column) -> None:
 
     no_numbers = np.isnan(column.values).all()
     for row, cell in column.text.items():
+        if cell == UNSAVED_FORMULA:
+            raise fault(row, f"the formula has no saved value; {SAVE_THE_VALUES}")
         if is_number(cell):
             remedy = "write all numbers in one style, and check " + DECIMAL + " and " + SEPARATOR
         elif no_numbers:
@@ -210,6 +212,8 @@ def _check_numeric(table: Table, column: Column) -> None:
             remedy = "correct it, or write NA and pass " + DROP_MISSING
             if row < SAMPLE_ROWS and not table.has_header:
                 remedy += ", or pass " + SKIP + " with the number of lines above the table"
+            elif row == 0:
+                remedy += ". If this is a row of units, start it with #"
         raise fault(row, f"cannot read {quoted(cell)} as a number; " + remedy)
     if no_numbers:
         raise InputError(

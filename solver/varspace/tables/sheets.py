@@ -2,13 +2,25 @@
 
 import io
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import iterparse
 
 from varspace.common.errors import InputError
 from varspace.tables.arguments import SHEET, SKIP
-from varspace.tables.cells import is_number, spell
+from varspace.tables.cells import SAVE_THE_VALUES, UNSAVED_FORMULA, is_number, spell
 from varspace.tables.splitting import Grid, Row, comment_text
-from varspace.tables.table import LINES_PER_ROW, check_size, listed, quoted
+from varspace.tables.table import LINES_PER_ROW, MAX_COLUMNS, check_size, listed, places, quoted
+
+_XML = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+
+
+class _Unseen(NamedTuple):
+    """What the values of a sheet do not show. Rows and columns count from 1."""
+
+    unsaved: dict[int, list[int]]  # by row, the columns of formulas without a value
+    only_zeros: bool  # there are formulas, and each has the value 0
+    hidden_rows: set[int]
+    hidden_columns: set[int]
 
 
 def read_sheet(
@@ -30,32 +42,82 @@ def read_sheet(
             raise InputError(
                 f"there is no sheet {sheet!r}; pass " + SHEET + f" with one of {titles}"
             )
-        found: dict[str, Grid] = {}
+        found: dict[str, tuple[Grid, _Unseen]] = {}
         for page in chosen:
-            grid = _grid(page, decimal or ".", skip)
+            unseen = _unseen(page)
+            grid = _grid(page, unseen.unsaved, decimal or ".", skip)
             if any(is_number(cell) for row in grid.rows for cell in row.cells):
-                found[page.title] = grid
+                found[page.title] = grid, unseen
             if len(found) > 1:
                 titles = listed([quoted(page.title) for page in chosen])
                 raise InputError(
                     "several sheets hold numbers; pass " + SHEET + f" with one of {titles}"
                 )
     if not found:
-        raise InputError(
-            "found no numbers; check "
-            + SHEET
-            + " and "
-            + SKIP
-            + ", and if the cells are formulas, save the "
-            "workbook from a spreadsheet program so that it holds their values"
-        )
-    title, grid = found.popitem()
+        raise InputError("found no numbers; check " + SHEET + " and " + SKIP)
+    title, (grid, unseen) = found.popitem()
     if len(pages) > 1:
         notes.append(f"Read the sheet {quoted(title)}.")
+    notes += _remarks(grid, unseen)
     return grid
 
 
-def _grid(page: Any, decimal: str, skip: int) -> Grid:
+def _unseen(page: Any) -> _Unseen:
+    """openpyxl streams either formulas or values, and never says what is hidden."""
+    from openpyxl.utils import coordinate_to_tuple
+
+    unsaved: dict[int, list[int]] = {}
+    rows, columns, are_zero = set[int](), set[int](), set[bool]()
+    number = n_cells = 0
+    with page._get_source() as source:
+        for _, element in iterparse(source):
+            if element.tag == _XML + "col" and _is_hidden(element, "width"):
+                first, last = int(element.attrib["min"]), int(element.attrib["max"])
+                columns.update(range(max(first, 1), min(last, MAX_COLUMNS) + 1))
+            if element.tag != _XML + "row":
+                continue
+            number, column = int(float(element.get("r", number + 1))), 0
+            n_cells += len(element)
+            check_size(number // LINES_PER_ROW, n_cells)
+            if _is_hidden(element, "ht"):
+                rows.add(number)
+            for cell in element:
+                column = coordinate_to_tuple(cell.get("r"))[1] if cell.get("r") else column + 1
+                if cell.find(_XML + "f") is not None:
+                    value = cell.findtext(_XML + "v")
+                    are_zero.add(value == "0")
+                    # A formula may well give the empty text.
+                    if value is None or (not value and cell.get("t") != "str"):
+                        unsaved.setdefault(number, []).append(column)
+            element.clear()
+    return _Unseen(unsaved, are_zero == {True}, rows, columns)
+
+
+def _is_hidden(element: Any, size: str) -> bool:
+    return element.get("hidden") in ("1", "true") or float(element.get(size, 1)) == 0
+
+
+def _remarks(grid: Grid, unseen: _Unseen) -> list[str]:
+    rows = [row.line for row in grid.rows if row.line in unseen.hidden_rows]
+    columns = [
+        column
+        for column in sorted(unseen.hidden_columns)
+        if column <= len(grid.rows[0].cells) and any(row.cells[column - 1] for row in grid.rows)
+    ]
+    notes = [
+        f"Read {places(unit, hidden)}, although hidden in the sheet; delete what is not data."
+        for unit, hidden in (("row", rows), ("column", columns))
+        if hidden
+    ]
+    if unseen.only_zeros:
+        notes.append(
+            "Every formula has the saved value 0, which some programs write without calculating; "
+            "if that is wrong, recalculate the workbook in a spreadsheet program and save it."
+        )
+    return notes
+
+
+def _grid(page: Any, unsaved: dict[int, list[int]], decimal: str, skip: int) -> Grid:
     page.reset_dimensions()  # some programs record a wrong size, which would cut the data short
     grid = Grid([], [], separator="", unit="row")
     n_cells = 0
@@ -63,9 +125,18 @@ def _grid(page: Any, decimal: str, skip: int) -> Grid:
         n_cells += len(values)
         check_size(number // LINES_PER_ROW, n_cells)
         cells = [_cell(value, decimal) for value in values]
+        for column in unsaved.get(number, ()):
+            cells[column - 1] = UNSAVED_FORMULA
         raw = ", ".join(filter(str.strip, cells))
         if number > skip and raw:
             if (comment := comment_text(raw)) is None:
+                # Beside numbers, they matter only if their column is used.
+                if number in unsaved and not any(map(is_number, cells)):
+                    raise InputError(
+                        f"row {number} of the sheet {quoted(page.title)} holds formulas with no "
+                        f"saved value; {SAVE_THE_VALUES}, or pass " + SKIP + " or " + SHEET
+                        + " if it is no part of the table"
+                    )  # fmt: skip
                 grid.rows.append(Row(number, cells, raw))
             else:
                 grid.comments.append(Row(number, cells, comment))
