@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from varspace import ACTIVATIONS, Activation, InputError, Network
+from cases import ROOT
+from varspace import ACTIVATIONS, Activation, InputError, Network, solve
 from varspace.export import to_plain, to_torch
 from varspace.theory import import_network
 
@@ -166,3 +167,65 @@ def test_the_module_takes_an_own_activation():
     network = random_network(HARDTANH, 3)
     module = to_torch(network, activation=torch.nn.Hardtanh())
     np.testing.assert_allclose(module(torch.tensor(X)).detach().numpy(), network(X), atol=1e-13)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("activation", [*EVERY, HARDTANH], ids=str)
+def test_the_module_can_be_scripted_and_saved(activation, tmp_path):
+    import torch
+
+    network = random_network(activation, 3)
+    module = to_torch(network, activation=torch.nn.Hardtanh() if activation is HARDTANH else None)
+    torch.jit.script(module).save(tmp_path / "module.pt")
+    values = torch.jit.load(tmp_path / "module.pt")(torch.tensor(X))
+    np.testing.assert_allclose(values.detach().numpy(), network(X), atol=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("other", ["gelu", Activation("elu", alpha=2.5)], ids=str)
+def test_a_state_dict_loads_only_under_its_own_activation(other):
+    import torch
+
+    source = to_torch(random_network("elu", 3))
+    same, different = (
+        to_torch(random_network(sigma, 3, scales=(1, 2, 3, 4, 5))) for sigma in ("elu", other)
+    )
+    same.load_state_dict(source.state_dict())
+    assert torch.equal(same(torch.tensor(X)), source(torch.tensor(X)))
+    before = different(torch.tensor(X))
+    with pytest.raises(InputError, match="activation elu alpha=1"):
+        torch.nn.Sequential(different).load_state_dict(
+            torch.nn.Sequential(source).state_dict(), strict=False
+        )
+    assert torch.equal(different(torch.tensor(X)), before)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_what_the_first_release_exported_still_loads():
+    import torch
+
+    folder, network = ROOT / "tests/exported", random_network(Activation("elu", alpha=2.5), 3)
+    fresh = to_torch(random_network(network.activation, 3, scales=(1, 2, 3, 4, 5)))
+    fresh.load_state_dict(torch.load(folder / "v1-state.pt", weights_only=True))
+    whole = torch.load(folder / "v1-module.pt", weights_only=False)
+    assert list(whole.state_dict()) == list(fresh.state_dict())
+    for module in (fresh, whole, torch.jit.script(whole)):
+        np.testing.assert_allclose(module(torch.tensor(X)).detach().numpy(), network(X), atol=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["gradient", "bfloat16", "sparse", "list"])
+def test_any_tensor_of_real_numbers_is_data(kind):
+    import torch
+
+    def tensor(*values):
+        plain = torch.tensor(values, requires_grad=True)
+        forms = {"bfloat16": plain.bfloat16(), "sparse": plain.to_sparse(), "list": list(plain)}
+        return forms.get(kind, plain)
+
+    fit = solve(tensor(0.0, 1, 2), tensor(0.0, 1, 0), bias="cover", free="affine")
+    assert fit.norm == pytest.approx(2)
+    assert fit.network(tensor(0.5, 1)) == pytest.approx([0.5, 1])
+    assert to_torch(fit.network)(torch.tensor([[0.5]]).bfloat16()).item() == pytest.approx(0.5)
