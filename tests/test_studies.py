@@ -1,6 +1,9 @@
 """Width studies: the data, the rows, parallel runs and the search."""
 
 import os
+import signal
+import subprocess
+import sys
 from functools import partial
 
 import joblib
@@ -83,7 +86,8 @@ def test_failed_trials_are_recorded_and_read_back(tmp_path):
 
 
 @pytest.mark.slow
-def test_two_workers_match_one_and_outlive_a_crash():
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
+def test_two_workers_match_one_and_outlive_a_crash(backend):
     parent = os.getpid()
 
     def crashing(n, d, random):
@@ -92,7 +96,8 @@ def test_two_workers_match_one_and_outlive_a_crash():
         return np.linspace(-1, 1, n), random.normal(size=n)
 
     alone = studies.widths([3, 4, 5], family=crashing, trials=1, workers=1)
-    shared = studies.widths([3, 4, 5], family=crashing, trials=1, workers=2)
+    with joblib.parallel_config(backend=backend):
+        shared = studies.widths([3, 4, 5], family=crashing, trials=1, workers=2)
     assert untimed(shared)[1:] == untimed(alone)[1:]
     assert "died" in shared.rows[0]["error"]
     assert not alone.failures
@@ -111,6 +116,78 @@ def test_a_dask_cluster_gives_the_same_rows(monkeypatch):
         study = run()
         assert cluster.scheduler.n_tasks >= 6
     assert untimed(study) == untimed(run(workers=1))
+
+
+DASK_WORKER = """
+import asyncio, sys, distributed
+
+distributed.utils._get_ip = lambda *_, **__: "127.0.0.1"
+
+async def work():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "nthreads": 1}
+    async with distributed.Worker(sys.argv[1], **options) as worker:
+        await worker.finished()
+
+asyncio.run(work())
+"""
+
+
+@pytest.mark.slow
+def test_a_study_outlives_a_dask_worker(monkeypatch, tmp_path):
+    def crashing(n, d, random):
+        if n == 4:
+            os._exit(1)
+        return np.linspace(-1, 1, n), random.normal(size=n)
+
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(distributed.utils, "_get_ip", lambda *_, **__: "127.0.0.1")
+    cluster = distributed.LocalCluster(
+        n_workers=0, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "allowed_failures": 0},
+    )  # fmt: skip
+    command = [sys.executable, "-c", DASK_WORKER, cluster.scheduler_address]
+    workers = [subprocess.Popen(command) for _ in range(2)]
+    try:
+        with cluster, distributed.Client(cluster) as client, joblib.parallel_config(backend="dask"):
+            client.wait_for_workers(2)
+            study = studies.widths([3, 4, 5], family=crashing, trials=1, out=tmp_path / "rows.csv")
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+    assert [row["status"] for row in study.rows] == ["optimal", "failed", "optimal"]
+    assert "died" in study.rows[1]["error"]
+    assert studies.load(tmp_path / "rows.csv") == study
+
+
+ENDLESS = """
+import sys, time, joblib
+from varspace import studies
+
+def stuck(n, d, random):
+    if n == 3:
+        while not studies.load(path).rows:
+            time.sleep(0.05)
+        print("stuck", flush=True)
+        time.sleep(600)
+    return range(n), random.normal(size=n)
+
+backend, path = sys.argv[1:]
+with joblib.parallel_config(backend=backend):
+    studies.widths([3, 4], family=stuck, trials=1, workers=2, out=path, bias="cover")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("backend", "name"), [("loky", "SIGTERM"), ("multiprocessing", "SIGKILL")])
+def test_workers_end_with_their_study_and_its_rows_stay(backend, name, tmp_path):
+    command = [sys.executable, "-c", ENDLESS, backend, tmp_path / "rows.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as study:
+        assert study.stdout.readline() == b"stuck\n"
+        study.send_signal(getattr(signal, name))
+        study.communicate(timeout=300)  # the pipe stays open as long as any worker lives
+    assert study.returncode == -getattr(signal, name)
+    assert [row["n"] for row in studies.load(tmp_path / "rows.csv").rows] == [4]
 
 
 def test_progress_counts_the_solves(capsys):

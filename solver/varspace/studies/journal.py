@@ -63,9 +63,12 @@ def _is_plain_file(name: str) -> bool:
 
 def _content(name: str) -> bytes:
     with _explained("read", name), open(name, "rb") as file:
-        if os.fstat(file.fileno()).st_size > limits.MAX_FILE_BYTES:
-            raise InputError(f"{name} is too large to be a width study; choose another path")
-        return file.read()
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe or a device, however long
+        most = limits.MAX_FILE_BYTES
+        content = b"" if size > most else file.read(size or most + 1)
+    if max(size, len(content)) > most:
+        raise InputError(f"{name} is too large to be a width study; choose another path")
+    return content
 
 
 def _locked(name: str) -> "BaseFileLock":

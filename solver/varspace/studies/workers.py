@@ -1,23 +1,28 @@
 """Run tasks through joblib, whatever its backend, and outlive a worker that dies."""
 
+import itertools
 import sys
+import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
+from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 from tqdm import tqdm
 
 from varspace.common import checks
+from varspace.common.lifeline import hold, lifeline
 from varspace.common.messages import option
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 100_000  # more than any cluster has, so a typing error
+_MOST_QUEUED = 10_000  # tasks at a Dask scheduler: enough to fill a cluster, and quick to submit
 
 
 def count_workers(workers: int | None) -> int:
@@ -32,6 +37,10 @@ def as_they_finish(
 ) -> Generator[tuple[int, Result | None], None, None]:
     """Each task's index and result. The result is None if the task kills its worker."""
     pending = dict(enumerate(tasks))
+    backend = get_active_backend()[0]
+    if type(backend).__name__ == "DaskDistributedBackend":  # by name, since Dask is optional
+        yield from _on_dask(backend.client, work, pending)
+        return
     workers = min(workers, max(2, len(tasks)))  # one worker would mean this process
     while pending:
         try:
@@ -49,11 +58,63 @@ def as_they_finish(
                 yield finished
 
 
+def _on_dask(
+    client: Any, work: Callable[[Any], Any], tasks: dict[int, Any]
+) -> Generator[tuple[int, Any], None, None]:
+    """Through the client itself, since joblib waits for ever on a task that Dask has given up."""
+    from distributed import KilledWorker, as_completed
+
+    waiting, running, finished = (
+        iter(tasks.items()),
+        dict[Any, int](),
+        as_completed(loop=client.loop),
+    )
+    suspects = []
+
+    def submit(count: int) -> None:
+        for index, task in itertools.islice(waiting, count):
+            future = client.submit(partial(work, task), key=f"varspace-{uuid.uuid4().hex}")
+            running[future] = index
+            finished.add(future)
+
+    # Dask blames every task that a worker was running when it died.
+    is_blame_shared = len(tasks) > 1 and max(client.nthreads().values(), default=1) > 1
+    try:
+        submit(_MOST_QUEUED)
+        for future in finished:
+            index = running.pop(future)
+            submit(1)
+            try:
+                result = future.result()
+            except KilledWorker:
+                result = None
+            if result is None and is_blame_shared:
+                suspects.append(index)
+            else:
+                yield index, result
+    finally:
+        client.cancel(list(running))
+    for index in suspects:
+        yield from _on_dask(client, work, {index: tasks[index]})
+
+
+def _pool() -> dict[str, Any]:
+    """The arguments of `Parallel` that choose and prepare local processes."""
+    backend = get_active_backend()[0]
+    if not isinstance(backend, LokyBackend | MultiprocessingBackend):
+        return {}
+    # multiprocessing's pool gives no result before the last, and hangs if a worker dies.
+    chosen = backend if isinstance(backend, LokyBackend) else "loky"
+    return {"backend": chosen, "initializer": hold, "initargs": (lifeline(),)}
+
+
 def _run(
     work: Callable[[Any], Any], tasks: dict[int, Any], workers: int
 ) -> Generator[tuple[int, Any], None, None]:
     # Batches are sized by past tasks, and would hold rows back when slow ones follow quick ones.
-    parallel = Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    parallel = Parallel(
+        workers, return_as="generator_unordered", batch_size=1, max_nbytes=None, **_pool()
+    )
     results = parallel(delayed(_numbered)(work, index, task) for index, task in tasks.items())
     try:
         for result in results:  # noqa: UP028, since `yield from` would close it too early
