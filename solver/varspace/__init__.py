@@ -1,18 +1,19 @@
 """Neural networks of least deep variation norm, with proven lower bounds."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from varspace.atoms.dictionary import Dictionary, Grid
-from varspace.band.minimisers import Minimisers, minimisers
-from varspace.common.errors import InfeasibleError, InputError, Interrupted, NumericalError
-from varspace.engine.api import penalty_path, prune, solve, solve_depths
-from varspace.model.activation import ACTIVATIONS, Activation
-from varspace.model.losses import Margin, Squared, Within
-from varspace.model.network import Network
-from varspace.model.weights import Ball
-from varspace.results.solution import Solution, load
-from varspace.results.verification import verify
+if TYPE_CHECKING:
+    from varspace.atoms.dictionary import Dictionary, Grid
+    from varspace.band.minimisers import Minimisers, minimisers
+    from varspace.common.errors import InfeasibleError, InputError, Interrupted, NumericalError
+    from varspace.engine.api import penalty_path, prune, solve, solve_depths
+    from varspace.model.activation import ACTIVATIONS, Activation
+    from varspace.model.losses import Margin, Squared, Within
+    from varspace.model.network import Network
+    from varspace.model.weights import Ball
+    from varspace.results.solution import Solution, load
+    from varspace.results.verification import verify
 
 __all__ = [
     "ACTIVATIONS",
@@ -39,13 +40,33 @@ __all__ = [
     "verify",
 ]
 
+_HOMES = {
+    "atoms.dictionary": ("Dictionary", "Grid"),
+    "band.minimisers": ("Minimisers", "minimisers"),
+    "common.errors": ("InfeasibleError", "InputError", "Interrupted", "NumericalError"),
+    "engine.api": ("penalty_path", "prune", "solve", "solve_depths"),
+    "model.activation": ("ACTIVATIONS", "Activation"),
+    "model.losses": ("Margin", "Squared", "Within"),
+    "model.network": ("Network",),
+    "model.weights": ("Ball",),
+    "results.solution": ("Solution", "load"),
+    "results.verification": ("verify",),
+}
 _SUBMODULES = ("estimators", "export", "plots", "studies", "theory")
 
 
 def __getattr__(name: str) -> Any:
-    """Submodules load on first use, since some bring Matplotlib or scikit-learn."""
+    """Everything loads on first use, so that the command handles Ctrl-C before NumPy loads."""
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"varspace.{home}"), name)
+            return globals()[name]
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
     if name in _SUBMODULES:
         return importlib.import_module(f"varspace.{name}")
     raise AttributeError(f"module 'varspace' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,8 +1,18 @@
-"""`python -m varspace` is the command `varspace`."""
+"""The command `varspace`, which is also `python -m varspace`."""
 
 import sys
 
-from varspace.cli import main
+_INTERRUPTED = 130  # as in cli.console, which may be the very import that was interrupted
+
+
+def main() -> int:
+    try:
+        from varspace import cli
+
+        return cli.main()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -2,6 +2,7 @@
 
 Each command is a module with `register(subparsers)`, which calls `options.add_command`. It imports
 slow libraries only inside the function that runs, so that the other commands start quickly.
+This module, `console` and `messages` load none at all, since Ctrl-C is not yet handled then.
 """
 
 import argparse
@@ -70,8 +71,10 @@ def _with_bias_joined(argv: Sequence[str]) -> list[str]:
 
 
 def _run(argv: Sequence[str]) -> int:
+    with console.ctrl_c_deferred():
+        parser = _parser()
     try:
-        args = _parser().parse_args(_with_bias_joined(argv) or ["--help"])
+        args = parser.parse_args(_with_bias_joined(argv) or ["--help"])
     except SystemExit:  # --help and --version
         return 0
     with warnings.catch_warnings():

@@ -5,12 +5,14 @@ import io
 import json
 import math
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from varspace.files.output import write_atomically
-from varspace.results.outcome import Round
+if TYPE_CHECKING:
+    from varspace.results.outcome import Round
 
 FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
@@ -21,6 +23,23 @@ def write_utf8() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # A path that is not valid text still has to be shown.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+@contextlib.contextmanager
+def ctrl_c_deferred() -> Iterator[None]:
+    """Raise it afterwards: amid an import it may be lost, or be reported as a broken library."""
+    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not is_ours or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed:
+        raise KeyboardInterrupt
 
 
 def flush() -> None:
@@ -52,6 +71,8 @@ def print_json(document: Any) -> None:
 
 def emit(text: str, path: str | None) -> None:
     """Write to the file, or to standard output if there is none."""
+    from varspace.files.output import write_atomically
+
     if path is None:
         print(text, end="")
     else:
@@ -59,7 +80,7 @@ def emit(text: str, path: str | None) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(tol: float) -> Iterator[Callable[[Round], None] | None]:
+def progress_bar(tol: float) -> Iterator[Callable[["Round"], None] | None]:
     """A `progress` argument for `solve`, or None unless standard error is a terminal.
 
     The bar fills as the estimated gap falls from 1 to `tol`, on a logarithmic scale.
@@ -71,7 +92,7 @@ def progress_bar(tol: float) -> Iterator[Callable[[Round], None] | None]:
 
     with tqdm(total=1.0, leave=False, bar_format="|{bar:20}| {elapsed} {desc}", miniters=0) as bar:
 
-        def show(latest: Round) -> None:
+        def show(latest: "Round") -> None:
             gap = 1 - latest.estimate / latest.objective if latest.objective else 0.0
             bar.n = math.log(min(1.0, max(tol, gap))) / math.log(tol)
             bar.desc = f"best {latest.objective:.7g}, proven bound {latest.lower_bound:.7g}"

@@ -2,13 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from varspace.common.errors import InputError
 from varspace.common.messages import Option, Part, Rows, message_of, parts_of
-from varspace.tables import Points
+
+if TYPE_CHECKING:
+    from varspace.tables import Points
 
 
-def rendered(text: str, data: Points | None = None) -> str:
+def rendered(text: str, data: "Points | None" = None) -> str:
     """Options as flags, and rows as lines of the file of `data`. All other text stays as it is."""
 
     def spelling(part: Part) -> str:
@@ -21,12 +24,12 @@ def rendered(text: str, data: Points | None = None) -> str:
     return "".join(map(spelling, parts_of(text)))
 
 
-def notes_on(data: Points) -> list[str]:
+def notes_on(data: "Points") -> list[str]:
     return [rendered(note) for note in data.notes]
 
 
 @contextlib.contextmanager
-def rows_as_lines(data: Points) -> Iterator[None]:
+def rows_as_lines(data: "Points") -> Iterator[None]:
     """Name the rows of the solver's errors by their place in the file."""
     try:
         yield

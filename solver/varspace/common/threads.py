@@ -1,38 +1,52 @@
 """One BLAS thread during a solve.
 
 The matrices are too small to gain from more, and results then do not depend on the thread count.
+
+A limit holds for the whole process with some builds of BLAS (OpenBLAS on pthreads), and only for
+the calling thread with others (OpenMP, MKL). So each solve limits its own thread, and the first and
+the last solve set and lift a second limit from a thread that does nothing else. That one reaches
+only the process-wide builds, and keeps a solve that ends from lifting the limit of the others.
 """
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limits: list[Any] = []  # one entry per running solve; only the first holds the original setting
+_solves: list[None] = []  # one entry per running solve
+_process_wide = ExitStack()
 
 
 @cache
 def _controller() -> Any:
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
-def _brief_control() -> Any:
-    """threadpoolctl ignores other threads from a change of limits until the next `with` ends. An
-    empty one ends that at once, since the last solve to finish may run in any thread."""
-    return _controller().select(user_api=[]).limit()
+def _in_another_thread(action: Callable[[], object]) -> None:
+    thread = threading.Thread(target=action)
+    thread.start()
+    thread.join()
+
+
+def _limit_the_process() -> None:
+    _process_wide.callback(_controller().limit(limits=1).restore_original_limits)
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    with _lock, _brief_control():
-        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
     try:
-        yield
+        with _lock:
+            _solves.append(None)
+            if len(_solves) == 1:
+                _in_another_thread(_limit_the_process)
+        with _controller().limit(limits=1):
+            yield
     finally:
-        with _lock, _brief_control():
-            if (limit := _limits.pop()) is not None:
-                limit.restore_original_limits()
+        with _lock:
+            _solves.pop()
+            if not _solves:
+                _in_another_thread(_process_wide.close)
