@@ -1,4 +1,4 @@
-"""Installed outside the checkout, and on its oldest dependencies, varspace gives the right answers."""
+"""Installed outside the checkout, and on its oldest dependencies, varspace works."""
 
 import json
 import os
@@ -42,6 +42,8 @@ ON_THE_OLDEST = (
     "test_faults.py::test_another_back_end_takes_over",
     "test_studies_resume.py::test_two_studies_cannot_share_a_file",
     "test_studies.py::test_two_workers_match_one_and_outlive_a_crash",
+    "test_studies.py::test_workers_end_with_their_study_and_its_rows_stay",
+    "test_surroundings.py::test_overlapping_solves_each_have_one_blas_thread",
     "test_studies.py::test_progress_counts_the_solves",
     "test_install.py::test_every_back_end_finds_the_known_norm",
 )
