@@ -115,15 +115,15 @@ def test_parallel_calls_repeat_the_serial_results_bit_for_bit():
 BLAS_THREADS = """
 from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import threadpool_info
-import varspace
+from varspace import solve  # which loads BLAS
 
 def look(_=None):
     print(max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"))
 
 look()
-varspace.solve([0, 1, 2], [0, 1, 0], progress=look)
+solve([0, 1, 2], [0, 1, 0], progress=look)
 with ThreadPoolExecutor(1) as pool:
-    pool.submit(varspace.solve, [0, 1, 2], [0, 1, 0], progress=look).result()
+    pool.submit(solve, [0, 1, 2], [0, 1, 0], progress=look).result()
 look()
 """
 
