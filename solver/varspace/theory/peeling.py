@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.common.checks import as_inputs
+from varspace.common.checks import as_sample
 from varspace.common.errors import InputError
 from varspace.common.limits import MAX_ROWS
 from varspace.common.tolerances import ROUNDING
@@ -21,7 +21,7 @@ _ROUNDING = 1 + 100 * ROUNDING  # keeps a bound above its sums over rows and pro
 
 def unit_ball(X: ArrayLike, **options: Any) -> Problem:
     """B_L on the points X, checked as `solve` checks it."""
-    if (n := len(as_inputs(X))) > MAX_ROWS:  # `solve` takes more only where a programme is banded
+    if (n := len(as_sample(X))) > MAX_ROWS:  # `solve` takes more only where a programme is banded
         raise InputError(f"X has {n:,} rows, past the limit of {MAX_ROWS:,} here; use a subsample")
     return pose(X, np.zeros(n), **options)
 
