@@ -18,6 +18,7 @@ from varspace.kernels.over_weights import Workspace
 
 _MOST_CLIMBS = 20  # each changes the pattern; a few are usual
 _SAME_HEIGHT = 1e-11  # summits that differ by less count as one
+_SHRUNK = 0.5  # the length of a w that the bias has pulled well inside W
 _ROOM = 1e-8  # of the ceiling over an atom: far below any useful `tol`, and far above rounding
 
 
@@ -45,6 +46,14 @@ def climb(f: Function, s: Scratch, work: Workspace, node: Array, is_forced: bool
     `is_forced`, only the summit need be too high."""
     side, marks, width = node[SIDE], s.marks, len(f.linear)
     value, limit = _value(f, s, side), marks[CEILING if node[IS_HIGH] else GOAL]
+    if not value > limit and width > f.geometry[1]:
+        # Past a short end of B, a corner shrinks to almost nothing. Its w may be high at that end.
+        xi, size = s.vectors[1], width - 1
+        length = sets.norm(xi, size, f.geometry[0])
+        if 0 < length < _SHRUNK:
+            for k in range(size):
+                xi[k] /= length
+            value = _value(f, s, side)
     if not (value > limit or is_forced):
         return
     for _ in range(_MOST_CLIMBS):
