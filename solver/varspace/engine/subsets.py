@@ -20,7 +20,9 @@ from varspace.provers.certificate import BUDGETS
 
 _LEAST_BUDGET = 3.0  # seconds: choosing rows takes about as long
 _FIRST_SHARE = 0.02  # of the budget, for a small proof that a stop cannot take away
-_PROOF_SHARE = 0.7  # of a budget, for the expected cost: a solve can change the signs of p
+# Of a budget, for the expected cost. That can be off by half, and the last rows add little to the
+# bound, while a tree that must be cut short loses much.
+_PROOF_SHARE = 0.5
 _ROUGH_TOL, _FINE_TOL = 3e-2, 1e-3  # while rows are chosen, and for the bound: a row is worth more
 _NEAR_AFTER_PROOF = 0.01  # a gap that proofs on all rows have left, and that fewer would not beat
 _EXCHANGES = 8  # the minimum hardly rises after these
