@@ -15,7 +15,7 @@ from varspace.engine import subsets
 from varspace.model.posing import pose
 from varspace.provers import certificate
 from varspace.provers.cones import Cones
-from varspace.provers.rounding import rounding_margin
+from varspace.provers.rounding import UNDERFLOW, rounding_margin
 
 LAYOUTS = {
     "uniform": lambda X, random: X,
@@ -59,12 +59,12 @@ def random_case(seed):
 def compare(seed):
     problem, dual = random_case(seed)
     attained, bound = pattern_oracle.height(problem, dual)
-    margin = rounding_margin(problem, dual)
+    margin, floor = rounding_margin(problem, dual), 2 * UNDERFLOW * np.abs(dual).max()
     for has_boxes in (True, False):
         prover = only(has_boxes, problem)
         for share in (0.5, 1 - 1e-7):  # false goals
             height = prover.prove(dual, share * attained, Clock(60))
-            assert attained - margin <= height.bound <= bound * (1 + 1e-6) + 1000 * margin + 1e-200
+            assert attained - margin <= height.bound <= bound * (1 + 1e-6) + 1000 * margin + floor
             if attained > 1e9 * margin:
                 values = dual @ height.violators.values(problem.sigma, problem.design)
                 assert np.abs(values).max() > share * attained
