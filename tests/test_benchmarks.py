@@ -49,7 +49,10 @@ def test_the_command_measures_and_draws(tmp_path):
 @pytest.mark.parametrize("suite", [name for name in suites.SUITES if name != "proofs"])
 def test_every_suite_runs(suite, tmp_path):
     for result in quick(suite, tmp_path):
-        assert result["job"]["method"] != "varspace" or result["residual"] < 1e-8
+        if result["job"]["case"]["penalty"] is not None:
+            assert result["status"] == "optimal"
+        elif result["job"]["method"] == "varspace":
+            assert result["residual"] < 1e-8
 
 
 def test_an_unknown_suite_is_refused():
