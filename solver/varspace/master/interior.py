@@ -81,7 +81,8 @@ class Method:
     def run(self, accuracy: float, clock: Clock) -> Point:
         """The best iterate, which the caller checks. After a stop it is still at hand as `best`."""
         least, idle = np.inf, 0
-        with suppress(SolverFailure):
+        # An overflow means that the iterates have diverged.
+        with suppress(SolverFailure, FloatingPointError), np.errstate(over="raise"):
             for _ in range(_MOST_STEPS):
                 clock.check()
                 error, idle = self._form.error(point := self._point()), idle + 1
