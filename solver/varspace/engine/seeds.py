@@ -1,5 +1,7 @@
-"""First atoms for a solve: the optima of its atom set's subclasses."""
+"""First atoms for a solve: the optima of its atom set's subclasses, and a trained network."""
 
+from varspace.descent.cost import Aim
+from varspace.descent.training import trained
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,7 +13,7 @@ from varspace.common.clock import Clock
 from varspace.common.settings import Settings
 from varspace.engine.driver import Driver
 from varspace.master.form import SolverFailure
-from varspace.master.reach import OutOfReach
+from varspace.master.reach import OutOfReach, with_best_free_part
 from varspace.model.activation import Activation
 from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons
@@ -22,6 +24,11 @@ HURRIED_ACCURACY = 1e-6
 
 # Rounds times N², and the least and most rounds: the seeds leave most of the time to the solve.
 _SHALLOW_ROUNDS, _DEEP_ROUNDS = (2e6, 8, 60), (1e5, 3, 40)
+
+# With fewer rows, in all or for each first-layer weight, pricing alone finds the narrow networks.
+_LEAST_TRAINED_ROWS, _TRAINED_ROWS_PER_WEIGHT = 64, 8
+_STARTS = 4  # of training
+_ROUGH_ACCURACY = 1e-2
 
 Key = tuple[Activation, int]
 
@@ -52,6 +59,20 @@ class Seeds:
                 self._optima[key] = self._optimum(subclass, in_a_hurry)
             if (optimum := self._optima[key]) is not None:
                 driver.master.add(subclass.embed(optimum))
+        if driver.atoms.subclasses() and not in_a_hurry:
+            self._train(driver)
+
+    def _train(self, driver: Driver) -> None:
+        problem, random = driver.problem, driver.atoms.random
+        if len(problem.y) < max(_LEAST_TRAINED_ROWS, _TRAINED_ROWS_PER_WEIGHT * (problem.d + 1)):
+            return
+        with suppress(OutOfReach, SolverFailure):
+            answer = driver.solve_master(_ROUGH_ACCURACY)
+            fitted = with_best_free_part(problem, driver.atoms.values(answer.neurons) @ answer.weights)
+            aim, norm = Aim.of(problem, fitted, answer.dual), float(np.abs(answer.weights).sum())
+            with self._clock.stage("pricing"):
+                for network in trained(problem, aim, norm, _STARTS, random, self._clock) if norm else ():
+                    driver.master.add(network.neurons)
 
     def _optimum(self, subclass: Subclass, in_a_hurry: bool) -> Neurons | None:
         problem, settings = subclass.problem, self._settings

@@ -1,0 +1,66 @@
+"""What descent lowers: the norm, plus a quadratic charge for missing the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from varspace.common.checks import Array
+from varspace.descent.soft import SoftNetwork
+from varspace.model.problem import Problem
+
+_CORNER_PER_BLUR, _SHARPEST_CORNER = 1 / 3, 1e-3  # a sharper one would stall the steps
+
+
+@dataclass(frozen=True)
+class Aim:
+    """An interval for each fitted value. A penalised loss is content with some `softness`."""
+
+    low: Array
+    high: Array
+    softness: float = 0.0
+
+    @staticmethod
+    def of(problem: Problem, fitted: Array, dual: Array) -> "Aim":
+        """The loss as it acts near an answer of the master with these values and this dual."""
+        loss, y = problem.loss, problem.y
+        if (limits := loss.row_limits(y)) is not None:
+            return Aim(*limits)
+        if loss.is_radial:
+            return Aim(y, y, loss.multiplier(float(np.linalg.norm(dual))))
+        # Any other loss gives way to a quadratic with its slope, and as far to go as y is missed.
+        softness = float(np.linalg.norm(y - fitted) / (np.linalg.norm(dual) or 1.0))
+        return Aim(fitted + softness * dual, fitted + softness * dual, softness)
+
+    def missed(self, fitted: Array) -> Array:
+        return np.clip(fitted, self.low, self.high) - fitted
+
+
+@dataclass(frozen=True)
+class Cost:
+    """norm + ‖missed‖²/(2·softness), for networks whose kinks are blurred by `blur`."""
+
+    aim: Aim
+    softness: float
+    blur: float
+
+    @staticmethod
+    def near(aim: Aim, problem: Problem, norm: float, looseness: float, blur: float) -> "Cost":
+        """A minimiser of about this norm misses y by about `looseness` of it, along y."""
+        length = float(problem.remainder @ problem.remainder)
+        return Cost(aim, max(looseness * length / norm, aim.softness), blur)
+
+    def gauge(self, network: SoftNetwork) -> tuple[Array, Array, Array]:
+        """Of each first-layer row: the gauge with its corner rounded off, the gradient of that,
+        and a vector whose outer square bounds the curvature of the corner."""
+        parameters, theta = network.problem.parameters, network.rows[0]
+        gauges, normals = parameters.gauges(theta), parameters.normals(theta)
+        apart, across = gauges[0] - gauges[-1], normals[0] - normals[-1]
+        root = np.hypot(apart, max(_CORNER_PER_BLUR * self.blur, _SHARPEST_CORNER))
+        gradient = (normals[0] + normals[-1] + (apart / root)[:, None] * across) / 2
+        return (gauges[0] + gauges[-1] + root) / 2, gradient, across / np.sqrt(2 * root)[:, None]
+
+    def __call__(self, network: SoftNetwork) -> float:
+        costs, missed = self.gauge(network)[0], self.aim.missed(network.fitted)
+        for rows in network.rows[1:]:
+            costs = np.abs(rows) @ costs**network.problem.sigma.power
+        return float(costs[0] + missed @ missed / (2 * self.softness))
