@@ -53,7 +53,7 @@ def test_walks_go_on_with_a_larger_pool_and_other_slopes_one_pivot_at_a_time(mon
         pool, left, right, random = draw(seed, 4)
         walks = Walks(pool[:, : pool.shape[1] // 2 + 1], 4, random)
         walks.run(-right, -left, Clock())
-        walks.pool = pool
+        walks.use(pool)
         walks.run(left, right, Clock())
         assert_optimal(walks, left, right, np.zeros((4, pool.shape[1])))
     with pytest.raises(OutOfTime):

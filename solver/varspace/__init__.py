@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from varspace.atoms.dictionary import Dictionary, Grid
     from varspace.band.minimisers import Minimisers, minimisers
-    from varspace.common.errors import InfeasibleError, InputError, Interrupted, NumericalError
+    from varspace.common.errors import (
+        InfeasibleError,
+        InputError,
+        Interrupted,
+        NumericalError,
+        StoppedWarning,
+    )
     from varspace.engine.api import penalty_path, prune, solve, solve_depths
+    from varspace.engine.narrow import narrowest
     from varspace.model.activation import ACTIVATIONS, Activation
     from varspace.model.losses import Margin, Squared, Within
     from varspace.model.network import Network
@@ -30,9 +37,11 @@ __all__ = [
     "NumericalError",
     "Solution",
     "Squared",
+    "StoppedWarning",
     "Within",
     "load",
     "minimisers",
+    "narrowest",
     "penalty_path",
     "prune",
     "solve",
@@ -43,8 +52,15 @@ __all__ = [
 _HOMES = {
     "atoms.dictionary": ("Dictionary", "Grid"),
     "band.minimisers": ("Minimisers", "minimisers"),
-    "common.errors": ("InfeasibleError", "InputError", "Interrupted", "NumericalError"),
+    "common.errors": (
+        "InfeasibleError",
+        "InputError",
+        "Interrupted",
+        "NumericalError",
+        "StoppedWarning",
+    ),
     "engine.api": ("penalty_path", "prune", "solve", "solve_depths"),
+    "engine.narrow": ("narrowest",),
     "model.activation": ("ACTIVATIONS", "Activation"),
     "model.losses": ("Margin", "Squared", "Within"),
     "model.network": ("Network",),

@@ -43,6 +43,11 @@ class AtomSet(ABC):
 
     patience = 5  # rounds without progress after which a search has converged
 
+    @property
+    def coarseness(self) -> float:
+        """Where no proof is in reach, search ends at this many times its usual gap."""
+        return 1.0
+
     def __init__(
         self,
         problem: Problem,
@@ -108,10 +113,12 @@ class AtomSet(ABC):
         starts = [active, self.promising(dual, effort * max(_LEAST_STARTS, n // 3))]
         if len(active):
             copies = self.random.integers(len(active), size=effort * max(_LEAST_STARTS, n // 2))
-            neighbours = self.perturb(active.take(copies.repeat(_TRIES)))
-            starts.append(self._best_of(_TRIES, neighbours, dual))
+            starts.append(self._neighbours_of(active, copies, dual))
         atoms = concatenate(*starts)
         return self.climb(facing(dual @ self.values(atoms), dual), atoms, accuracy)
+
+    def _neighbours_of(self, atoms: Neurons, copies: Indices, dual: Array) -> Neurons:
+        return self._best_of(_TRIES, self.perturb(atoms.take(copies.repeat(_TRIES))), dual)
 
     def respond(self, duals: Array, hints: Neurons, accuracy: float) -> Neurons:
         """For the layer above: atoms with a large |duals[k]·a|, near hints[k] or anywhere."""

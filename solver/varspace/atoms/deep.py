@@ -9,7 +9,6 @@ from varspace.atoms.ascent.over_pool import Ascent, KinkedAscent, SmoothAscent
 from varspace.atoms.base import AtomSet, Subclass
 from varspace.common import limits
 from varspace.common.checks import Array, Indices
-from varspace.concave.over_atoms import Walks
 from varspace.model.activation import Activation
 from varspace.model.neurons import Neurons, concatenate, join, spread_columns, union
 from varspace.model.problem import Problem
@@ -21,6 +20,7 @@ _LEAST_MIXED_IN = 0.03  # of a neighbour's new input, beside the inputs that it 
 _LEAST_INPUT = 1e-6  # beside the atoms that it is mixed from
 _LINEAR_STARTS = 8  # one start in this many: a linear neuron has one optimum per dual
 _LEAST_ASKED, _ASKED_SHARE = 16, 0.75  # of the neurons, which ask the layer below for atoms
+_ROWS_AT_FULL_ACCURACY = 10
 _LEAST_SIZE = 1 / limits.MAX_MAGNITUDE
 
 
@@ -30,6 +30,11 @@ class DeepLayer(AtomSet):
     @staticmethod
     def applies(problem: Problem) -> bool:
         return problem.depth > 2
+
+    @property
+    def coarseness(self) -> float:
+        """The last digits cost most of the rounds, and a round's work grows as N³."""
+        return max(len(self.problem.y) / _ROWS_AT_FULL_ACCURACY, 1.0) ** 3
 
     @cached_property
     def _lower(self) -> AtomSet:
@@ -99,26 +104,30 @@ class DeepLayer(AtomSet):
         rows /= np.maximum(np.abs(rows).sum(axis=1, keepdims=True), _LEAST_SIZE)
         return pool.topped(rows, self._finite(atoms.scales[-1], rows @ values.T))
 
+    def _neighbours_of(self, atoms: Neurons, copies: Indices, dual: Array) -> Neurons:
+        if self.sigma.degree == 1:  # a kinked ascent turns some terms of each repeated start
+            return atoms.take(copies)
+        return super()._neighbours_of(atoms, copies, dual)
+
     def _finite(self, scales: Array, inputs: Array) -> Array:
         return np.where((scales == 0) | (scales == np.inf), self._draw_scales(inputs), scales)
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
         pool, rows = self._over_pool(starts)
         values = self.values(pool)
-        inputs = rows @ values.T
         ascents: list[Ascent] = []
         for limit in self.sigma.kinks:
             few = slice(None, None, _LINEAR_STARTS if limit[1][0] == limit[1][1] else 1)
-            tied = np.where(inputs == 0, self.random.choice([-1.0, 1.0], (len(inputs), 1)), inputs)
-            walks = Walks(values, len(duals[few]), self.random)
-            ascents.append(KinkedAscent(limit, duals[few], tied[few], walks, self.clock))
+            ascents.append(
+                KinkedAscent(limit, duals[few], rows[few], values, self.random, self.clock)
+            )
         if self.sigma.degree != 1:
-            scales = self._finite(starts.scales[-1], inputs)
+            scales = self._finite(starts.scales[-1], rows @ values.T)
             ascents.append(SmoothAscent(self.sigma, duals, rows, scales, accuracy, self.clock))
         for ascent in ascents:
             ascent.run(values)
         pool = self._grown(pool, values, ascents, len(duals), accuracy)
-        values = self.values(pool)
+        values = np.hstack([values, self.values(pool.take(np.arange(values.shape[1], len(pool))))])
         for ascent in ascents:
             ascent.run(values)
         rows = np.vstack([ascent.rows for ascent in ascents])

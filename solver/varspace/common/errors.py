@@ -26,6 +26,10 @@ class NumericalError(InputError):
     """
 
 
+class StoppedWarning(UserWarning):
+    """The time limit ended a solve. The result is valid, but more time might improve it."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a solve. `fit` is the best solution so far, or None if nothing fitted yet.
 

@@ -8,7 +8,7 @@ maximum is at most max |linear + q·pool|.
 
 import numpy as np
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, NOISE, ROUNDING
 from varspace.kernels.slices import plain, steps_per_call
@@ -17,37 +17,64 @@ _SHIFT = FINEST / 10  # of each kink, to break the ties that the zeros of ReLU a
 # Only rounding could make a walk cycle. Most end in a pivot or two for each row.
 _PIVOTS_PER_ROW, _PIVOTS_BESIDES = 30, 100
 _CHAIN = 32  # walks that hand on one basis, before a new one ends the build-up of its rounding
+_MOST_ATOMS = 30  # in one neuron of a search, so that a basis takes N numbers for each and not N²
 
 
 class Walks:
-    """One basis for each of `count` programmes, laid out as in kernels/over_atoms.py."""
+    """One basis for each of `count` programmes, laid out as in kernels/over_atoms.py.
 
-    def __init__(self, pool: Array, count: int, random: np.random.Generator) -> None:
-        self.pool, n = pool, len(pool)
+    A search may stop a little short: it ranks the pool in single precision, and mixes few atoms.
+    """
+
+    def __init__(
+        self, pool: Array, count: int, random: np.random.Generator, is_search: bool = False
+    ) -> None:
+        n, self._precision = len(pool), np.float32 if is_search else np.float64
         self._size = np.abs(pool).max(initial=0.0) or 1.0
-        shifts = _SHIFT * random.uniform(1, 2, n)
-        self._inverses = np.zeros((count, n + 1, n + 1))
-        np.einsum("kii->ki", self._inverses)[...] = np.append(-np.ones(n), 1.0)
+        self.use(pool)
+        shifts, rows = _SHIFT * random.uniform(1, 2, n), min(n, _MOST_ATOMS if is_search else n) + 2
+        self._inverses, self._owners = np.empty((count, rows, n + 1)), np.full((count, rows), -1)
+        self._inverses[:, 0], self._owners[:, 0] = np.eye(1, n + 1, n), n
         self._levels = np.tile(np.append(-shifts, 1.0), (count, 1))
         self._codes = np.tile(np.append(~np.arange(n), 0).astype(np.int64), (count, 1))
         self._signs = np.tile(np.append(-np.ones(n), 0.0), (count, 1))
         self.slopes = np.zeros((count, n))  # q
 
+    def use(self, pool: Array) -> None:
+        """A pool that begins with the atoms of the last."""
+        self.pool, self._atoms = pool, plain(pool.T / self._size)
+        self._columns = np.array(self._atoms.T, self._precision, order="C")
+
     def coefficients(self) -> Array:
         """Each walk's c, without the shifts."""
-        weights = np.where(self._codes >= 0, self._signs * np.maximum(self._inverses[:, -1], 0), 0)
+        weights = np.where(self._codes >= 0, self._signs * np.maximum(self._inverses[:, 0], 0), 0)
         weights[np.abs(weights) < NOISE] = 0.0  # degenerate basic variables are 0 up to rounding
+        weights /= np.maximum(np.abs(weights).sum(axis=1, keepdims=True), 1.0)
         result = np.zeros((len(weights), self.pool.shape[1]))
         walks, places = np.nonzero(weights)
         np.add.at(result, (walks, self._codes[walks, places]), weights[walks, places])
-        return result / np.maximum(np.abs(result).sum(axis=1, keepdims=True), 1.0)
+        return result
 
-    def run(self, left: Array, right: Array, clock: Clock, linear: Array | None = None) -> None:
-        """Go on from the current bases to the optimum for these slopes. `pool` may have grown."""
+    def inputs(self) -> Array:
+        """Each walk's u, without the shifts."""
+        inputs = np.zeros(self.slopes.shape)
+        walks, places = np.nonzero(self._codes < 0)
+        inputs[walks, ~self._codes[walks, places]] = self._inverses[walks, 0, places]
+        return np.where(np.abs(inputs) < NOISE, 0.0, inputs) * self._size
+
+    def run(
+        self,
+        left: Array,
+        right: Array,
+        clock: Clock,
+        linear: Array | None = None,
+        busy: Mask | None = None,
+    ) -> None:
+        """Go on from the current bases to the optimum for these slopes, in the `busy` walks only."""
         from varspace.kernels.over_atoms import walk_some
 
         count, n = shape = self.slopes.shape
-        pool, slopes = plain(self.pool / self._size), np.zeros(shape)
+        pool, slopes = self._columns, self.slopes * self._size
         left, right = (np.broadcast_to(side, shape) for side in (left, right))
         lefts, rights = plain(left * self._size), plain(right * self._size)
         linears, chain = np.zeros((count, 0)), 1
@@ -56,11 +83,14 @@ class Walks:
             # Neighbouring patterns differ in few terms, so their optimal bases are close.
             chain = _CHAIN
         pivots_left = np.full(count, _PIVOTS_PER_ROW * n + _PIVOTS_BESIDES, np.int64)
-        steps, done = steps_per_call(pool.size + (n + 1) ** 2), 0
+        if busy is not None:
+            pivots_left[~busy] = -1
+        steps, done = steps_per_call(pool.size // 4 + self._inverses[:1].size), 0
         while done < count:
             clock.check()
             done = walk_some(
-                pool, linears, lefts, rights, self._inverses, self._levels, self._codes,
-                self._signs, slopes, pivots_left, chain, FINEST, ROUNDING, done, steps,
+                self._atoms, pool, linears, lefts, rights, self._inverses, self._owners,
+                self._levels, self._codes, self._signs, slopes, pivots_left, chain, FINEST,
+                ROUNDING, done, steps,
             )  # fmt: skip
         self.slopes = np.clip(slopes / self._size, right, left)

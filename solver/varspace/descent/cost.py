@@ -49,6 +49,13 @@ class Cost:
         length = float(problem.remainder @ problem.remainder)
         return Cost(aim, max(looseness * length / norm, aim.softness), blur)
 
+    def tightened(self, network: SoftNetwork, tighter: float, sharper: float) -> "Cost":
+        """The next of a series that ends at the problem itself."""
+        aim, problem = self.aim, network.problem
+        if problem.loss.is_radial:  # a radius is met by the right multiplier
+            aim = Aim.of(problem, network.fitted, aim.missed(network.fitted) / self.softness)
+        return Cost(aim, max(tighter * self.softness, aim.softness), sharper * self.blur)
+
     def gauge(self, network: SoftNetwork) -> tuple[Array, Array, Array]:
         """Of each first-layer row: the gauge with its corner rounded off, the gradient of that,
         and a vector whose outer square bounds the curvature of the corner."""

@@ -113,7 +113,10 @@ class Expansion:
         # |c + δ| ≤ |c|/2 + (c + δ)²/2|c|, so a needless weight shrinks geometrically.
         gradient, diagonal, damping = [np.pad(prices * normals, extra).ravel()], [], []
         for layer, (receivers, sources) in enumerate(self._edges, 1):
-            weights, price = network.rows[layer][receivers, sources], network.prices[layer][receivers]
+            weights, price = (
+                network.rows[layer][receivers, sources],
+                network.prices[layer][receivers],
+            )
             gradient.append(price * np.sign(weights) * costs[sources] ** power)
             diagonal.append(price / np.abs(weights))
             damping.append(price if layer < len(self._edges) else price / network.norm)
@@ -151,7 +154,9 @@ class Expansion:
 class Equations:
     """H = blocks ⊕ diagonal + AᵀA, factorised on the smaller side of A."""
 
-    def __init__(self, blocks: Array, diagonal: Array, rows: Array, n: int, softness: float) -> None:
+    def __init__(
+        self, blocks: Array, diagonal: Array, rows: Array, n: int, softness: float
+    ) -> None:
         self._roots = np.swapaxes(np.linalg.inv(np.linalg.cholesky(blocks)), 1, 2)
         self._lengths, self._n, self._softness = np.sqrt(diagonal), n, softness
         self._rows = rows = self._whitened(rows)

@@ -63,7 +63,11 @@ class SoftNetwork:
         """For each piecewise linear σ_s: its neurons, and its factors of u and of |u|."""
         sigma, scales = self.problem.sigma, self.scales[layer]
         return [
-            (slice(None) if sigma.degree else scales == scale, (right + left) / 2, (right - left) / 2)
+            (
+                slice(None) if sigma.degree else scales == scale,
+                (right + left) / 2,
+                (right - left) / 2,
+            )
             for scale, (left, right) in sigma.kinks
         ]
 

@@ -25,6 +25,7 @@ PROOF_GAP = 0.95  # a proof aims for this one
 _LEAST_ROOM = 0.1  # and leaves at least this above the highest atom
 _MASTER_ACCURACY = 0.01
 
+_COARSEST_GAP = 1e-3
 _LOOSEST = 3e-2  # the master's first accuracy: a central dual prices far better than a vertex
 _ACCURACY_PER_EXCESS = 0.02  # later ones follow the excess of the highest atom over 1
 _PRICING_ACCURACY = 0.1  # of the master's
@@ -102,16 +103,16 @@ class Driver:
             answer = self.solve_master(accuracy)
             if not self.history:
                 self.bound.try_formulas(self.master.other_duals())
-            priced = self._price(answer, accuracy, effort=1)
-            if priced.gap <= self._goal and not self.bound.is_quick(answer.dual):
+            priced, goal = self._price(answer, accuracy, effort=1), self._goal_at(answer)
+            if priced.gap <= goal and not self.bound.is_quick(answer.dual):
                 priced = self._price(answer, accuracy, _HARD_SEARCH)
             self._log(answer.objective * (1 - priced.gap))
-            if answer.objective < record[0] * (1 - self._goal) or priced.gap < record[1] / 2:
+            if answer.objective < record[0] * (1 - goal) or priced.gap < record[1] / 2:
                 record, idle = (answer.objective, priced.gap), 0
             else:
                 idle += 1
             is_spent = not len(priced.atoms) and accuracy <= self._tightest
-            if priced.gap <= self._goal or is_spent or self._has_stalled(answer, idle):
+            if priced.gap <= goal or is_spent or self._has_stalled(answer, idle):
                 if accuracy > _FOR_PRUNING:
                     self.solve_master(_FOR_PRUNING)
                 return priced
@@ -148,7 +149,15 @@ class Driver:
     def _has_stalled(self, answer: Answer, idle: int) -> bool:
         if not self.atoms.patience <= idle < _PATIENCE_BEFORE_PROOF:
             return idle >= self.atoms.patience
-        return not any(p.is_tight for p in self.bound.affordable(answer.dual, BUDGETS["auto"]))
+        return not self._can_prove(answer)
+
+    def _can_prove(self, answer: Answer) -> bool:
+        return any(p.is_tight for p in self.bound.affordable(answer.dual, BUDGETS["auto"]))
+
+    def _goal_at(self, answer: Answer) -> float:
+        """The gap at which search ends, and the least gain that counts as progress."""
+        coarse = min(self._goal * self.atoms.coarseness, _COARSEST_GAP)
+        return self._goal if coarse <= self._goal or self._can_prove(answer) else coarse
 
     def _conclude(self, priced: _Priced) -> Neurons | None:
         """Prune and try to prove. Returns the atoms with which to go on, if any."""
@@ -156,7 +165,7 @@ class Driver:
         before = min(answer.objective, self.best.objective if self.best else math.inf)
         best = self.prune()
         assert best is not None
-        if priced.gap > self._goal and best.objective < before * (1 - self._goal):
+        if priced.gap > (goal := self._goal_at(answer)) and best.objective < before * (1 - goal):
             return neurons_of(best.network)  # search had stalled, and Newton steps got further
         wanted = best.objective * (1 - PROOF_GAP * tol)
         violators = self.bound.prove(answer.dual, wanted, priced.height * (1 + _LEAST_ROOM * tol))

@@ -1,7 +1,5 @@
 """First atoms for a solve: the optima of its atom set's subclasses, and a trained network."""
 
-from varspace.descent.cost import Aim
-from varspace.descent.training import trained
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,6 +9,8 @@ from varspace.atoms.base import Subclass
 from varspace.atoms.choice import atoms_for, master_for
 from varspace.common.clock import Clock
 from varspace.common.settings import Settings
+from varspace.descent.cost import Aim
+from varspace.descent.training import trained
 from varspace.engine.driver import Driver
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach, with_best_free_part
@@ -68,10 +68,14 @@ class Seeds:
             return
         with suppress(OutOfReach, SolverFailure):
             answer = driver.solve_master(_ROUGH_ACCURACY)
-            fitted = with_best_free_part(problem, driver.atoms.values(answer.neurons) @ answer.weights)
+            fitted = with_best_free_part(
+                problem, driver.atoms.values(answer.neurons) @ answer.weights
+            )
             aim, norm = Aim.of(problem, fitted, answer.dual), float(np.abs(answer.weights).sum())
             with self._clock.stage("pricing"):
-                for network in trained(problem, aim, norm, _STARTS, random, self._clock) if norm else ():
+                for network in (
+                    trained(problem, aim, norm, _STARTS, random, self._clock) if norm else ()
+                ):
                     driver.master.add(network.neurons)
 
     def _optimum(self, subclass: Subclass, in_a_hurry: bool) -> Neurons | None:

@@ -2,14 +2,17 @@
 
 The constraints are pool·c − u = shift and Σ|c| + slack = 1. A basic variable is a u_i, coded as ~i,
 with its side of 0 as its sign; or an atom, coded as its column, with a sign. The slack is an atom
-of sign 0. Row i of `inverse` is column i of the basis's inverse. While u_i is basic that is minus a
-unit vector, so a pivot touches only as many rows as there are basic atoms.
+of sign 0. While u_i is basic, column i of the basis's inverse is minus a unit vector. So
+`inverse` holds only the other columns, one for each basic atom: `owners` names the constraint of
+each of its rows, with −1 for a vacant one. A walk ends early if it has no vacant row left.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import integer, kernel
+from varspace.kernels.compiler import inner_kernel, integer, kernel
 from varspace.kernels.line_search import kinks_passed
 
 Array = NDArray[np.float64]
@@ -21,14 +24,14 @@ _SHORTLIST = 24  # atoms that are priced at every pivot; the whole pool only whe
 _STALE = 0.3  # that is, below this share of the best gain when the pool was last priced
 
 
-@kernel
-def _price_pool(pool: Array, linear: Array, slopes: Array, scores: Array, listed: Indices) -> None:
+@inner_kernel
+def _price_pool(pool: Any, linear: Array, slopes: Array, scores: Any, listed: Indices) -> None:
     """Fill the shortlist with the best atom of each residue class. Neighbours in the pool are
     often alike, and so fall into different classes."""
     for j in range(len(scores)):
         scores[j] = linear[j] if len(linear) else 0.0
     for i in range(len(pool)):
-        slope = slopes[i]
+        slope = pool.dtype.type(slopes[i])
         for j in range(len(scores) if slope else 0):
             scores[j] += slope * pool[i, j]
     for place in range(len(listed)):
@@ -39,29 +42,40 @@ def _price_pool(pool: Array, linear: Array, slopes: Array, scores: Array, listed
         listed[place] = best
 
 
-@kernel
+@inner_kernel
 def _pivot(
-    inverse: Array, levels: Array, fall: Array, leaving: int, length: float, orientation: float
-) -> None:
+    inverse: Array, owners: Indices, levels: Array, fall: Array, leaving: int, length: float,
+    orientation: float,
+) -> None:  # fmt: skip
     """The entering variable takes the place `leaving`, at the level orientation·length."""
-    for i in range(len(levels)):
-        if inverse[i, leaving]:
-            factor = inverse[i, leaving] / fall[leaving]
+    for row in range(len(owners)):
+        if owners[row] >= 0 and inverse[row, leaving]:
+            factor = inverse[row, leaving] / fall[leaving]
             for place in range(len(levels)):
-                inverse[i, place] -= factor * fall[place]
-            inverse[i, leaving] = orientation * factor
+                inverse[row, place] -= factor * fall[place]
+            inverse[row, leaving] = orientation * factor
     for place in range(len(levels)):
         levels[place] -= length * fall[place]
     levels[leaving] = orientation * length
 
 
+@inner_kernel
+def _row_of(owners: Indices, constraint: int) -> int:
+    for row in range(len(owners)):
+        if owners[row] == constraint:
+            return row
+    return -1
+
+
 @kernel
 def walk_some(
-    pool: Array,
+    atoms: Array,
+    pool: Any,
     linears: Array,
     lefts: Array,
     rights: Array,
     inverses: Array,
+    all_owners: Indices,
     all_levels: Array,
     all_codes: Indices,
     all_signs: Array,
@@ -75,40 +89,42 @@ def walk_some(
 ) -> int:
     """Spend `steps` pivots on the walks from `first` on. Returns the first that is not finished.
 
-    A walk ends when no gain exceeds `accuracy` times its value plus `rounding` times its costs.
-    The rows of `linears` may be empty. Within each run of `chain` walks, one starts from the basis
-    at which the last ended.
+    `atoms` has one atom in each row, and `pool` is its transpose, in single or double precision.
+    A walk ends when no gain exceeds `accuracy` times its value plus `rounding` times its costs, and
+    is skipped if it has fewer than 0 pivots left. The rows of `linears` may be empty. Within each
+    run of `chain` walks, one starts from the basis at which the last ended.
     """
     n, width = pool.shape[0], min(_SHORTLIST, pool.shape[1])
-    scratch, scores = np.empty((5, n + 1)), np.empty(pool.shape[1])
+    scratch, pool_scores = np.empty((5, n + 1)), np.empty(pool.shape[1], pool.dtype)
     costs, prices, fall, distances, drops = (
         scratch[0], scratch[1], scratch[2], scratch[3], scratch[4],
     )  # fmt: skip
-    integers, shortlist = np.empty((3, max(n + 1, width)), np.int64), np.empty((n, width))
-    places, ahead, listed = integers[0], integers[1], integers[2][:width]
+    integers, shortlist = np.empty(n + 1 + width, np.int64), np.empty((n, width))
+    ahead, listed, scores = integers[: n + 1], integers[n + 1 :], np.empty(width)
     for walk in range(first, len(inverses)):
+        if pivots_left[walk] < 0:
+            continue
         inverse, levels, codes = inverses[walk], all_levels[walk], all_codes[walk]
         signs, slopes, linear = all_signs[walk], all_slopes[walk], linears[walk]
-        left, right, wanted = lefts[walk], rights[walk], np.inf
+        left, right, owners, wanted = lefts[walk], rights[walk], all_owners[walk], np.inf
         while True:
             if steps <= 0:
                 return walk
             steps, size = steps - 1, 0.0
-            for i in range(n + 1):
-                places[i] = -1
             for place in range(n + 1):
                 code = codes[place]
                 if code < 0:
-                    places[~code] = place
                     costs[place] = right[~code] if signs[place] > 0 else left[~code]
+                    prices[~code] = -costs[place]
                 else:
                     costs[place] = signs[place] * linear[code] if len(linear) else 0.0
                 size += abs(costs[place])
-            for i in range(n + 1):
-                total = 0.0 if places[i] < 0 else -costs[places[i]]
-                for place in range(n + 1 if places[i] < 0 else 0):
-                    total += inverse[i, place] * costs[place]
-                prices[i] = total
+            for row in range(len(owners)):
+                if owners[row] >= 0:
+                    total = 0.0
+                    for place in range(n + 1):
+                        total += inverse[row, place] * costs[place]
+                    prices[owners[row]] = total
             level = prices[n]
             least = accuracy * abs(level) + rounding * size
 
@@ -117,21 +133,22 @@ def walk_some(
             merit = gain if gain > least else 0.0
             for i in range(n):
                 slopes[i] = -prices[i]
-                rise = max(right[i] - slopes[i], slopes[i] - left[i])
+            for i in owners:
+                rise = max(right[i] - slopes[i], slopes[i] - left[i]) if 0 <= i < n else 0.0
                 if rise > least and _KINK_WEIGHT * rise > merit:
                     code, sign = ~i, 1.0 if right[i] > slopes[i] else -1.0
                     gain, merit = rise, _KINK_WEIGHT * rise
             for is_fresh in range(wanted == np.inf, 2):
                 if is_fresh:
-                    _price_pool(pool, linear, slopes, scores, listed)
-                    for i in range(n):
-                        for k in range(width):
-                            shortlist[i, k] = pool[i, listed[k]]
+                    _price_pool(pool, linear, slopes, pool_scores, listed)
+                    for k in range(width):
+                        for i in range(n):
+                            shortlist[i, k] = atoms[listed[k], i]
                 for k in range(width):
                     scores[k] = linear[listed[k]] if len(linear) else 0.0
                 for i in range(n):
                     slope = slopes[i]
-                    for k in range(width):
+                    for k in range(width if slope else 0):
                         scores[k] += slope * shortlist[i, k]
                 for k in range(width):
                     if abs(scores[k]) - level > max(merit, least):
@@ -141,19 +158,23 @@ def walk_some(
                     wanted = _STALE * merit
                 elif merit > wanted:
                     break
-            if not merit > 0 or pivots_left[walk] <= 0:
+            vacant = _row_of(owners, integer(-1))
+            if not merit > 0 or pivots_left[walk] <= 0 or vacant < 0:
                 break
             pivots_left[walk] -= 1
 
             # How fast each basic variable falls as it enters.
+            own = _row_of(owners, n if code >= 0 else ~code)
             for place in range(n + 1):
-                fall[place] = inverse[n, place] if code >= 0 else -sign * inverse[~code, place]
-            for i in range(n if code >= 0 and sign else 0):
-                entry = sign * pool[i, code]
-                if places[i] >= 0:
-                    fall[places[i]] -= entry
-                for place in range(n + 1 if places[i] < 0 and entry else 0):
-                    fall[place] += entry * inverse[i, place]
+                fall[place] = inverse[own, place] if code >= 0 else -sign * inverse[own, place]
+            if code >= 0 and sign:
+                for place in range(n + 1):
+                    if codes[place] < 0:
+                        fall[place] -= sign * atoms[code, ~codes[place]]
+                for row in range(len(owners)):
+                    entry = sign * atoms[code, owners[row]] if 0 <= owners[row] < n else 0.0
+                    for place in range(n + 1 if entry else 0):
+                        fall[place] += entry * inverse[row, place]
             found = 0
             for place in range(n + 1):
                 other = codes[place]
@@ -170,16 +191,26 @@ def walk_some(
             for k in range(passed):
                 signs[ahead[k]] = -signs[ahead[k]]
             leaving = ahead[passed]
-            # A u_i is stored with its true sign, while `fall` was oriented by `sign`.
-            _pivot(inverse, levels, fall, leaving, distances[leaving], sign if code < 0 else 1.0)
-            codes[leaving], signs[leaving] = code, sign
-            if code < 0:
+            if codes[leaving] < 0:
+                owners[vacant] = ~codes[leaving]
                 for place in range(n + 1):
-                    inverse[~code, place] = -1.0 if place == leaving else 0.0
+                    inverse[vacant, place] = -1.0 if place == leaving else 0.0
+            if code < 0:
+                owners[own] = -1
+            # A u_i is stored with its true sign, while `fall` was oriented by `sign`.
+            orientation = sign if code < 0 else 1.0
+            _pivot(inverse, owners, levels, fall, leaving, distances[leaving], orientation)
+            codes[leaving], signs[leaving] = code, sign
         following = walk + 1
-        for place in range(n + 1 if following % chain and following < len(inverses) else 0):
-            all_levels[following, place], all_codes[following, place] = levels[place], codes[place]
-            all_signs[following, place] = signs[place]
-            for k in range(n + 1):
-                inverses[following, place, k] = inverse[place, k]
+        if following % chain and following < len(inverses):
+            for place in range(n + 1):
+                all_levels[following, place] = levels[place]
+                all_codes[following, place], all_signs[following, place] = (
+                    codes[place],
+                    signs[place],
+                )
+            for row in range(len(owners)):
+                all_owners[following, row] = owners[row]
+                for place in range(n + 1 if owners[row] >= 0 else 0):
+                    inverses[following, row, place] = inverse[row, place]
     return len(inverses)

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from varspace.common.checks import Array, Indices, Mask
 from varspace.model.activation import normalized
 from varspace.model.formulas import Formulas
 
 _LARGE_LAYER, _SPARSE_SHARE = 1e6, 0.02  # from this size and up to this fill, sparse products win
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which mixes bits well
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,18 +90,50 @@ def join(parts: Sequence[Neurons]) -> tuple[Neurons, list[Indices]]:
     places: list[Indices] = []
     for layer in range(len(parts[0].rows)):
         blocks = [part.rows[layer] for part in parts]
+        starts = np.cumsum([0, *map(len, blocks)])
+        receivers, sources, weights = zip(*map(_entries, blocks), strict=True)
+        receiver = np.concatenate(
+            [each + start for each, start in zip(receivers, starts[:-1], strict=True)]
+        )
         if layer:
-            blocks = [
-                spread_columns(block, place, len(rows[-1]))
-                for block, place in zip(blocks, places, strict=True)
-            ]
-        stacked = np.vstack(blocks)
+            sources = tuple(place[each] for each, place in zip(sources, places, strict=True))
+        source, weight = np.concatenate(sources), np.concatenate(weights)
         stacked_scales = np.concatenate([part.scales[layer] for part in parts])
-        first, place = distinct_rows(np.column_stack([stacked, stacked_scales]))
-        rows.append(stacked[first])
+        keys = _hashed(stacked_scales + 0.0, np.full(starts[-1], -1))
+        np.add.at(keys, receiver, _hashed(weight, source))
+        first, place = _first_occurrences(keys)
+        width, is_kept = (
+            len(rows[-1]) if layer else blocks[0].shape[1],
+            first[place][receiver] == receiver,
+        )
+        flat = np.bincount(
+            (place[receiver] * width + source)[is_kept], weight[is_kept], len(first) * width
+        )
+        rows.append(flat.astype(float, copy=False).reshape(len(first), width))
         scales.append(stacked_scales[first])
-        places = np.split(place, np.cumsum([len(block) for block in blocks])[:-1])
+        places = np.split(place, starts[1:-1])
     return Neurons(tuple(rows), tuple(scales)), places
+
+
+def _entries(matrix: Array) -> tuple[Indices, Indices, Array]:
+    """The row, the column and the value of each entry that is not 0."""
+    row, column = np.divmod(np.flatnonzero(matrix != 0), max(matrix.shape[1], 1))
+    return row, column, matrix[row, column]
+
+
+def _hashed(values: Array, columns: Indices) -> NDArray[np.uint64]:
+    """A neuron is known by the sum of these over its weights. Were two sums to clash, search would
+    lose one atom, and nothing that is claimed would change."""
+    keys = values.view(np.uint64) + columns.astype(np.uint64) * _MULTIPLIER
+    for _ in range(2):
+        keys = (keys ^ (keys >> np.uint64(32))) * _MULTIPLIER
+    return keys ^ (keys >> np.uint64(32))
+
+
+def _first_occurrences(keys: NDArray[np.uint64]) -> tuple[Indices, Indices]:
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[group]
 
 
 def union(*parts: Neurons) -> Neurons:
@@ -115,8 +149,8 @@ def concatenate(*parts: Neurons) -> Neurons:
 def spread_columns(block: Array, places: Indices, width: int) -> Array:
     """Column j of `block` added into column places[j] of a matrix of that width."""
     spread = np.zeros((len(block), width))
-    row, column = np.nonzero(block)
-    np.add.at(spread, (row, places[column]), block[row, column])
+    row, column, weights = _entries(block)
+    np.add.at(spread, (row, places[column]), weights)
     return spread
 
 

@@ -11,11 +11,14 @@ from varspace.common.tolerances import FINEST, TINY
 from varspace.concave.over_atoms import Walks
 from varspace.model.formulas import Formulas, Slopes
 from varspace.model.landscape import Landscape
+from varspace.model.neurons import distinct_rows
 
 # The counts were tuned on the benchmark.
 _NEW_COLUMNS = 3  # offered to a smooth neuron at each pass
 _MOST_COLUMNS, _WHOLE_NEURONS = 16, 0.9  # that it moves; and the share of neurons that move all
 _NEWTON_STEPS = 10
+_NEAR_THE_KINK, _TURNED = 0.2, 0.4  # of the largest input; of the term that is easiest to turn
+_PASSES = 2
 
 
 class Ascent(ABC):
@@ -30,24 +33,56 @@ class Ascent(ABC):
 
 
 class KinkedAscent(Ascent):
+    """Fix which convex terms are active, solve the concave rest, and again while that changes."""
+
     def __init__(
-        self, limit: tuple[float, Slopes], duals: Array, inputs: Array, walks: Walks, clock: Clock
+        self,
+        limit: tuple[float, Slopes],
+        duals: Array,
+        rows: Array,
+        pool: Array,
+        random: np.random.Generator,
+        clock: Clock,
     ) -> None:
         scale, (left, right) = limit
-        self._left, self._right, self._inputs = left * duals, right * duals, inputs
-        self._walks, self._clock, self.scales = walks, clock, np.full(len(duals), scale)
+        inputs = rows @ pool.T
+        inputs = np.where(inputs == 0, random.choice([-1.0, 1.0], (len(inputs), 1)), inputs)
+        self._left, self._right, self._is_right = left * duals, right * duals, inputs > 0
+        # Starts with one pattern have one programme, so all but the first try a pattern nearby.
+        # That finds summits that no change of the weights leads to.
+        gains, sizes = np.maximum(self._right - self._left, 0.0), np.abs(inputs)
+        ease = gains / (sizes / sizes.max(axis=1, keepdims=True) + _NEAR_THE_KINK)
+        ease *= random.exponential(size=ease.shape)
+        ease[distinct_rows(self._slopes()[0])[0]] = 0.0
+        self._is_right ^= ease > _TURNED * ease.max(axis=1, keepdims=True)
+        distinct = distinct_rows(self._slopes()[0])[0]
+        self._left, self._right = self._left[distinct], self._right[distinct]
+        self._is_right = self._is_right[distinct]
+        self._walks, self._clock = Walks(pool, len(distinct), random, is_search=True), clock
+        self.scales, self._heights = np.full(len(distinct), scale), np.zeros(len(distinct))
+        self._has_turned = np.ones(len(distinct), bool)
+
+    def _slopes(self) -> tuple[Array, Array]:
+        convex, fixed = self._right > self._left, np.where(self._is_right, self._right, self._left)
+        return np.where(convex, fixed, self._left), np.where(convex, fixed, self._right)
 
     def run(self, pool: Array) -> None:
-        self._walks.pool, convex = pool, self._right > self._left
-        for _ in range(2):
-            fixed = np.where(self._inputs > 0, self._right, self._left)
-            left, right = (np.where(convex, fixed, side) for side in (self._left, self._right))
-            self._walks.run(left, right, self._clock)
-            self.rows = self._walks.coefficients()
-            inputs = self.rows @ pool.T
+        walks, busy = self._walks, self._has_turned
+        if (new := pool[:, walks.pool.shape[1] :]).size:
+            busy = busy | (np.abs(walks.slopes @ new).max(axis=1) > self._heights)
+            walks.use(pool)
+        for _ in range(_PASSES):
+            if not busy.any():
+                break
+            walks.run(*self._slopes(), self._clock, busy=busy)
+            inputs = walks.inputs()
+            self._heights = (inputs * np.where(inputs > 0, self._right, self._left)).sum(axis=1)
             # Where the input is 0 both patterns are as good so far: try the other one next.
-            self._inputs = np.where(inputs == 0, -self._inputs, inputs)
-        self.slopes = self._walks.slopes
+            turns = np.where(inputs == 0, busy[:, None], (inputs > 0) != self._is_right)
+            turns &= self._right > self._left
+            self._is_right ^= turns
+            busy = self._has_turned = turns.any(axis=1)
+        self.rows, self.slopes = walks.coefficients(), walks.slopes
 
 
 class SmoothAscent(Ascent):
