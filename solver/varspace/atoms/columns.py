@@ -25,6 +25,8 @@ _MOST_SPARE = {False: 400, True: 50}  # kept beyond that, up to 2N
 _SAMPLES_TOWARDS_REACH = (2, 50)
 _STALLED_GROWTH, _MOST_WHEN_STALLED = 1.3, 1200
 
+# What being rid of faint and repeated inner neurons may cost, in `tol`. Only kinks have tight proofs.
+_ROOM_FOR_PRUNING = {True: 0.1, False: 10.0}
 _MOST_REACHES = 12  # rounds of pricing against what the atoms miss, before the data is refused
 _ROUGH_ACCURACY = 1e-3  # of those rounds: any atom that is not orthogonal will do
 _FAINT = 10 * FIT  # of the largest weight: what an interior point leaves on unused atoms
@@ -45,6 +47,7 @@ class Columns(Master):
         self._neurons, self._values = Neurons.none(problem.d, problem.depth), np.zeros((n, 0))
         self._slack = np.zeros(0)  # 1 − |p·a|, averaged over recent rounds
         self._needs_first_atoms = settings.refine or not has_dictionary
+        self._room = _ROOM_FOR_PRUNING[problem.sigma.degree == 1] * settings.tol
         has_many_inputs = problem.d >= _MANY_INPUTS
         self._most_added = _count(_MOST_ADDED[has_many_inputs], n)
         self._most_kept = _count(_MOST_KEPT, n) + min(2 * n, _MOST_SPARE[has_many_inputs])
@@ -85,7 +88,7 @@ class Columns(Master):
         pruner = Pruner(self.problem, answer.neurons, answer.weights, answer.dual, self._clock)
         yield pruner.result()
         if self.is_priced:  # merged neurons are not of the user's dictionary
-            pruner.simplify()
+            pruner.simplify(self._room)
             yield pruner.result()
 
     def price(self, answer: Answer, accuracy: float, effort: int) -> tuple[Neurons, float]:

@@ -70,7 +70,7 @@ class Walks:
         linear: Array | None = None,
         busy: Mask | None = None,
     ) -> None:
-        """Go on from the current bases to the optimum for these slopes, in the `busy` walks only."""
+        """The `busy` walks go on from their bases to the optimum for these slopes."""
         from varspace.kernels.over_atoms import walk_some
 
         count, n = shape = self.slopes.shape

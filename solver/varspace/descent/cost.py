@@ -8,7 +8,8 @@ from varspace.common.checks import Array
 from varspace.descent.soft import SoftNetwork
 from varspace.model.problem import Problem
 
-_CORNER_PER_BLUR, _SHARPEST_CORNER = 1 / 3, 1e-3  # a sharper one would stall the steps
+_CORNER_PER_BLUR = 1 / 3
+_SHARPEST_CORNER = 1e-9
 
 
 @dataclass(frozen=True)

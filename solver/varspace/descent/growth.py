@@ -56,8 +56,13 @@ def grown(
 
 
 def drawn_scales(sigma: Formulas, inputs: Array, random: np.random.Generator) -> Array:
-    sharpness = np.exp(random.uniform(*np.log(_SHARPNESS), inputs.shape[1]))
+    sharpness = _spread(_SHARPNESS, inputs.shape[1], random)
     return sigma.effective(sharpness / (np.sqrt((inputs**2).mean(axis=0)) + TINY))
+
+
+def _spread(ends: tuple[float, float], count: int, random: np.random.Generator) -> Array:
+    """Uniform in the logarithm."""
+    return ends[0] * (ends[1] / ends[0]) ** random.random(count)
 
 
 def _samples(network: SoftNetwork, layer: int, dual: Array, random: np.random.Generator) -> Array:
@@ -75,7 +80,7 @@ def _samples(network: SoftNetwork, layer: int, dual: Array, random: np.random.Ge
         new[:half], pivots = near, (random.random(new.shape) * is_large).argmax(axis=1)
     else:
         new = random.normal(size=(_SAMPLES, count)) * problem.parameters.extent / np.sqrt(count)
-        new[:half] = near + new[:half] * np.exp(random.uniform(*np.log(_NUDGES), (half, 1)))
+        new[:half] = near + new[:half] * _spread(_NUDGES, half, random)[:, None]
     shift = (new * anchors).sum(axis=1) / (anchors[every, pivots] + TINY)
     new[every, pivots] -= np.clip(shift, -_MOST_PIVOT, _MOST_PIVOT) if layer else shift
     new = np.vstack([new, -rows, np.eye(count)])  # the last pass a value on, or make a constant

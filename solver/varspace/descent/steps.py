@@ -13,7 +13,7 @@ from varspace.descent.soft import SoftNetwork
 NEGLIGIBLE = 1e-6
 """A weight that carries this share of the norm or less is removed."""
 
-_LEAST_DAMPING, _MOST_DAMPING, _SETTLED_DAMPING = 0.1, 1e9, 3.0
+_LEAST_DAMPING, _MOST_DAMPING, _SETTLED_DAMPING = 0.03, 1e9, 3.0
 _RAISED, _LOWERED = 4.0, 3.0
 _OPERATIONS_PER_SECOND = 1e10
 
@@ -66,7 +66,7 @@ def _trial(expansion: Expansion, cost: Cost, damping: float) -> tuple[SoftNetwor
 
 
 def sharpened(network: SoftNetwork, aim: Aim, clock: Clock) -> SoftNetwork:
-    """With true kinks, and moved as little as it takes to meet a hard aim, if Newton's method can."""
+    """With true kinks, and moved by Newton steps as little as it takes to meet a hard aim."""
     best = network = network.blurred(0.0).trimmed(NEGLIGIBLE)
     if aim.softness or not network.size:
         return network

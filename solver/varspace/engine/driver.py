@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,8 @@ PROOF_GAP = 0.95  # a proof aims for this one
 _LEAST_ROOM = 0.1  # and leaves at least this above the highest atom
 _MASTER_ACCURACY = 0.01
 
-_COARSEST_GAP = 1e-3
+_COARSEST_GAP = 1e-3  # at which a search ends that no proof can follow
+_SWING, _INERTIA = 4, 0.85  # a gap this many times the last; and the last dual's share of a blend
 _LOOSEST = 3e-2  # the master's first accuracy: a central dual prices far better than a vertex
 _ACCURACY_PER_EXCESS = 0.02  # later ones follow the excess of the highest atom over 1
 _PRICING_ACCURACY = 0.1  # of the master's
@@ -40,12 +41,16 @@ _SLOW_MASTER, _PRUNING_PER_MASTER, _MOST_RESERVED = 0.5, 1.3, 1 / 3
 
 @dataclass(frozen=True)
 class _Priced:
-    """An answer, the better atoms found for it, and the height and gap that they suggest."""
+    """An answer, the better atoms found for it, and the height and bound that they suggest."""
 
     answer: Answer
     atoms: Neurons
     height: float
-    gap: float
+    estimate: float
+
+    @property
+    def gap(self) -> float:
+        return 1 - self.estimate / self.answer.objective
 
 
 class Driver:
@@ -97,16 +102,24 @@ class Driver:
         """Master and pricing in turn, until they agree or stall. None if the rounds run out."""
         if not self.master.is_priced:
             answer = self.solve_master(SAME_OBJECTIVE)
-            return _Priced(answer, Neurons.none(self.problem.d, self.problem.depth), 1.0, 0.0)
+            return _Priced(
+                answer, Neurons.none(self.problem.d, self.problem.depth), 1.0, answer.objective
+            )
         record, idle = (math.inf, math.inf), 0
+        last: _Priced | None = None
         while len(self.history) < rounds:
             answer = self.solve_master(accuracy)
             if not self.history:
                 self.bound.try_formulas(self.master.other_duals())
             priced, goal = self._price(answer, accuracy, effort=1), self._goal_at(answer)
+            height = priced.height
+            if last is not None:
+                priced = self._steadied(priced, last, accuracy)
             if priced.gap <= goal and not self.bound.is_quick(answer.dual):
-                priced = self._price(answer, accuracy, _HARD_SEARCH)
-            self._log(answer.objective * (1 - priced.gap))
+                priced = self._price(priced.answer, accuracy, _HARD_SEARCH)
+                height = priced.height
+            last = priced
+            self._log(priced.estimate)
             if answer.objective < record[0] * (1 - goal) or priced.gap < record[1] / 2:
                 record, idle = (answer.objective, priced.gap), 0
             else:
@@ -117,7 +130,7 @@ class Driver:
                     self.solve_master(_FOR_PRUNING)
                 return priced
             self._exchange(answer, priced.atoms, accuracy, is_stalled=idle > 1)
-            accuracy = min(accuracy, _ACCURACY_PER_EXCESS * (priced.height - 1))
+            accuracy = min(accuracy, _ACCURACY_PER_EXCESS * (height - 1))
             accuracy = max(accuracy, self._tightest)
         return None
 
@@ -131,7 +144,19 @@ class Driver:
             scaled, scaled_height = of_order_one(dual, height)
             gain = float(scaled @ y)
             estimate = loss.dual_value(y, scaled, gain, scaled_height) if gain > 0 else 0.0
-        return _Priced(answer, atoms, height, 1 - estimate / answer.objective)
+        return _Priced(answer, atoms, height, estimate)
+
+    def _steadied(self, priced: _Priced, last: _Priced, accuracy: float) -> _Priced:
+        """Where tiny weights decide the dual, it swings long after the objective has settled. Then
+        the best is taken of the new dual, the last and their blend."""
+        answer = priced.answer
+        last = replace(last, answer=replace(answer, dual=last.answer.dual))
+        if not 0 < _SWING * last.gap < priced.gap:
+            return priced
+        dual = _INERTIA * last.answer.dual / max(last.height, 1.0) + (1 - _INERTIA) * answer.dual
+        blend = self._price(replace(answer, dual=dual), accuracy, effort=1)
+        best = min(priced, last, blend, key=lambda each: each.gap)
+        return replace(best, atoms=union(priced.atoms, blend.atoms))
 
     def _exchange(self, answer: Answer, atoms: Neurons, accuracy: float, is_stalled: bool) -> None:
         with self.clock.stage("master"):

@@ -66,7 +66,7 @@ def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices)
     return neurons.below().topped(rows, scales), outgoing @ members.T * gauge**problem.sigma.power
 
 
-def _cliques(compatible: Mask, order: Indices) -> Indices:
+def cliques(compatible: Mask, order: Indices) -> Indices:
     """Greedily, groups in which every two members are compatible."""
     groups = np.full(len(order), -1)
     for seed in order:
@@ -98,7 +98,7 @@ def exact_groups(
     compatible = (directions.T @ directions > 1 - ROUNDING) & _same_kind(neurons) & kinked
     compatible &= ~(opposed | opposed.T) | linear
     # In order of the active set's size, so that neighbours along a line pair up from one end.
-    return _cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
+    return cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
 
 
 def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Iterator[Indices]:
@@ -108,7 +108,7 @@ def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Ite
     distance = np.sqrt(np.maximum(2 - 2 * atoms.T @ atoms, 0.0))
     allowed = _same_kind(neurons) & (True if sides is None else sides[:, None] == sides)
     for limit in _CLOSE:
-        yield _cliques(allowed & (distance < limit), np.arange(len(neurons)))
+        yield cliques(allowed & (distance < limit), np.arange(len(neurons)))
 
 
 def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array) -> Indices:

@@ -9,6 +9,8 @@ import numpy as np
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.tolerances import FIT, NOISE, SAME_OBJECTIVE, TINY
+from varspace.descent.cost import Aim
+from varspace.descent.soft import SoftNetwork
 from varspace.master.form import SolverFailure
 from varspace.master.programme import Programme
 from varspace.master.reach import OutOfReach, with_best_free_part
@@ -18,6 +20,7 @@ from varspace.model.normal_form import last_row_set
 from varspace.model.problem import Problem
 from varspace.pruning import inner, merge
 from varspace.pruning.basic import basic_weights
+from varspace.pruning.jointly import consolidated
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.refit import Fit, Target, refit, refit_keeping_signs, slide
 
@@ -60,8 +63,9 @@ class Pruner:
             self._drop(moving=False)
         self.unmerged_widths = self.fit.neurons.widths
 
-    def simplify(self) -> None:
-        """Merge, snap and slide, which leaves the dictionary that the atoms came from."""
+    def simplify(self, room: float = 0.0) -> None:
+        """Merge, snap and slide, which leaves the dictionary that the atoms came from. To be rid
+        of faint and repeated inner neurons, the objective may rise by this share."""
         with contextlib.suppress(OutOfTime):
             left_by: dict[object, Fit] = {}  # a step has nothing to add to its own result
             for _ in range(_MOST_PASSES):
@@ -75,6 +79,10 @@ class Pruner:
             if len(self.fit.neurons):
                 self._simplify_inner_layers()
                 self._try(self.fit.neurons, self.fit.weights, polish=True)
+            if self._problem.depth > 2:
+                ceiling = self._ceiling = self._ceiling * (1 + room)
+                while len(self.fit.neurons) and self._consolidate():
+                    self._ceiling = ceiling
 
     def result(self, unmerged_widths: tuple[int, ...] | None = None) -> Pruned:
         problem, fit = self._problem, self.fit
@@ -191,6 +199,17 @@ class Pruner:
                 scales, tried = np.where(distance < limit, nearest, neurons.scales[-1]), count
                 if self._try(neurons.below().topped(neurons.rows[-1], scales), self.fit.weights):
                     return
+
+    def _consolidate(self) -> bool:
+        problem, fit = self._problem, self.fit
+        network = SoftNetwork.of(problem, fit.neurons, fit.weights, fit.free)
+        with np.errstate(all="ignore"):
+            for fewer in consolidated(
+                network, Aim.of(problem, network.fitted, fit.dual), self._clock
+            ):
+                if 0 < fewer.size < network.size and self._try(fewer.neurons, fewer.rows[-1][0]):
+                    return True
+        return False
 
     def _simplify_inner_layers(self) -> None:
         for layer in reversed(range(self._problem.depth - 2)):

@@ -81,7 +81,7 @@ class KinkedAscent(Ascent):
             turns = np.where(inputs == 0, busy[:, None], (inputs > 0) != self._is_right)
             turns &= self._right > self._left
             self._is_right ^= turns
-            busy = self._has_turned = turns.any(axis=1)
+            busy = self._has_turned = np.count_nonzero(turns, axis=1) > 0
         self.rows, self.slopes = walks.coefficients(), walks.slopes
 
 
