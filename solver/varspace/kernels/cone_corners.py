@@ -39,14 +39,20 @@ _LEAST_SUPPORT = 0.5  # a plane is stretched to touch the gauge, but by no more 
 
 @inner_kernel
 def _normal(xi: Array, geometry: Array, steep: float, out: Array) -> float:
-    """A plane that touches the gauge at ξ, and its value there. Where B ends at 0 or near it, the
-    plane rises in b with the slope `steep` only, which F cannot outrun."""
+    """A plane that touches the gauge at ξ, and its value there. Where the gauge is infinite or very
+    steep, the plane rises in b with the slope `steep` only, which F cannot outrun."""
     size = int(geometry[1])
     gauge = subgradient(xi, size, geometry[0], out)
     if size < len(xi):
         bias, out[size] = xi[size], 0.0
         end = geometry[3] if bias > 0 else geometry[2]
-        if abs(bias) > abs(end) * gauge:
+        near = min(max(geometry[2], 0.0), geometry[3])  # the point of B that is nearest to 0
+        if near * (bias - near * gauge) < 0:
+            rest, out[size] = 1 + abs(near) * steep, -math.copysign(steep, near)
+            for k in range(size):
+                out[k] *= rest
+            gauge = rest * gauge + out[size] * bias
+        elif abs(bias) > abs(end) * gauge:
             slope = 1 / abs(end) if abs(end) * steep > 1 else steep
             rest = max(1 - abs(end) * slope, 0.0)
             for k in range(size):
@@ -197,6 +203,8 @@ def close(f: Function, s: Scratch, node: Array, convex: int, concave: int) -> in
         support = sets.norm(normal, size, dual_order(geometry[0]))
         if size < width:
             support += max(geometry[2] * normal[size], geometry[3] * normal[size])
+        # Where B lacks 0 a plane can miss the set altogether, and would be stretched without end.
+        least = _LEAST_SUPPORT if geometry[2] <= 0 <= geometry[3] else 1.0
         for k in range(width if support < math.inf else 0):
-            node[tangent + k] = normal[k] / max(support, _LEAST_SUPPORT)
+            node[tangent + k] = normal[k] / max(support, least)
     return axis

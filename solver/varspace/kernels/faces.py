@@ -31,7 +31,8 @@ def face(
     force = 0.0
     for j in range(ball):
         force += push[j] * xi[j]
-    against = order != math.inf and force >= 0 and norm(xi, ball, order) >= 1 - touching
+    is_pressed = force >= 0 or geometry[4] > 0  # the sphere holds ξ from inside too
+    against = order != math.inf and is_pressed and norm(xi, ball, order) >= 1 - touching
     size, square = 0, 0.0
     for j in range(len(xi)):
         is_held, normal = False, 0.0

@@ -16,3 +16,4 @@ class Family(IntEnum):
     TANH = auto()
     ARCTAN = auto()
     SOFTSIGN = auto()
+    SPLINE = auto()  # stands in for a user's σ; its pieces come with the shape

@@ -144,6 +144,19 @@ def jet(family: int, a: float, b: float, z: float) -> Jet:
 
 
 @kernel
+def spline_jet(pieces: Array, z: float) -> Jet:
+    """pieces[side, cell] holds the least |z| of a cell, and the coefficients of a cubic in the
+    distance from there, the highest first. The cells are even in 1/√(1 + |z|)."""
+    side, count = int(z > 0), pieces.shape[1]
+    cell = min(int(count * (1 - 1 / math.sqrt(1 + abs(z)))), count - 1)
+    x, cubic, square = abs(z) - pieces[side, cell, 0], pieces[side, cell, 1], pieces[side, cell, 2]
+    linear, constant = pieces[side, cell, 3], pieces[side, cell, 4]
+    value = ((cubic * x + square) * x + linear) * x + constant
+    slope = (3 * cubic * x + 2 * square) * x + linear
+    return value, slope if side else -slope, 6 * cubic * x + 2 * square
+
+
+@kernel
 def fill(
     family: int, a: float, b: float, z: Array, value: Array, first: Array, second: Array
 ) -> None:

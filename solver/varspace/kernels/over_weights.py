@@ -70,7 +70,7 @@ def workspace(points: Array, geometry: Array) -> Workspace:
     """For any number of programmes on these points, one after another."""
     order, size, n = geometry[0], int(geometry[1]), len(points)
     weights = 2 * size if order == 1 else size
-    has_bias = size < points.shape[1] and geometry[2] < geometry[3]
+    has_bias = size < points.shape[1] and (geometry[2] != 0 or geometry[3] != 0)
     width = weights + has_bias
     count = n + (0 if order == 2 else 2 * size + (order == 1)) + 2 * has_bias
     rows, lengths = np.empty((count, width)), np.empty(count)

@@ -28,7 +28,9 @@ def norm(vector: Array, size: int, order: float) -> float:
 def project(xi: Array, geometry: Array) -> None:
     """Move ξ to the nearest point of the set."""
     order, size = geometry[0], int(geometry[1])
-    length, cut = norm(xi, size, order), 0.0
+    length, cut, is_hollow = norm(xi, size, order), 0.0, geometry[4] > 0
+    if is_hollow and length == 0:
+        xi[0] = length = 1.0
     if length > 1 and order == 1:
         # Michelot's iteration: the cut rises until the entries above it stay the same.
         for _ in range(size):
@@ -39,7 +41,7 @@ def project(xi: Array, geometry: Array) -> None:
             if not count or (total - 1) / count <= cut:
                 break
             cut = (total - 1) / count
-    for k in range(size if length > 1 else 0):
+    for k in range(size if length > 1 or is_hollow else 0):
         if order == 2:
             xi[k] /= length
         else:
@@ -50,17 +52,18 @@ def project(xi: Array, geometry: Array) -> None:
 
 @kernel
 def to_boundary(xi: Array, geometry: Array) -> float:
-    """Move ξ along its ray onto the boundary. Returns the divisor used (1 for ξ = 0)."""
-    size = int(geometry[1])
+    """As `ParameterSet.to_boundary`, in place. Returns the divisor."""
+    size, low, high = int(geometry[1]), geometry[2], geometry[3]
     gauge = norm(xi, size, geometry[0])
     if size < len(xi):
-        end = geometry[3] if xi[size] > 0 else geometry[2]
+        end = max(high, 0.0) if xi[size] > 0 else min(low, 0.0)
         if end == 0:
             xi[size] = 0.0
         else:
             gauge = max(gauge, xi[size] / end)
-    if not gauge > 0:
-        return 1.0
+    gauge = gauge if gauge > 0 else 1.0
     for k in range(len(xi)):
         xi[k] /= gauge
+    if geometry[4] > 0 or low > 0 or high < 0:
+        project(xi, geometry)
     return gauge

@@ -79,6 +79,12 @@ def _form_at_corners(side: int, n: int, least: float, most: float, model: Model)
 
 
 @inner_kernel
+def _most(source: int) -> float:
+    """The largest choice for a lever that is no square: a share, or the multiplier of a side."""
+    return np.inf if source < 0 else 1.0
+
+
+@inner_kernel
 def _cancel_slopes(n: int, squared: int, count: int, r: float, model: Model) -> None:
     """Tune the choices for the least value + Σ|slopes|. rows[1] has the slopes without them."""
     levers, choices, rows = model.levers, model.choices, model.rows
@@ -97,7 +103,7 @@ def _cancel_slopes(n: int, squared: int, count: int, r: float, model: Model) -> 
                 first += levers[j, k] * rows[3, k] * rows[1, k]
                 second += levers[j, k] * rows[3, k] * levers[j, k]
             choice = choices[0, j] - first / second
-            choice = choice if j < squared else min(max(choice, 0.0), 1.0)
+            choice = choice if j < squared else min(max(choice, 0.0), _most(model.sources[j]))
             for k in range(1, n + 1):
                 rows[1, k] += (choice - choices[0, j]) * levers[j, k]
             choices[0, j] = choice
@@ -108,7 +114,7 @@ def excess(
     shape: Shape, side: int, goal: float, room: float, n: int, kinked: int, model: Model
 ) -> tuple[float, int, int]:
     """The bound, the number of squares and the number of levers: first the squares, then the mix of
-    the gauge's tangents, then the concave kinks. Their choices are left in choices[1].
+    the gauge's tangents, the concave kinks, and the cone's sides. choices[1] gets their choices.
 
     Tuning stops once the bound is below −room.
     """
@@ -123,7 +129,7 @@ def excess(
     for k in range(n + 1):
         rows[1, k] = affine[side, k] - goal * tangents[0, k]
         levers[squared, k] = goal * (tangents[0, k] - tangents[1, k])
-    count = squared + 1
+    count, sources[squared] = squared + 1, 0
     for j in range(kinked):
         weight, reach = sign * facts[j, 0], _TINY
         for k in range(1, n):
@@ -139,6 +145,13 @@ def excess(
             for k in range(n + 1):
                 levers[count, k] = weight * kinks[j, k]
             choices[0, count], sources[count] = share, j
+            count += 1
+    first_side = count
+    for which in range(2):
+        if model.sides[which, 0] < np.inf:
+            for k in range(n + 1):
+                levers[count, k] = goal * model.sides[which, k]
+            choices[0, count], sources[count] = 0.0, -1 - which
             count += 1
     for j in range(count):
         choices[3, j] = _TINY
@@ -157,7 +170,7 @@ def excess(
                 rows[0, k] += choice * levers[j, k]
             if j < squared:
                 by_r, rate = by_r + choice * choice / 2, choice
-            elif j > squared and facts[sources[j], 1] != 0:
+            elif squared < j < first_side and facts[sources[j], 1] != 0:
                 # A line of this slope may stay further below σ than the least gap says.
                 p, steps = abs(facts[sources[j], 1]), len(floors) - 1
                 step = max(min(int(choice * steps), steps - 1), 0)
@@ -186,7 +199,7 @@ def excess(
             rate = levers[j, 0] + choices[2, j] * (r + dr if worst >> (n - 1) else r - dr)
             for k in range(n):
                 rate += levers[j, k + 1] if worst >> k & 1 else -levers[j, k + 1]
-            if j >= squared and choices[0, j] == (0.0 if rate > 0 else 1.0):
+            if j >= squared and choices[0, j] == (0.0 if rate > 0 else _most(sources[j])):
                 rate = 0.0
             spread = choices[3, j] + abs(levers[j, 0])
             choices[2, j] = rate / spread / spread
@@ -199,6 +212,6 @@ def excess(
                 - _OVERSHOOT * (top if top > 0 else top + room) / length * choices[2, j]
             )
             limit = choices[3, j] / max(r - dr, _TINY)  # no tangent beyond the box is any use
-            low, high = (-limit, limit) if j < squared else (0.0, 1.0)
+            low, high = (-limit, limit) if j < squared else (0.0, _most(sources[j]))
             choices[0, j] = min(max(choice, low), high)
     return best, squared, count

@@ -10,7 +10,7 @@ Integers = NDArray[np.int64]
 
 # A box is a row: its lowest corner in (ξ, r), its highest corner, and then these.
 LEVEL = -4  # a proven bound on |p·a| over its atoms
-VALUE = -3  # about |p·a| at its centre, from below
+VALUE = -3  # about |p·a| at or beside its centre, from below
 AXIS = -2  # the coordinate to split, or one of the codes below
 SIGNS = -1  # bit 0 is set while +p is open, and bit 1 while −p is
 EXTRAS = 4
@@ -44,6 +44,7 @@ class Shape(NamedTuple):
     knots: Array  # the ends of the cells right of 0, from 0 to inf
     table: Array  # [first cell, last cell, column]
     floors: Array  # inf σ(z) − slope·z, for evenly spaced slopes from `left` to `right`
+    pieces: Array = np.zeros((0, 0, 0))  # of a spline, as `jets.spline_jet` takes them
 
 
 class Terms(NamedTuple):
@@ -73,21 +74,22 @@ class Model(NamedTuple):
     shares: Array  # how much of the looseness each u_k causes
     relaxations: Integers  # for each term: its kind, and its first and last cell
     tangents: Array  # two affine functions below the gauge's power
+    sides: Array  # two that are at least 0 on the cone over W×B; inf if it does not cut the box
     # Each concave part gives way to a multiple, which is a choice, of one affine function.
     levers: Array
     choices: Array  # rows: the current choices, the best ones, and scratch
-    sources: Integers  # the kink or the pivot behind each lever
+    sources: Integers  # the kink or the pivot behind each lever, or −1 and −2 for the sides
     rows: Array  # scratch: affine functions
     corners: Array  # scratch: values at the corners
 
 
 def empty_model(terms: Terms) -> Model:
     count, size = len(terms.dual), terms.features.shape[1] + 2
-    levers = count + size
+    levers = count + size + 2
     return Model(
         np.zeros(size, np.int64), np.zeros(size), np.zeros(size), np.zeros(size),
         np.zeros((2, size)), np.zeros((2, size, size)), np.zeros((count, size)),
         np.zeros((count, 4)), np.zeros(size), np.zeros((count, 3), np.int64), np.zeros((2, size)),
-        np.zeros((levers, size)), np.zeros((4, levers)), np.zeros(levers, np.int64),
-        np.zeros((4, size)), np.zeros((2, 2 ** (size - 1))),
+        np.zeros((2, size)), np.zeros((levers, size)), np.zeros((4, levers)),
+        np.zeros(levers, np.int64), np.zeros((4, size)), np.zeros((2, 2 ** (size - 1))),
     )  # fmt: skip

@@ -10,7 +10,8 @@ import numpy as np
 
 from varspace.kernels import smooth_layout as layout
 from varspace.kernels.compiler import inner_kernel
-from varspace.kernels.jets import jet
+from varspace.kernels.families import Family
+from varspace.kernels.jets import jet, spline_jet
 from varspace.kernels.smooth_layout import Array, Integers, Model, Shape, Terms
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -134,16 +135,19 @@ def relax(
             below, above = table[first, last, layout.BELOW], table[first, last, layout.ABOVE]
             error = (above - below) * r
             is_flat = error <= _FLAT * extent and (past_kink == 0 or shape.jump == 0)
-            if past_kink > 0 and turn != 0 and not is_flat:
+            if past_kink > 0 and (turn != 0 or shape.jump != 0) and not is_flat:
                 gaps = table[first, last, layout.LEAST_GAP], table[first, last, layout.MOST_GAP]
-                if (gaps[1] - gaps[0]) * r + _KINK_WEIGHT * turn * past_kink < error:
+                if (gaps[1] - gaps[0]) * r + _KINK_WEIGHT * abs(turn) * past_kink < error:
                     kind, slope, (below, above) = layout.KINK, shape.left, gaps
-                    error, at_kink = (above - below) * r, _KINK_WEIGHT * turn * past_kink
+                    error, at_kink = (above - below) * r, _KINK_WEIGHT * abs(turn) * past_kink
         if dr < r and not (is_flat or is_soft):
             down, up, low, high = _bends(shape, first, last, z_low, z, z_high)
             estimate = _PARABOLA_WEIGHT * min(up - down, high - low) * m * m * sharpest / 2
             if shape.power > 1 or estimate < error + at_kink:
-                value, slope, bend = jet(shape.family, shape.a, shape.b, z)
+                if shape.family == Family.SPLINE:
+                    value, slope, bend = spline_jet(shape.pieces, z)
+                else:
+                    value, slope, bend = jet(shape.family, shape.a, shape.b, z)
                 kind, error, below = layout.PARABOLA, estimate, value - z * slope
                 above, slope = below, slope - shape.jump if z > 0 else slope
                 low, high = max(bend + down, low), min(bend + up, high)
@@ -227,9 +231,9 @@ def soften(terms: Terms, shape: Shape, n: int, model: Model) -> float:
 
 
 @inner_kernel
-def gauge_tangents(terms: Terms, power: int, n: int, model: Model) -> tuple[float, float, float]:
+def gauge_tangents(terms: Terms, power: int, n: int, model: Model) -> tuple[float, float]:
     """Fill in the tangents of the ball's gauge and the bias's, each to that power, the higher
-    first. Returns the gauge's power at the centre, and its range on the box."""
+    first. Returns the range of the gauge's power on the box."""
     centre, half, axes, tangents = model.centre, model.half, model.axes, model.tangents
     order, ball, size = terms.geometry[0], int(terms.geometry[1]), terms.features.shape[1]
     length = nearest = farthest = 0.0
@@ -255,4 +259,4 @@ def gauge_tangents(terms: Terms, power: int, n: int, model: Model) -> tuple[floa
         tangents[1 - of_ball, k] = power * bias ** (power - 1) * normal * half[axis]
     tangents[of_ball, 0], tangents[1 - of_ball, 0] = length**power, bias**power
     nearest, farthest = nearest * (1 - _INPUT_ROUNDING), farthest * (1 + _INPUT_ROUNDING)
-    return tangents[0, 0], max(nearest, 1.0) ** power, max(farthest, 1.0) ** power
+    return max(nearest, 1.0) ** power, max(farthest, 1.0) ** power

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from varspace.kernels.compiler import inlined, inner_kernel, kernel
+from varspace.kernels.compiler import inlined, inner_kernel, integer, kernel
+from varspace.kernels.smooth_cone import atom_height, place_sides
 from varspace.kernels.smooth_corners import excess
 from varspace.kernels.smooth_layout import (
     AXIS,
@@ -43,22 +44,23 @@ def examine(
     """Update what the box says of itself. A sign is closed once it is below `safe` ≤ `goal`.
 
     Returns the number of terms that its children need, and for the last open sign the numbers of
-    squares and of levers.
+    squares and of levers. A box beyond a side of the cone has that side as its only lever.
     """
     size = terms.features.shape[1]
     n, is_soft = place_box(box, size, model), box[2 * size + 1] == np.inf
+    beyond = place_sides(terms.geometry, n, model)
+    if beyond >= 0:
+        box[SIGNS], box[LEVEL] = 0.0, min(box[LEVEL], goal)
+        model.sources[0], model.choices[1, 0] = -1 - beyond, np.inf
+        return count, integer(0), integer(1)
     kinked, count, magnitude = relax(terms, shape, is_soft, n, order, count, folded, model)
     if is_soft:
         magnitude += soften(terms, shape, n, model)
-    gauge, least_gauge, most_gauge = gauge_tangents(terms, shape.power, n, model)
+    least_gauge, most_gauge = gauge_tangents(terms, shape.power, n, model)
     room = (goal - safe) * most_gauge
     shares, centre, half, axes = model.shares, model.centre, model.half, model.axes
     rounding = (len(terms.dual) + _MODEL_ULPS) * _EPSILON * magnitude
-    at_kinks = 0.0
-    for j in range(kinked):
-        at_kinks += model.kink_facts[j, 0] * max(model.kinks[j, 0], 0.0)
-    # An upper bound on −F is a lower bound on F.
-    box[VALUE] = max(at_kinks - model.affine[1, 0], -at_kinks - model.affine[0, 0]) / gauge
+    box[VALUE] = atom_height(terms.geometry, shape.power, n, kinked, model)
     signs, worst, worst_side, squared, levers = int(box[SIGNS]), 0.0, 0, 0, 0
     for side in range(2):
         if signs >> side & 1:
@@ -163,7 +165,8 @@ def record(
 ) -> None:  # fmt: skip
     """Examine boxes with one open sign each, and note all that was chosen for them.
 
-    A row of `choices` has a place for each term's kink, for the mix, and for each square.
+    A row of `choices` has a place for each term's kink, for the mix, for each square, and last
+    for the upper and the lower side.
     """
     size, rows = terms.features.shape[1], len(terms.dual)
     folded, order = np.empty(size + 2), np.empty(rows, np.int64)
@@ -182,7 +185,9 @@ def record(
                 relaxations[b, i, k] = model.relaxations[i, k]
         for j in range(levers):
             place = rows
-            if j < squared:
+            if model.sources[j] < 0:
+                place = choices.shape[1] + model.sources[j]
+            elif j < squared:
                 place, pivots[b, j] = rows + 1 + j, model.axes[model.sources[j]]
             elif j > squared:
                 place = int(model.kink_facts[model.sources[j], 3])

@@ -1,6 +1,6 @@
 """An activation σ and its normalized family σ_s(t) = σ(st)/s, for s in [0, ∞]."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from varspace.common.checks import Array, as_choice, as_count, as_number, real_array
 from varspace.common.errors import InputError
 from varspace.common.messages import option, spelled
+from varspace.model import torch_modules
 from varspace.model.catalogue import CATALOGUE
 from varspace.model.custom import Function, from_function
 from varspace.model.formulas import Formulas, kink
@@ -19,6 +20,7 @@ ACTIVATIONS = tuple(CATALOGUE)
 
 _ASYMPTOTIC = 1e150  # σ has reached its asymptote, and squares do not overflow yet
 _HIGHEST_POWER = 10  # each power spreads the sizes of the atoms further, which costs fits digits
+_STATED = ["lipschitz", "variation", "fourth_derivative"]
 
 
 class Activation:
@@ -30,9 +32,13 @@ class Activation:
     >>> float(hardtanh(3.0, scale=2.0))
     0.5
 
-    Your own `function` maps arrays to arrays, has σ(0) = 0, and has both limits σ_0 and σ_∞.
-    Its lower bounds rest on the `lipschitz` constant that you state, and are 0 without one. With
-    one input, `variation` = ½·(|σ′(−∞)| + total variation of σ′ + |σ′(∞)|) gives far better ones.
+    Your own `function` maps arrays to arrays entry by entry, or is such a PyTorch module. It has
+    σ(0) = 0, and both limits σ_0 and σ_∞. Its lower bounds rest on the constants that you state,
+    and are 0 without any:
+
+    lipschitz          a bound on |σ′|, for a loose bound at any depth
+    variation          ½·(|σ′(−∞)| + total variation of σ′ + |σ′(∞)|), far better with one input
+    fourth_derivative  a bound on (1 + |t|)⁵·|σ⁗(t)| for t ≠ 0, to prove minima at depth 2
     """
 
     __slots__ = ("_formulas", "_function", "_name", "_parameters")
@@ -48,7 +54,9 @@ class Activation:
                     "your own activation needs a new name and a function: "
                     "Activation('hardtanh', lambda t: np.clip(t, -1, 1))"
                 )
-            self._parameters = _checked(name, parameters, ["lipschitz", "variation"])
+            if torch_modules.is_module(function):
+                function = torch_modules.ModuleFunction(function)
+            self._parameters = _checked(name, parameters, _STATED)
             self._formulas = from_function(name, function, **self._parameters)
         self._name = name
         self._function = function
@@ -112,7 +120,22 @@ def _checked(name: str, parameters: Mapping[str, Any], known: list[str]) -> dict
     return checked
 
 
-def as_activation(activation: str | Activation) -> Activation:
+def _of_module(module: Any) -> Activation:
+    if (known := torch_modules.built_in(module)) is not None:
+        return Activation(known[0], None, **known[1])
+    if (centred := torch_modules.centred_form(module)) is not None:
+        raise InputError(
+            f"{module} has σ(0) ≠ 0, so σ(st)/s blows up as s → 0; for σ(t) − σ(0), pass "
+            + option("activation", centred)
+        )
+    name = type(module).__name__
+    return Activation(name.title() if name in CATALOGUE else name, module)
+
+
+def as_activation(activation: str | Activation | Callable[[Any], Any]) -> Activation:
+    """From a name, or from a PyTorch module."""
+    if torch_modules.is_module(activation):
+        return _of_module(activation)
     if callable(activation) and not isinstance(activation, Activation):
         raise InputError("wrap your function: activation=varspace.Activation('name', function)")
     return activation if isinstance(activation, Activation) else Activation(activation)

@@ -42,7 +42,7 @@ def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = N
     facets, limits = parameters.facets()
     if tangents is not None:
         facets, limits = np.vstack([facets, tangents]), np.append(limits, np.ones(len(tangents)))
-    rows = design * np.append(np.ones(parameters.d), parameters.low < parameters.high)
+    rows = design * np.append(np.ones(parameters.d), parameters.has_bias)
     planes = np.vstack([facets, np.unique(rows[rows.any(axis=1)], axis=0)]) * extent
     planes /= np.append(np.ones(len(facets)), np.abs(planes[len(facets) :]).max(axis=1))[:, None]
     offsets = np.append(limits, np.zeros(len(planes) - len(limits)))
@@ -75,14 +75,15 @@ def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = N
 
 
 def line_vertices(parameters: ParameterSet, x: Array) -> Array:
-    """`vertices` for d = 1, in closed form: the box's corners and a knot at each point."""
+    """`vertices` for d = 1, in closed form: the corners, and each knot at a point that W×B has."""
     radius, low, high = parameters.radius, parameters.low, parameters.high
     knots = radius * np.column_stack([np.ones(len(x)), -x])
     knots = np.vstack([knots, -knots])
     gauge = parameters.gauge(knots)
     corners = [(w, b) for w in (radius, -radius) for b in (low, high)]
     inside = np.isfinite(gauge)
-    return np.unique(np.vstack([knots[inside] / gauge[inside, None], corners]) + 0.0, axis=0)
+    knots = np.clip(knots[inside] / gauge[inside, None], *parameters.corners)
+    return np.unique(np.vstack([knots, corners]) + 0.0, axis=0)
 
 
 def exact_dictionary(parameters: ParameterSet, design: Array) -> Array:

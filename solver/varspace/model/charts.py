@@ -63,16 +63,18 @@ def charts(problem: Problem) -> list[Chart]:
         return []
     x, box = problem.inputs[:, 0], problem.parameters
     radius, bias = box.radius, max(box.high, -box.low)
-    is_plain = left == 0 and box.is_box
+    is_plain = left == 0 and box.takes_bias and box.low <= 0 <= box.high
+    stretch = 1.0 if box.is_hollow else 1 + _OVERHANG  # an overhang is paid for by a shorter w
     # A ReLU neuron with a bias below −radius·max |x| vanishes on the data.
     reach = _at_least(Fraction(radius) * Fraction(float(np.abs(x).max())))
     high = max(reach, box.high if left == 0 else bias) or radius
-    is_covered = is_plain and high <= box.high * (1 + _OVERHANG)
-    depth = 3 if reach <= -box.low * (1 + _OVERHANG) else 4
+    is_covered = is_plain and high <= box.high * stretch
+    depth = 3 if reach <= -box.low * stretch else 4
     found = [Chart(LInfinity(radius, -high, high, 1), 0, depth if is_covered else None)]
     if bias and (side := int(np.sign(x[0]))) and (nearest := float((side * x).min())) > 0:
         least = _at_least(Fraction(bias) / Fraction(nearest))
-        is_beyond = is_plain and box.is_symmetric and least <= radius * (1 + _OVERHANG)
+        # These ramps have short weights, which the sphere lacks.
+        is_beyond = is_plain and box.is_box and box.is_symmetric and least <= radius * stretch
         if least < math.inf:
             wide = LInfinity(max(radius, least), -bias, bias, 1)
             found.append(Chart(wide, side, 3 if is_beyond else None))

@@ -1,4 +1,4 @@
-"""Formulas for a user's own σ, of which only the values are known."""
+"""Formulas for a user's own σ, of which only the values are known, and any stated bounds."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.tolerances import NOISE, ROUNDING, SAME_OBJECTIVE
+from varspace.model import spline
 from varspace.model.formulas import Formulas, Jet
 
 Function = Callable[[Array], Array]
@@ -16,6 +17,8 @@ _STEP = 1e-5  # of a central difference: near the cube root of ε, where σ′ i
 _BENDING_RANGE = 16.0  # activations bend within this |t|, so it is checked on an even grid
 _GRID_STEPS = 2048  # on each side of 0: a power of 2, so that the grid is exact and holds 0
 _CENTRED = 1e-15  # the largest |σ(0)|: what rounding leaves of a difference of order 1
+_TABLE = (7, 5)  # any shape will do that no normalisation leaves alone
+_SAME_VALUE = 1e-6  # vector and scalar code may round differently, even in single precision
 _CHORD_EXPONENTS = np.arange(-30, 60, 1 / 16)  # of 2: the sizes of t at which slopes are checked
 
 # Limits are read off the chords σ(t)/t at t = ±2^exponent. Uneven gaps expose a σ that oscillates.
@@ -35,7 +38,11 @@ _LIMIT_REMEDY = (
 
 
 def from_function(
-    name: str, function: Function, lipschitz: float | None = None, variation: float | None = None
+    name: str,
+    function: Function,
+    lipschitz: float | None = None,
+    variation: float | None = None,
+    fourth_derivative: float | None = None,
 ) -> Formulas:
     """Check that `function` is an activation, and find its two limits numerically."""
 
@@ -62,30 +69,62 @@ def from_function(
         _check_variation(name, value, variation)
     # Λ bounds the slope too.
     steepest = min(bound for bound in (lipschitz, variation, math.inf) if bound is not None)
+    stand_in = None
+    if fourth_derivative is not None:
+        _check_fourth(name, value, fourth_derivative)
+        steepest = min(steepest, spline.steepest_slope(value, fourth_derivative))
+        stand_in = spline.stand_in(value, fourth_derivative, steepest)
     return Formulas(
         value, jet, (left, right), at_infinity, steepest,
-        linear_below=max(left_floor, right_floor), stated_growth=variation,
+        linear_below=max(left_floor, right_floor), stated_growth=variation, stand_in=stand_in,
     )  # fmt: skip
 
 
 def _check_values(name: str, value: Function) -> None:
     points = np.linspace(-_BENDING_RANGE, _BENDING_RANGE, 2 * _GRID_STEPS + 1)[None, :]
     try:
-        values = value(points)
+        values, again = value(points), value(points)
+        # The same inputs in other company: a table of some of them, and one alone.
+        chosen = np.random.default_rng(0).integers(points.size, size=_TABLE)
+        regrouped = [(rows, value(points[0, rows])) for rows in (chosen, chosen[:1, :1])]
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError(
-            f"activation {name!r} fails on a NumPy array ({error}); write it with NumPy functions"
+            f"activation {name!r} fails on a NumPy array ({error}); it must act entry by entry on "
+            "any shape, so write it with NumPy functions, or as an elementwise PyTorch module"
         ) from error
     if values.shape != points.shape or not np.isfinite(values).all():
         raise InputError(
             f"activation {name!r} must map an array to finite values of the same shape; "
             "write it entry by entry, for all real numbers"
         )
+    if not _are_same(values, again):
+        raise InputError(
+            f"activation {name!r} is random: two calls on the same inputs differ; take the "
+            "randomness out, as .eval() does for a PyTorch module"
+        )
+    if not all(_are_same(values[0, rows], others) for rows, others in regrouped):
+        raise InputError(
+            f"activation {name!r} is not elementwise: its value at one input depends on the "
+            "others; write it entry by entry, without normalisation or pooling"
+        )
     at_origin = float(values[0, _GRID_STEPS])
     if abs(at_origin) > _CENTRED:
         raise InputError(
             f"activation {name!r} has σ(0) = {at_origin:.6g}, so σ(st)/s blows up as s → 0; "
             "centre it: use σ(t) − σ(0)"
+        )
+
+
+def _are_same(values: Array, others: Array) -> bool:
+    return values.shape == others.shape and np.allclose(values, others, _SAME_VALUE, _SAME_VALUE)
+
+
+def _check_fourth(name: str, value: Function, fourth: float) -> None:
+    if (least := spline.least_fourth(value)) > fourth:
+        raise InputError(
+            f"activation {name!r} has (1 + |t|)⁵·|σ⁗(t)| ≥ {least:.6g}, above fourth_derivative="
+            f"{fourth:g}; pass a true bound, which may be generous, or none. There is none if σ′, "
+            "σ″ or σ‴ jumps away from 0"
         )
 
 

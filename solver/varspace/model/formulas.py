@@ -42,6 +42,7 @@ class Formulas:
     defects: tuple[float, float] | None = None  # bound |D| and |D|/z², where D = zσ′(z) − σ(z)
     slope_variation: float | None = None  # κ = |σ′(−∞)| + total variation of σ′, rounded up
     stated_growth: float | None = None  # the Λ that a user gives for their own σ
+    stand_in: "StandIn | None" = None  # for a user's σ with a stated bound on σ⁗
 
     @property
     def variation_growth(self) -> float | None:
@@ -93,6 +94,15 @@ class Formulas:
         if self.power > 1:
             return reach**self.power, self.power * reach.max() ** (self.power - 1)
         return np.where(reach > 0, reach * self.lipschitz, 0.0), self.lipschitz
+
+
+@dataclass(frozen=True, eq=False)
+class StandIn:
+    """A spline within `error`·|z| of σ, or of −σ, and so within `error`·|t| at every scale."""
+
+    sigma: Formulas
+    pieces: Array  # as kernels/jets.py takes them
+    error: float
 
 
 def rounded_up(exact: Fraction) -> float:

@@ -3,11 +3,9 @@
 import numpy as np
 
 from varspace.common.checks import Array
-from varspace.common.tolerances import NOISE
 from varspace.model.neurons import Neurons
 from varspace.model.weights import ParameterSet
-
-_TOLERANCE = 10 * NOISE  # how far, relatively, rounding may carry a row outside its set
+from varspace.model.weights.base import OUTSIDE
 
 
 class Mixtures:
@@ -31,8 +29,18 @@ def last_row_set(neurons: Neurons, parameters: ParameterSet) -> ParameterSet | M
 def normal_form_fault(neurons: Neurons, parameters: ParameterSet) -> str | None:
     """In words, the first neuron whose row lies outside its set."""
     for layer, rows in enumerate(neurons.rows):
+        if not (layer or parameters.is_convex_with_zero):  # a small gauge says nothing then
+            apart = np.abs(parameters.project(rows) - rows)
+            if (
+                outside := np.flatnonzero(~(apart <= OUTSIDE * parameters.extent).all(axis=1))
+            ).size:
+                return (
+                    f"neuron {outside[0]} of hidden layer 1 lies {apart[outside[0]].max():.3g} "
+                    f"away from W×B, which is {parameters.describe()}"
+                )
+            continue
         sizes = (Mixtures() if layer else parameters).gauge(rows)
-        if (outside := np.flatnonzero(~(sizes <= 1 + _TOLERANCE))).size:
+        if (outside := np.flatnonzero(~(sizes <= 1 + OUTSIDE))).size:
             where = "the unit ℓ¹ ball" if layer else "W×B"
             return (
                 f"neuron {outside[0]} of hidden layer {layer + 1} lies outside {where} "

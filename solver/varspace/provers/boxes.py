@@ -1,7 +1,12 @@
-"""Branch and bound over (w, b) and all of s in [0, ∞], for σ with derived derivative bounds."""
+"""Branch and bound over (w, b) and all of s in [0, ∞], for σ with bounds on its derivatives.
+
+It also serves kinked σ on the sphere, whose convex hull is all that the cones can see.
+"""
 
 import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
@@ -44,8 +49,11 @@ class Boxes(Prover):
 
     @staticmethod
     def applies(problem: Problem) -> bool:
-        is_small = problem.d in _SECONDS
-        return problem.sigma.envelope is not None and problem.depth == 2 and is_small
+        if problem.depth > 2 or problem.d not in _SECONDS:
+            return False
+        if problem.sigma.degree == 1:
+            return problem.parameters.is_hollow and problem.d > 1
+        return problem.sigma.envelope is not None or problem.sigma.stand_in is not None
 
     @property
     def is_quick(self) -> bool:
@@ -62,7 +70,8 @@ class Boxes(Prover):
         an atom beats the goal, the budget is spent or time is up."""
         if not len(merged_rows(self.problem, dual)[1]):
             return Height(0.0)
-        cover = Cover(self.problem, dual)
+        cover, apart = Cover(self.problem, dual), self._from_stand_in(dual)
+        goal -= apart
         boxes = self._in_doubt(cover, dual, goal, clock, budget)
         safe = goal * (1 - _SAFETY)
         most_work = budget * WORK_PER_SECOND - self._work
@@ -71,7 +80,13 @@ class Boxes(Prover):
         self._work += frontier.work
         if frontier.unsafe is not None and safe > 0:
             self._tree = _Tree(dual.copy(), cover.size, safe, frontier.unsafe, frontier.work)
-        return Height(frontier.bound, cover.atoms(frontier.violators[:_MOST_VIOLATORS]))
+        return Height(frontier.bound + apart, cover.atoms(frontier.violators[:_MOST_VIOLATORS]))
+
+    def _from_stand_in(self, dual: Array) -> float:
+        """How far p·a can be from that of the spline on which the tree runs, if it has one."""
+        problem, stand_in = self.problem, self.problem.sigma.stand_in
+        error = 0.0 if stand_in is None else stand_in.error
+        return error * float(np.abs(dual) @ problem.parameters.reach(problem.design))
 
     def _in_doubt(
         self, cover: Cover, dual: Array, goal: float, clock: Clock, budget: float
@@ -92,4 +107,7 @@ class Boxes(Prover):
         return tree.boxes if drift.bound <= room else None
 
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
-        return box_witness(self.problem, dual, height, clock)
+        witness = box_witness(self.problem, dual, height - self._from_stand_in(dual), clock)
+        if (stand_in := self.problem.sigma.stand_in) is not None:
+            witness |= {"pieces": stand_in.pieces.copy(), "error": np.array(stand_in.error)}
+        return witness

@@ -21,13 +21,14 @@ class ConeCover:
     """p·a = `unit`·F(ξ), where F(ξ) = c·ξ + Σ ±ReLU(r_j·ξ) and ξ = θ/extent.
 
     Equal inputs share a term, whose first row in the data is in `sources`. B = {0} has no
-    coordinate. `height` is about that of p, and only shapes the boxes.
+    coordinate. `height` is about that of p, and only shapes the boxes. The tree bounds F on the
+    convex hull of W×B.
     """
 
     def __init__(self, problem: Problem, dual: Array, height: float) -> None:
         parameters, (left, right) = problem.parameters, problem.sigma.at_zero
         design, place = problem.distinct_design
-        self.width = width = problem.d + (parameters.low < parameters.high)
+        self.width = width = problem.d + parameters.has_bias
         points = (design * parameters.extent)[:, :width]
         total = np.bincount(place, dual, len(design))
         terms = total[:, None] * points
@@ -39,7 +40,7 @@ class ConeCover:
         self._signs = np.sign((right - left) * total[kept])
         self._rows = plain(np.abs((right - left) * total[kept, None]) * points[kept] / self.unit)
         self._linear = plain(left * terms.sum(axis=0) / self.unit)
-        self._geometry, self._height = parameters.geometry, height / self.unit
+        self._geometry, self._height = parameters.hull.geometry, height / self.unit
         self._parameters = parameters
         # Sums of absolute values, from before equal inputs were merged.
         weight, used = abs(left) + abs(right - left), dual != 0

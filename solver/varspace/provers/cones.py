@@ -2,6 +2,7 @@
 
 p·a is homogeneous in θ, so a tree covers weight space with cones: over boxes, or for few points in
 many dimensions, one for each pattern of the convex terms. docs/proofs.md gives the argument.
+The tree bounds the convex hull of W×B, which for the sphere may or may not be higher.
 """
 
 import math
@@ -18,6 +19,7 @@ from varspace.provers.base import Height, Prover, Witness, merged_rows
 from varspace.provers.cone_cover import ConeCover
 from varspace.provers.cone_search import ConeSearch
 from varspace.provers.cone_witness import witness_of
+from varspace.provers.knots import Knots
 from varspace.provers.rounding import UNDERFLOW, of_order_one
 
 _MOST_BOX_INPUTS = 12  # a box has 2^d corners
@@ -64,10 +66,15 @@ class Cones(Prover):
         super().__init__(problem)
         self._plan: _Plan | None = None
         self._hardness = 1.0  # the last proof's work, over what `_costs` expected
+        self._hull_is_higher = False
 
     @staticmethod
     def applies(problem: Problem) -> bool:
-        return problem.sigma.degree == 1 and problem.depth == 2 and not problem.has_hinge_atoms
+        return problem.sigma.degree == 1 and problem.depth == 2 and not Knots.applies(problem)
+
+    @property
+    def is_tight(self) -> bool:  # type: ignore[override]
+        return not self._hull_is_higher
 
     def _costs(self, dual: Array) -> dict[bool, float]:
         """The expected seconds with boxes and without, for those that are possible at all."""
@@ -84,6 +91,8 @@ class Cones(Prover):
         return costs
 
     def cost(self, dual: Array, summits: int) -> float:
+        if self._hull_is_higher:  # it can no longer close the gap, but may still give a loose bound
+            return math.inf
         return self._hardness * min(self._costs(dual).values(), default=math.inf)
 
     def _planned(
@@ -135,6 +144,10 @@ class Cones(Prover):
         if (work := budget / _PLANNED if len(search.nodes) else search.spent) > _FIRST_TRY:
             self._hardness = work / max(expected, EPSILON)
         found = Neurons.shallow(np.vstack([each.found for each in plan.searches]))
+        if self.problem.parameters.is_hollow and len(found):
+            heights = np.abs(dual @ found.values(self.problem.sigma, self.problem.design))
+            found = found.take(heights > search.goal)
+            self._hull_is_higher = not len(found)
         return Height((search.height + search.cover.margin) / unit, found, plan.charge())
 
     def _finish(self, search: ConeSearch, clock: Clock, budget: float) -> None:

@@ -1,7 +1,7 @@
 """Exact pricing where atoms are hinges: compare those at the data and at the corners of W×B.
 
-The sweep proves as much in less time. This names the atoms that break a proof, and serves the saved
-fits that name it.
+Where W×B is a rectangle that holds 0, the sweep proves as much in less time. There this names the
+atoms that break a proof, and serves the saved fits that name it.
 """
 
 import math
@@ -25,7 +25,8 @@ class Knots(Prover):
 
     @staticmethod
     def applies(problem: Problem) -> bool:
-        return problem.has_hinge_atoms
+        is_shallow_kinked = problem.depth == 2 and problem.sigma.degree == 1
+        return is_shallow_kinked and problem.d == 1 and problem.parameters.is_polytope
 
     def cost(self, dual: Array, summits: int) -> float:
         return len(dual) ** 2 / _VALUES_PER_SECOND

@@ -17,6 +17,7 @@ Proposal = tuple[Neurons, Array]
 
 _CLOSE = (1e-2, 1e-3, 1e-4, 1e-6)  # angles between atoms at which merging is tried, boldest first
 _NEIGHBOURS = 6  # of each neuron, towards which a valley is looked for
+_SHORT_CHORD = 1e-2  # how far from the sphere's cone the mean of two samples of a neuron may lie
 _SHALLOW_VALLEY = 10 * FIT  # the dual is no more accurate
 
 
@@ -87,6 +88,18 @@ def _same_kind(neurons: Neurons) -> Mask:
     return kinds[:, None] == kinds
 
 
+def _have_a_mean(
+    problem: Problem, neurons: Neurons, first: Indices, second: Indices, tolerance: float
+) -> Mask:
+    """Whether the mean of each pair is a multiple of a row of W×B, as it is in a convex set."""
+    parameters, rows = problem.parameters, neurons.rows[-1]
+    if neurons.depth > 2 or not parameters.is_hollow:
+        return np.ones(len(first), bool)
+    means = (rows[first] + rows[second]) / 2
+    moved, divisors = parameters.to_boundary(means)
+    return np.abs((moved * divisors[:, None] - means) / parameters.extent).max(axis=1) <= tolerance
+
+
 def exact_groups(
     problem: Problem, neurons: Neurons, outgoing: Array, tolerance: float = ON_KINK
 ) -> Indices:
@@ -97,6 +110,8 @@ def exact_groups(
     directions = outgoing / (np.linalg.norm(outgoing, axis=0) + TINY)
     compatible = (directions.T @ directions > 1 - ROUNDING) & _same_kind(neurons) & kinked
     compatible &= ~(opposed | opposed.T) | linear
+    first, second = np.nonzero(compatible)
+    compatible[first, second] = _have_a_mean(problem, neurons, first, second, tolerance)
     # In order of the active set's size, so that neighbours along a line pair up from one end.
     return _cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
 
@@ -132,6 +147,7 @@ def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array)
         sides[first] * (middle @ dual)
         >= np.minimum(heights[first], heights[second]) - _SHALLOW_VALLEY
     )
+    joined &= _have_a_mean(problem, neurons, first, second, _SHORT_CHORD)
     groups = np.arange(len(neurons))
     for one, other in zip(first[joined], second[joined], strict=True):
         groups[groups == groups[other]] = groups[one]

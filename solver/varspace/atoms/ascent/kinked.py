@@ -1,5 +1,7 @@
 """Ascent of first-layer neurons whose activation is piecewise linear."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from varspace.common.checks import Array
@@ -9,11 +11,14 @@ from varspace.kernels.slices import plain, steps_per_call
 from varspace.model.formulas import Slopes
 from varspace.model.neurons import distinct_rows
 from varspace.model.weights import ParameterSet
+from varspace.model.weights.base import TOUCHING
 
 # Gradient steps, in unit coordinates: from across many cells of the arrangement to within one.
 _LONGEST_STEP, _SHORTEST_STEP = 0.1, 0.002
 # More inputs make longer zigzags, up to where further steps cost more than the concave step saves.
 _STEPS_BESIDES, _STEPS_PER_INPUT, _MOST_STEPS = 4, 2, 20
+_TANGENT_STEPS = 4  # on the sphere's rim; each squares the distance to a vertex
+_STARTS_AT_ONCE = 64  # there, since each adds two points that all must carry
 
 
 def ascend(
@@ -38,11 +43,44 @@ def ascend(
     # Fixing which convex terms are active leaves a concave problem.
     gains = linear + (np.maximum(bends, 0.0) * (theta @ design.T > 0)) @ design
     distinct = distinct_rows(gains)[0]
-    theta = concave.maximise(
-        parameters, design, gains[distinct], np.maximum(-bends[distinct], 0.0),
-        accuracy=accuracy, ignore_below=floor, starts=theta[distinct], clock=clock,
-    )[0]  # fmt: skip
+    gains, penalties, starts = gains[distinct], np.maximum(-bends[distinct], 0.0), theta[distinct]
+    theta, bounds = concave.maximise(
+        parameters.hull, design, gains, penalties,
+        accuracy=accuracy, ignore_below=floor, starts=starts, clock=clock,
+    )  # fmt: skip
+    if parameters.is_hollow:
+        short = np.flatnonzero((parameters.gauges(theta)[0] < 1 - TOUCHING) & (bounds > floor))
+        for rows in np.split(short, range(_STARTS_AT_ONCE, len(short), _STARTS_AT_ONCE)):
+            theta[rows] = _on_sphere(
+                parameters, design, gains[rows], penalties[rows], starts[rows], accuracy, clock
+            )
     return parameters.to_boundary(theta)[0]
+
+
+def _on_sphere(
+    sphere: ParameterSet, design: Array, gains: Array, penalties: Array, theta: Array,
+    accuracy: float, clock: Clock,
+) -> Array:  # fmt: skip
+    """Concave steps near θ, for programmes whose best w in the ball is short.
+
+    The cone low·‖w‖ ≤ b ≤ high·‖w‖ gives way to its tangent planes at θ. Each is one more concave
+    kink, with a penalty steeper than the programme's slope in b.
+    """
+    wide = replace(sphere.hull, low=min(sphere.low, 0.0), high=max(sphere.high, 0.0))
+    walls = np.diag(2 * (np.abs(gains[:, -1]) + penalties.sum(axis=1)))
+    best, highest, upwards = theta.copy(), np.full(len(theta), -np.inf), np.eye(sphere.d + 1)[-1]
+    for step in range(_TANGENT_STEPS + 1):
+        if step:
+            length = sphere.normals(theta)[0]
+            planes = [design, sphere.low * length - upwards, upwards - sphere.high * length]
+            theta = concave.maximise(
+                wide, np.vstack(planes), gains, np.hstack([penalties, walls, walls]),
+                accuracy=accuracy, starts=theta, clock=clock,
+            )[0]  # fmt: skip
+        theta = sphere.project(theta)
+        values = (gains * theta).sum(axis=1) - (penalties * (theta @ design.T).clip(0)).sum(axis=1)
+        best[values > highest], highest = theta[values > highest], np.maximum(values, highest)
+    return best
 
 
 def gradient_steps(

@@ -28,7 +28,7 @@ class _Smoothed:
 
     def __init__(self, landscape: Landscape, slopes: Slopes, dual: Array, clock: Clock) -> None:
         points, (left, right) = landscape.features / landscape.size, slopes
-        if landscape.unit.low == landscape.unit.high:
+        if not landscape.unit.has_bias:
             points[:, -1] = 0.0
         normals = points / (np.linalg.norm(points, axis=1, keepdims=True) + TINY)
         pulls = points * dual[:, None]

@@ -9,14 +9,18 @@ from varspace.model.weights.joint import Joint
 from varspace.model.weights.l1 import L1
 from varspace.model.weights.l2 import L2
 from varspace.model.weights.linf import LInfinity
+from varspace.model.weights.sphere import Sphere
 
-SETS: dict[str, type[ParameterSet]] = {each.kind: each for each in (L2, L1, LInfinity, Joint)}
+SETS: dict[str, type[ParameterSet]] = {
+    each.kind: each for each in (L2, L1, LInfinity, Joint, Sphere)
+}
 KINDS = tuple(SETS)
 
 
 @dataclass(frozen=True)
 class Ball:
-    """The weight set W: an "l2", "l1" or "linf" ball, or "joint" for ‖(w, b)‖₂ ≤ radius."""
+    """The weight set W: an "l2", "l1" or "linf" ball, the "sphere" ‖w‖₂ = radius, or "joint" for
+    ‖(w, b)‖₂ ≤ radius."""
 
     kind: str = "l2"
     radius: float = 1.0

@@ -1,4 +1,8 @@
-"""What search, pruning and proofs ask of a set W×B of parameters θ = (w, b)."""
+"""What search, pruning and proofs ask of a set W×B of parameters θ = (w, b).
+
+Since σ_s(c·t) is a multiple of σ_cs(t), only the farthest point of W×B on each ray matters. A set
+that is not convex, or lacks 0, may miss some rays. Those that it meets are its cone.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -8,9 +12,13 @@ from typing import ClassVar, Self
 import numpy as np
 
 from varspace.common.checks import Array, Mask
+from varspace.common.tolerances import NOISE, ROUNDING
 
 TOUCHING = 1e-7
 """In unit coordinates, this close to a face counts as on it: an interior point stops that short."""
+
+OUTSIDE = 10 * NOISE
+"""How far, relatively, rounding may carry a row outside its set."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,22 @@ class ParameterSet(ABC):
     kind: ClassVar[str]  # its name in `weights=`
     order: ClassVar[float]  # of the norm whose ball it uses
     takes_bias: ClassVar[bool]  # whether B is chosen apart from W
+    is_hollow: ClassVar[bool] = False  # whether W is only the surface of that ball
+
+    @property
+    def is_convex_with_zero(self) -> bool:
+        """Whether rows of the set stay in it when they are mixed or shrunk."""
+        return not self.is_hollow and self.low <= 0 <= self.high
+
+    @property
+    def hull(self) -> "ParameterSet":
+        """The convex hull."""
+        return self
+
+    @property
+    def has_bias(self) -> bool:
+        """False for B = {0}."""
+        return bool(self.low or self.high)
 
     @property
     def is_box(self) -> bool:
@@ -32,6 +56,7 @@ class ParameterSet(ABC):
 
     @property
     def is_polytope(self) -> bool:
+        """Or two segments: either way, kinked σ has an exact finite dictionary."""
         return self.is_box
 
     @property
@@ -56,10 +81,11 @@ class ParameterSet(ABC):
 
     @property
     def geometry(self) -> Array:
-        """For kernels, (order, size, low, high): the first `size` coordinates of ξ lie in the unit
-        ball of that order, and the last, if it is not among them, in [low, high]."""
+        """For kernels, (order, size, low, high, is_hollow): the first `size` coordinates of ξ lie
+        in the unit ball of that order, and the last, if it is not among them, in [low, high]."""
         unit, size = self.in_unit_coordinates(), self.d + (not self.takes_bias)
-        return np.array([np.inf if self.is_box else self.order, size, unit.low, unit.high], float)
+        order = np.inf if self.is_box else self.order
+        return np.array([order, size, unit.low, unit.high, self.is_hollow], float)
 
     @abstractmethod
     def weight_support(self, vectors: Array) -> Array:
@@ -75,7 +101,7 @@ class ParameterSet(ABC):
 
     @abstractmethod
     def gauges(self, theta: Array) -> tuple[Array, ...]:
-        """Convex functions whose largest is the gauge; the ball's comes first."""
+        """Convex functions whose largest is the gauge on the cone; the ball's comes first."""
 
     @abstractmethod
     def normals(self, theta: Array) -> tuple[Array, ...]:
@@ -101,26 +127,39 @@ class ParameterSet(ABC):
         """sup |w·x + b| for each row (x, 1)."""
         return np.maximum(self.support(design), self.support(-design))
 
+    def covers(self, inputs: Array) -> bool:
+        """Whether, for each w, some b puts the kink at any of these points."""
+        reach = self.weight_support(inputs).max() * (1 - ROUNDING)
+        return bool(self.low <= -reach and reach <= self.high)
+
     def gauge(self, theta: Array) -> Array:
         """The least c ≥ 0 with θ in c·(W×B); inf if there is none."""
-        return reduce(np.maximum, self.gauges(theta))
+        gauges, bias = self.gauges(theta), theta[..., -1]
+        gauge = reduce(np.maximum, gauges)
+        for sign, end in ((1, self.low), (-1, self.high)):
+            if self.is_hollow or sign * end > 0:
+                is_beyond = sign * (end * gauges[0] - bias) > 2 * OUTSIDE * np.abs(bias)
+                gauge = np.where(is_beyond, np.inf, gauge)
+        return gauge
 
     def to_boundary(self, theta: Array) -> tuple[Array, Array]:
-        """θ moved along its ray onto the boundary, and the divisor used (1 for θ = 0)."""
+        """θ moved along its ray onto the boundary, and the divisor used (1 for θ = 0). If the ray
+        misses the set, a point of the boundary near it."""
         theta = theta.copy()
         theta[..., -1] = np.clip(
-            theta[..., -1], -np.inf if self.low else 0.0, np.inf if self.high else 0.0
+            theta[..., -1], -np.inf if self.low < 0 else 0.0, np.inf if self.high > 0 else 0.0
         )
-        gauge = self.gauge(theta)
+        gauge = reduce(np.maximum, self.gauges(theta))
         gauge = np.where(gauge > 0, gauge, 1.0)
-        return np.clip(theta / gauge[..., None], *self.corners), gauge
+        theta = np.clip(theta / gauge[..., None], *self.corners)
+        return self.project(theta) if self.is_hollow else theta, gauge
 
     @property
     def facet_count(self) -> int:
         return 2 * (self.d + 1)
 
     def facets(self) -> tuple[Array, Array]:
-        """G and h such that Gθ ≤ h is the set if it is a polytope, and its enclosing box if not."""
+        """G and h such that Gθ ≤ h is the hull of a polytope, or else the enclosing box."""
         identity, (low, high) = np.eye(self.d + 1), self.corners
         return np.vstack([identity, -identity]), np.concatenate([high, -low])
 
@@ -132,7 +171,7 @@ class ParameterSet(ABC):
 
     def flat_sides(self) -> tuple[Array, Array, Array]:
         """G, K and h with Gξ + K·|ξ| ≤ h on the set, in unit coordinates. With `balls` they
-        describe it, and unlike `facets` they are few."""
+        describe its hull, and unlike `facets` they are few."""
         unit, count = self.in_unit_coordinates(), 2 * self.takes_bias
         normals = np.outer([1.0, -1.0], np.eye(self.d + 1)[-1])[:count]
         return normals, 0 * normals, np.array([unit.high, -unit.low])[:count]
@@ -148,6 +187,7 @@ class ParameterSet(ABC):
             ball = slice(0, -1) if self.takes_bias else slice(None)
             force = np.einsum("ki,ki->k", push[:, ball], theta[:, ball])[:, None]
             against = (self.gauges(theta)[0][:, None] >= 1 - TOUCHING) & (force >= 0)
+            against |= self.is_hollow
             parts = self._ball_face(theta[:, ball], push[:, ball], force)
             held[:, ball], normal[:, ball], curvature[:, ball] = (against * part for part in parts)
             lengths = np.linalg.norm(normal, axis=1, keepdims=True)
@@ -166,9 +206,9 @@ class ParameterSet(ABC):
 
     @property
     def stretch(self) -> float:
-        """The least κ with gauge(θ) ≤ κ·‖θ‖₂ wherever the gauge is finite."""
+        """A κ with gauge(θ) ≤ κ·‖θ‖₂ wherever the gauge is finite."""
         of_weights = self.d ** max(1 / self.order - 1 / 2, 0.0) / self.radius
-        return max([of_weights, *(1 / abs(end) for end in (self.low, self.high) if end)])
+        return max([of_weights, *(1 / end for end in (-self.low, self.high) if end > 0)])
 
     @classmethod
     def farthest_direction(cls, d: int) -> Array:

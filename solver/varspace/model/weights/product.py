@@ -30,6 +30,11 @@ class Product(ParameterSet):
     def is_box(self) -> bool:
         return self.d == 1
 
+    @property
+    def _far_ends(self) -> tuple[float, float]:
+        """How far B reaches above 0, and below."""
+        return max(self.high, 0.0), min(self.low, 0.0)
+
     def weight_support(self, vectors: Array) -> Array:
         return self.radius * norm(vectors, self.dual_order)
 
@@ -45,13 +50,13 @@ class Product(ParameterSet):
     def gauges(self, theta: Array) -> tuple[Array, ...]:
         bias = theta[..., -1]
         with np.errstate(divide="ignore", invalid="ignore"):
-            share = np.abs(bias) / np.where(bias > 0, abs(self.high), abs(self.low))
+            share = np.abs(bias) / np.abs(np.where(bias > 0, *self._far_ends))
         return norm(theta[..., :-1], self.order) / self.radius, np.where(bias == 0, 0.0, share)
 
     def normals(self, theta: Array) -> tuple[Array, ...]:
         of_weights, of_bias = np.zeros_like(theta), np.zeros_like(theta)
         of_weights[..., :-1] = norm_gradient(theta[..., :-1], self.order) / self.radius
-        up, down = (1 / end if end else 0.0 for end in (self.high, self.low))
+        up, down = (1 / end if end else 0.0 for end in self._far_ends)
         of_bias[..., -1] = np.where(theta[..., -1] > 0, up, down)
         return of_weights, of_bias
 
