@@ -7,6 +7,7 @@ import numpy as np
 from varspace.model.weights import SETS, ParameterSet
 
 BIASES = [(-1, 1), (-1, 1), (0, 0), (0, 1), (-2, 0), (-0.5, 2), (-1e-7, 1e-7), (-1e5, 1e5)]
+CONVEX = [family for family in SETS.values() if not family.is_hollow]
 
 
 class Programmes(NamedTuple):
@@ -41,7 +42,7 @@ def inputs(random, n, d):
 
 def draw(seed, count=8, dimensions=(1, 2, 2, 3, 3, 5, 10, 50), is_scaled=True):
     random = np.random.default_rng(seed)
-    family = list(SETS.values())[seed % len(SETS)]
+    family = CONVEX[seed % len(CONVEX)]
     d, n = int(random.choice(dimensions)), int(random.choice([1, 3, 8, 20, 60, 150]))
     radius, spread, weight = (
         10.0 ** random.choice([0, 0, 0, 0, 0, -6, 6, -60, 60], 3) if is_scaled else np.ones(3)

@@ -1,5 +1,7 @@
 """The concave programme over W×B: its bound meets its value, and CVXPY agrees."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -32,6 +34,16 @@ def test_the_bound_meets_the_value_on_degenerate_programmes(count):
     for seed in range(count):
         programmes = draw(seed)
         assert_exact(programmes, *over_weights.maximise(*programmes, accuracy=0))
+
+
+@pytest.mark.parametrize("bias", [(0.5, 2), (-1, -0.25), (-1, -1), (1e-7, 1)])
+def test_the_biases_need_not_hold_zero(bias):
+    for seed in range(40):
+        programmes = draw(seed, is_scaled=False)
+        if programmes.parameters.takes_bias:
+            parameters = replace(programmes.parameters, low=bias[0], high=bias[1])
+            programmes = programmes._replace(parameters=parameters)
+            assert_exact(programmes, *over_weights.maximise(*programmes, accuracy=0))
 
 
 def test_any_start_and_penalties_of_their_own_serve():
