@@ -85,7 +85,9 @@ def test_the_fourth_derivative_is_bounded_as_stated(activation):
 @pytest.mark.parametrize("options", SETS)
 def test_the_first_boxes_cover_every_ray(options):
     cover = Cover(pose([[0.3, -0.2]], [1.0], activation="gelu", **options), np.ones(1))
-    (low, high), (bottom, top) = corners_of(cover.first_boxes()), cover.unit.corners
+    low, high = corners_of(cover.first_boxes())
+    bottom, top = cover.unit.corners * np.append(cover.axes.stretches, 1)
+    assert ((cover.axes.stretches >= 1) | (abs(cover.terms.features[0, :-1]) < 1e-15)).all()
     inside = np.random.default_rng(0).uniform(bottom, top, (300, 3))
     outward = np.maximum(inside / np.maximum(top, 1e-300), inside / np.minimum(bottom, -1e-300))
     for point, r in zip(
@@ -93,6 +95,36 @@ def test_the_first_boxes_cover_every_ray(options):
     ):
         point = np.append(point, r)
         assert ((low - 1e-12 <= point) & (point <= high + 1e-12)).all(axis=1).any()
+
+
+def collinear(n, d):
+    random = np.random.default_rng(d)
+    along = random.uniform(-1, 1, n)
+    return np.outer(along, random.normal(size=d)) / d, np.sin(3 * along)
+
+
+@pytest.mark.parametrize("weights", ["l2", "joint", "sphere"])
+def test_collinear_inputs_have_the_minimum_of_their_line(weights):
+    """The sphere's other directions give it the short weights of the ball."""
+    X, y = collinear(6, 2 if weights == "sphere" else 4)
+    line, fit = X @ np.linalg.svd(X)[2][0], varspace.solve(X, y, "tanh", weights=weights)
+    known = varspace.solve(line, y, "tanh", weights=weights.replace("sphere", "l2"))
+    assert (fit.status, fit.stats["proof"]) == ("optimal", "boxes")
+    assert fit.norm == pytest.approx(known.norm, rel=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("activation", ["gelu", "relu_power"])
+def test_a_tree_in_turned_axes_finds_the_highest_atom_and_has_a_witness(activation):
+    X, dual = collinear(4, 3)
+    problem, clock = pose(X + 0.02 * np.eye(4, 3), dual, activation=activation), Clock(60)
+    atoms = atoms_for(problem, 0, clock)
+    highest = abs(dual @ atoms.values(atoms.highest(dual[None], 1e-10))).max()
+    violators = Boxes(problem).prove(dual, 0.999 * highest, clock).violators
+    assert abs(dual @ atoms.values(violators)).min() > 0.999 * highest
+    witness = Boxes(problem).witness(dual, 1.01 * highest, clock)
+    assert len(witness["reflections"]) == 2
+    assert leaves.excesses(problem, dual, 1.01 * highest, witness).max() <= 1e-12
 
 
 def level_of(cover, box, goal):

@@ -57,6 +57,7 @@ def examine(
     if is_soft:
         magnitude += soften(terms, shape, n, model)
     least_gauge, most_gauge = gauge_tangents(terms, shape.power, n, model)
+    magnitude += goal * shape.power * most_gauge  # a mix of the tangents can cancel
     room = (goal - safe) * most_gauge
     shares, centre, half, axes = model.shares, model.centre, model.half, model.axes
     rounding = (len(terms.dual) + _MODEL_ULPS) * _EPSILON * magnitude

@@ -15,7 +15,8 @@ from varspace.provers.base import Height, Prover, Witness, merged_rows
 from varspace.provers.box_witness import box_witness
 from varspace.provers.cover import Cover
 from varspace.provers.frontier import WORK_PER_SECOND, Frontier
-from varspace.provers.rounding import rounding_margin
+from varspace.provers.principal_axes import PrincipalAxes
+from varspace.provers.rounding import ranges, rounding_margin
 
 _MOST_VIOLATORS = 100
 # By d, the seconds to close a tree, for each row and each atom at the height. Past d = 6 the
@@ -70,7 +71,7 @@ class Boxes(Prover):
         an atom beats the goal, the budget is spent or time is up."""
         if not len(merged_rows(self.problem, dual)[1]):
             return Height(0.0)
-        cover, apart = Cover(self.problem, dual), self._from_stand_in(dual)
+        cover, apart = Cover(self.problem, dual), self._from_tree(dual)
         goal -= apart
         boxes = self._in_doubt(cover, dual, goal, clock, budget)
         safe = goal * (1 - _SAFETY)
@@ -82,11 +83,16 @@ class Boxes(Prover):
             self._tree = _Tree(dual.copy(), cover.size, safe, frontier.unsafe, frontier.work)
         return Height(frontier.bound + apart, cover.atoms(frontier.violators[:_MOST_VIOLATORS]))
 
-    def _from_stand_in(self, dual: Array) -> float:
-        """How far p·a can be from that of the spline on which the tree runs, if it has one."""
-        problem, stand_in = self.problem, self.problem.sigma.stand_in
-        error = 0.0 if stand_in is None else stand_in.error
-        return error * float(np.abs(dual) @ problem.parameters.reach(problem.design))
+    def _from_tree(self, dual: Array) -> float:
+        """How far p·a can be from the tree's function, which may have turned inputs, and a spline
+        in the place of σ."""
+        problem, sigma = self.problem, self.problem.sigma
+        axes, (reach, lipschitz) = PrincipalAxes.of(problem), ranges(problem)
+        errors = sigma.power * axes.rounding * reach
+        errors += lipschitz * problem.parameters.radius * axes.left_out(problem.design)
+        if sigma.stand_in is not None:
+            errors += sigma.stand_in.error * problem.parameters.reach(problem.design)
+        return float(np.abs(dual) @ errors)
 
     def _in_doubt(
         self, cover: Cover, dual: Array, goal: float, clock: Clock, budget: float
@@ -107,7 +113,9 @@ class Boxes(Prover):
         return tree.boxes if drift.bound <= room else None
 
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
-        witness = box_witness(self.problem, dual, height - self._from_stand_in(dual), clock)
+        witness = box_witness(self.problem, dual, height - self._from_tree(dual), clock)
+        if len(reflections := PrincipalAxes.of(self.problem).reflections):
+            witness["reflections"] = reflections
         if (stand_in := self.problem.sigma.stand_in) is not None:
             witness |= {"pieces": stand_in.pieces.copy(), "error": np.array(stand_in.error)}
         return witness

@@ -13,6 +13,7 @@ from varspace.model.landscape import Landscape
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers.base import merged_rows
+from varspace.provers.principal_axes import PrincipalAxes
 from varspace.provers.relaxations import shape_of
 
 _BANDS = ((0.0, 0.25), (0.25, 1.0), (1.0, np.inf))  # of r, for inputs in [−1, 1]
@@ -32,12 +33,13 @@ def _shape(sigma: Formulas) -> layout.Shape:
 
 
 class Cover:
-    """Boxes in (ξ, r), with ξ on the surface of the box around W×B and inputs in [−1, 1]."""
+    """Boxes in (ξ, r), with ξ on the surface of a box around W×B and inputs in [−1, 1]."""
 
     def __init__(self, problem: Problem, dual: Array) -> None:
         design, total = merged_rows(problem, dual)
         self._sigma, self._parameters = problem.sigma, problem.parameters
-        landscape = Landscape.first_layer(self._sigma, design, self._parameters)
+        self.axes = PrincipalAxes.of(problem)
+        landscape = Landscape.first_layer(self._sigma, self.axes.turned(design), self._parameters)
         self.unit, self.size, self.shape = landscape.unit, landscape.size, _shape(self._sigma)
         features, total = landscape.features / self.size, total * self.size**self._sigma.power
         noise = ROUNDING * np.abs(total) @ self._sigma.on_range(self.unit.reach(features))[0]
@@ -45,7 +47,7 @@ class Cover:
 
     def first_boxes(self) -> Array:
         """The faces through which rays from 0 leave the box, split into orthants and bands of r."""
-        low, high = self.unit.corners
+        low, high = self.unit.corners * np.append(self.axes.stretches, 1.0)
         halves = [
             [(least, 0.0), (0.0, most)] if least < 0 < most else [(least, most)]
             for least, most in zip(low, high, strict=True)
@@ -66,7 +68,8 @@ class Cover:
     def atoms(self, boxes: Array) -> Neurons:
         """The atoms at the centres, or beside those that lie outside the cone over W×B."""
         centre = sum(corners_of(boxes), np.zeros(1)) / 2
-        theta, gauge = self._parameters.to_boundary(centre[:, :-1] * self._parameters.extent)
+        theta = self.axes.turned(centre[:, :-1] * self._parameters.extent, back=True)
+        theta, gauge = self._parameters.to_boundary(theta)
         return Neurons.shallow(theta, self._sigma.effective(gauge / centre[:, -1] / self.size))
 
 
