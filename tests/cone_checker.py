@@ -14,7 +14,7 @@ def holds(problem, dual, height, witness):
 def _check(problem, dual, height, witness):
     parameters, (left, right), frame = problem.parameters, problem.sigma.at_zero, witness["frame"]
     width = frame.shape[1]
-    assert width == problem.d + (parameters.low < parameters.high)
+    assert width == problem.d + bool(parameters.low or parameters.high)
     _, first, place = np.unique(problem.design, axis=0, return_index=True, return_inverse=True)
     total = np.bincount(first[place.ravel()], dual, len(dual))
     points = (problem.design * parameters.extent)[:, :width]

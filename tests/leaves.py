@@ -28,6 +28,11 @@ def excesses(problem, dual, height, witness):
     """For each leaf, its bound on ±F − height·gauge."""
     rows = problem.design[witness["rows"]]
     total = (rows[:, None] == problem.design).all(axis=2) @ dual
+    for v in witness.get("reflections", []):
+        rows[:, :-1] -= 2 * np.outer(rows[:, :-1] @ v, v) / (v @ v)
+    if "turned" in witness:
+        assert np.abs(witness["turned"] - rows[:, :-1]).max() <= 1e-14 * np.abs(rows[:, :-1]).max()
+        rows[:, :-1] = witness["turned"]
     features = rows * problem.parameters.extent / witness["size"]
     total = total * witness["size"] ** problem.sigma.power
     return np.array([
@@ -42,6 +47,12 @@ def _excess(problem, features, c, height, witness, leaf, low, high):
     centre, half = (low + high) / 2, (high - low) / 2
     u = np.array(list(itertools.product((-1.0, 1.0), repeat=len(low))))
     xi, r = np.hsplit(centre + u * half, [-1])
+    sides = _sides(problem, centre[:-1], half[:-1], xi)
+    multipliers = witness["sides"][leaf] if "sides" in witness else np.zeros(2)
+    assert (multipliers >= 0).all()
+    assert np.isfinite(sides[multipliers > 0]).all()
+    if np.isinf(multipliers).any():
+        return -np.inf if sides[multipliers.argmax()].max() < 0 else np.inf
     t, t0, r = xi @ features.T, features @ centre[:-1], r[:, 0]
     reach, (kind, first, last) = np.abs(features) @ half[:-1], witness["relaxations"][leaf].T
     (left, right), (slope0, slope1) = sigma.at_infinity, sigma.at_zero
@@ -92,7 +103,7 @@ def _excess(problem, features, c, height, witness, leaf, low, high):
         offset = np.where(curved, value - z * rate, offset)
         slope = np.select([curved, kind == KINK], [rate - (slope1 - slope0) * (z > 0), left], slope)
         bound += t @ (c * slope) + r * (c @ offset)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             drift = third * np.maximum(z_high - z, z - z_low) / 3
             end = np.where(z > 0, z_low, z_high)
             beyond = np.where(z > 0, -1, 1) * (bend1 - bend0) * (end / (end - z)) ** 2
@@ -113,7 +124,18 @@ def _excess(problem, features, c, height, witness, leaf, low, high):
     quadratic = np.einsum("ck,kj,cj->c", u, form, u) / 2
     if form.any():
         bound += np.maximum(quadratic / least, quadratic / most)
+    bound += height * multipliers[multipliers > 0] @ sides[multipliers > 0]
     return (bound - height * _below_gauge(problem, centre[:-1], xi, witness["mixes"][leaf])).max()
+
+
+def _sides(problem, centre, half, xi):
+    """At the corners, above b − low·‖w‖ and high·‖w‖ − b; inf where that is no side of the cone."""
+    unit, sides = problem.parameters.in_unit_coordinates(), np.full((2, len(xi)), np.inf)
+    for which, (sign, factor) in enumerate([(1, -unit.low), (-1, unit.high)]):
+        if (unit.kind == "sphere" or factor < 0) and not unit.is_box:
+            sag = half[:-1] @ half[:-1] / (2 * unit.gauges(centre)[0]) if factor > 0 else 0.0
+            sides[which] = sign * xi[:, -1] + factor * (xi @ unit.normals(centre)[0] + sag)
+    return sides
 
 
 def _below_gauge(problem, centre, xi, mix):

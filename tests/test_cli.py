@@ -140,7 +140,7 @@ def test_all_depths(run, tmp_path):
         ("--activation rleu", "gelu"),
         ("--alpha 0.1", "leave out --alpha"),
         ("--activation relu_power --m 0", "--m must"),
-        ("--bias 1,2", "--bias 1,2 must hold 0"),
+        ("--bias 2,1", "--bias 2,1 is empty"),
         ("--bias 1", "LOW,HIGH"),
         ("--bias nan,1", "each end of --bias"),
         ("--weights joint --bias cover", "--weights joint bounds the bias"),

@@ -80,7 +80,7 @@ def test_bad_data_are_named(x, y, message):
         ({"activation": np.tanh}, "wrap your function"),
         ({"weights": "l3"}, "'l2', 'l1', 'linf', 'joint'"),
         ({"weights": "joint", "bias": "cover"}, "leave out bias"),
-        ({"bias": (1, 2)}, "must hold 0"),
+        ({"bias": (2, 1)}, "is empty"),
         ({"bias": 1}, "a pair"),
         ({"free": True}, "None, 'constant', 'affine'"),
         ({"loss": "squared"}, "Squared"),

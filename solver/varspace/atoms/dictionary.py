@@ -119,7 +119,7 @@ def atoms_of(
     _check_inputs(neurons, problem.d, name)
     _check_size(max(neurons.widths), len(problem.y))
     if fault := normal_form_fault(neurons, problem.parameters):
-        raise InputError(f"in {name}, {fault}; scale it down, or widen weights and bias")
+        raise InputError(f"in {name}, {fault}; scale it into the set, or widen weights and bias")
     return Neurons(neurons.rows, tuple(map(problem.sigma.effective, neurons.scales)))
 
 
@@ -174,7 +174,7 @@ def _directions(d: int, count: int, random: np.random.Generator) -> Array:
 def _boundary(
     parameters: ParameterSet, directions: Array, profile: list[tuple[float, float]]
 ) -> Array:
-    unit = directions / parameters.gauge(np.pad(directions, ((0, 0), (0, 1))))[:, None]
+    unit = directions / parameters.gauges(np.pad(directions, ((0, 0), (0, 1))))[0][:, None]
     theta = np.vstack(
         [np.pad(length * unit, ((0, 0), (0, 1)), constant_values=b) for length, b in profile]
     )

@@ -105,7 +105,7 @@ def add_network_class(parser: ArgumentParser, *, free: bool = True) -> None:
 def add_conventions(parser: Any, *, free: bool = True) -> None:
     """W, B, the free part and rescaling: convert with `conventions`."""
     add = parser.add_argument
-    add("--weights", choices=KINDS, default="l2", help="the ball W; joint holds w and b together")
+    add("--weights", choices=KINDS, default="l2", help="the set W; joint holds w and b together")
     add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
     add("--bias", type=_bias, metavar="LOW,HIGH", help="the interval B (default: -1,1), or cover")
     if free:

@@ -41,7 +41,7 @@ def _trained_flags(parser: ArgumentParser) -> None:
     parser.set_defaults(activation=None)  # weights do not say which σ they were trained with
     add = group.add_argument
     add("--centred", action="store_true", help="sigmoid or softplus was trained with σ(0) = 0")
-    add("--weights", choices=KINDS, default="l2", help="the ball W; joint holds w and b together")
+    add("--weights", choices=KINDS, default="l2", help="the set W; joint holds w and b together")
     add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
     add("--bias", type=options.number_list, metavar="LOW,HIGH", help="B (default: -1,1)")
     add("--free", choices=["constant"], help="the output bias costs nothing")

@@ -59,8 +59,9 @@ def solve(
     X, y        (N,) or (N, d) inputs, and (N,) targets
     activation  a name from `ACTIVATIONS`, or an `Activation`
     depth       L; the network has L − 1 hidden layers
-    weights     W: the unit "l2", "l1" or "linf" ball, "joint" for ‖(w, b)‖₂ ≤ 1, or a `Ball`
-    bias        B: (low, high) holding 0, by default (−1, 1); "cover" is ±max |w·x_i|
+    weights     W: the unit "l2", "l1" or "linf" ball, the "sphere" ‖w‖₂ = 1, "joint" for
+                ‖(w, b)‖₂ ≤ 1, or a `Ball`
+    bias        B: any (low, high), by default (−1, 1); "cover" is ±max |w·x_i|
     free        an unpenalised part: None, "constant" or "affine"
     loss        None to interpolate, or `Squared`, `Within` or `Margin`
     rescale     map each input column onto [−1, 1]; this changes the norm

@@ -60,9 +60,17 @@ def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputErr
     if sigma.is_linear:
         remedy = f"{problem.activation} is linear, so choose another activation"
     elif not parameters.low < 0 < parameters.high:
-        remedy = "give the bias an interval with 0 inside it, such as " + option("bias", (-1, 1))
+        wider = option(
+            "bias", "cover" if parameters.is_hollow and problem.inputs.any() else (-1, 1)
+        )
+        remedy = "give the bias an interval with 0 inside it, such as " + wider
+    elif parameters.is_hollow and not parameters.covers(problem.inputs):
+        remedy = "on the sphere, a kink lies at most max |b| / ‖w‖ from 0, so pass "
+        remedy += option("bias", "cover")
     else:
         return beyond_precision(problem)
+    if sigma.degree is None:  # its tails reach every point, but may be too faint to use
+        missed = "in double precision, " + missed
     return InfeasibleError("the class holds no network that fits: " + missed + "; " + remedy, rows)
 
 

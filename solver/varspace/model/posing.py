@@ -68,8 +68,8 @@ def _as_bias(bias: Any, ball: Ball) -> Bias:
     if not is_sequence or len(bias) != 2:
         raise InputError(f"bias must be None, 'cover' or a pair (low, high), not {bias!r}")
     low, high = (checks.as_number(end, "each end of " + option("bias")) + 0.0 for end in bias)
-    if not low <= 0 <= high:
-        raise InputError(option("bias", (low, high)) + " must hold 0; pass low ≤ 0 ≤ high")
+    if low > high:
+        raise InputError(option("bias", (low, high)) + " is empty; pass low ≤ high")
     return (low, high)
 
 

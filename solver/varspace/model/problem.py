@@ -136,8 +136,9 @@ class Problem:
 
     @property
     def has_hinge_atoms(self) -> bool:
-        """Whether an atom is a function of one input with one knot, and W×B a rectangle."""
-        return self.d == 1 and self.depth == 2 and self.sigma.degree == 1 and self.parameters.is_box
+        """Whether an atom is a function of one input with one knot, and W×B a rectangle with 0."""
+        is_plain = self.d == 1 and self.parameters.is_box and self.parameters.is_convex_with_zero
+        return is_plain and self.depth == 2 and self.sigma.degree == 1
 
     @property
     def hinges_fit_anything(self) -> bool:

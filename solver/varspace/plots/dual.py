@@ -90,17 +90,21 @@ def _around(solution: Solution, touches: Array) -> tuple[Array, Array, list[Arra
         np.minimum.at(low, np.searchsorted(angles, places), touches)
         np.maximum.at(high, np.searchsorted(angles, places), touches)
         heights = [low, high]
+    if not problem.parameters.is_convex_with_zero:  # some rays miss the set
+        heights = [np.where(problem.parameters.gauge(rays) < np.inf, h, np.nan) for h in heights]
     return np.degrees(places), np.degrees(angles), heights
 
 
 def _between(solution: Solution, touches: Array) -> tuple[Array, Array, list[Array]]:
-    """Blends of two neurons' inputs and scales, which are atoms since the inputs' set is convex."""
+    """Blends of two neurons' inputs and scales, moved onto the sphere if W is one."""
     problem, neurons = problem_of(solution), neurons_of(solution.network)
     count, steps = len(neurons), max(_LEAST_STEPS, _PATH_SAMPLES // len(neurons))
     path = np.arange((count - 1) * steps + 1) / steps
     before = path.astype(int)
     after, share = np.minimum(before + 1, count - 1), (path - before)[:, None]
     rows = (1 - share) * neurons.rows[-1][before] + share * neurons.rows[-1][after]
+    if problem.depth == 2 and problem.parameters.is_hollow:
+        rows = problem.parameters.project(rows)
     places = np.arange(count, dtype=float)
     scales = sections.expanded(np.interp(path, places, sections.compact(neurons.scales[-1])))
     below = neurons.inputs(problem.sigma, problem.design)

@@ -14,6 +14,7 @@ from varspace.provers.cover import Cover, corners_of, unexamined
 
 _TERMS_AT_ONCE = 2**18  # a few hundredths of a second
 _LEAF = -1
+_SIDES = 2  # of the cone over W×B
 
 
 def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> Witness:
@@ -53,7 +54,7 @@ def _examined(cover: Cover, height: float, boxes: Array) -> tuple[Witness, Array
 
     terms, count = cover.terms, len(boxes)
     rows, size = terms.features.shape
-    cuts, choices = np.zeros(count), np.full((count, rows + 1 + size), np.nan)
+    cuts, choices = np.zeros(count), np.full((count, rows + 1 + size + _SIDES), np.nan)
     relaxations, pivots = np.zeros((count, rows, 3), np.int64), np.full((count, size), -1, np.int64)
     model = empty_model(terms)
     record(terms, cover.shape, float(height), boxes, model, cuts, relaxations, pivots, choices)
@@ -66,10 +67,13 @@ def _examined(cover: Cover, height: float, boxes: Array) -> tuple[Witness, Array
     notes = {
         "axes": axes, "cuts": cuts, "relaxations": relaxations[is_leaf].astype(np.uint8),
         "pivots": pivots[is_leaf].astype(np.int8),
-        "tangents": np.nan_to_num(choices[:, rows + 1 :]), "mixes": choices[:, rows].copy(),
+        "tangents": np.nan_to_num(choices[:, rows + 1 : -_SIDES]),
+        "mixes": np.nan_to_num(choices[:, rows]),
         "kink_leaves": kink_leaves, "kink_terms": kink_terms,
         "kink_slopes": choices[kink_leaves, kink_terms],
     }  # fmt: skip
+    if not cover.unit.is_convex_with_zero:
+        notes["sides"] = np.nan_to_num(choices[:, : -_SIDES - 1 : -1], posinf=np.inf)
     children = unexamined(np.repeat(boxes[~is_leaf], 2, axis=0))
     (low, high), lower = corners_of(children), 2 * np.arange(len(cuts))
     high[lower, axes[~is_leaf]] = low[lower + 1, axes[~is_leaf]] = cuts

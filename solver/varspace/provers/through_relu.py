@@ -27,7 +27,7 @@ _FIRST_TURN, _TURN_RATIO, _TURNS = 15.0, 4.0, 8
 def relu_problem(problem: Problem) -> Problem:
     """The ReLU problem whose duals serve best: the same W, every knot, and a free constant."""
     weights, loss = problem.weights, problem.loss
-    if not problem.parameters.takes_bias:
+    if problem.parameters.is_hollow or not problem.parameters.takes_bias:
         weights = Ball("l2", weights.radius)
     if loss.is_penalised:  # the dual must have κ·h_ReLU(p) ≤ penalty
         penalty = vars(loss)["penalty"] / problem.sigma.slope_variation

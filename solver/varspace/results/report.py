@@ -68,7 +68,8 @@ def _what_would_help(outcome: Outcome) -> str:
         return "No proof closes the gap in this class, but " + full + " may raise the bound."
     return (
         "No proof closes the gap in this class. Minima can be proven for built-in activations at "
-        "depth 2, and for ReLU with one input at any depth."
+        "depth 2, as for your own with a fourth_derivative, and for ReLU with one input at any "
+        "depth."
     )
 
 
@@ -80,7 +81,7 @@ def _claims(outcome: Outcome) -> list[str]:
         + ("." if method == "none" else f", by {METHODS[method]}.")
     ]
     if method != "none" and not is_built_in(problem.activation):
-        claims.append(f"That rests on the constants stated for {problem.activation.name}.")
+        claims.append(f"That rests on the constants stated for {problem.activation}.")
     best = f"{outcome.objective:.9g}"
     claims.append(
         {

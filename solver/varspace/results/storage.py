@@ -80,7 +80,7 @@ def encode(outcome: Outcome) -> bytes:
             "method": certificate.method,
             "height": certificate.height,
             "dual": certificate.dual.tolist(),
-        },
+        } | ({} if is_built_in(activation) else {"rests_on": dict(activation.parameters)}),
     }  # fmt: skip
     # One line per entry keeps the file readable without spreading arrays over a million lines.
     sections = []

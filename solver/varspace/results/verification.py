@@ -15,7 +15,7 @@ from varspace.common.printing import printable
 from varspace.common.settings import Settings
 from varspace.common.threads import all_cores
 from varspace.common.tolerances import NOISE, SAME_OBJECTIVE
-from varspace.model.activation import Activation
+from varspace.model.activation import Activation, is_built_in
 from varspace.model.network import sparse_neurons_of
 from varspace.model.normal_form import normal_form_fault
 from varspace.provers.certificate import METHODS, NO_METHOD
@@ -145,6 +145,8 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
 
 def _bound(fit: Solution, stated: dict[str, Any], clock: Clock) -> Iterator[Check]:
     detail = f"by {METHODS[certificate_of(fit).method]}"
+    if not is_built_in(activation := problem_of(fit).activation):
+        detail += f", resting on the constants stated for {activation}"
     try:
         proven, height_holds = _reproof(fit, clock)
     except OutOfTime:

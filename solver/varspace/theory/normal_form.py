@@ -16,6 +16,10 @@ from varspace.model.weights import ParameterSet
 from varspace.theory.layers import Layer
 
 _WIDEN = "; widen " + option("bias") + ", as in " + option("bias", (-1, 1))
+_FILL = (
+    "; the sphere has no neuron with a short w, such as the constant one that carries later "
+    "biases, so widen " + option("bias") + " or pass " + option("weights", "l2")
+)
 OFFSETS = {"sigmoid": 0.5, "softplus": math.log(2)}
 """What the usual form of an activation adds to the centred one."""
 
@@ -43,7 +47,7 @@ def constant_neurons(
     chain: list[Constant] = []
     for _ in range(needed):
         below = chain[-1].value if chain else 1.0
-        weights = (1.0, -1.0) if chain else (parameters.high, parameters.low)
+        weights = (1.0, -1.0) if chain else (max(parameters.high, 0.0), min(parameters.low, 0.0))
         candidates = (
             Constant(weight, scale, float(activation(weight * below, scale)))
             for scale, weight in itertools.product((1.0, 0.0, math.inf), weights)
@@ -81,8 +85,8 @@ def first_gauges(first: Layer, parameters: ParameterSet) -> Array:
     gauges = size * parameters.gauge(theta / size[:, None])
     if (outside := np.flatnonzero(np.isinf(gauges))).size:
         raise InputError(
-            f"no multiple of B = [{parameters.low:g}, {parameters.high:g}] holds the first "
-            "layer's bias in " + name_rows(outside) + _WIDEN,
+            f"no multiple of W×B ({parameters.describe()}) holds the first layer's weights and "
+            "bias in " + name_rows(outside) + (_FILL if parameters.is_hollow else _WIDEN),
             outside,
         )
     return gauges
@@ -94,6 +98,7 @@ def normal_form(
     gauges: Array,
     activation: Activation,
     intercept: float,
+    parameters: ParameterSet,
 ) -> Network:
     """Divide each neuron's input by its cost c, by σ(z) = c·σ_c(z/c) or σ(z) = c^m·σ(z/c)."""
     sigma = formulas_of(activation)
@@ -110,7 +115,7 @@ def normal_form(
             raise InputError(
                 f"the path norm overflows at layer {k + 2}; scale the weights down, or enlarge W×B"
             )
-    first = rows[0]
+    first = np.where(gauges[:, None] > 0, rows[0], parameters.project(rows[0]))  # 0 may be outside
     return Network(
         activation, [first[:, :-1], *rows[1:]], first[:, -1], scales, row[0], intercept=intercept
     )

@@ -68,9 +68,9 @@ class TrainedNetwork:
     def __repr__(self) -> str:
         network, notes = self.network, []
         interval = "" if self.bias is None else f" and B = [{self.bias[0]:g}, {self.bias[1]:g}]"
+        shape = "sphere" if self.weights.kind == "sphere" else f"{self.weights.kind} ball"
         notes.append(
-            f"The V_L norm is for the {self.weights.kind} ball of radius "
-            f"{self.weights.radius:g}{interval}."
+            f"The V_L norm is for the {shape} of radius {self.weights.radius:g}{interval}."
         )
         if self.constant_neurons:
             notes.append(
@@ -129,7 +129,7 @@ def import_network(
         layers = normal_form.without_later_biases(layers, chain)
         gauges = normal_form.first_gauges(layers[0], parameters)
         return TrainedNetwork(
-            normal_form.normal_form(layers, chain, gauges, sigma, intercept),
+            normal_form.normal_form(layers, chain, gauges, sigma, intercept, parameters),
             widths,
             problem.weights,
             None if problem.bias is None else (parameters.low, parameters.high),
