@@ -1,4 +1,4 @@
-"""The commands trained, rademacher and residual."""
+"""The commands trained, rademacher, entropy and residual."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 
 import varspace
 from varspace.cli import main
-from varspace.theory import rademacher
+from varspace.theory import domain_entropy, rademacher
 
 RESIDUAL = (
     "residual --a 0.5,0.5 --b 0.5 --frobenius-a 1 --frobenius-b 1 --width 3 --output-norm 1 "
@@ -54,6 +54,19 @@ def test_rademacher_matches_the_library(run):
     assert run("rademacher data.csv --activation abs --samples 3 --seed 1") == f"{both}\n"
 
 
+def test_entropy_matches_the_library_and_draws(run):
+    assert run("entropy --eps 0.01") == f"{domain_entropy(0.01)}\n"
+    result = run(
+        "entropy --eps 0.01 --depth 2,3 --ord inf --box -1,1 --box 0,2 --activation gelu "
+        "--bias -2,1 --json --plot bounds.svg"
+    )
+    expected = domain_entropy(0.01, "gelu", 3, ([-1, 0], [1, 2]), ord=np.inf, bias=(-2, 1))
+    assert (result["d"], result["ord"], len(result["bounds"])) == (2, None, 2)
+    assert result["bounds"][1]["lower"] == expected.lower
+    assert result["bounds"][1]["upper_bounds"] == expected.upper_bounds
+    assert "depth L" in Path("bounds.svg").read_text(encoding="utf-8")
+
+
 def test_residual_gives_the_worked_example(run):
     result = run(f"{RESIDUAL} --tau 0.001 --json")
     figures = [result[name] for name in ("K", "log_covering", "bound")]
@@ -82,6 +95,13 @@ def test_overflow_is_null_beside_its_logarithm(run):
         ("rademacher missing.csv", "missing.csv"),
         (f"{RESIDUAL} --blocks 3", "--a has 2 entries for 3 blocks"),
         (f"{RESIDUAL} --delta 2", "delta"),
+        ("entropy --eps 0", "--eps must"),
+        ("entropy --eps 1 --ord 0.5", "--ord, unless"),
+        ("entropy --eps 1 --depth 2.5", "--depth must be a whole number"),
+        ("entropy --eps 1 --box 1", "--box takes two numbers"),
+        ("entropy --eps 1 --box 1,1", "--box has no width"),
+        ("entropy --eps 1 --against depth", "add --plot"),
+        ("entropy --eps 1 --plot bounds.txt", ".pdf, .svg or .png"),
         ("residual --a 1", "required"),
     ],
 )

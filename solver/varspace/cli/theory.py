@@ -1,4 +1,4 @@
-"""`varspace trained`, `varspace rademacher` and `varspace residual`."""
+"""`varspace trained`, `varspace rademacher`, `varspace entropy` and `varspace residual`."""
 
 import math
 from argparse import ArgumentParser, Namespace
@@ -26,11 +26,20 @@ def register(subparsers: options.Subparsers) -> None:
     for name, run, add_flags, summary in (
         ("trained", _trained, _trained_flags, "compare a trained network with the least norm"),
         ("rademacher", _rademacher, _rademacher_flags, "the Rademacher complexity of B_L on data"),
+        ("entropy", _entropy, _entropy_flags, "bounds on the metric entropy of B_L on a box"),
         ("residual", _residual, _residual_flags, "a generalisation bound for residual networks"),
     ):
         parser = options.add_command(subparsers, name, run, summary)
         add_flags(parser)
         parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def _add_fixed_sets(group: Any) -> None:
+    """W and B where there are no data to read them off."""
+    add = group.add_argument
+    add("--weights", choices=KINDS, default="l2", help="the ball W; joint holds w and b together")
+    add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
+    add("--bias", type=options.number_list, metavar="LOW,HIGH", help="B (default: -1,1)")
 
 
 def _trained_flags(parser: ArgumentParser) -> None:
@@ -41,9 +50,7 @@ def _trained_flags(parser: ArgumentParser) -> None:
     parser.set_defaults(activation=None)  # weights do not say which σ they were trained with
     add = group.add_argument
     add("--centred", action="store_true", help="sigmoid or softplus was trained with σ(0) = 0")
-    add("--weights", choices=KINDS, default="l2", help="the ball W; joint holds w and b together")
-    add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
-    add("--bias", type=options.number_list, metavar="LOW,HIGH", help="B (default: -1,1)")
+    _add_fixed_sets(group)
     add("--free", choices=["constant"], help="the output bias costs nothing")
     options.add_effort(parser)
     parser.add_argument("--out", metavar="FILE", help="save the fit of least norm as JSON")
@@ -98,6 +105,58 @@ def _rademacher(args: Namespace) -> None:
         "stopped", "n", "depth",
     )  # fmt: skip
     _show(args, document | {"activation": str(result.activation)}, result)
+
+
+def _entropy_flags(parser: ArgumentParser) -> None:
+    numbers = options.number_list
+    add = parser.add_argument_group("distance and domain").add_argument
+    add(
+        "--eps", type=numbers, required=True, metavar="LIST", help="the distances ε, as in 0.1,0.01"
+    )
+    add("--ord", type=float, default=2.0, metavar="P", help="of Lᵖ, from 1 to inf (default: 2)")
+    add(
+        "--box", type=numbers, action="append", metavar="LOW,HIGH",
+        help="once for all inputs, or once for each (default: -1,1)",
+    )  # fmt: skip
+    add("--d", type=int, metavar="D", help="the number of inputs (default: one for each --box)")
+    group = parser.add_argument_group("class of networks")
+    options.add_activation(group)
+    group.add_argument(
+        "--depth", type=numbers, default=[2.0], metavar="LIST", help="the depths L (default: 2)"
+    )
+    _add_fixed_sets(group)
+    parser.add_argument("--plot", metavar="FILE", help="draw both bounds as PDF, SVG or PNG")
+    parser.add_argument(
+        "--against", choices=["eps", "depth"], help="the plot's axis (default: the longer list)"
+    )
+
+
+def _entropy(args: Namespace) -> None:
+    from varspace import theory
+
+    options.check_outputs(plot=args.plot)
+    sides = args.box or [[-1.0, 1.0]]
+    if any(len(side) != 2 for side in sides):
+        raise InputError("--box takes two numbers, as in --box -1,1; repeat it for each input")
+    if args.against and args.plot is None:
+        raise InputError("--against chooses the axis of a plot; add --plot FILE, or leave it out")
+    box: Any = tuple(zip(*sides, strict=True) if len(sides) > 1 else sides[0])
+    results = [
+        theory.domain_entropy(
+            eps, options.activation(args), int(depth) if depth.is_integer() else depth, box,
+            args.d, args.ord, weights=Ball(args.weights, args.radius), bias=args.bias,
+        )
+        for depth in args.depth
+        for eps in args.eps
+    ]  # fmt: skip
+    names = ("eps", "depth", "lower", "upper", "lower_bounds", "upper_bounds")
+    document = _named(results[0], "ord", "d", "box") | {"activation": str(results[0].activation)}
+    _show(args, document | {"bounds": [_named(result, *names) for result in results]}, *results)
+    if args.plot is not None:
+        from varspace import plots
+
+        against = args.against or ("depth" if len(args.depth) > len(args.eps) else "eps")
+        plots.save(plots.entropy(results, against=against), args.plot)
 
 
 def _residual_flags(parser: ArgumentParser) -> None:

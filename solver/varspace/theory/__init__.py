@@ -1,5 +1,6 @@
 """The theory around the representer theorem, as functions that can be run."""
 
+from varspace.theory.box_entropy import DomainEntropy, domain_entropy
 from varspace.theory.comparison import (
     MinimumComparison,
     NormComparison,
@@ -22,6 +23,7 @@ from varspace.theory.trained import TrainedNetwork, import_network
 
 __all__ = [
     "Cost",
+    "DomainEntropy",
     "Figure",
     "GeneralisationBound",
     "MetricEntropy",
@@ -34,6 +36,7 @@ __all__ = [
     "WorstCase",
     "compare_norms",
     "compare_with_minimum",
+    "domain_entropy",
     "generalisation_bound",
     "import_network",
     "metric_entropy",

@@ -25,6 +25,10 @@ class Domain:
     high: Array
     radius: float
 
+    @property
+    def half_sides(self) -> Array:
+        return self.high / 2 - self.low / 2
+
     def worst_point(self, parameters: ParameterSet) -> Array:
         """A point whose copies make every term of the peeling bound largest."""
         d = len(self.low)
@@ -50,18 +54,27 @@ def as_domain(input_radius: Any, box: Any, d: Any) -> Domain:
     """`d` may be None if an end of the box has one entry per input."""
     if (input_radius is None) == (box is None):
         raise InputError("state the domain of the inputs: either input_radius=R or box=(low, high)")
+    if box is not None:
+        return as_box(box, d)
+    radius = as_number(input_radius, option("input_radius"), low=0, strict=True)
+    everywhere = np.full(_as_dimension(d), math.inf)
+    return Domain(-everywhere, everywhere, radius)
+
+
+def as_box(box: Any, d: Any, default_d: int | None = None) -> Domain:
     is_sequence = isinstance(box, tuple | list) or (isinstance(box, np.ndarray) and box.ndim)
-    if box is None:
-        radius, ends = as_number(input_radius, option("input_radius"), low=0, strict=True), []
-    elif is_sequence and len(box) == 2:
-        radius, ends = math.inf, [finite_array(end, "each end of box") for end in box]
-    else:
+    if not is_sequence or len(box) != 2:
         raise InputError(f"box must be a pair (low, high) of numbers or vectors, not {box!r}")
-    d = max((end.size for end in ends if end.ndim), default=None) if d is None else d
-    d = as_count(d, "the number of inputs d", 1, limits.MAX_INPUTS)
+    ends = [finite_array(end, "each end of box") for end in box]
+    d = max((end.size for end in ends if end.ndim), default=default_d) if d is None else d
+    d = _as_dimension(d)
     if any(end.shape not in ((), (d,)) for end in ends):
         raise InputError(f"the ends of box do not fit {d} inputs; give each 1 or {d} numbers")
-    low, high = (np.full(d, end) for end in ends or (-math.inf, math.inf))
+    low, high = (np.full(d, end) for end in ends)
     if (low > high).any():
         raise InputError("box is empty; pass (low, high) with low ≤ high for every input")
-    return Domain(low, high, radius)
+    return Domain(low, high, math.inf)
+
+
+def _as_dimension(d: Any) -> int:
+    return as_count(d, "the number of inputs d", 1, limits.MAX_INPUTS)

@@ -106,7 +106,7 @@ def worst_case_rademacher(
     The domain is ‖x‖₂ ≤ `input_radius`, or `box` = (low, high), whose ends are numbers or vectors.
     """
     n, domain = as_count(n, option("n"), 1, _MOST_POINTS), as_domain(input_radius, box, d)
-    problem = _on_worst_point(domain, activation, depth, weights, bias)
+    problem = on_worst_point(domain, activation, depth, weights, bias)
     return WorstCase(peeling_bound(problem, n), n, problem.depth, problem.activation)
 
 
@@ -133,7 +133,7 @@ def generalisation_bound(
         box = tuple(by_name(end, names_of(network), "box") for end in box)
     domain, n = as_domain(input_radius, box, points.shape[1]), len(points)
     domain.check_holds(points)
-    problem = _on_worst_point(
+    problem = on_worst_point(
         domain, network.activation, network.depth, options["weights"], options["bias"]
     )
     is_rescaled = network.input_shift.any() or (network.input_scale != 1).any()
@@ -172,9 +172,10 @@ def _sample_and_class(fit: Any, X: ArrayLike | None) -> tuple[Array, dict[str, A
     return as_inputs(X), {"weights": fit.weights, "bias": fit.bias, "free": fit.free}
 
 
-def _on_worst_point(
+def on_worst_point(
     domain: Domain, activation: str | Activation, depth: int, weights: Any, bias: Any
 ) -> Problem:
+    """B_L on the point of the domain where every bound is largest."""
     options = {"activation": activation, "depth": depth, "weights": weights, "bias": bias}
     checked = unit_ball([0.0], **options)
     if checked.bias == "cover":

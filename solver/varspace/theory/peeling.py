@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.common.checks import as_sample
+from varspace.common.checks import Array, as_sample
 from varspace.common.errors import InputError
 from varspace.common.limits import MAX_ROWS
 from varspace.common.tolerances import ROUNDING
@@ -28,20 +28,26 @@ def unit_ball(X: ArrayLike, **options: Any) -> Problem:
 
 def peeling_bound(problem: Problem, copies: int = 1) -> float:
     """A bound on R_N for the problem's points, each taken `copies` times. It may be inf."""
+    errors, widths = peeling_terms(problem)
+    return float((errors + widths / math.sqrt(copies)).min())
+
+
+def peeling_terms(problem: Problem) -> tuple[Array, Array]:
+    """For each cover of the scales: how far B_L can be from the networks that use only that cover,
+    and the bound on R_N for those networks."""
     n, hidden = len(problem.X), problem.depth - 1
     reach, product = problem.parameters.reach(problem.design), ranges(problem)[1]
     if not reach.any():
-        return 0.0
+        return np.zeros(1), np.zeros(1)
     if not math.isfinite(product):
-        return math.inf
+        return np.zeros(1), np.full(1, math.inf)
     log_sizes, errors = covers(problem.activation)
     # Each layer's π_ℓ·η_ℓ is the same, so one size of cover serves them all.
     approximation = hidden * reach.max() * errors / problem.sigma.lipschitz
     deviation = np.sqrt(2 * hidden * (math.log(2) + log_sizes)) * length(reach)
-    totals = approximation + (problem.parameters.mean_support(problem.design) + deviation) / (
-        n * math.sqrt(copies)
-    )
-    return product * float(totals.min()) * _ROUNDING
+    width = (problem.parameters.mean_support(problem.design) + deviation) / n
+    with np.errstate(over="ignore"):
+        return product * approximation * _ROUNDING, product * width * _ROUNDING
 
 
 def range_bound(problem: Problem) -> float:
