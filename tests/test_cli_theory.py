@@ -42,6 +42,23 @@ def test_trained_reports_the_norms_and_saves_the_minimum(run):
     assert run(f"{TRAINED} --radius 2 --bias -1 2 --json")["path_norm"] == 3
 
 
+def test_trained_takes_labels_a_loss_and_an_export(run):
+    # The network is 2·ReLU(a) at Φ = 6, so its residuals are 0.5, 0.25 and 2.75.
+    result = run(f"{TRAINED} --y b --penalty 0.1 --json")
+    assert result["objective"] == pytest.approx((0.25 + 0.0625 + 2.75**2) / 2 + 0.6)
+    best = varspace.solve([-1, 0, 1], [0.5, 0.25, -0.75], loss=varspace.Squared(0.1))
+    assert result["excess"] == pytest.approx([result["objective"] / best.objective] * 2, rel=1e-5)
+    assert run(f"{TRAINED} --y b --json")["violation"] == 2.75
+    assert run("trained net.npz data.csv --x a --activation hardtanh --json")["path_norm"] == 6
+
+    run("fit data.csv --x b --y a --activation leaky_relu --alpha 0.2 --out fit.json")
+    run("export fit.json --out plain.npz")
+    for labels in ("", "--y a"):  # the file names σ and the input
+        result = run(f"trained plain.npz data.csv {labels} --json")
+        assert result["excess"] == pytest.approx([1, 1], rel=1e-5)
+        assert result["violation"] == 0
+
+
 def test_rademacher_matches_the_library(run):
     result, expected = (
         run("rademacher data.csv --x a --depth 3 --json"),
@@ -89,6 +106,8 @@ def test_overflow_is_null_beside_its_logarithm(run):
         ("trained net.npz data.csv --activation relu", "--x"),
         ("trained data.csv data.csv --x a --activation relu", "as an .npz file"),
         (f"{TRAINED} --out net.npz", "overwrite an input"),
+        ("trained net.npz data.csv --x a --alpha 0.1", "--alpha needs an --activation"),
+        (f"{TRAINED} --loss margin", "labels −1 and 1"),
         (f"{TRAINED} --bias 1", "pair"),
         ("rademacher data.csv --samples 1", "samples must be"),
         ("rademacher data.csv --x height", "height"),

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from test_theory_trained import CLASSES, random_network
-from varspace import ACTIVATIONS, InfeasibleError, InputError, solve
+from varspace import ACTIVATIONS, InfeasibleError, InputError, Margin, Squared, Within, solve
+from varspace.model.losses import LOSSES
 from varspace.theory import compare_norms, compare_with_minimum, import_network
 
 SPIKE = [-1, -0.25, 0, 0.25, 1], [0, 0, 0.25, 0, 0]
@@ -53,6 +54,80 @@ def test_a_network_that_wastes_two_thirds_of_its_norm():
     assert (result.compressed.widths, result.fit.widths) == ((1,), (1,))
     assert (result.compressed.norm, result.compression_error) == pytest.approx((2, 0))
     assert "(2,) as trained" in str(result)
+
+
+def test_labels_and_a_penalty_give_the_objective():
+    # One point: f(1) = 2 at Φ = 6. An atom reaches 2 there, so the best f(1) is y − penalty/2.
+    trained = import_network([[[1], [2]], [4, -1]], activation="relu")
+    result = compare_with_minimum(trained, [1], [3], loss=Squared(1))
+    assert (result.objective, result.violation, result.compression_error) == pytest.approx(
+        (6.5, 0, 0)
+    )
+    assert result.excess == pytest.approx([6.5 / (0.125 + 1.25)] * 2, rel=1e-5)
+    assert "objective / minimum ≥" in str(result)
+    assert "agree" not in str(result)
+
+
+@pytest.mark.parametrize(
+    ("y", "loss", "violation", "minimum"),
+    [(1, Margin(), 0, 0.5), (-1, Margin(), 3, 0.5), (3, Within(2), 0, 0.5), (3, None, 1, 1.5)],
+)
+def test_a_broken_constraint_is_reported(y, loss, violation, minimum):
+    trained = import_network([[[1], [2]], [4, -1]], activation="relu")
+    result = compare_with_minimum(trained, [1], [y], loss=loss)
+    assert result.violation == violation
+    assert result.excess == pytest.approx([6 / minimum] * 2, rel=1e-5)
+    assert ("breaks the constraint" in str(result)) == bool(violation)
+
+
+@pytest.mark.parametrize(
+    "loss", [each(0.1) for each in LOSSES.values() if each.is_penalised], ids=str
+)
+def test_no_network_beats_the_minimum_of_a_penalised_loss(loss):
+    rng = np.random.default_rng(0)
+    trained = import_network(*random_network(rng, 2, 2), activation="relu")
+    X, y = rng.uniform(-1, 1, (6, 2)), rng.choice([-1, 1], 6)
+    result = compare_with_minimum(trained, X, y, loss=loss)
+    assert result.fit.objective == pytest.approx(solve(X, y, loss=loss).objective, rel=1e-5)
+    assert 1 < result.excess[0] <= result.excess[1] < 1.001 * result.excess[0]
+
+
+def test_integer_sample_weights_are_repeated_rows():
+    trained = import_network([[[1], [2]], [4, -1]], activation="relu")
+    x, y, counts = np.array([-1, 0, 0.5, 1]), np.array([1, 0, 9, 1]), [2, 1, 0, 3]
+    weighted = compare_with_minimum(trained, x, y, loss=Squared(0.1), sample_weight=counts)
+    repeated = compare_with_minimum(trained, x.repeat(counts), y.repeat(counts), loss=Squared(0.1))
+    assert weighted.objective == pytest.approx(repeated.objective)
+    assert weighted.excess == pytest.approx(repeated.excess, rel=1e-5)
+
+
+def test_a_loss_needs_fitting_labels():
+    trained = import_network([[[1]], [2]], activation="relu")
+    for labels, message in ((None, "needs the labels"), ([0, 1], "2\\*y - 1"), ([1], "one y per")):
+        with pytest.raises(InputError, match=message):
+            compare_with_minimum(trained, [0, 1], labels, loss=Margin())
+
+
+@pytest.mark.slow
+def test_training_with_weight_decay_approaches_the_minimum():
+    import torch
+
+    torch.manual_seed(0)
+    X, decay = torch.linspace(-1, 1, 8)[:, None], 0.01
+    y, nn = torch.sin(3 * X), torch.nn
+    model = nn.Sequential(nn.Linear(1, 40), nn.ReLU(), nn.Linear(40, 1, bias=False))
+    optimiser = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=decay)
+    for _ in range(1500):
+        optimiser.zero_grad()
+        nn.MSELoss()(model(X), y).backward()
+        optimiser.step()
+    trained = import_network(model.state_dict(), activation="relu", weights="joint")
+    result = compare_with_minimum(trained, X, y, loss=Squared(len(X) * decay / 2))
+    with torch.no_grad():
+        squares = sum(float((weight**2).sum()) for weight in model.parameters())
+        in_training = float(nn.MSELoss()(model(X), y)) + decay / 2 * squares
+    assert result.objective == pytest.approx(len(X) / 2 * in_training, rel=1e-3)
+    assert 1 <= result.excess[0] <= result.excess[1] < 1.05
 
 
 def test_a_free_output_bias_stays_free():

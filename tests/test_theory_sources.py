@@ -6,9 +6,11 @@ import zipfile
 import numpy as np
 import pytest
 
-from varspace import InputError
+import varspace
+from varspace import Activation, InputError, Network
+from varspace.cli import main
 from varspace.common import limits
-from varspace.theory import import_network
+from varspace.theory import compare_with_minimum, import_network
 
 ARRAYS = {"W1": [[1.0], [-2.0]], "b1": [0.5, 0], "V1": [[1, 2]], "W2": [[3]], "W3": [2], "b3": 1}
 
@@ -104,6 +106,9 @@ def test_the_size_limit_applies_after_unpacking(path, monkeypatch):
         *((kind, ()) for kind in ("Tanh", "Sigmoid", "Softsign")),
         ("LeakyReLU", (0.3,)),
         ("ELU", (0.7,)),
+        ("Hardtanh", ()),
+        ("Hardtanh", (-0.2, 0.1)),
+        ("ReLU6", ()),
     ],
 )
 @pytest.mark.slow
@@ -150,9 +155,124 @@ def test_modules_that_compute_something_else_are_refused(torch):
         (around(nn.ReLU(), nn.ReLU()), "Linear before and after"),
         (around(), "needs an activation"),
         (around(nn.Linear(2, 1), nn.ReLU()), "sizes agree"),
+        (around(nn.Hardtanh(1, 2)), "not 0 at 0"),
         (hooked, "hooks"),
     ]:
         with pytest.raises(InputError, match=message):
             import_network(model)
     with pytest.raises(InputError, match="leave out activation"):
         import_network(around(nn.ReLU()), activation="gelu")
+
+
+def test_a_path_may_start_with_a_tilde(path, monkeypatch):
+    monkeypatch.setenv("HOME", str(path.parent))
+    np.savez(path, **ARRAYS)
+    assert import_network(f"~/{path.name}", activation="relu").network([1]) == pytest.approx(10)
+
+
+def test_a_state_dict_is_read_in_the_order_of_its_numbers(path):
+    state = {"10.bias": [1], "10.weight": [[2]], "0.bias": [0.5, 0], "0.weight": [[1], [-2]]}
+    state["2.weight"] = [[3, 6]]
+    np.savez(path, **state)
+    for source in (state, path, ARRAYS):
+        np.testing.assert_allclose(
+            import_network(source, activation="relu").network([-1, 1]), [25, 10]
+        )
+    named = {"trunk.weight": [[1], [-2]], "head.weight": [[3, 6]]}
+    assert import_network(named, activation="hardtanh").network([0.75]) == pytest.approx(2.25 - 6)
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"epoch": 3, "model": {}}, "checkpoint; pass the state dict in it, such as its 'model'"),
+        ({"a.weight": [[1]], "norm.weight": [1], "b.weight": [[1]]}, "'norm.weight' in the"),
+        ({"a.weight": [[1]], "b.weight": [[1]], "scale": 2}, "'scale' in the mapping is not"),
+        ({"0.weight": [[1]], "1.weight": [[1]]}, "no activation between its modules 0 and 1"),
+        ({"head.weight": [[1, 1]], "trunk.weight": [[1, 1]]}, "in which they are applied"),
+        ({"weight": [[1]]}, "needs a hidden layer"),
+        ({"W1": [[1]], "W2": [1], "labels1": ["other"]}, "labels1 in the mapping does not fit"),
+        ({"W1": [[1]], "W2": [1], "labels1": ["zero"], "linear": [1]}, "free='affine'"),
+        ({"W1": [[1]], "W2": [1], "polynomial_shift": [0]}, "free polynomial"),
+    ],
+)
+def test_mappings_that_hold_something_else_are_refused(state, message):
+    with pytest.raises(InputError, match=message):
+        import_network(state, activation="relu")
+
+
+def test_hardtanh_has_a_proven_minimum():
+    trained = import_network([[[4]], [1]], activation="hardtanh")
+    result = compare_with_minimum(trained, [-1, -0.25, 0.25, 1], tol=1e-3)
+    assert result.excess == pytest.approx((1, 1), rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"activation": "sigmoid"},
+        {"activation": "softplus", "free": "affine"},
+        {"activation": Activation("elu", alpha=0.5), "free": "constant"},
+        {"activation": Activation("relu_power", m=3)},
+        {"depth": 3},
+    ],
+    ids=str,
+)
+def test_an_exported_fit_comes_back_with_its_norm(path, options):
+    x = np.linspace(-1, 1, 5)
+    fit = varspace.solve(x, [1, 0, 1, 3, 2], proof="none", tol=1e-2, **options)
+    fit.save(path.with_suffix(".json"))
+    assert main(["export", str(path.with_suffix(".json")), "--out", str(path)]) == 0
+    trained = import_network(path, free=options.get("free"))
+    assert trained.network.activation == fit.network.activation
+    assert trained.path_norm == pytest.approx(fit.norm, rel=1e-9)
+    np.testing.assert_allclose(trained.network(3 * x), fit.network(3 * x), atol=1e-9)
+    with pytest.raises(InputError, match="leave out activation"):
+        import_network(path, activation="tanh")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sigma", ["softplus", Activation("elu", alpha=1e-5), "relu_power"], ids=str
+)
+def test_an_exported_module_comes_back_with_its_limiting_neurons(torch, sigma):
+    from varspace.export import to_torch
+
+    network = Network(
+        sigma, [[[1.0], [-1.0], [0.5]], [[0.5, 0.25, -0.25], [0, -1, 0]]], [0.2, 0.5, 1.0],
+        [[0, 3, np.inf], [np.inf, 0.5]], [2, -1],
+    )  # fmt: skip
+    module, x = to_torch(network), np.linspace(-2, 2, 9)
+    for source in (module, module.state_dict()):
+        trained = import_network(source)
+        np.testing.assert_allclose(trained.network(x), network(x), atol=1e-12)
+        assert trained.path_norm == pytest.approx(3)
+
+
+@pytest.mark.slow
+def test_a_class_of_your_own_goes_by_its_state_dict(torch, path):
+    nn = torch.nn
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.hidden = nn.ModuleList([nn.Linear(2, 6), nn.Linear(6, 6)])
+            self.out, self.sigma = nn.Linear(6, 1), nn.LeakyReLU(0.2)
+
+        def forward(self, x):
+            for layer in self.hidden:
+                x = self.sigma(layer(x))
+            return self.out(x)
+
+    model, X = Net(), torch.randn(9, 2)
+    with pytest.raises(InputError, match="pass its state_dict"):
+        import_network(model)
+    torch.save(model.state_dict(), path.with_suffix(".pt"))
+    with pytest.raises(InputError, match=r"pass torch\.load"):
+        import_network(path.with_suffix(".pt"), activation="relu")
+    with pytest.raises(InputError, match="not an activation"):
+        import_network(model.state_dict(), activation=model.out)
+    np.savez(path, **model.state_dict())
+    for source in (torch.load(path.with_suffix(".pt")), dict(model.named_parameters()), path):
+        trained = import_network(source, activation=model.sigma)
+        np.testing.assert_allclose(trained.network(X), model(X).detach()[:, 0], atol=1e-6)

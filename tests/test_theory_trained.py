@@ -166,7 +166,8 @@ def test_a_zero_network_has_zero_norms():
     ("arguments", "options", "message"),
     [
         (([[[1]]],), {}, "at least two"),
-        (({"W1": 1},), {}, "pass a list"),
+        (({"W1": 1},), {}, "lacks W1 or W2"),
+        ((1,), {}, "pass a list"),
         (([[[1]], [1]],), {"activation": None}, "which σ"),
         (([[[1, 2]], [1, 2]],), {}, "W2 has shape.*transposing"),
         (([[[1]], [[1], [2]]],), {}, "2 outputs.*one by one"),
@@ -179,7 +180,7 @@ def test_a_zero_network_has_zero_norms():
         (([[[1]], [1]], [None, 1]), {"bias": (0, 0)}, "no constant neuron"),
         (([[[1]], [1]], [None, 1]), {"bias": (-1, 0)}, "no constant neuron"),
         (([[[1]], [1]],), {"bias": "cover"}, "pass a pair"),
-        (([[[1]], [1]],), {"free": "affine"}, "free must be"),
+        (([[[1]], [1]],), {"free": "cubic"}, "free must be"),
         (([[[1]]] * 3,), {"inner": [[[1, 2]]]}, "V1 has shape"),
         (("model.npz", [None]), {}, "leave out biases"),
     ],

@@ -10,6 +10,8 @@ from varspace.cli.messages import notes_on, rendered, rows_as_lines
 from varspace.common import checks, limits
 from varspace.common.errors import InputError
 from varspace.common.settings import PROOFS
+from varspace.model.activation import ACTIVATIONS
+from varspace.model.network import names_of
 from varspace.model.weights import KINDS, Ball
 from varspace.results.outcome import figures
 from varspace.tables import Points, roles, select_inputs
@@ -43,15 +45,17 @@ def _add_fixed_sets(group: Any) -> None:
 
 
 def _trained_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("model", help="an .npz file with arrays W1, b1, W2, b2, …")
-    options.add_data(parser, target=False)
+    parser.add_argument("model", help="an .npz file: arrays W1, b1, …, a state dict or an export")
+    parser.epilog = "Without --y or a loss, the targets are the network's own values."
+    options.add_data(parser)
     group = parser.add_argument_group("class of networks")
-    options.add_activation(group)
-    parser.set_defaults(activation=None)  # weights do not say which σ they were trained with
-    add = group.add_argument
+    add, names = group.add_argument, (*ACTIVATIONS, "hardtanh", "relu6")
+    add("--activation", choices=names, metavar="NAME", help=", ".join(names))
+    options.add_activation_parameters(group)
     add("--centred", action="store_true", help="sigmoid or softplus was trained with σ(0) = 0")
     _add_fixed_sets(group)
-    add("--free", choices=["constant"], help="the output bias costs nothing")
+    add("--free", choices=["constant", "affine"], help="the output bias costs nothing")
+    options.add_loss(parser)
     options.add_effort(parser)
     parser.add_argument("--out", metavar="FILE", help="save the fit of least norm as JSON")
 
@@ -59,23 +63,31 @@ def _trained_flags(parser: ArgumentParser) -> None:
 def _trained(args: Namespace) -> None:
     from varspace import theory
 
-    if args.activation is None:
-        raise InputError("weights do not say which σ they are for; pass it, as --activation relu")
+    sigma, loss = args.activation, options.loss(args)
+    if sigma in ACTIVATIONS:
+        sigma = options.activation(args)
+    elif given := options.activation_parameters(args):
+        raise InputError(f"--{min(given)} needs an --activation that takes it; leave it out")
     options.check_outputs(args.out, inputs=[args.model, args.data])
     trained = theory.import_network(
-        args.model, activation=options.activation(args), centred=args.centred,
+        args.model, activation=sigma, centred=args.centred,
         weights=Ball(args.weights, args.radius), bias=args.bias, free=args.free,
     )  # fmt: skip
-    data = _points(args, len(trained.network.linear))
+    args.x = args.x or names_of(trained.network)
+    has_labels = loss is not None or any(map(vars(args).get, ("y", "ties", "sample_weight")))
+    data = _labelled(args) if has_labels else _points(args, len(trained.network.linear))
+    labels: dict[str, Any] = {name: getattr(data, name, None) for name in ("y", "sample_weight")}
     with rows_as_lines(data):
-        result = theory.compare_with_minimum(trained, data.X, **options.effort(args))
+        result = theory.compare_with_minimum(
+            trained, data.X, loss=loss, **labels, **options.effort(args)
+        )
     if args.out is not None:
         result.fit.save(args.out)
     document = {
         **_named(trained, "path_norm", "product_norm", "widths", "constant_neurons"),
         "costs": {name: _named(cost, "value", "bound") for name, cost in trained.costs.items()},
         "compressed": _named(result.compressed, "norm", "widths"),
-        **_named(result, "compression_error", "excess"),
+        **_named(result, "compression_error", "objective", "violation", "excess"),
         "fit": figures(result.fit),
     }
     _show(args, document, trained, result)
@@ -194,6 +206,12 @@ def _residual(args: Namespace) -> None:
     )
     names = ("bound", "vacuous", "hidden", "Q", "plain_product", "K", "tau")
     _show(args, _named(result, *names) | asdict(result), result)
+
+
+def _labelled(args: Namespace) -> Points:
+    data = options.dataset(args)
+    console.note(*notes_on(data))
+    return data
 
 
 def _points(args: Namespace, d: int | None = None) -> Points:

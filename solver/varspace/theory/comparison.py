@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.common.checks import as_sample
+from varspace.common.checks import Array, as_sample
 from varspace.common.errors import InfeasibleError, InputError
+from varspace.common.frames import by_name
+from varspace.common.messages import option
 from varspace.common.printing import printable
 from varspace.common.settings import Settings
 from varspace.engine.api import solve, solve_depths
 from varspace.model.activation import Activation, as_activation
-from varspace.model.network import Network
+from varspace.model.losses import Loss
+from varspace.model.network import Network, names_of
+from varspace.model.posing import pose
+from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 from varspace.theory.figures import Figure, table
 from varspace.theory.trained import TrainedNetwork
@@ -32,74 +37,126 @@ def _ratio(top: tuple[float, float], bottom: tuple[float, float]) -> tuple[float
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MinimumComparison:
-    """A trained network beside the least norm that has its values at some points."""
+    """A trained network beside the minimum: for its own values, or for its labels."""
 
     trained: TrainedNetwork
     compressed: Network  # by pruning alone
-    fit: Solution  # of least norm
+    fit: Solution  # of least objective
+
+    @property
+    def _loss(self) -> Loss:
+        return problem_of(self.fit).loss
+
+    @property
+    def _values(self) -> Array:
+        return self.trained.network(self.fit.X)
+
+    @property
+    def objective(self) -> float:
+        """Of the trained network, with Φ as its norm. It is Φ unless the loss has a penalty."""
+        return self._loss.objective(self.fit.y, self._values, self.trained.path_norm)
+
+    @property
+    def violation(self) -> float:
+        """How far the trained network is from meeting the loss's constraint; 0 if it fits."""
+        violation = self._loss.violation(self.fit.y, self._values)
+        return violation if violation > problem_of(self.fit).slack else 0.0
 
     @property
     def excess(self) -> tuple[float, float]:
-        """Proven bounds on Φ / minimum."""
-        path_norm = self.trained.path_norm
-        return _ratio((path_norm, path_norm), (self.fit.lower_bound, self.fit.norm))
+        """Proven bounds on objective / minimum."""
+        return _ratio((self.objective,) * 2, (self.fit.lower_bound, self.fit.objective))
 
     @property
     def compression_error(self) -> float:
         """The largest change that pruning made at the points."""
-        return float(np.abs(self.compressed(self.fit.X) - self.fit.y).max())
+        return float(np.abs(self.compressed(self.fit.X) - self._values).max())
 
     @property
     def figures(self) -> tuple[Figure, ...]:
-        return (
+        name = "objective" if self._loss.is_penalised else "Φ"
+        figures = [
             Figure("path norm Φ as trained", self.trained.path_norm, "exact"),
             Figure("norm after pruning alone", self.compressed.norm, "exact"),
-            Figure("minimum ≤", self.fit.norm, "proven bound"),
+        ]
+        if self._loss.is_penalised:
+            figures.append(Figure("norm of the best network found", self.fit.norm, "exact"))
+            figures.append(Figure("objective as trained", self.objective, "exact"))
+        if self.violation:
+            figures.append(Figure("violation as trained", self.violation, "exact"))
+        return (
+            *figures,
+            Figure("minimum ≤", self.fit.objective, "proven bound"),
             Figure("minimum ≥", self.fit.lower_bound, "proven bound"),
-            Figure("Φ / minimum ≥", self.excess[0], "proven bound"),
-            Figure("Φ / minimum ≤", self.excess[1], "proven bound"),
+            Figure(f"{name} / minimum ≥", self.excess[0], "proven bound"),
+            Figure(f"{name} / minimum ≤", self.excess[1], "proven bound"),
         )
 
     @printable
     def __repr__(self) -> str:
-        fit = self.fit
+        fit, points = self.fit, f"{len(self.fit.y):,} points"
         notes = [
             f"Widths, with any constant neurons: {self.trained.network.widths} as trained, "
-            f"{self.compressed.widths} after pruning alone, {fit.widths} at the least norm found. "
-            f"The solve's status is {fit.status!r}.",
-            f"The three networks agree at the points to "
-            f"{max(self.compression_error, fit.residual):.1e}, and may differ anywhere else.",
+            f"{self.compressed.widths} after pruning alone, {fit.widths} at the least "
+            f"{'objective' if self._loss.is_penalised else 'norm'} found. "
+            f"The solve's status is {fit.status!r}."
         ]
-        return table(f"Distance from minimum norm on {len(fit.y):,} points", self.figures, notes)
+        if self._loss.interpolates and not self.violation:
+            notes.append(
+                f"The three networks agree at the points to "
+                f"{max(self.compression_error, fit.residual):.1e}, and may differ anywhere else."
+            )
+            return table(f"Distance from minimum norm on {points}", self.figures, notes)
+        if self.violation:
+            notes.append(
+                "The trained network breaks the constraint, so Φ may be below the minimum."
+            )
+        title = f"Distance from the minimum on {points}: {self._loss.describe()}"
+        return table(title, self.figures, notes)
 
 
 def compare_with_minimum(
     trained: TrainedNetwork,
     X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
+    loss: Loss | None = None,
+    sample_weight: ArrayLike | None = None,
     proof: str = "auto",
     backend: str = "auto",
     tol: float = 1e-6,
     time_limit: float = 60.0,
     seed: int = 0,
 ) -> MinimumComparison:
-    """Prune a network from `import_network`, and solve for the least norm with its values on X.
+    """Prune a network from `import_network`, and solve the problem that it was trained on.
 
-    The class of networks is the one given to `import_network`. Options are as in `solve`; pruning
-    and solving each get the time limit.
+    Without the labels y, that is the least norm with the network's own values on X. The class of
+    networks is the one given to `import_network`. Options are as in `solve`; pruning and solving
+    each get the time limit.
     """
     if not isinstance(trained, TrainedNetwork):
         raise InputError(
             f"trained must be a result of import_network, not {type(trained).__name__}; "
             "import the network first"
         )
-    Settings(True, proof, backend, tol, time_limit, seed)  # refuses bad options before any work
-    points, network = as_sample(X), trained.network
-    compressed = trained.compress(points, time_limit=time_limit)
+    if y is None and loss is not None:
+        raise InputError(option("loss") + " needs the labels; pass them as " + option("y"))
+    network = trained.network
+    points = as_sample(by_name(X, names_of(network)))
+    values = network(points)
+    targets = values if y is None else y
+    options: dict[str, Any] = {
+        "activation": network.activation, "depth": network.depth, "weights": trained.weights,
+        "bias": trained.bias, "free": trained.free, "loss": loss,
+    }  # fmt: skip
+    if sample_weight is not None:
+        options["sample_weight"] = sample_weight
+    # These two refuse bad options before any work.
+    Settings(True, proof, backend, tol, time_limit, seed)
+    problem = pose(points, targets, **options)
+    compressed = trained.compress(problem.X, time_limit=time_limit)
     fit = solve(
-        points, network(points), network.activation, network.depth,
-        weights=trained.weights, bias=trained.bias, free=trained.free,
-        dictionary=compressed if compressed.widths[-1] else None,
+        points, targets, **options, dictionary=compressed if compressed.widths[-1] else None,
         proof=proof, backend=backend, tol=tol, time_limit=time_limit, seed=seed,
     )  # fmt: skip
     return MinimumComparison(trained, compressed, fit)

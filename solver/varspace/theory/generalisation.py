@@ -169,7 +169,8 @@ def _sample_and_class(fit: Any, X: ArrayLike | None) -> tuple[Array, dict[str, A
         )
     if X is None:
         raise InputError("an imported network does not know its sample; pass its training inputs X")
-    return as_inputs(X), {"weights": fit.weights, "bias": fit.bias, "free": fit.free}
+    points = as_inputs(by_name(X, names_of(fit.network)))
+    return points, {"weights": fit.weights, "bias": fit.bias, "free": fit.free}
 
 
 def on_worst_point(

@@ -1,7 +1,7 @@
 """A network's layers, from the arrays of an .npz file."""
 
 import math
-import re
+import os
 import zipfile
 from collections import Counter
 from pathlib import Path
@@ -12,24 +12,17 @@ import numpy as np
 from varspace.common import limits
 from varspace.common.errors import InputError
 from varspace.files import npz
-from varspace.theory.layers import Layer, checked_layers
+from varspace.theory.layers import Source
+from varspace.theory.named_arrays import SAVE_REMEDY, TEXTS, read_named
 
-_REMEDY = "write it with numpy.savez(path, W1=..., b1=..., W2=..., b2=...)"
 
-
-def read_layers(path: Path) -> list[Layer]:
-    """The arrays W1, …, WL, with any of b1, …, bL and V1, …, V(L−2)."""
-    with npz.damage_explained(lambda why: f"cannot read {path} as an .npz file ({why}); {_REMEDY}"):
+def read_file(name: str | os.PathLike[str]) -> Source:
+    path = Path(os.path.expanduser(name))
+    with npz.damage_explained(
+        lambda why: f"cannot read {path} as an .npz file ({why}); {SAVE_REMEDY}"
+    ):
         arrays = _arrays(path)
-    depth = sum(bool(re.fullmatch(r"W\d+", name)) for name in arrays)
-    matrices, biases, inner = (
-        [arrays.pop(f"{letter}{k}", None) for k in range(1, count + 1)]
-        for letter, count in (("W", depth), ("b", depth), ("V", depth - 2))
-    )
-    if arrays or depth < 2:
-        fault = f"has no place for the array {min(arrays)!r}" if arrays else "lacks W1 or W2"
-        raise InputError(f"{path} {fault}; number the layers from 1 without gaps, and {_REMEDY}")
-    return checked_layers(matrices, biases, inner)
+    return read_named(arrays, str(path))
 
 
 def _arrays(path: Path) -> dict[str, Any]:
@@ -40,14 +33,14 @@ def _arrays(path: Path) -> dict[str, Any]:
     entries = 0
 
     def unusual(name: str) -> str:
-        return f"{path} stores {name!r} twice or in an unknown way; {_REMEDY}"
+        return f"{path} stores {name!r} twice or in an unknown way; {SAVE_REMEDY}"
 
     def check(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         nonlocal entries
-        if dtype.kind not in "biuf":
+        if dtype.kind not in ("U" if TEXTS.fullmatch(name) else "biuf"):
             raise InputError(
                 f"{name!r} in {path} holds {dtype} entries, and pickles are never loaded; "
-                f"with one array of real numbers per name, {_REMEDY}"
+                f"with one array of real numbers per name, {SAVE_REMEDY}"
             )
         entries += abs(math.prod(shape))
         if entries > npz.most_entries():
@@ -58,6 +51,11 @@ def _arrays(path: Path) -> dict[str, Any]:
     if path.stat().st_size > limits.MAX_FILE_BYTES:
         raise InputError(too_large)
     with zipfile.ZipFile(path) as archive:
+        if any(member.endswith("/data.pkl") for member in archive.namelist()):
+            raise InputError(
+                f"{path} is a PyTorch pickle, and pickles are never loaded; pass torch.load(path), "
+                "or write it with numpy.savez(path, **model.state_dict())"
+            )
         npz.check_archive(archive, too_large=too_large, unusual=unusual)
         for name, count in Counter(map(npz.name_of, archive.namelist())).items():
             if count > 1:

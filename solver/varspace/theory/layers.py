@@ -8,6 +8,7 @@ import numpy as np
 from varspace.common import limits
 from varspace.common.checks import Array, finite_array
 from varspace.common.errors import InputError
+from varspace.model.activation import Activation
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +24,24 @@ class Layer:
         return self.outer if self.inner is None else self.outer @ self.inner
 
 
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The layers, and whatever else the place that they came from says."""
+
+    layers: list[Layer]
+    activation: Activation | None = None
+    is_centred: bool | None = None  # whether sigmoid and softplus are; None if it does not say
+    scales: list[Array] | None = None  # of each hidden neuron: 1, or 0 or inf for a limit
+    linear: Array | None = None  # the slopes of a free affine part
+    names: tuple[str, ...] | None = None  # of the inputs
+
+
 def checked_layers(matrices: Any, biases: Any, inner: Any) -> list[Layer]:
     """One Layer per matrix, the output layer last, with shapes that fit together."""
     if not isinstance(matrices, list | tuple) or len(matrices) < 2:
         raise InputError(
             "a network needs a hidden layer and an output layer; pass a list of at least two "
-            "weight matrices, the path of an .npz file, or a torch.nn.Sequential"
+            "weight matrices, the path of an .npz file, a state dict or a torch.nn.Sequential"
         )
     depth = len(matrices)
     biases = _per_layer(biases, "biases", depth, "weight matrix")

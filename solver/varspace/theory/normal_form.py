@@ -11,9 +11,9 @@ from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.model.activation import Activation, formulas_of
-from varspace.model.network import Network
+from varspace.model.network import Network, with_names
 from varspace.model.weights import ParameterSet
-from varspace.theory.layers import Layer
+from varspace.theory.layers import Layer, Source
 
 _WIDEN = "; widen " + option("bias") + ", as in " + option("bias", (-1, 1))
 OFFSETS = {"sigmoid": 0.5, "softplus": math.log(2)}
@@ -41,6 +41,13 @@ def constant_neurons(
     """One for each hidden layer below the last layer that has a bias, each of cost 1."""
     needed = max((k for k, layer in enumerate(layers) if layer.bias.any()), default=0)
     chain: list[Constant] = []
+    flat = np.outer([parameters.low, parameters.high], np.eye(parameters.d + 1)[-1])
+    if needed and np.isinf(parameters.gauge(flat)).all():
+        raise InputError(
+            f"{parameters.describe()} allows no neuron with w = 0, to carry the biases after the "
+            "first layer; choose a ball for " + option("weights") + ", or for an output bias "
+            + option("free", "constant")
+        )  # fmt: skip
     for _ in range(needed):
         below = chain[-1].value if chain else 1.0
         weights = (1.0, -1.0) if chain else (parameters.high, parameters.low)
@@ -82,7 +89,7 @@ def first_gauges(first: Layer, parameters: ParameterSet) -> Array:
     if (outside := np.flatnonzero(np.isinf(gauges))).size:
         raise InputError(
             f"no multiple of B = [{parameters.low:g}, {parameters.high:g}] holds the first "
-            "layer's bias in " + name_rows(outside) + _WIDEN,
+            "layer's bias, beside its weights, in " + name_rows(outside) + _WIDEN,
             outside,
         )
     return gauges
@@ -94,14 +101,18 @@ def normal_form(
     gauges: Array,
     activation: Activation,
     intercept: float,
+    source: Source,
 ) -> Network:
-    """Divide each neuron's input by its cost c, by σ(z) = c·σ_c(z/c) or σ(z) = c^m·σ(z/c)."""
+    """Divide each neuron's input by its cost c, by σ_s(z) = c·σ_cs(z/c) or σ(z) = c^m·σ(z/c)."""
     sigma = formulas_of(activation)
     rows, scales = [], []
     row, costs = np.column_stack([layers[0].outer, layers[0].bias]), gauges
     for k, above in enumerate(layers[1:]):
         rows.append(row / _or_one(costs)[:, None])
-        scales.append(sigma.effective(_or_one(costs)))
+        own = np.ones(len(costs))
+        if source.scales is not None:
+            own[: len(source.scales[k])] = source.scales[k]
+        scales.append(sigma.effective(own * _or_one(costs)))
         if k < len(chain):
             scales[-1][-1] = chain[k].scale
         row = above.matrix * costs**sigma.power
@@ -111,9 +122,11 @@ def normal_form(
                 f"the path norm overflows at layer {k + 2}; scale the weights down, or enlarge W×B"
             )
     first = rows[0]
-    return Network(
-        activation, [first[:, :-1], *rows[1:]], first[:, -1], scales, row[0], intercept=intercept
-    )
+    network = Network(
+        activation, [first[:, :-1], *rows[1:]], first[:, -1], scales, row[0],
+        intercept=intercept, linear=source.linear,
+    )  # fmt: skip
+    return with_names(network, source.names)
 
 
 def _or_one(values: Array) -> Array:

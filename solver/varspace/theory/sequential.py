@@ -9,13 +9,15 @@ import numpy as np
 
 from varspace.common.errors import InputError
 from varspace.model.activation import Activation
-from varspace.theory.layers import Layer, as_weights, checked_layers
+from varspace.theory.hardtanh import hardtanh
+from varspace.theory.layers import Layer, Source, as_weights, checked_layers
 
 _NAMES = {
     "ReLU": "relu", "LeakyReLU": "leaky_relu", "GELU": "gelu", "SiLU": "silu", "Mish": "mish",
     "ELU": "elu", "SELU": "selu", "Softplus": "softplus", "Tanh": "tanh", "Sigmoid": "sigmoid",
     "Softsign": "softsign",
 }  # fmt: skip
+_CLIPS = ("Hardtanh", "ReLU6")
 _IDLE = ("Identity", "Dropout", "Flatten")  # in evaluation mode, on rows of inputs
 _SOFTPLUS_THRESHOLD = 20  # PyTorch's default; being linear above it, it is off by at most 2.1e-9
 
@@ -25,7 +27,7 @@ def is_module(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
-def read_sequential(model: Any) -> tuple[list[Layer], Activation]:
+def read_sequential(model: Any) -> Source:
     """The layers and their one activation. Linear modules in a row make one factored layer."""
     runs: list[list[Layer]] = [[]]
     activations = set()
@@ -49,17 +51,29 @@ def read_sequential(model: Any) -> tuple[list[Layer], Activation]:
         [layer.bias for layer in merged],
         [layer.inner for layer in merged[1:-1]],
     )
-    return layers, activations.pop()
+    return Source(layers, activations.pop(), is_centred=False)
+
+
+def read_activation(module: Any) -> Activation:
+    """The σ of a module such as torch.nn.Tanh()."""
+    steps = list(_steps(module))
+    if len(steps) != 1 or steps[0][0] == "Linear":
+        raise InputError(
+            f"a {type(module).__name__} is not an activation; pass a name, or one of "
+            + ", ".join([*_NAMES, *_CLIPS])
+        )
+    return _activation(*steps[0])
 
 
 def _steps(module: Any) -> Iterator[tuple[str, Any]]:
     kind = type(module).__name__
     # A subclass or a hook can compute anything, so only the stock modules are believed.
     stock = type(module) is getattr(sys.modules["torch"].nn, kind, None)
-    if not stock or kind not in ("Sequential", "Linear", *_NAMES, *_IDLE):
+    if not stock or kind not in ("Sequential", "Linear", *_NAMES, *_CLIPS, *_IDLE):
         raise InputError(
             f"cannot import the module {kind}; use a Sequential of Linear and one of "
-            f"{', '.join(_NAMES)}, or pass the weights as arrays, with any normalisation folded in"
+            f"{', '.join([*_NAMES, *_CLIPS])}, with any normalisation folded in. If your own class "
+            "computes the same as such a Sequential, pass its state_dict() and the activation"
         )
     if module._forward_hooks or module._forward_pre_hooks:
         raise InputError(f"a {kind} has hooks that may change its values; remove them first")
@@ -80,6 +94,8 @@ def _linear(module: Any, before: list[Layer]) -> Layer:
 
 
 def _activation(kind: str, module: Any) -> Activation:
+    if kind in _CLIPS:
+        return hardtanh(float(module.min_val), float(module.max_val))
     if kind == "LeakyReLU":
         return Activation("leaky_relu", alpha=module.negative_slope)
     if kind == "ELU":

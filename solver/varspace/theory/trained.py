@@ -1,9 +1,8 @@
 """Import a trained network, and measure it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,11 @@ from varspace.model.weights import Ball
 from varspace.theory import normal_form
 from varspace.theory.costs import Cost, product_norm, representation_costs
 from varspace.theory.figures import Figure, table
-from varspace.theory.layer_files import read_layers
-from varspace.theory.layers import Layer, checked_layers
-from varspace.theory.sequential import is_module, read_sequential
+from varspace.theory.hardtanh import LIMITS, hardtanh
+from varspace.theory.layer_files import read_file
+from varspace.theory.layers import Source, checked_layers
+from varspace.theory.named_arrays import read_named
+from varspace.theory.sequential import is_module, read_activation, read_sequential
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +79,9 @@ class TrainedNetwork:
                 "uncentred activation, are carried exactly by constant neurons (w = 0), which "
                 f"count in every figure: the widths become {network.widths}."
             )
-        if self.free:
+        if network.linear.any():
+            notes.append("The affine part is free, and is in no figure.")
+        elif self.free:
             notes.append(f"The output bias {network.intercept:.7g} is free, and is in no figure.")
         if unbounded := [cost.name for cost in self.costs.values() if cost.bound is None]:
             notes.append(f"With a power, no bound follows from {' or from '.join(unbounded)}")
@@ -102,34 +105,44 @@ def import_network(
     """Convert a plain network with one output to normal form, and compute its norms.
 
     `model` is a list of matrices of shape (outputs, inputs) with the output layer last, the path
-    of an .npz file with arrays W1, b1, W2, …, or a torch.nn.Sequential. With a list, `biases` has
-    a vector or None per matrix, and `inner` a bottleneck matrix or None between hidden layers.
-    "sigmoid" and "softplus" mean the usual functions, unless `centred`.
+    of an .npz file with arrays W1, b1, W2, …, a torch.nn.Sequential, a state dict, or a file or
+    module that varspace exported. With a list, `biases` has a vector or None per matrix, and
+    `inner` a bottleneck matrix or None between hidden layers.
 
-    `weights` and `bias` choose W and B as in `solve`; free="constant" exempts the output bias.
+    `activation` is as in `solve`, or "hardtanh", "relu6" or a PyTorch module. "sigmoid" and
+    "softplus" mean the usual functions, unless `centred`.
+
+    `weights` and `bias` choose W and B as in `solve`; free="constant" exempts the output bias,
+    and "affine" an exported affine part as well.
     """
-    as_choice(free, option("free"), (None, "constant"))
+    as_choice(free, option("free"), (None, "constant", "affine"))
     if isinstance(bias, str):
         raise InputError(option("bias", bias) + " is not an interval; pass a pair (low, high)")
     # W and B are read as `solve` reads them; one point stands in for the data.
     problem = pose([0.0], [0.0], weights=weights, bias=bias)
-    layers, sigma = _read(model, biases, inner, activation, as_flag(centred, option("centred")))
+    source = _read(model, biases, inner)
+    layers, sigma = (
+        source.layers,
+        _activation(source, activation, as_flag(centred, option("centred"))),
+    )
+    if source.linear is not None and free != "affine":
+        raise InputError("the network has a free affine part; pass " + option("free", "affine"))
     widths = tuple(len(layer.outer) for layer in layers[:-1])
     parameters = replace(problem.parameters, d=layers[0].outer.shape[1])
     power = formulas_of(sigma).power
 
-    if not centred:
+    if not (centred or source.is_centred):
         layers = normal_form.centre(layers, normal_form.OFFSETS.get(sigma.name, 0.0))
     intercept = 0.0
     if free:
         intercept = float(layers[-1].bias[0])
-        layers[-1] = replace(layers[-1], bias=np.zeros(1))
+        layers = [*layers[:-1], replace(layers[-1], bias=np.zeros(1))]
     with np.errstate(over="ignore", invalid="ignore"):  # Φ is checked; looser bounds may be inf
         chain = normal_form.constant_neurons(layers, sigma, parameters)
         layers = normal_form.without_later_biases(layers, chain)
         gauges = normal_form.first_gauges(layers[0], parameters)
         return TrainedNetwork(
-            normal_form.normal_form(layers, chain, gauges, sigma, intercept),
+            normal_form.normal_form(layers, chain, gauges, sigma, intercept, source),
             widths,
             problem.weights,
             None if problem.bias is None else (parameters.low, parameters.high),
@@ -139,25 +152,36 @@ def import_network(
         )
 
 
-def _read(
-    model: Any, biases: Any, inner: Any, activation: str | Activation | None, centred: bool
-) -> tuple[list[Layer], Activation]:
+def _read(model: Any, biases: Any, inner: Any) -> Source:
     is_path = isinstance(model, str | os.PathLike)
-    if (is_path or is_module(model)) and (biases is not None or inner is not None):
-        raise InputError("a file or module holds all its arrays; leave out biases and inner")
-    if is_module(model):
-        layers, found = read_sequential(model)
-        if centred or (activation is not None and as_activation(activation) != found):
-            raise InputError(
-                f"the module uses PyTorch's {found}; leave out "
-                + option("activation")
-                + " and "
-                + option("centred")
-            )
-        return layers, found
-    layers = read_layers(Path(model)) if is_path else checked_layers(model, biases, inner)
-    if activation is None:
+    if not (is_path or is_module(model) or isinstance(model, Mapping)):
+        return Source(checked_layers(model, biases, inner))
+    if biases is not None or inner is not None:
+        raise InputError(
+            "a file, module or state dict holds all its arrays; leave out biases and inner, and "
+            "pass any activation by keyword"
+        )
+    if is_path:
+        return read_file(model)
+    if type(model).__module__ == "varspace.export":
+        model = model.state_dict()
+    return read_sequential(model) if is_module(model) else read_named(model, "the mapping")
+
+
+def _activation(source: Source, given: Any, centred: bool) -> Activation:
+    """The σ that the source records, or else the one that is given."""
+    if is_module(given):
+        given = read_activation(given)
+    elif isinstance(given, str) and given in LIMITS:
+        given = hardtanh(*LIMITS[given])
+    sigma = source.activation if given is None else as_activation(given)
+    if sigma is None:
         raise InputError(
             "weights do not say which σ they are for; pass it, as " + option("activation", "relu")
         )
-    return layers, as_activation(activation)
+    if source.activation not in (None, sigma) or (centred and source.is_centred is False):
+        raise InputError(
+            f"the model says that it uses {source.activation}; leave out "
+            + option("activation") + " and " + option("centred")
+        )  # fmt: skip
+    return sigma
