@@ -89,7 +89,10 @@ def first_gauges(first: Layer, parameters: ParameterSet) -> Array:
     if (outside := np.flatnonzero(np.isinf(gauges))).size:
         raise InputError(
             f"no multiple of B = [{parameters.low:g}, {parameters.high:g}] holds the first "
-            "layer's bias, beside its weights, in " + name_rows(outside) + _WIDEN,
+            "layer's bias, beside its weights, in "
+            + name_rows(outside)
+            + "; widen "
+            + option("bias"),
             outside,
         )
     return gauges
