@@ -182,6 +182,15 @@ def test_a_state_dict_is_read_in_the_order_of_its_numbers(path):
     assert import_network(named, activation="hardtanh").network([0.75]) == pytest.approx(2.25 - 6)
 
 
+@pytest.mark.parametrize("name", ["body.{}.weight", "fc{}.weight"])
+def test_keys_sorted_as_text_keep_their_order_beside_other_names(name):
+    matrices = np.random.default_rng(0).uniform(size=(6, 2, 2))
+    state = {name.format(2 * k): matrix for k, matrix in enumerate(matrices)}
+    state["head.weight"] = np.ones((1, 2))
+    network = import_network(dict(sorted(state.items())), activation="relu").network
+    np.testing.assert_allclose(network([[1, 1]]), np.linalg.multi_dot(matrices[::-1]).sum())
+
+
 @pytest.mark.parametrize(
     ("state", "message"),
     [
@@ -190,6 +199,7 @@ def test_a_state_dict_is_read_in_the_order_of_its_numbers(path):
         ({"a.weight": [[1]], "b.weight": [[1]], "scale": 2}, "'scale' in the mapping is not"),
         ({"0.weight": [[1]], "1.weight": [[1]]}, "no activation between its modules 0 and 1"),
         ({"head.weight": [[1, 1]], "trunk.weight": [[1, 1]]}, "in which they are applied"),
+        ({"fc16.weight": [[1]], "fc8.weight": [[1]], "fc32.weight": [[1]]}, "against their num"),
         ({"weight": [[1]]}, "needs a hidden layer"),
         ({"W1": [[1]], "W2": [1], "labels1": ["other"]}, "labels1 in the mapping does not fit"),
         ({"W1": [[1]], "W2": [1], "labels1": ["zero"], "linear": [1]}, "free='affine'"),

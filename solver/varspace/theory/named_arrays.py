@@ -18,6 +18,7 @@ TEXTS = re.compile(r"activation|x_names|labels\d+")
 
 _SCALES = {"sigma": 1.0, "zero": 0.0, "infinity": np.inf}
 _RECORD = "activation_"  # starts the key under which an exported module records σ
+_INDEX = re.compile(r"\b\d+\b")
 _EXPORT_AGAIN = "export the fit again"
 
 
@@ -56,10 +57,7 @@ def _numbered(arrays: dict[str, Any], owner: str) -> Source:
 
 def _state_dict(arrays: dict[str, Any], owner: str) -> Source:
     """Linear layers, with the activation between each two."""
-    keys = [name for name in arrays if name.rpartition(".")[2] == "weight"]
-    # Some formats sort their keys as text, which puts 10 before 2.
-    if len({re.sub(r"\d+", "0", key) for key in keys}) == 1:
-        keys.sort(key=lambda key: [int(number) for number in re.findall(r"\d+", key)])
+    keys = _in_order([name for name in arrays if name.rpartition(".")[2] == "weight"], owner)
     layers = [key.removesuffix("weight") for key in keys]
     matrices = [as_weights(arrays.pop(key), repr(key)) for key in keys]
     biases = [arrays.pop(f"{layer}bias", None) for layer in layers]
@@ -82,6 +80,23 @@ def _state_dict(arrays: dict[str, Any], owner: str) -> Source:
                 "the order in which they are applied"
             )
     return Source(checked_layers(matrices, biases, None))
+
+
+def _in_order(keys: list[str], owner: str) -> list[str]:
+    """Names that differ only in their numbers take each other's places, in the order of those.
+    Some formats sort their keys as text, which puts 10 before 2."""
+    families: dict[str, list[str]] = {}
+    for key in sorted(keys, key=lambda key: [int(number) for number in re.findall(r"\d+", key)]):
+        families.setdefault(re.sub(r"\d+", "0", key), []).append(key)
+    ordered = [families[re.sub(r"\d+", "0", key)].pop(0) for key in keys]
+    for given, wanted in zip(keys, ordered, strict=True):
+        # The index of a container is a position, but the 16 of fc16 may be anything.
+        if _INDEX.sub("", given) != _INDEX.sub("", wanted) and keys != sorted(keys):
+            raise InputError(
+                f"in {owner}, {given!r} comes before {wanted!r}, against their numbers; pass the "
+                "matrices as a list, in the order in which they are applied"
+            )
+    return ordered
 
 
 def _exported_file(arrays: dict[str, Any], owner: str) -> Source:
