@@ -180,7 +180,8 @@ def test_the_code_bound_is_reached_in_its_own_norm(order):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"activation": "selu", "depth": 3}, {"weights": "joint"},
+    [{}, {"activation": "selu", "depth": 3}, {"weights": "joint"}, {"bias": (0, 1)},
+     {"activation": "bent_identity", "bias": (-0.5, 0), "box": (2, [3, 5])},
      {"weights": "l1", "bias": (-3, 0.4)}, {"box": ([0, -1], [1, 3]), "weights": "linf"}],
     ids=str,
 )  # fmt: skip
@@ -192,8 +193,12 @@ def test_waves_are_networks_of_the_stated_height(options):
         frequency = np.abs(k).sum()
         w = reach * np.array(k) / frequency / box.half_sides
         theta = np.array([[*w, -w @ (box.low + box.high) / 2 - reach * z] for z in knots])
+        theta[problem.parameters.gauge(-theta) < problem.parameters.gauge(theta)] *= -1
         output = np.cos(np.pi * frequency * knots) * frequency**2
-        atoms.append(network(problem, theta, scale, output * np.pi / 2 / 120 / 4.01, path)(points))
+        # The midpoint rule gives the weights a little more than the integral's mass of 1. The
+        # room for that is taken back, since the bound can be an equality.
+        built = network(problem, theta, scale, output * np.pi / 2 / 120 / 4 / 1.0005, path)
+        atoms.append(1.0005 * built(points))
     y = np.random.default_rng(0).normal(size=(20, 6))
     for order in ORDERS:
         families = box_packings.waves(problem, box, order)
@@ -264,7 +269,7 @@ def test_a_linear_class_has_a_known_entropy(order):
     ("options", "lower", "upper"),
     [({}, 1 / 2, 1 / 2), ({"activation": "tanh", "depth": 4, "ord": math.inf}, 1 / 2, 1 / 2),
      ({"activation": "relu_power", "ord": 1}, 1 / 3, 1 / 2), ({"d": 4}, 1, 2),
-     ({"d": 2, "ord": math.inf}, 2 / 3, 2)],
+     ({"d": 2, "ord": math.inf}, 2 / 3, 2), ({"d": 4, "bias": (0, 1)}, 1, 2)],
     ids=str,
 )  # fmt: skip
 def test_the_rates_in_eps(options, lower, upper):
@@ -367,6 +372,11 @@ def test_bounds_are_ordered_and_monotone():
             assert (bound[0] <= bound[1] * (1 + 1e-9)).all(), options
 
 
+def test_a_packing_in_l2_serves_higher_orders():
+    in_l2, *higher = (domain_entropy(1e-3, "tanh", d=60, ord=p).lower for p in (2, 5, math.inf))
+    assert min(higher) >= in_l2 > 100
+
+
 def test_scaling_the_class_scales_the_distance():
     small = domain_entropy(0.001, "gelu", 3, d=2)
     for large in (
@@ -388,6 +398,22 @@ def test_extreme_scales(eps, options):
     result = domain_entropy(eps, **options)
     assert 0 <= result.lower <= result.upper
     assert "proven bound" in repr(result)
+
+
+@pytest.mark.parametrize("half_side", [1e-10, 3e-10, 7e-10, 9e-10])
+def test_a_high_power_does_not_magnify_rounding_into_a_false_bound(half_side):
+    """The largest function is (1 + x)^D, so the diameter is known."""
+    diameter = 2 * math.exp(1e11 * math.log1p(half_side))
+    options = Activation("relu_power", m=10), 12, (-half_side, half_side), 1, math.inf
+    assert domain_entropy(diameter * (1 - 1e-9), *options).upper >= math.log(2)
+    assert domain_entropy(diameter * (1 + 1e-9), *options).lower == 0
+    assert domain_entropy(diameter * 0.99, *options).lower == math.log(2)
+    assert domain_entropy(diameter * 1.01, *options).upper == 0
+
+
+def test_the_size_of_a_power_is_judged_at_the_corner_and_not_at_zero():
+    result = domain_entropy(0.3, "relu_power", 12, (-0.5, 0.5), ord=math.inf, bias=(-0.5, 0.5))
+    assert result.lower == math.log(7)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from varspace.common.checks import as_number
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.common.printing import printable
-from varspace.common.tolerances import FINEST
+from varspace.common.tolerances import FINEST, ROUNDING
 from varspace.model.activation import Activation, as_activation, is_built_in
 from varspace.model.weights import Ball
 from varspace.provers.rounding import ranges
@@ -107,9 +107,11 @@ def domain_entropy(
             f"on this box B_L may reach past the limit of {limits.MAX_MAGNITUDE:g}; make the box, "
             "W, B or the depth smaller"
         )
-    above = upper_bounds(problem, domain, eps, order)
+    # A power multiplies the rounding of w·x + b, and so of the size of the whole class.
+    drift = (problem.sigma.power ** (problem.depth - 1) - 1) * ROUNDING
+    above = upper_bounds(problem, domain, eps * (1 - drift), order)
     return DomainEntropy(
-        lower_bounds(problem, domain, eps, order),
+        lower_bounds(problem, domain, eps * (1 + drift), order),
         {name: bound * (1 + FINEST) for name, bound in above.items()},
         eps,
         order,

@@ -40,9 +40,11 @@ def lower_bounds(problem: Problem, box: Domain, eps: float, order: float) -> dic
     with np.errstate(over="ignore", divide="ignore"):
         count = np.ceil(2 * _SHORT * largest_atom(problem, box, order) / eps)
         bounds = {"multiples": math.log(max(float(count), 1.0))}
-        for name, families in (("bumps", bumps), ("waves", waves)):
-            if (found := families(problem, box, order)) is not None:
-                bounds[name] = _by_codes(found, eps)
+        # Bumps along many inputs add up in L², which higher orders do not see.
+        found = [("bumps", bumps(problem, box, each)) for each in {order, min(order, 2.0)}]
+        for name, families in (*found, ("waves", waves(problem, box, order))):
+            if families is not None:
+                bounds[name] = max(bounds.get(name, 0.0), _by_codes(families, eps))
     return bounds
 
 
@@ -167,13 +169,13 @@ def step_height(problem: Problem) -> tuple[float, float]:
 
 
 def wave_reach(problem: Problem, box: Domain) -> float:
-    """ρ: every ρ·(u·(x − centre)/half_sides + z) with ‖u‖₁ ≤ 1 and |z| ≤ 1 is in B_1."""
+    """ρ: every ρ·(u·(x − centre)/half_sides + z) with ‖u‖₁ ≤ 1 and |z| ≤ 1 is in ±B_1."""
     line = replace(problem.parameters, d=1)
     if line.project(np.zeros((1, 2))).any():  # the sets that hold 0 are convex
         return 0.0
     slopes, centres = 1 / box.half_sides, (box.low + box.high) / 2
     vertices = np.array([np.column_stack([slopes, z - slopes * centres]) for z in (-1.0, 1.0)])
-    return 1 / float(line.gauge(np.concatenate([vertices, -vertices])).max())
+    return 1 / float(np.minimum(line.gauge(vertices), line.gauge(-vertices)).max())
 
 
 def waves(problem: Problem, box: Domain, order: float) -> Families | None:

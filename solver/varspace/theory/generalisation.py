@@ -177,17 +177,19 @@ def on_worst_point(
     domain: Domain, activation: str | Activation, depth: int, weights: Any, bias: Any
 ) -> Problem:
     """B_L on the point of the domain where every bound is largest."""
-    options = {"activation": activation, "depth": depth, "weights": weights, "bias": bias}
-    checked = unit_ball([0.0], **options)
+    # σ comes later, since the sizes that a power reaches at this stand-in point mean nothing.
+    checked = unit_ball([0.0], weights=weights, bias=bias)
     if checked.bias == "cover":
         raise InputError(
             option("bias", "cover")
             + " reads B off the data, which voids the bound; pass an interval "
             "(low, high) chosen in advance"
         )
-    if checked.sigma.on_range(np.ones(1))[1] == math.inf:
+    point = domain.worst_point(checked.parameters)
+    problem = unit_ball([point], activation=activation, depth=depth, weights=weights, bias=bias)
+    if problem.sigma.on_range(np.ones(1))[1] == math.inf:
         raise InputError(
-            f"the bound needs a Lipschitz constant for {checked.activation}; state one, as in "
+            f"the bound needs a Lipschitz constant for {problem.activation}; state one, as in "
             "Activation(name, function, lipschitz=1)"
         )
-    return unit_ball([domain.worst_point(checked.parameters)], **options)
+    return problem
