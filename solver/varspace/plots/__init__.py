@@ -6,6 +6,7 @@ from varspace.plots.files import check_path, save
 from varspace.plots.fits import fit, save_fit
 from varspace.plots.graph import network
 from varspace.plots.growth import complexity, widths
+from varspace.plots.packing import entropy
 from varspace.plots.planes import boundary, contours, surface
 from varspace.plots.scales import activation, neurons
 from varspace.plots.style import axes
@@ -20,6 +21,7 @@ __all__ = [
     "complexity",
     "contours",
     "depths",
+    "entropy",
     "fit",
     "network",
     "neurons",
