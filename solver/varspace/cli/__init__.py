@@ -23,7 +23,8 @@ from varspace.common.messages import message_of
 __all__ = ["main"]
 
 _COMMANDS = (
-    "fit", "predict", "verify", "path", "export", "minimisers", "plot", "widths", "theory",
+    "fit", "predict", "verify", "path", "export", "minimisers", "plot", "table", "widths",
+    "theory",
 )  # fmt: skip
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?,?", re.IGNORECASE)
 
