@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from varspace.cli import console, options
 from varspace.common.errors import InputError, Interrupted
+from varspace.files.tabulation import FORMATS, format_of, in_format
 from varspace.model.activation import ACTIVATIONS, Activation
 from varspace.results.outcome import figures
 
@@ -38,7 +39,9 @@ def register(subparsers: options.Subparsers) -> None:
     add = parser.add_argument_group("running and output").add_argument
     add("--workers", type=int, metavar="N", help="processes (default: one for each core)")
     add("--out", metavar="FILE", help="write the rows here as they finish; run again to resume")
-    add("--plot", metavar="FILE", help="draw width against N, as .png, .pdf or .svg")
+    add("--plot", metavar="FILE", help="draw the widths, as .png, .pdf or .svg")
+    add("--table", metavar="FILE", help=f"write the summary, as {', '.join(FORMATS)}")
+    add("--against", choices=["n", "d", "depth"], help="the horizontal axis of --plot (default: n)")
     add("--layer", type=int, default=1, metavar="K", help="the hidden layer to draw or to widen")
     add("--json", action="store_true", help="print the result as JSON")
 
@@ -76,9 +79,13 @@ def _run(args: Namespace) -> int:
     }
     if not 1 <= args.layer < max(2, *args.depth):
         raise InputError(f"--layer must be from 1 to the depth minus 1, not {args.layer}")
-    options.check_outputs(args.out, plot=args.plot)
+    options.check_outputs(args.out, args.table, plot=args.plot)
+    if args.table is not None:
+        format_of(args.table)
     if args.search is None:
         return _study(args, settings | data | shared)
+    if args.table or args.against:
+        raise InputError("--table and --against describe a study; leave them out with --search")
     if data or any(len(values) > 1 for values in settings.values()):
         raise InputError(
             "--search takes one value each of --n, --d, --depth and --activation, and makes its "
@@ -89,7 +96,6 @@ def _run(args: Namespace) -> int:
 
 def _study(args: Namespace, arguments: dict[str, Any]) -> int:
     from varspace import studies
-    from varspace.studies.table import as_csv
 
     status = 0
     try:
@@ -103,7 +109,7 @@ def _study(args: Namespace, arguments: dict[str, Any]) -> int:
         rows = [{k: "inf" if v == math.inf else v for k, v in row.items()} for row in study.rows]
         console.print_json(rows)
     elif args.out is None:
-        console.emit(as_csv(study.rows, study.columns), None)
+        console.emit(study.to_csv(), None)
     else:
         print(study)
     if failures := study.failures:
@@ -113,21 +119,25 @@ def _study(args: Namespace, arguments: dict[str, Any]) -> int:
         )
     if len(failures) == len(study.rows):
         return status or console.FAILED
+    if args.table is not None and not status:
+        console.emit(in_format(study.summary(), format_of(args.table)), args.table)
     if args.plot is not None and not status:
-        _draw(study, args.layer, args.plot)
+        _draw(study, args.layer, args.against or "n", args.plot)
     return status
 
 
-def _draw(study: "Study", layer: int, path: str) -> None:
+def _draw(study: "Study", layer: int, against: str, path: str) -> None:
     """Two or three depths get a panel each."""
     from varspace import plots
 
     depths = sorted({row["depth"] for row in study.rows if row[f"width_{layer}"] is not None})
-    if len(depths) in (2, 3):
+    if len(depths) in (2, 3) and against != "depth":
         for depth, ax in zip(depths, plots.axes("page", panels=len(depths)), strict=True):
-            plots.widths(study, ax, layer=layer, depth=depth).set_title(f"depth {depth}", size=8)
+            plots.widths(study, ax, layer=layer, depth=depth, against=against)
+            ax.set_title(f"depth {depth}", size=8)
     else:
-        ax = plots.widths(study, plots.axes("page" if depths[1:] else "column"), layer=layer)
+        ax = plots.axes("page" if depths[1:] and against != "depth" else "column")
+        plots.widths(study, ax, layer=layer, against=against)
     plots.save(ax, path)
 
 

@@ -9,7 +9,8 @@ from varspace.common import limits
 from varspace.common.errors import InputError
 from varspace.files.output import PathLike, check_writable, write_atomically
 from varspace.studies import table
-from varspace.studies.table import Row, Study
+from varspace.studies.study import Study, study_of
+from varspace.studies.table import Row
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -20,7 +21,7 @@ def load(path: PathLike) -> Study:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"cannot read {path!r}; give the path of a file")
     name = os.path.expanduser(path)
-    return table.study_of(table.parse(_content(name), name))
+    return study_of(table.parse(_content(name), name))
 
 
 class Journal:
@@ -40,7 +41,7 @@ class Journal:
 
     def rewrite(self, rows: Iterable[Row], depth: int) -> None:
         """Replace the content by these rows in order, with columns for at least this depth."""
-        study = table.study_of(rows)
+        study = study_of(rows)
         self._columns = max(study.columns, table.columns_for(depth), key=len)
         write_atomically(self.name, table.as_csv(study.rows, self._columns).encode())
 

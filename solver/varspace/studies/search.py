@@ -17,7 +17,7 @@ from varspace.engine.api import solve
 from varspace.model.activation import Activation, as_activation
 from varspace.model.losses import as_loss
 from varspace.results.solution import Solution
-from varspace.studies import families
+from varspace.studies import families, stops
 from varspace.studies.families import Data
 from varspace.studies.importance import path_weights
 from varspace.studies.trial import checked_options
@@ -89,7 +89,8 @@ def widest(
         width, bound = best[0].widths[layer - 1], best[0].width_bounds[layer - 1]
         return Widest(best[0], layer, width, bound, tuple(history), solves, tuple(failures))
 
-    with progress_bar(wants_progress(progress), len(brood) + (rounds - 1) * _BROOD) as advance:
+    total = len(brood) + (rounds - 1) * _BROOD
+    with stops.unannounced(), progress_bar(wants_progress(progress), total) as advance:
         try:
             for _ in range(rounds):
                 outcomes: list[Solution | str] = ["the worker process died"] * len(brood)
@@ -120,7 +121,8 @@ def _normalised(y: checks.Array, labelled: bool) -> checks.Array:
 
 def _attempt(data: Data, **options: Any) -> Solution | str:
     try:
-        fit = solve(*data, **options)
+        with stops.unannounced():
+            fit = solve(*data, **options)
     except Exception as error:
         return f"{type(error).__name__}: " + message_of(error)
     # A stopped run is wide only because it is unfinished.

@@ -2,24 +2,32 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from varspace.common import checks, limits
+from varspace.common import checks
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import option
 from varspace.files.output import PathLike
 from varspace.model.activation import Activation, as_activation
-from varspace.studies import families, table
+from varspace.studies import families, stops, table
 from varspace.studies.families import Family
 from varspace.studies.journal import Journal
-from varspace.studies.table import Row, Study
-from varspace.studies.trial import Trial, checked_options, seed_of, shared_cells
+from varspace.studies.study import Study, study_of
+from varspace.studies.table import Row
+from varspace.studies.trial import (
+    DIED,
+    Trial,
+    as_depth,
+    checked_options,
+    seed_of,
+    several,
+    shared_cells,
+)
 from varspace.studies.workers import as_they_finish, count_workers, progress_bar, wants_progress
 
 _MOST_TRIALS = 500_000  # their file stays below limits.MAX_FILE_BYTES
-_DIED = "the worker process died, perhaps for lack of memory"
 
 
 def widths(
@@ -45,7 +53,7 @@ def widths(
     options   weights, bias, free, loss, rescale, proof, backend, tol and time_limit, as in `solve`
 
     A trial that raises gets the status "failed". Ctrl-C raises `Interrupted`, whose `.fit` is the
-    study so far.
+    study so far. One `StoppedWarning` counts the solves that the time limit ended.
     """
     options, seed = checked_options(options), checks.as_count(seed, option("seed"), 0)
     plan = _plan(n, d, depth, activation, family, trials, seed, options)
@@ -59,21 +67,23 @@ def widths(
             journal.rewrite(rows.values(), deepest)
         pending = [trial for identity, trial in plan.items() if identity not in rows]
         advance = stack.enter_context(progress_bar(shown, len(plan), len(plan) - len(pending)))
+        stack.enter_context(stops.unannounced())
         results = stack.enter_context(closing(as_they_finish(Trial.run, pending, workers)))
         failed = 0
         try:
             for index, result in results:
-                row = result or pending[index].failure(_DIED)
+                row = result or pending[index].failure(DIED)
                 rows[table.identity(row)] = row
                 if journal:
                     journal.append(row)
                 failed += row["status"] == table.FAILED
                 advance(f"{failed} failed" if failed else "")
         except KeyboardInterrupt:
-            raise Interrupted(table.study_of(rows[key] for key in plan if key in rows)) from None
+            raise Interrupted(study_of(rows[key] for key in plan if key in rows)) from None
         if journal and pending:
             journal.rewrite(rows.values(), deepest)
-    return table.study_of(rows[key] for key in plan)
+    stops.announce((study := study_of(rows[key] for key in plan)).rows)
+    return study
 
 
 def _plan(
@@ -82,15 +92,11 @@ def _plan(
 ) -> dict[tuple[Any, ...], Trial]:  # fmt: skip
     """The trials by identity. Every setting has its first trial before any has its second."""
     axes = (
-        _several(family, option("family"), families.as_family, families.name_of),
-        _several(activation, option("activation"), as_activation),
-        _several(d, option("d"), lambda value: families.as_shape(1, value)[1]),
-        _several(
-            depth,
-            option("depth"),
-            lambda value: checks.as_count(value, option("depth"), 2, limits.MAX_DEPTH),
-        ),
-        _several(n, option("n"), lambda value: families.as_shape(value, 1)[0]),
+        several(family, option("family"), families.as_family, families.name_of),
+        several(activation, option("activation"), as_activation),
+        several(d, option("d"), lambda value: families.as_shape(1, value)[1]),
+        several(depth, option("depth"), as_depth),
+        several(n, option("n"), lambda value: families.as_shape(value, 1)[0]),
     )
     families.as_shape(max(axes[4]), max(axes[2]))
     trials = checks.as_count(trials, option("trials"), 1)
@@ -108,24 +114,6 @@ def _plan(
     return {table.identity(trial.settings()): trial for trial in plan}
 
 
-def _several(
-    values: Any, name: str, check: Callable[[Any], Any], label: Callable[[Any], str] = str
-) -> list[Any]:
-    is_list = isinstance(values, Iterable) and not isinstance(values, str)
-    is_list = is_list and getattr(values, "ndim", 1) > 0
-    checked = [check(value) for value in (values if is_list else [values])]
-    if not checked:
-        raise InputError(name + " is empty; pass at least one value")
-    seen = set()
-    for text in (table.as_label(label(value)) for value in checked):
-        if text in seen:
-            raise InputError(
-                name + f" lists {text} twice; give each value once, under its own name"
-            )
-        seen.add(text)
-    return checked
-
-
 def _resumed(
     journal: Journal, plan: dict[tuple[Any, ...], Trial], seed: int, options: dict[str, Any]
 ) -> dict[tuple[Any, ...], Row]:
@@ -140,8 +128,8 @@ def _resumed(
     rows, shared, compared = {}, shared_cells(options), set()
     for row in journal.read():
         for name, value in shared.items():
-            if row[name] != value:
-                raise refuse(f"{name} {row[name]}, not {value}")
+            if row.get(name) != value:
+                raise refuse(f"{name} {row.get(name)}, not {value}")
         numbers = row["n"], row["d"], row["trial"]
         if min(numbers) < 0 or row["seed"] != seed_of(seed, *numbers):
             raise refuse("another seed")

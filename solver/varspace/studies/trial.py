@@ -1,14 +1,19 @@
 """One solve of a study, and the row that records it."""
 
 import hashlib
+import importlib.metadata
 import time
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from varspace.common import checks, limits
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
+from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine.api import solve
 from varspace.master.backends import check_installed
@@ -17,9 +22,12 @@ from varspace.model.charts import sharper_width_bounds
 from varspace.model.posing import pose
 from varspace.model.weights import Ball
 from varspace.results.outcome import problem_of
-from varspace.studies import families, table
+from varspace.studies import families, stops, table
 from varspace.studies.families import Family
+from varspace.studies.passing import count_passing
 from varspace.studies.table import Row
+
+DIED = "the worker process died, perhaps for lack of memory"
 
 _PROBLEM_OPTIONS = ("weights", "bias", "free", "loss", "rescale")
 _SETTINGS = ("proof", "backend", "tol", "time_limit")
@@ -29,9 +37,32 @@ _KEPT_BITS = 20  # six digits, since the last ones differ between machines
 _HASH_LENGTH = 11
 
 
-def checked_options(options: dict[str, Any]) -> dict[str, Any]:
+def several(
+    values: Any, name: str, check: Callable[[Any], Any], label: Callable[[Any], str] = str
+) -> list[Any]:
+    """One value of a setting or a list of them, each checked."""
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    is_list = is_list and getattr(values, "ndim", 1) > 0
+    checked = [check(value) for value in (values if is_list else [values])]
+    if not checked:
+        raise InputError(name + " is empty; pass at least one value")
+    seen = set()
+    for text in (table.as_label(label(value)) for value in checked):
+        if text in seen:
+            raise InputError(
+                name + f" lists {text} twice; give each value once, under its own name"
+            )
+        seen.add(text)
+    return checked
+
+
+def as_depth(value: Any) -> int:
+    return checks.as_count(value, option("depth"), 2, limits.MAX_DEPTH)
+
+
+def checked_options(options: dict[str, Any], but: Collection[str] = ()) -> dict[str, Any]:
     """The options of `solve` that all trials share, with the defaults filled in."""
-    allowed = (*_PROBLEM_OPTIONS, *_SETTINGS)
+    allowed = [name for name in (*_PROBLEM_OPTIONS, *_SETTINGS) if name not in but]
     if unknown := sorted(set(options) - set(allowed)):
         raise InputError(f"a study does not take {unknown[0]!r}; it takes {', '.join(allowed)}")
     problem = pose([0.0], [1.0], **{k: v for k, v in options.items() if k in _PROBLEM_OPTIONS})
@@ -42,7 +73,7 @@ def checked_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def shared_cells(options: dict[str, Any]) -> Row:
     ball: Ball = options["weights"]
-    texts = {name: options[name] and str(options[name]) for name in ("bias", "loss")}
+    texts = {name: options[name] and str(options[name]) for name in ("bias", "free", "loss")}
     return options | texts | {"weights": ball.kind, "radius": ball.radius}
 
 
@@ -53,6 +84,11 @@ def seed_of(seed: int, n: int, d: int, number: int) -> int:
 
 def describe(error: BaseException) -> str:
     return table.as_label(f"{type(error).__name__}: {error}")
+
+
+@cache
+def _version() -> str:
+    return importlib.metadata.version("varspace")
 
 
 @dataclass(frozen=True)
@@ -75,6 +111,7 @@ class Trial:
             "n": self.n,
             "trial": self.number,
             "seed": self.seed,
+            "version": _version(),
         } | shared_cells(self.options)
 
     def data(self) -> tuple[Array, Array]:
@@ -96,7 +133,8 @@ class Trial:
         try:
             X, y = self.data()
             row["fingerprint"] = self.fingerprint(X, y)
-            fit = solve(X, y, self.activation, self.depth, seed=self.seed, **self.options)
+            with stops.unannounced():
+                fit = solve(X, y, self.activation, self.depth, seed=self.seed, **self.options)
         except Exception as error:
             row |= self.failure(describe(error))
         else:
@@ -108,4 +146,6 @@ class Trial:
                     row[f"{name}_{layer}"] = int(count)
             for layer, bound in enumerate(sharper_width_bounds(problem_of(fit)) or (), 1):
                 row[f"{table.SHARPER}_{layer}"] = bound
+            for layer, count in enumerate(count_passing(fit) or (), 1):
+                row[f"{table.PASSING}_{layer}"] = count
         return row | {"seconds": round(time.perf_counter() - start, 4)}
