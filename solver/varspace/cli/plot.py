@@ -1,16 +1,18 @@
 """`varspace plot`: figures of saved fits and width studies."""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
 from varspace.cli import options
+from varspace.cli.table import labels_of
 from varspace.common.errors import InputError
 from varspace.results.solution import Solution, load
 
 # Each kind, and the flags that it takes.
 _KINDS = {
     "fit": ("neurons", "terms", "band"),
+    "compare": ("inputs", "at"),
     "contours": ("neurons", "inputs", "at"),
     "surface": ("inputs", "at"),
     "boundary": ("neurons", "inputs", "at"),
@@ -22,10 +24,11 @@ _KINDS = {
     "rounds": ("show",),
     "depths": (),
     "path": ("show",),
-    "widths": ("layer", "depth"),
+    "widths": ("layer", "depth", "against", "show"),
     "complexity": ("against", "samples"),
 }
-_OF_SEVERAL = ("depths", "path", "complexity")
+_OF_SEVERAL = ("compare", "depths", "path", "complexity")
+_OF_A_BALL = ("activation", "depth", "weights", "bias", "rescale")
 _FLAGS = sorted({flag for flags in _KINDS.values() for flag in flags})
 
 
@@ -34,7 +37,8 @@ def register(subparsers: options.Subparsers) -> None:
     add = parser.add_argument
     add(
         "files", nargs="+", metavar="fit",
-        help="a saved fit; several for depths, path and complexity; a study's CSV file for widths",
+        help="a saved fit; several for compare, depths, path, complexity or --panels; a "
+        "study's CSV file for widths",
     )  # fmt: skip
     add(
         "--kind", choices=list(_KINDS), metavar="KIND",
@@ -42,6 +46,10 @@ def register(subparsers: options.Subparsers) -> None:
     )  # fmt: skip
     add("--out", metavar="FILE", help="a .pdf, .svg or .png file (default: NAME-KIND.pdf, here)")
     add("--size", choices=["column", "page"], default="column", help="3.25 or 6.75 inches wide")
+    add("--panels", type=_shape, metavar="ROWS,COLUMNS", help="a grid, with a panel for each file")
+    add("--label", action="append", metavar="TEXT", help="once for each panel or compared fit")
+    add("--color", metavar="COLOUR", help="a Matplotlib colour, such as red or #0072B2")
+    add("--no-legend", action="store_false", dest="legend", help="leave out the legend")
     add = parser.add_argument_group("options of some kinds").add_argument
     for flag, words in (("neurons", "the neurons"), ("band", "the range of all minimisers")):
         add(f"--{flag}", action="store_true", default=None, help=f"draw {words}")
@@ -49,11 +57,24 @@ def register(subparsers: options.Subparsers) -> None:
     add("--terms", action="store_true", default=None, help="fit: draw each term of the sum")
     add("--inputs", metavar="A,B", help="the inputs to draw, by name or number from 1")
     add("--at", type=options.number_list, metavar="X,X,…", help="hold the others at this point")
-    add("--show", metavar="WHAT", help="rounds: bounds or gap; path: norm, width or error")
+    add(
+        "--show",
+        metavar="WHAT",
+        help="rounds: bounds or gap; path: norm, width or error; widths: width, sigma_0, sigma_inf "
+        "or passing",
+    )
     add("--layer", type=int, metavar="K", help="widths: the hidden layer (default: 1)")
     add("--depth", type=int, metavar="L", help="widths: only this depth")
-    add("--against", choices=["n", "depth"], help="complexity: the horizontal axis (default: n)")
+    add("--against", choices=["n", "d", "depth"], help="widths, complexity: x (default: n)")
     add("--samples", type=int, metavar="N", help="complexity: sign vectors (default: 200)")
+
+
+def _shape(text: str) -> tuple[int, int]:
+    try:
+        rows, columns = map(int, text.replace("x", ",").split(","))
+    except ValueError:
+        raise ArgumentTypeError(f"expected rows and columns, as in 2,3, not {text!r}") from None
+    return rows, columns
 
 
 def _run(args: Namespace) -> None:
@@ -65,20 +86,41 @@ def _run(args: Namespace) -> None:
     if stray := [flag for flag in chosen if flag not in _KINDS[kind]]:
         owners = ", ".join(name for name, flags in _KINDS.items() if stray[0] in flags)
         raise InputError(f"--{stray[0]} belongs to --kind {owners}, not {kind}; leave it out")
-    if len(args.files) > 1 and kind not in _OF_SEVERAL:
-        raise InputError(
-            f"--kind {kind} draws one file, not {len(args.files)}; name the figure with --out"
-        )
+    panels = _panels(args, kind)
     out = f"{first.stem}-{kind}.pdf" if args.out is None else args.out
     options.check_outputs(plot=out, inputs=args.files)
-    subject = _subject(kind, args.files, chosen)
+    made = plots.axes(args.size, panels=args.panels or (1, 1), three_d=kind == "surface")
     draw = getattr(plots, "penalty_path" if kind == "path" else kind)
-    plots.save(draw(subject, plots.axes(args.size, three_d=kind == "surface"), **chosen), out)
+    for ax, (files, label) in zip(made.flat, panels, strict=False):
+        own = chosen | {"color": args.color, "legend": args.legend, "label": label}
+        draw(_subject(kind, files, own, args.label), ax, **own)
+    plots.save(made, out)
     if args.out is None:
         print(out)
 
 
-def _subject(kind: str, files: list[str], chosen: dict[str, Any]) -> Any:
+def _panels(args: Namespace, kind: str) -> list[tuple[list[str], str | None]]:
+    """The files and the label of each panel."""
+    if args.panels is not None:
+        if kind in _OF_SEVERAL:
+            raise InputError(f"--kind {kind} draws all files in one panel; leave out --panels")
+        if len(args.files) > args.panels[0] * args.panels[1]:
+            raise InputError(f"--panels has too few places for {len(args.files)} files; add a row")
+        names = labels_of(args.files, args.label)
+        return [([file], name) for file, name in zip(args.files, names, strict=True)]
+    if len(args.files) > 1 and kind not in _OF_SEVERAL:
+        raise InputError(
+            f"--kind {kind} draws one file, not {len(args.files)}; name the figure with --out, or "
+            "draw several with --panels or --kind compare"
+        )
+    if kind == "compare" or args.label is None:
+        return [(args.files, None)]
+    if len(args.label) > 1:
+        raise InputError("this figure takes one --label; leave out the others")
+    return [(args.files, args.label[0])]
+
+
+def _subject(kind: str, files: list[str], chosen: dict[str, Any], labels: list[str] | None) -> Any:
     """What the figure takes first. The flags in `chosen` become its options."""
     if kind == "widths":
         from varspace import studies
@@ -87,6 +129,8 @@ def _subject(kind: str, files: list[str], chosen: dict[str, Any]) -> Any:
     fits = [load(file) for file in files]
     if "inputs" in chosen:
         chosen["inputs"] = _inputs(fits[0], chosen["inputs"])
+    if kind == "compare":
+        return dict(zip(labels_of(files, labels), fits, strict=True))
     if kind == "complexity":
         samples = {"samples": chosen.pop("samples")} if "samples" in chosen else {}
         return [_complexity(fit, samples) for fit in fits]
@@ -110,7 +154,7 @@ def _complexity(fit: Solution, samples: dict[str, Any]) -> Any:
     """That of the fit's unit ball on the fit's inputs."""
     from varspace.theory import rademacher
 
-    ball: dict[str, Any] = {k: v for k, v in fit.options.items() if k not in ("free", "loss")}
+    ball: dict[str, Any] = {name: fit.options[name] for name in _OF_A_BALL}
     return rademacher(fit.X, **ball, **samples)
 
 

@@ -5,10 +5,11 @@ from varspace.plots.dual import certificate
 from varspace.plots.files import check_path, save
 from varspace.plots.fits import fit, save_fit
 from varspace.plots.graph import network
-from varspace.plots.growth import complexity, widths
+from varspace.plots.growth import complexity, norms, widths
+from varspace.plots.overlay import compare
+from varspace.plots.page import axes
 from varspace.plots.planes import boundary, contours, surface
 from varspace.plots.scales import activation, neurons
-from varspace.plots.style import axes
 from varspace.plots.trends import depths, penalty_path, rounds
 
 __all__ = [
@@ -17,12 +18,14 @@ __all__ = [
     "boundary",
     "certificate",
     "check_path",
+    "compare",
     "complexity",
     "contours",
     "depths",
     "fit",
     "network",
     "neurons",
+    "norms",
     "penalty_path",
     "rounds",
     "save",

@@ -1,5 +1,7 @@
 """A fit along a line: the whole of it for d = 1, and slices for more inputs."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -9,10 +11,12 @@ from varspace.band.minimisers import Minimisers, minimisers
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.model.network import neurons_of, with_ones
-from varspace.plots import labels, marks, sections
+from varspace.plots import labels, legends, marks, sections
 from varspace.plots.labels import Entry
+from varspace.plots.legends import Look
+from varspace.plots.page import drawing
 from varspace.plots.sections import Inputs
-from varspace.plots.style import BLUE, GREY, PALE, drawing
+from varspace.plots.style import BLUE, GREY, pale
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
@@ -21,12 +25,10 @@ _SLICE_SAMPLES = 241
 _MARK_EVERY = 48  # samples, for five markers on a slice; each slice starts elsewhere
 _MOST_SLICES = 5  # more lines cannot be told apart
 _QUICK_BAND_ROWS = 100  # up to here the band costs little, so it is drawn unasked
-_MOST_LARGE_DOTS = 100  # more would hide the curve
-_MOST_MARKERS = 5_000  # more are drawn as an image, to keep vector files small
 
 
 def curve(
-    solution: Solution, ax: Axes | None, neurons: bool, terms: bool, band: bool | None
+    solution: Solution, ax: Axes | None, neurons: bool, terms: bool, band: bool | None, look: Look
 ) -> Axes:
     x, (low, high) = solution.X[:, 0], sections.span(solution.X)
     centres = _centres(solution)
@@ -34,37 +36,38 @@ def curve(
     grid = np.unique(np.concatenate([np.linspace(low, high, _SAMPLES), x, centres[inside]]))
     values, spread = solution.network(grid), _band(solution, band)
     with drawing(ax) as ax:
-        (line,) = ax.plot(grid, values, color=BLUE, linestyle=marks.line_of(solution), gid="fit")
-        (dots,) = ax.plot(
-            x, solution.y, zorder=3, gid="data", rasterized=len(x) > _MOST_MARKERS,
-            **marks.DATA | {"markersize": 2.8 if len(x) <= _MOST_LARGE_DOTS else 1.2},
-        )  # fmt: skip
-        entries: list[Entry] = [(line, marks.claim(solution)), (dots, "data")]
+        colour, dashes = look.color or BLUE, marks.line_of(solution)
+        (line,) = ax.plot(grid, values, color=colour, linestyle=dashes, gid="fit")
+        entries = marks.draw_data(ax, np.column_stack([x, solution.y]), np.ones(len(x), bool))
         if spread is not None:
             # An unbounded end is cut at the edge of the picture.
             ends = np.concatenate([values, spread.low, spread.high])
             floor, ceiling = sections.span(ends[np.isfinite(ends)], 0.15)
             area = ax.fill_between(
-                spread.points, *np.clip([spread.low, spread.high], floor, ceiling), color=PALE,
-                linewidth=0, zorder=0.5, gid="band",
+                spread.points, *np.clip([spread.low, spread.high], floor, ceiling),
+                color=pale(look.color), linewidth=0, zorder=0.5, gid="band",
             )  # fmt: skip
             entries.append((area, "minimisers agree" if spread.unique else "all minimisers"))
         if terms and solution.widths[-1]:
             entries.append((_draw_terms(ax, solution, grid), "terms of the sum"))
         if neurons and inside.any():
             ax.margins(y=0.12)
-            for chosen, style, name in marks.kinds_of_neuron(solution.network.scales[0][inside]):
+            for chosen, style, name in marks.kinds_of_neuron(
+                solution.network.scales[0][inside], look.color
+            ):
                 at = centres[inside][chosen]
                 if name == "neuron":
                     style["marker"] = "^"  # a dot would pass for a data point
                 (rug,) = ax.plot(
                     at, np.full(len(at), 0.035), transform=ax.get_xaxis_transform(), markersize=3.2,
-                    gid="neurons", rasterized=len(at) > _MOST_MARKERS, **style,
+                    gid="neurons", rasterized=len(at) > marks.MOST_MARKERS, **style,
                 )  # fmt: skip
                 entries.append((rug, name))
         ax.set_xlim(low, high)
         labels.name_axes(ax, labels.input_names(solution)[0], labels.target_name(solution))
-        labels.legend(ax, entries)
+        legends.add(
+            ax, look, [(line, marks.claim(solution))], entries, detail=marks.norm_of(solution)
+        )
         return ax
 
 
@@ -103,29 +106,43 @@ def slices(
     *,
     inputs: Inputs | None = None,
     at: ArrayLike | None = None,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """The fit along each of `inputs`, with the others held `at` a point, by default their medians.
 
-    Without `inputs`, the five along which the fit varies most. One input is drawn in its own units.
+    Without `inputs`, the five along which the fit varies most. One input is drawn in its own units,
+    with the data.
     """
+    look = legends.look(label, color, legend)
     names = labels.input_names(marks.as_solution(solution))
     point = sections.anchor(solution, at)
     columns = list(range(len(names))) if inputs is None else sections.columns_of(solution, inputs)
     grids = {k: np.linspace(*sections.span(solution.X[:, k], 0), _SLICE_SAMPLES) for k in columns}
-    curves = {k: sections.values_along(solution, point, [k], grids[k]) for k in columns}
+    curves = {k: sections.values_along(solution.network, point, [k], grids[k]) for k in columns}
     if inputs is None:
         columns = sorted(sorted(columns, key=lambda k: -np.ptp(curves[k]))[:_MOST_SLICES])
     with drawing(ax) as ax:
         entries: list[Entry] = []
         for index, k in enumerate(columns):
-            (line,) = ax.plot(
-                grids[k] if len(columns) == 1 else np.linspace(0, 1, len(grids[k])), curves[k],
-                markevery=(6 + 9 * index % _MARK_EVERY, _MARK_EVERY), markersize=3.5,
-                linestyle=marks.line_of(solution), gid="slice", **marks.series(index),
-            )  # fmt: skip
+            style = marks.series(index, look.color) | {"linestyle": marks.line_of(solution)}
+            if not marks.is_proven(solution):
+                style |= {"markerfacecolor": "white", "markeredgewidth": 0.8}
+            if len(columns) == 1:  # markers would pass for data
+                x, style["marker"] = grids[k], ""
+            else:
+                x = np.linspace(0, 1, _SLICE_SAMPLES)
+            marked = (6 + 9 * index % _MARK_EVERY, _MARK_EVERY)
+            (line,) = ax.plot(x, curves[k], markevery=marked, markersize=3.5, gid="slice", **style)
             entries.append((line, names[k]))
-        across = names[columns[0]] if len(columns) == 1 else "position in the input's range"
+        across = names[columns[0]] if len(columns) == 1 else "position in its range"
         labels.name_axes(ax, across, labels.target_name(solution))
-        proof = labels.key(color=GREY, linestyle=marks.line_of(solution))
-        labels.legend(ax, [*entries, (proof, marks.claim(solution))])
+        if len(columns) == 1:
+            points = np.column_stack([solution.X[:, columns], solution.y])
+            entries = marks.draw_data(ax, points, sections.lie_on(solution, point, columns))
+        else:
+            line = labels.key(color=GREY, linestyle=marks.line_of(solution))
+        own = [(line, marks.claim(solution))]
+        legends.add(ax, look, own, entries, detail=marks.norm_of(solution))
         return ax

@@ -1,5 +1,7 @@
 """The dual certificate: p·a stays within ±1 over the atoms a, and touches it at the neurons."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -9,9 +11,10 @@ from varspace.common.errors import InputError
 from varspace.common.messages import spelled
 from varspace.model.activation import normalized
 from varspace.model.network import neurons_of
-from varspace.plots import labels, marks, sections
+from varspace.plots import labels, legends, marks, sections, ticks
 from varspace.plots.labels import Entry
-from varspace.plots.style import BLACK, GREY, drawing
+from varspace.plots.page import drawing
+from varspace.plots.style import BLACK, GREY
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
@@ -23,12 +26,20 @@ _MOST_KINKS = 500  # corners drawn exactly; more are closer than the eye resolve
 _PATH_SAMPLES, _LEAST_STEPS = 600, 4  # along the whole path, and between two neurons
 
 
-def certificate(solution: Solution, ax: Axes | None = None) -> Axes:
+def certificate(
+    solution: Solution,
+    ax: Axes | None = None,
+    *,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
+) -> Axes:
     """p·a along a path through the chosen atoms. It shows the certificate, and proves nothing.
 
     For d = 1 at depth 2 the path is the whole boundary of W×B, with the greatest and least value
     over the scales. Otherwise it runs from each neuron of the last hidden layer to the next.
     """
+    look = legends.look(label, color, legend)
     problem = problem_of(marks.as_solution(solution))
     neurons = neurons_of(solution.network)
     if not len(neurons):
@@ -46,21 +57,22 @@ def certificate(solution: Solution, ax: Axes | None = None) -> Axes:
             ax.axhline(level, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
         for values in curves:
             (line,) = ax.plot(
-                path, values, color=BLACK, linewidth=0.9, linestyle=marks.line_of(solution),
-                gid="dual",
+                path, values, color=look.color or BLACK, linewidth=0.9,
+                linestyle=marks.line_of(solution), gid="dual",
             )  # fmt: skip
         words = "proven dual" if marks.is_proven(solution) else "unproven dual"
-        entries: list[Entry] = [(line, words + ", extremes over s" * (len(curves) > 1))]
+        own = [(line, words + ", extremes over s" * (len(curves) > 1))]
+        entries: list[Entry] = []
         for chosen, style, name in marks.kinds_of_neuron(neurons.scales[-1]):
             (dots,) = ax.plot(places[chosen], touches[chosen], gid="neurons", **style)
             entries.append((dots, name))
         if is_whole:
-            ax.set_xticks(range(-180, 181, 90))
-            labels.name_axes(ax, "direction of (w, b), degrees", "p · atom")
+            ticks.name(ax.xaxis, {a: f"{a}°".replace("-", "−") for a in (0, -180, 180, -90, 90)})
+            labels.name_axes(ax, "direction of (w, b)", "p · atom")
         else:
-            labels.tick_counts(ax.xaxis, range(len(neurons)))
-            labels.name_axes(ax, "path from neuron to neuron", "p · atom")
-        labels.legend(ax, entries)
+            ticks.at_counts(ax.xaxis, range(len(neurons)))
+            labels.name_axes(ax, "path through neurons", "p · atom")
+        legends.add(ax, look, own, entries)
         return ax
 
 

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
@@ -29,8 +30,13 @@ def check_path(path: PathLike) -> None:
         )
 
 
-def save(ax_or_figure: Axes | Figure, path: PathLike) -> None:
-    """Write the whole figure as PDF, SVG or PNG, by the ending of `path`."""
+def save(ax_or_figure: Any, path: PathLike) -> None:
+    """Write the whole figure as PDF, SVG or PNG, by the ending of `path`.
+
+    It takes a figure, any of its axes, or all of them as `axes` returns them.
+    """
+    if isinstance(ax_or_figure, np.ndarray | tuple):
+        ax_or_figure = next(np.array(ax_or_figure, object).flat, ax_or_figure)
     if not isinstance(ax_or_figure, Axes | FigureBase):
         raise InputError(
             "save takes Matplotlib axes or a figure, such as plots.fit(solution), "

@@ -1,5 +1,7 @@
 """A network as a graph."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -8,23 +10,34 @@ from varspace.common import checks
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import TINY
 from varspace.model.network import Network
-from varspace.plots import labels, marks
+from varspace.plots import labels, legends, marks, page
 from varspace.plots.labels import Entry
-from varspace.plots.style import BLACK, BLUE, ORANGE, drawing
+from varspace.plots.style import BLACK, BLUE, ORANGE
 from varspace.results.solution import Solution
 from varspace.studies.importance import path_weights
 
 _MOST_NAMES = 12  # inputs whose names fit beside the graph
 _LARGEST_NODE, _LAYER_HEIGHT = 6.0, 95  # points: nodes shrink so that a layer's do not overlap
 _MOST_THICK_EDGES = 50  # more would merge into a blot
+_IN_A_GRID = 0.8  # a panel's height, beside that of a lone figure
+_WORD_INCHES = 0.56  # for each layer, if its caption is to have words
 _TIE_DIGITS = 9  # pulls that differ by rounding keep their order, on every machine
 
 
-def network(solution: Solution | Network, ax: Axes | None = None, *, most: int = 24) -> Axes:
+def network(
+    solution: Solution | Network,
+    ax: Axes | None = None,
+    *,
+    most: int = 24,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
+) -> Axes:
     """Inputs, neurons and output, with edges as thick as their weights and the limits marked.
 
     A layer shows its `most` heaviest neurons, and its label says so if it has more.
     """
+    look = legends.look(label, color, legend)
     fit = None if isinstance(solution, Network) else marks.as_solution(solution)
     net = solution if isinstance(solution, Network) else solution.network
     most, d = checks.as_count(most, "most", 1), len(net.linear)
@@ -35,11 +48,12 @@ def network(solution: Solution | Network, ax: Axes | None = None, *, most: int =
         for k, matrix in enumerate((*net.weights, net.output[None]))
     ]
     places = _places(matrices, shown)
-    size = min(_LARGEST_NODE, _LAYER_HEIGHT / max(map(len, shown)))
-    with drawing(ax) as ax:
+    with page.drawing(ax) as ax:
+        shrink = _IN_A_GRID if page.panel_of(ax) else 1
+        size = min(_LARGEST_NODE, shrink * _LAYER_HEIGHT / max(map(len, shown)))
         entries: dict[str, object] = {}
         for k, scales in enumerate(net.scales, 1):
-            for chosen, style, name in marks.kinds_of_neuron(scales[shown[k]]):
+            for chosen, style, name in marks.kinds_of_neuron(scales[shown[k]], look.color):
                 face = style["color"] if fit is None or marks.is_proven(fit) else "white"
                 style |= {"markerfacecolor": face, "markeredgewidth": 0.8}
                 heights = places[k][chosen]
@@ -48,17 +62,18 @@ def network(solution: Solution | Network, ax: Axes | None = None, *, most: int =
         for k in (0, net.depth):
             ax.plot(np.full(len(places[k]), k), places[k], "o", color=BLACK, markersize=0.7 * size)
         names = labels.default_names(d) if fit is None else labels.input_names(fit)
-        ax.set_yticks(places[0] if len(shown[0]) <= _MOST_NAMES else [])
+        ax.set_yticks(places[0] if len(shown[0]) <= shrink * _MOST_NAMES else [])
         labels.name_ticks(ax.yaxis, [names[k] for k in shown[0]])
         ax.set_xticks(range(net.depth + 1))
-        labels.name_ticks(ax.xaxis, _captions(net, shown), 10 if net.depth <= 4 else 6)
+        has_room = page.inches_across(ax) >= _WORD_INCHES * (net.depth + 1)
+        labels.name_ticks(ax.xaxis, _captions(net, shown, has_room), 8 if has_room else 5)
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
         ax.set(xlim=(-0.04 * net.depth, 1.08 * net.depth), ylim=(0, 1))
         keys: list[Entry] = [(handle, name) for name, handle in entries.items()]
         keys += _draw_edges(ax, matrices, places)
-        keys += [] if fit is None else [(labels.key(linestyle=""), marks.claim(fit))]
-        labels.legend(ax, keys, drop=2.8)
+        own = [] if fit is None else [(None, marks.claim(fit))]
+        legends.add(ax, look, own, keys, detail="" if fit is None else marks.norm_of(fit), drop=2.8)
         return ax
 
 
@@ -73,18 +88,18 @@ def _places(matrices: list[Array], shown: list[Indices]) -> list[Array]:
     return places
 
 
-def _captions(net: Network, shown: list[Indices]) -> list[str]:
+def _captions(net: Network, shown: list[Indices], has_room: bool) -> list[str]:
     counts = [
         str(total) if len(kept) == total else f"{len(kept)} of {total}"
         for kept, total in zip(shown, (len(net.linear), *net.widths), strict=False)
     ]
-    output = "output + free" if net.linear.any() or net.intercept else "output"
-    if net.depth > 4:  # no room for words
-        return [*counts, output]
+    free = " + free" * bool(net.linear.any() or net.intercept)
+    if not has_room:
+        return [*counts, "out" + free]
     return [
         f"{counts[0]} input" + "s" * (counts[0] != "1"),
         *(f"width {count}" for count in counts[1:]),
-        output,
+        "output" + free,
     ]
 
 
@@ -102,5 +117,5 @@ def _draw_edges(ax: Axes, matrices: list[Array], places: list[Array]) -> list[En
                 LineCollection(segments, colors=colour, linewidths=widths, zorder=1, gid=words),
                 autolim=False,
             )
-            entries.append((labels.key(color=colour), words))
+            entries.append((labels.key(color=colour, linewidth=1.6), words))
     return entries

@@ -1,4 +1,4 @@
-"""Widths and complexities as N and the depth grow, beside their bounds."""
+"""Widths, norms and complexities as N, d and the depth grow, beside their bounds."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,94 +9,145 @@ from matplotlib.axes import Axes
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
-from varspace.plots import labels, marks
+from varspace.plots import labels, legends, marks, ticks
 from varspace.plots.labels import Entry
-from varspace.plots.style import GREY, drawing
-from varspace.studies import table
-from varspace.studies.table import Study
+from varspace.plots.page import drawing
+from varspace.plots.style import GREY
+from varspace.studies import exponents, refinement, table
+from varspace.studies.refinement import NormStudy
+from varspace.studies.study import Study, share
+from varspace.studies.table import Row
 from varspace.theory.complexity import Rademacher
 
-_SERIES = ("family", "activation", "d", "depth")
 _WORDS = {"family": "{}", "activation": "{}", "d": "d = {}", "depth": "L = {}", "n": "N = {}"}
+_ACROSS = {"n": "points N", "d": "inputs d", "depth": "depth L"}
+_SHARES = dict(zip(table.KINDS, ("σ₀", "σ∞", "passing"), strict=True))
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_BOUND: dict[str, Any] = {"linewidth": 0.6, "zorder": 1}
+_OVERHANG = 1.15  # of a bound, beyond the first and the last N
+_MOST_BARS_SHIFT = 0.1  # relative to n: the room in which the series' bars stand side by side
 
 
 def widths(
-    study: Study, ax: Axes | None = None, *, layer: int = 1, depth: int | None = None
+    study: Study,
+    ax: Axes | None = None,
+    *,
+    layer: int = 1,
+    depth: int | None = None,
+    against: str = "n",
+    show: str = "width",
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
-    """The greatest pruned width of a hidden `layer` against N, and the theorem's bound.
+    """The greatest pruned width of a hidden `layer` `against` "n", "d" or "depth", and its bound.
 
-    A thin bar reaches down to the least over the trials. `depth` picks one depth of the study.
+    A thin bar reaches down to the least over the trials, and the legend gives the exponent of
+    `study.exponents`. `depth` picks one depth of the study. `show` may also be "sigma_0",
+    "sigma_inf" or "passing", for the share of such neurons.
     """
     if not isinstance(study, Study):
         raise InputError(
             "this figure needs a Study, from varspace.studies.widths or varspace.studies.load, "
             f"not {type(study).__name__}"
         )
-    column = f"width_{checks.as_count(layer, option('layer'), 1)}"
-    rows = [row for row in study.rows if row.get(column) is not None]
-    if depth is not None:
-        rows = [row for row in rows if row["depth"] == checks.as_count(depth, option("depth"), 2)]
-    if not rows:
-        place = f"layer {layer}" + ("" if depth is None else f" at depth {depth}")
-        raise InputError(f"no solved trial of the study has a {place}; see its depths and failures")
-    series, sizes = table.grouped(rows, _SERIES), sorted({row["n"] for row in rows})
+    look = legends.look(label, color, legend)
+    checks.as_choice(show, option("show"), ("width", *_SHARES))
+    series = exponents.series_of(study.rows, against, layer, depth)
+    rows = [row for members in series.values() for row in members]
+    if show != "width" and share(rows, show, layer) is None:
+        raise InputError(f"the study has no count of {show} neurons; solve it again, in a new file")
     with drawing(ax) as ax:
-        entries: list[Entry] = []
+        own: list[Entry] = []
         proofs: list[bool] = []
-        for index, (members, name) in enumerate(
-            zip(series.values(), _names(list(series), _SERIES), strict=True)
-        ):
-            groups, style = table.grouped(members, ["n"]), marks.series(index)
-            x = np.ravel(list(groups))
-            least = [min(row[column] for row in group) for group in groups.values()]
-            greatest, proven = zip(
-                *(
-                    max((row[column], row["status"] == "optimal") for row in group)
-                    for group in groups.values()
-                ),
-                strict=True,
-            )
-            ax.vlines(x, least, greatest, color=style["color"], linewidth=0.6)
-            marks.draw_values(ax, x, greatest, proven, style | marks.nested(index, len(series)))
-            entries.append((labels.key(**style), name))
-            proofs += proven
-        ends = np.array([sizes[0] / 1.15, sizes[-1] * 1.15])
-        for power in sorted({row["depth"] - layer for row in rows}):
-            _draw_bound(ax, ends, power)
-        sharper = _draw_sharper_bounds(ax, series.values(), layer)
-        ax.set_xscale("log")
-        labels.tick_counts(ax.xaxis, sizes)
-        labels.count_logarithmically(ax, min(row[column] for row in rows) == 0)
-        labels.name_axes(ax, "points N", f"greatest width of layer {layer}")
-        bound = (labels.key(color=GREY, linewidth=0.8), "theorem's bound")
-        labels.legend(ax, [*entries, bound, *sharper, *marks.proof_keys(proofs, "proven norm")])
+        names = _names(list(series), exponents.others(against))
+        for index, (members, name) in enumerate(zip(series.values(), names, strict=True)):
+            style = marks.series(index, look.color)
+            sized = style | marks.nested(index, len(series))
+            if show == "width":
+                proofs += _draw_widths(ax, members, against, layer, sized)
+                law = exponents.power_law(members, against, layer)
+                name += f": exponent {law}".replace("-", "−") if law else ""
+            else:
+                proofs += _draw_shares(ax, members, against, show, layer, sized)
+            own.append((labels.key(**style), name))
+        ax.set_xscale("linear" if against == "depth" else "log")
+        ticks.at_counts(ax.xaxis, (row[against] for row in rows))
+        keys = marks.proof_keys(proofs, "proven norm")
+        if show == "width":
+            keys = _draw_bounds(ax, list(series.values()), against, layer, look.color) + keys
+            ticks.count_logarithmically(ax, min(row[f"width_{layer}"] for row in rows) == 0)
+        else:
+            ax.set_ylim(-4, 104)
+        quantity = "max width," if show == "width" else f"% {_SHARES[show]} in"
+        labels.name_axes(ax, _ACROSS[against], f"{quantity} layer {layer}")
+        legends.add(ax, look, own, keys)
         return ax
 
 
-def _draw_sharper_bounds(ax: Axes, series: Iterable[list[table.Row]], layer: int) -> list[Entry]:
-    """For each series whose every trial has the bound by ramps, where that is the lower one."""
-    column = f"{table.SHARPER}_{layer}"
-    style: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--"}
-    lines = {
-        tuple(sorted({(row["n"], row[column]) for row in rows}))
-        for rows in series
-        if all(row.get(column) for row in rows)
-        and any(row[column] < row[f"bound_{layer}"] for row in rows)
-    }
-    for line in sorted(lines):
-        ax.plot(*zip(*line, strict=True), marker="_", zorder=1, gid="ramp bound", **style)
-    return [(labels.key(**style), "bound by ramps")] if lines else []
+def _draw_widths(
+    ax: Axes, rows: list[Row], against: str, layer: int, style: dict[str, Any]
+) -> list[bool]:
+    groups, column = table.grouped(rows, [against]), f"width_{layer}"
+    x = np.ravel(list(groups))
+    least = [min(row[column] for row in group) for group in groups.values()]
+    greatest, proven = zip(
+        *(max((row[column], row["status"] == "optimal") for row in g) for g in groups.values()),
+        strict=True,
+    )
+    ax.vlines(x, least, greatest, color=style["color"], linewidth=0.6)
+    marks.draw_values(ax, x, greatest, proven, style)
+    return list(proven)
 
 
-def _draw_bound(ax: Axes, ends: checks.Array, power: int) -> None:
-    sizes = np.geomspace(ends[0], ends[1], 30)
-    ax.plot(sizes, sizes**power, color=GREY, linewidth=0.8, zorder=1, gid="bound")
-    name = "N" + str(power).translate(_SUPERSCRIPTS) * (power > 1)
-    ax.annotate(
-        name, (ends[1], ends[1] ** power), (2, 0), textcoords="offset points", va="center",
-        color=GREY,
-    )  # fmt: skip
+def _draw_shares(
+    ax: Axes, rows: list[Row], against: str, kind: str, layer: int, style: dict[str, Any]
+) -> list[bool]:
+    groups = table.grouped(rows, [against])
+    shares = np.array([share(group, kind, layer) for group in groups.values()], float)
+    proven = [all(row["status"] == "optimal" for row in group) for group in groups.values()]
+    marks.draw_values(ax, np.ravel(list(groups)), 100 * shares, proven, style)
+    return proven
+
+
+def _draw_bounds(
+    ax: Axes, series: list[list[Row]], against: str, layer: int, colour: str | None
+) -> list[Entry]:
+    """The theorem's, and that by ramps where it holds for every trial and is lower."""
+    bound, sharper = f"bound_{layer}", f"{table.SHARPER}_{layer}"
+    rows = [row for members in series for row in members]
+
+    def draw(column: str, chosen: list[list[Row]], **style: Any) -> None:
+        """Grey, unless each series has a line of its own."""
+        lines = {
+            tuple(sorted({(row[against], float(row[column])) for row in members})): index
+            for index, members in enumerate(chosen)
+            if members
+        }
+        for line, index in lines.items():
+            shade = marks.series(index, colour)["color"] if 1 < len(lines) == len(chosen) else GREY
+            ax.plot(*zip(*line, strict=True), marker="_", color=shade, **_BOUND, **style)
+
+    if against == "n":
+        sizes = [row["n"] for row in rows]
+        x = np.geomspace(min(sizes) / _OVERHANG, max(sizes) * _OVERHANG, 30)
+        for power in sorted({row["depth"] - layer for row in rows}):
+            ax.plot(x, x**power, color=GREY, gid="bound", **_BOUND)
+            name = "N" + str(power).translate(_SUPERSCRIPTS) * (power > 1)
+            ax.annotate(
+                name, (x[-1], x[-1] ** power), (2, 0), textcoords="offset points", va="center",
+                color=GREY, size="small",
+            )  # fmt: skip
+    else:
+        draw(bound, series, gid="bound")
+    lower = []
+    for members in series:
+        groups = table.grouped(members, [against]).values()
+        held = [row for group in groups if all(r.get(sharper) for r in group) for row in group]
+        lower.append(held if any(row[sharper] < row[bound] for row in held) else [])
+    draw(sharper, lower, linestyle="-.", gid="ramp bound")
+    by_ramps = (labels.key(color=GREY, linestyle="-.", **_BOUND), "bound by ramps")
+    return [(labels.key(color=GREY, **_BOUND), "theorem's bound"), *[by_ramps] * any(lower)]
 
 
 def _names(keys: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> list[str]:
@@ -108,17 +159,85 @@ def _names(keys: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> list[str]:
     ]
 
 
+def norms(
+    study: NormStudy,
+    ax: Axes | None = None,
+    *,
+    show: str = "norm",
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
+) -> Axes:
+    """The "norm" on each grid of `studies.norms`, or its "ratio" to that of the first class.
+
+    A bar spans what is proven of an unproven value.
+    """
+    if not isinstance(study, NormStudy):
+        raise InputError(
+            f"this figure needs a result of varspace.studies.norms, not {type(study).__name__}"
+        )
+    look = legends.look(label, color, legend)
+    if not study.fits:
+        raise InputError("no solve of the study has succeeded; see its failures")
+    classes = list(dict.fromkeys(key[:2] for key in study.fits))
+    names = dict(zip(classes, _names(classes, refinement.SERIES), strict=True))
+    if checks.as_choice(show, option("show"), ("norm", "ratio")) == "ratio":
+        rows, quantity = list(study.ratios().rows), f"ratio to {names[classes[0]]}"
+    else:
+        rows, quantity = [
+            row | {"low": row["lower_bound"], "high": row["norm"]}
+            | {"proven": row["status"] == "optimal"}
+            for row in study.rows
+            if row["status"] != table.FAILED
+        ], "norm on the grid"  # fmt: skip
+    with drawing(ax) as ax:
+        own: list[Entry] = []
+        for key, members in table.grouped(rows, refinement.SERIES).items():
+            x, values, low, high, proven = (
+                np.array([row[name] for row in members])
+                for name in ("n", show, "low", "high", "proven")
+            )
+            index = classes.index(key)
+            style = marks.series(index, look.color)
+            marks.draw_values(ax, x, values, proven, style | marks.nested(index, len(classes)))
+            shift = 1 + _MOST_BARS_SHIFT * (index - (len(classes) - 1) / 2) / max(len(classes), 4)
+            marks.draw_ranges(ax, x[~proven] * shift, low[~proven], high[~proven], style["color"])
+            own.append((labels.key(**style), names[key]))
+        ax.set_xscale("log")
+        ticks.at_counts(ax.xaxis, (row["n"] for row in rows))
+        if min(row[show] for row in rows) > 0:  # so that a power of n is a straight line
+            _at_least_an_octave(ax)
+        labels.name_axes(ax, "points a side n", quantity)
+        proofs = [row["proven"] for row in rows]
+        keys = marks.proof_keys(proofs) + [marks.range_key()] * (not all(proofs))
+        legends.add(ax, look, own, keys)
+        return ax
+
+
+def _at_least_an_octave(ax: Axes) -> None:
+    """A logarithmic y axis on which a norm that levels off looks level."""
+    ax.set_yscale("log")
+    low, high = ax.get_ylim()
+    room = max(1.0, 2 * low / high) ** 0.5
+    ax.set_ylim(low / room, high * room)
+    ticks.plainly(ax.yaxis)
+
+
 def complexity(
     results: Iterable[Rademacher],
     ax: Axes | None = None,
     *,
     against: str = "n",
     bounds: bool = True,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """Results of `theory.rademacher` `against` "n" or "depth", with their standard errors.
 
     `bounds` adds the proven peeling bound of each series, as a thin line.
     """
+    look = legends.look(label, color, legend)
     checks.as_choice(against, option("against"), ("n", "depth"))
     listed = marks.as_list(results, "results of varspace.theory.rademacher")
     if not all(isinstance(result, Rademacher) for result in listed):
@@ -129,11 +248,12 @@ def complexity(
     for result in sorted(listed, key=lambda result: getattr(result, against)):
         series.setdefault(tuple(getattr(result, name) for name in fields), []).append(result)
     with drawing(ax) as ax:
-        entries: list[Entry] = []
+        own: list[Entry] = []
         for index, (members, name) in enumerate(
             zip(series.values(), _names(list(series), fields), strict=True)
         ):
-            style, x = marks.series(index), [getattr(result, against) for result in members]
+            style = marks.series(index, look.color)
+            x = [getattr(result, against) for result in members]
             values, errors = np.array([(r.estimate, r.standard_error) for r in members]).T
             ax.vlines(x, values - errors, values + errors, color=style["color"], linewidth=0.8)
             exact = list(map(_is_exact, members))
@@ -141,14 +261,14 @@ def complexity(
             if bounds:
                 limits = [result.bound for result in members]
                 ax.plot(x, limits, linewidth=0.5, markersize=2, gid="bound", **style)
-            entries.append((labels.key(**style), name))
+            own.append((labels.key(**style), name))
         ax.set(xscale="log" if against == "n" else "linear", yscale="log")
-        labels.tick_counts(ax.xaxis, (getattr(result, against) for result in listed))
-        labels.tick_plainly(ax.yaxis)
-        labels.name_axes(ax, "points N" if against == "n" else "depth L", "Rademacher complexity")
-        entries += marks.proof_keys(list(map(_is_exact, listed)), "exact", "estimate")
+        ticks.at_counts(ax.xaxis, (getattr(result, against) for result in listed))
+        ticks.plainly(ax.yaxis)
+        labels.name_axes(ax, _ACROSS[against], "Rademacher complexity")
+        keys = marks.proof_keys(list(map(_is_exact, listed)), "exact", "estimate")
         thin = labels.key(color=GREY, linewidth=0.5, marker="o", markersize=2)
-        labels.legend(ax, entries + [(thin, "proven bound")] * bounds)
+        legends.add(ax, look, own, keys + [(thin, "proven bound")] * bounds)
         return ax
 
 

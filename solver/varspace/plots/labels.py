@@ -1,30 +1,31 @@
-"""Text on figures: names that stay text, legends that cover no data, and whole-number ticks."""
+"""Text on figures: names that stay text, and fit where they stand."""
 
-import math
+import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
-from matplotlib.transforms import offset_copy
 
-from varspace.plots.style import PaperFigure
-from varspace.results.solution import Solution
+from varspace.plots import page
+
+if TYPE_CHECKING:
+    from varspace.plots.sections import Sample
+    from varspace.results.solution import Solution
 
 Entry = tuple[Any, str]  # a legend's handle and its words
 
-_LEAST_INCHES = 2.2  # of height, above the legend
 _LINE = 32  # characters that fit along the shorter side of a column's axes
-_MOST_TICKS = 8  # whose labels fit across a column
-_PLAIN_RANGE = 3e3  # a logarithmic axis that spans more has enough powers of 10 to tick
+_LETTERS_PER_INCH, _BESIDE = 13.5, 0.5  # at 8 pt; and the inches that a panel loses to labels
+_TIED = re.compile(r"(?<=norm) (?=\d)|(?<=\d,) (?=−?[\d.]+\])| (?==)|(?<==) ")
+_LONGEST_LABEL = 48  # characters; whatever follows a label in the legend must not be cut
 
 
-def input_names(solution: Solution) -> tuple[str, ...]:
+def input_names(solution: "Solution | Sample") -> tuple[str, ...]:
     return solution.x_names or default_names(solution.X.shape[1])
 
 
@@ -32,11 +33,22 @@ def default_names(d: int) -> tuple[str, ...]:
     return ("x",) if d == 1 else tuple(f"x{k + 1}" for k in range(d))
 
 
-def target_name(solution: Solution) -> str:
+def target_name(solution: "Solution | Sample") -> str:
     return solution.y_name or "y"
 
 
-def write(text: Text, words: str, width: int = _LINE) -> None:
+def shortened(label: Any) -> str:
+    words = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return words if len(words) <= _LONGEST_LABEL else words[: _LONGEST_LABEL - 1] + "…"
+
+
+def letters_along(ax: Axes) -> int:
+    """How long a line of an axis's label may be."""
+    room = int((page.inches_across(ax) - _BESIDE) * _LETTERS_PER_INCH)
+    return max(_LINE // 3, min(_LINE, room)) if page.panel_of(ax) else _LINE
+
+
+def write(text: Text, words: str, width: int = _LINE, lines: int = 2) -> None:
     """Show a user's words as they are: never as TeX, and with no blank for a missing glyph."""
     font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
     families, shown = list(text.get_fontfamily()), []
@@ -49,8 +61,15 @@ def write(text: Text, words: str, width: int = _LINE) -> None:
             else:
                 character = ascii(character)[1:-1]
         shown.append(character)
-    lines = textwrap.wrap("".join(shown), width, max_lines=2, placeholder="…")
-    text.set(text="\n".join(lines), parse_math=False, usetex=False, fontfamily=families)
+    # A number stays on the line of its name, and an interval in one piece.
+    tied = _TIED.sub("\0", "".join(shown))
+    wrapped = textwrap.wrap(tied, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
+    text.set(
+        text="\n".join(wrapped).replace("\0", " "),
+        parse_math=False,
+        usetex=False,
+        fontfamily=families,
+    )
 
 
 @cache
@@ -68,9 +87,9 @@ def _family_with(character: str) -> str | None:
     return None
 
 
-def name_axes(ax: Any, *names: str, width: int = _LINE) -> None:
+def name_axes(ax: Any, *names: str, width: int | None = None) -> None:
     for axis, name in zip("xyz", names, strict=False):
-        write(getattr(ax, f"{axis}axis").label, name, width)
+        write(getattr(ax, f"{axis}axis").label, name, width or letters_along(ax))
 
 
 def name_ticks(axis: Any, names: Sequence[str], width: int = 10) -> None:
@@ -84,72 +103,3 @@ def name_ticks(axis: Any, names: Sequence[str], width: int = 10) -> None:
 def key(**style: Any) -> Line2D:
     """A legend handle for a style."""
     return Line2D([], [], **style)
-
-
-def legend(ax: Axes, entries: Sequence[Entry], drop: float = 3.8) -> None:
-    """A legend `drop` lines below the axes, in as many columns as fit. Titles stay free."""
-    if not entries:
-        return
-    figure: Any = ax.figure
-    lines = drop + 1.2 * ax.get_xlabel().count("\n")
-    points = lines * float(ax.xaxis.label.get_fontsize())
-    below = offset_copy(ax.transAxes, figure, y=-points, units="points")
-    room = 1.08 * ax.get_position(original=True).width * figure.bbox.width
-    for columns in range(min(len(entries), 6), 0, -1):
-        box = ax.legend(
-            [handle for handle, _ in entries], ["?"] * len(entries), ncols=columns,
-            loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, frameon=False,
-            borderaxespad=0, borderpad=0, columnspacing=1.0, handlelength=1.9, handletextpad=0.4,
-            labelspacing=0.3,
-        )  # fmt: skip
-        for text, (_, words) in zip(box.get_texts(), entries, strict=True):
-            write(text, words)
-        if box.get_window_extent().width <= room:
-            break
-    if isinstance(figure, PaperFigure) and figure.grows:
-        needed = _LEAST_INCHES + box.get_window_extent().height / figure.dpi
-        figure.set_figheight(max(figure.get_figheight(), round(needed, 1)))
-
-
-def tick_counts(axis: Any, counts: Iterable[int]) -> None:
-    """Ticks at these whole numbers, thinned if they would crowd."""
-    values = sorted(set(counts))
-    if len(values) <= _MOST_TICKS:
-        axis.set_major_locator(FixedLocator(values))
-    elif axis.get_scale() == "linear":
-        axis.set_major_locator(MaxNLocator(6, integer=True))
-    else:
-        axis.set_major_locator(FixedLocator(_spread(values)))
-    axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0f}"))
-
-
-def tick_plainly(axis: Any) -> None:
-    """Ticks such as 0.2 and 50 on a logarithmic axis of few decades."""
-    low, high = axis.get_view_interval()
-    if high < _PLAIN_RANGE * low:
-        steps = (1, 2, 5) if high > 20 * low else (1, 2, 3, 5, 7) if high > 4 * low else None
-        axis.set_major_locator(LogLocator(subs=steps) if steps else MaxNLocator(5))
-        axis.set_minor_locator(NullLocator())
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-
-
-def count_logarithmically(ax: Axes, from_zero: bool) -> None:
-    """A y axis for counts, ticked at powers of 2."""
-    if from_zero:
-        ax.set_yscale("symlog", base=2, linthresh=1, linscale=0.5)
-    else:
-        ax.set_yscale("log", base=2)
-    top = math.ceil(math.log2(max(2.0, ax.dataLim.ymax / 1.2)))
-    ticks = list(range(1, 9)) if top <= 3 else [2**k for k in range(0, top + 1, 1 + top // 10)]
-    ax.yaxis.set_major_locator(FixedLocator([0] * from_zero + ticks))
-    ax.yaxis.set_minor_locator(NullLocator())
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-
-
-def _spread(values: list[int]) -> list[int]:
-    least_ratio, kept = (values[-1] / values[0]) ** (1 / _MOST_TICKS), values[:1]
-    for value in values:
-        if value >= kept[-1] * least_ratio:
-            kept.append(value)
-    return kept

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
+from varspace.common import limits
 from varspace.common.checks import Array, Mask
 from varspace.common.errors import InputError
+from varspace.model.network import Network
 from varspace.plots.labels import Entry, key
 from varspace.plots.style import BLACK, BLUE, COLOURS, GREY, ORANGE, RED
 from varspace.results.solution import Solution
 
 DASHED = (0, (3.5, 1.6))
 DOTTED = (0, (1, 1.4))
-DATA: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": 2.8, "color": BLACK}
+MOST_MARKERS = 5_000  # more are drawn as an image, to keep vector files small
 
+_MOST_LARGE_DOTS, _SMALL_DOT = 100, 0.45  # more would hide the fit, so they shrink to this share
 _MARKERS = "os^DvPX"  # one more than the colours, so that 42 series differ
 
 
@@ -45,13 +49,18 @@ def line_of(solution: Solution) -> Any:
 
 
 def claim(solution: Solution) -> str:
-    words = "minimiser" if is_proven(solution) else "best found"
-    return f"{words}, norm {solution.norm:.4g}"
+    """Never "the minimiser": what is proven is the minimum, which many networks may reach."""
+    return "a minimiser" if is_proven(solution) else "best found"
 
 
-def series(index: int) -> dict[str, Any]:
+def norm_of(fit: Solution | Network) -> str:
+    return f"norm {fit.norm:.4g}"
+
+
+def series(index: int, colour: str | None = None) -> dict[str, Any]:
     """Series differ in marker as well as colour, so that they stay apart in grey."""
-    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+    colour = colour or COLOURS[index % len(COLOURS)]
+    return {"color": colour, "marker": _MARKERS[index % len(_MARKERS)]}
 
 
 def nested(index: int, count: int) -> dict[str, float]:
@@ -59,16 +68,63 @@ def nested(index: int, count: int) -> dict[str, float]:
     return {"markersize": 3.2 + min(2.4, 4.5 / max(count - 1, 1)) * (count - 1 - index)}
 
 
-def kinds_of_neuron(scales: Array) -> Iterator[tuple[Mask, dict[str, Any], str]]:
-    """For each kind that occurs: which neurons, their marker and their name."""
+def kinds_of_neuron(
+    scales: Array, plain: str | None = None
+) -> Iterator[tuple[Mask, dict[str, Any], str]]:
+    """For each kind that occurs: which neurons, their marker and their name.
+
+    `plain` is the colour of those that are no limit.
+    """
     kinds = (
-        ((scales > 0) & (scales < np.inf), "o", BLUE, "neuron"),
+        ((scales > 0) & (scales < np.inf), "o", plain or BLUE, "neuron"),
         (scales == 0, "s", ORANGE, "limit s = 0"),
         (scales == np.inf, "D", RED, "limit s = ∞"),
     )
     for chosen, marker, colour, name in kinds:
         if chosen.any():
             yield chosen, {"marker": marker, "color": colour, "linestyle": ""}, name
+
+
+def draw_data(
+    ax: Axes,
+    points: Array,
+    is_on: Mask,
+    words: str = "data",
+    *,
+    size: float = 2.8,
+    marker: str = "o",
+    colour: str = BLACK,
+    rim: dict[str, Any] | None = None,
+) -> list[Entry]:
+    """Points off the drawn slice are hollow, since the fit need not pass through them here."""
+    shrink = 1 if len(points) <= _MOST_LARGE_DOTS else _SMALL_DOT
+    entries: list[Entry] = []
+    hollow = {"markerfacecolor": "none", "markeredgewidth": 0.5 * shrink**0.5}
+    for chosen, style, suffix in ((is_on, rim or {}, ""), (~is_on, hollow, " off the slice")):
+        if chosen.any():
+            (dots,) = ax.plot(
+                *points[chosen].T, linestyle="", marker=marker, markersize=size * shrink,
+                color=colour, zorder=3, gid="data" + suffix, rasterized=len(points) > MOST_MARKERS,
+                **style,
+            )  # fmt: skip
+            entries.append((dots, words + suffix))
+    return entries
+
+
+def draw_ranges(ax: Axes, x: Array, low: Array, high: Array, colour: str) -> None:
+    """Bars between proven bounds. One that ends at 0 or ∞ runs off a logarithmic axis."""
+    x, ends = np.asarray(x, float), np.array([low, high], float)
+    is_inside = (ends > 0) & np.isfinite(ends)
+    far = ends.clip(1 / limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE)
+    bars = [[(place, a), (place, b)] for place, a, b in zip(x, *far, strict=True)]
+    ax.add_collection(LineCollection(bars, colors=colour, linewidths=0.6), autolim=False)
+    ax.plot(np.array([x, x])[is_inside], ends[is_inside], "_", color=colour, gid="proven range")
+
+
+def range_key() -> Entry:
+    return key(
+        color=GREY, marker="|", markersize=7, markeredgewidth=0.6, linestyle=""
+    ), "proven range"
 
 
 def draw_values(

@@ -1,46 +1,64 @@
 """A fit over a plane: as contours, as a decision boundary, or as a surface."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from varspace.common import checks
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Mask
 from varspace.common.errors import InputError
 from varspace.common.messages import option, spelled
-from varspace.plots import labels, marks, sections
+from varspace.plots import labels, legends, marks, page, sections, shading
 from varspace.plots.labels import Entry
-from varspace.plots.sections import Inputs
-from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, PALE, drawing
+from varspace.plots.page import drawing
+from varspace.plots.sections import Inputs, Sample
+from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, PALE, SILVER
 from varspace.results.solution import Solution
 
-# Lightness rises throughout, and the darkest part is cut so that black marks show on it.
-_SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.3, 1, 180)))
 # Samples along a side. A lone boundary shows its corners most, and a surface is a polygon per cell.
 _CONTOUR_SAMPLES, _BOUNDARY_SAMPLES, _SURFACE_SAMPLES = 161, 241, 49
 _WIRE_STEP = 6  # divides the surface's 48 cells, so that the mesh ends on its edge
+_UNRELATED = 4  # inputs whose ranges differ by more than this factor have units of their own
+_FLATTEST = 0.75  # the picture's shorter side over its longer
+_SMALL_SPACE = 2.5  # inches: a narrower surface has fewer ticks
 
 
-class _Plane(NamedTuple):
+class Plane(NamedTuple):
     columns: list[int]
     point: Array
-    first: Array
-    second: Array
-    values: Array
+    mesh: tuple[Array, Array]
+    shape: float  # the picture's height over its width
     names: list[str]
-    data: Array  # the points that lie in the plane: all for d = 2, and otherwise none
+    data: Array  # rows of the two inputs and y
+    is_on: Mask  # which of them lie in the plane: all for d = 2
 
 
-def _plane(solution: Solution, inputs: Inputs, at: ArrayLike | None, samples: int) -> _Plane:
-    names = labels.input_names(marks.as_solution(solution))
-    if len(names) < 2:
+def plane_of(
+    sample: Sample | Solution, columns: list[int], point: Array, samples: int = _CONTOUR_SAMPLES
+) -> Plane:
+    """A unit is as long on both axes, unless the inputs plainly have different units."""
+    ends = np.array([sections.span(sample.X[:, k]) for k in columns])
+    sides, shape = np.ptp(ends, axis=1), 1.0
+    if sides.max() <= _UNRELATED * sides.min():
+        ends += np.outer((_FLATTEST * sides.max() - sides).clip(0) / 2, [-1, 1])
+        shape = float(np.ptp(ends[1]) / np.ptp(ends[0]))
+    first, second = np.meshgrid(*(np.linspace(low, high, samples) for low, high in ends))
+    return Plane(
+        columns, point, (first, second), shape, [labels.input_names(sample)[k] for k in columns],
+        np.column_stack([sample.X[:, columns], sample.y]), sections.lie_on(sample, point, columns),
+    )  # fmt: skip
+
+
+def _section(
+    solution: Solution, inputs: Inputs, at: ArrayLike | None, samples: int
+) -> tuple[Plane, Array]:
+    if marks.as_solution(solution).X.shape[1] < 2:
         raise InputError(
             "this figure needs two inputs but the fit has one; draw "
             + spelled("the kind 'fit'", "--kind fit")
@@ -50,12 +68,8 @@ def _plane(solution: Solution, inputs: Inputs, at: ArrayLike | None, samples: in
         raise InputError(
             option("inputs") + f" must name two inputs for this figure, not {len(columns)}"
         )
-    first, second = np.meshgrid(
-        *(np.linspace(*sections.span(solution.X[:, k]), samples) for k in columns)
-    )
-    values = sections.values_along(solution, point, columns, first, second)
-    data = np.column_stack([solution.X[:, columns], solution.y])[: None if len(names) == 2 else 0]
-    return _Plane(columns, point, first, second, values, [names[k] for k in columns], data)
+    plane = plane_of(solution, columns, point, samples)
+    return plane, sections.values_along(solution.network, point, columns, *plane.mesh)
 
 
 def contours(
@@ -65,33 +79,24 @@ def contours(
     neurons: bool = True,
     inputs: Inputs = (0, 1),
     at: ArrayLike | None = None,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """Filled contours, with the line on which each first-layer neuron's input is 0.
 
     For d > 2 they show the plane of two `inputs` through the point `at`, by default the medians.
     """
-    plane, neurons = (
-        _plane(solution, inputs, at, _CONTOUR_SAMPLES),
-        checks.as_flag(neurons, option("neurons")),
-    )
-    levels = MaxNLocator(12).tick_values(*sections.span(plane.values, 0))
+    look, neurons = legends.look(label, color, legend), checks.as_flag(neurons, option("neurons"))
+    plane, values = _section(solution, inputs, at, _CONTOUR_SAMPLES)
     with drawing(ax) as ax:
-        filled = ax.contourf(plane.first, plane.second, plane.values, levels, cmap=_SHADES)
-        bar = ax.figure.colorbar(filled, ax=ax, pad=0.03, aspect=25)
-        labels.write(bar.ax.yaxis.label, labels.target_name(solution))
-        if crossed := [v for v in levels if plane.values.min() < v < plane.values.max()]:
-            ax.contour(
-                plane.first, plane.second, plane.values, crossed, colors="white", linewidths=0.5,
-                linestyles=[marks.line_of(solution)],
-            )  # fmt: skip
-        entries = [_shaded_key(solution)]
-        if len(plane.data):
-            (dots,) = ax.plot(
-                *plane.data[:, :2].T, markeredgecolor="white", markeredgewidth=0.4, zorder=3,
-                gid="data", **marks.DATA | {"markersize": 3.6},
-            )  # fmt: skip
-            entries.append((dots, "data"))
-        _finish(ax, plane, entries + (_draw_neurons(ax, solution, plane, BLACK) if neurons else []))
+        name, line = labels.target_name(solution), marks.line_of(solution)
+        shading.shade(ax, plane.mesh, values, name, line, look.color)
+        keys = draw_points(ax, plane)
+        keys += _draw_neurons(ax, solution, plane, BLACK) if neurons else []
+        frame(ax, plane)
+        own = [_shaded_key(solution, look.color)]
+        legends.add(ax, look, own, keys, detail=marks.norm_of(solution))
         return ax
 
 
@@ -102,56 +107,82 @@ def boundary(
     neurons: bool = False,
     inputs: Inputs = (0, 1),
     at: ArrayLike | None = None,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """The decision boundary f = 0 and the margins f = ±1, with the points marked by their sign."""
-    plane, neurons = (
-        _plane(solution, inputs, at, _BOUNDARY_SAMPLES),
-        checks.as_flag(neurons, option("neurons")),
-    )
-    grid, low, high = (plane.first, plane.second, plane.values), *sections.span(plane.values, 0)
+    look, neurons = legends.look(label, color, legend), checks.as_flag(neurons, option("neurons"))
+    plane, values = _section(solution, inputs, at, _BOUNDARY_SAMPLES)
+    step = min(1.0, float(np.abs(values).max())) or 1.0
     with drawing(ax) as ax:
-        if plane.values.max() > 0:
-            ax.contourf(*grid, [0, high], colors=[PALE])
+        if (signs := shading.without_specks(values, [0.0], step)).max() > 0:
+            ax.contourf(*plane.mesh, signs, [0, signs.max()], colors=[PALE])
         entries: list[Entry] = []
-        for levels, colour, line, width, words in (
-            ([0.0], BLACK, marks.line_of(solution), 1.2, marks.claim(solution)),
+        for levels, colour, dashes, width, words in (
+            ([0.0], look.color or BLACK, marks.line_of(solution), 1.2, marks.claim(solution)),
             ([-1.0, 1.0], GREY, marks.DOTTED, 0.7, "f = ±1"),
         ):
-            if crossed := [level for level in levels if low < level < high]:
-                ax.contour(*grid, crossed, colors=colour, linestyles=[line], linewidths=width)
-            entries.append((labels.key(color=colour, linestyle=line, linewidth=width), words))
-        for chosen, marker, colour, words in (
-            (plane.data[:, 2] > 0, "o", BLUE, "y > 0"),
-            (plane.data[:, 2] <= 0, "^", ORANGE, "y ≤ 0"),
-        ):
-            if chosen.any():
-                (dots,) = ax.plot(
-                    *plane.data[chosen, :2].T, linestyle="", marker=marker, color=colour,
-                    markersize=4, markeredgecolor=BLACK, markeredgewidth=0.4, zorder=3, gid="data",
-                )  # fmt: skip
-                entries.append((dots, words))
-        _finish(ax, plane, entries + (_draw_neurons(ax, solution, plane, GREY) if neurons else []))
+            lines = level_lines(ax, plane, values, levels, step)
+            style: dict[str, Any] = {"color": colour, "linestyle": dashes, "linewidth": width}
+            ax.add_collection(LineCollection(lines, gid=words, **style), autolim=False)
+            entries.append((labels.key(**style), words))
+        entries += draw_classes(ax, plane)
+        entries += _draw_neurons(ax, solution, plane, GREY) if neurons else []
+        frame(ax, plane)
+        legends.add(ax, look, entries[:1], entries[1:], detail=marks.norm_of(solution))
         return ax
 
 
-def _shaded_key(solution: Solution) -> Entry:
+def level_lines(
+    ax: Axes, plane: Plane, values: Array, levels: Iterable[float], step: float
+) -> list[Array]:
+    """The polylines on which the values cross these levels. Nothing stays drawn."""
+    values = shading.without_specks(values, levels, step)
+    if not (crossed := [level for level in levels if values.min() < level < values.max()]):
+        return []
+    found = ax.contour(*plane.mesh, values, crossed)
+    found.remove()
+    return [line for lines in found.allsegs for line in lines if len(line)]
+
+
+def draw_points(ax: Axes, plane: Plane) -> list[Entry]:
+    rim = {"markeredgecolor": "white", "markeredgewidth": 0.4}
+    return marks.draw_data(ax, plane.data[:, :2], plane.is_on, size=3.6, rim=rim)
+
+
+def draw_classes(ax: Axes, plane: Plane, in_grey: bool = False) -> list[Entry]:
+    """`in_grey` leaves the colours and the other markers to the fits."""
+    entries: list[Entry] = []
+    for chosen, marker, colour, words in (
+        (plane.data[:, 2] > 0, "o", BLACK if in_grey else BLUE, "y > 0"),
+        (plane.data[:, 2] <= 0, *(("o", SILVER) if in_grey else ("^", ORANGE)), "y ≤ 0"),
+    ):
+        entries += marks.draw_data(
+            ax, plane.data[chosen, :2], plane.is_on[chosen], words, size=4, marker=marker,
+            colour=colour, rim={"markeredgecolor": BLACK, "markeredgewidth": 0.4},
+        )  # fmt: skip
+    return entries
+
+
+def _shaded_key(solution: Solution, colour: str | None) -> Entry:
     line = labels.key(color="white", linestyle=marks.line_of(solution), linewidth=0.7)
-    return (Patch(color=_SHADES(0.2)), line), marks.claim(solution)
+    return (Patch(color=shading.shades(colour)(0.2)), line), marks.claim(solution)
 
 
-def _finish(ax: Axes, plane: _Plane, entries: list[Entry]) -> None:
-    ax.set_xlim(plane.first.min(), plane.first.max())
-    ax.set_ylim(plane.second.min(), plane.second.max())
+def frame(ax: Axes, plane: Plane) -> None:
+    ax.set_xlim(plane.mesh[0].min(), plane.mesh[0].max())
+    ax.set_ylim(plane.mesh[1].min(), plane.mesh[1].max())
+    ax.set_box_aspect(plane.shape)
     ax.spines[:].set_visible(True)
     labels.name_axes(ax, *plane.names)
-    labels.legend(ax, entries)
 
 
-def _draw_neurons(ax: Axes, solution: Solution, plane: _Plane, colour: str) -> list[Entry]:
+def _draw_neurons(ax: Axes, solution: Solution, plane: Plane, colour: str) -> list[Entry]:
     weights, bias = sections.first_layer(solution)
     corner = plane.point.copy()
-    corner[plane.columns] = plane.first.min(), plane.second.min()
-    sides = np.array([np.ptp(plane.first), np.ptp(plane.second)])
+    corner[plane.columns] = [coordinate.min() for coordinate in plane.mesh]
+    sides = np.array([np.ptp(coordinate) for coordinate in plane.mesh])
     # In the unit square, where a segment of length 4 about the foot spans the whole picture.
     normals, offsets = weights[:, plane.columns] * sides, weights @ corner + bias
     crosses = (offsets + normals.clip(max=0).sum(1) < 0) & (offsets + normals.clip(0).sum(1) > 0)
@@ -166,7 +197,7 @@ def _draw_neurons(ax: Axes, solution: Solution, plane: _Plane, colour: str) -> l
         gid="neurons",
     )  # fmt: skip
     ax.add_collection(lines, autolim=False)
-    return [(lines, "neurons")]
+    return [(labels.key(color=BLACK, linewidth=0.4, alpha=0.7), "neurons")]
 
 
 def surface(
@@ -175,28 +206,37 @@ def surface(
     *,
     inputs: Inputs = (0, 1),
     at: ArrayLike | None = None,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """The fit as a surface, on 3D axes. `inputs` and `at` are as for `contours`."""
-    plane = _plane(solution, inputs, at, _SURFACE_SAMPLES)
+    look = legends.look(label, color, legend)
+    plane, values = _section(solution, inputs, at, _SURFACE_SAMPLES)
     with drawing(ax, three_d=True) as space:
         space.computed_zorder = False  # or the surface hides the points that lie on it
         space.plot_surface(
-            plane.first, plane.second, plane.values, cmap=_SHADES, linewidth=0, antialiased=False
+            *plane.mesh, values, cmap=shading.shades(look.color), linewidth=0, antialiased=False
         )
         space.plot_wireframe(
-            plane.first, plane.second, plane.values, rstride=_WIRE_STEP, cstride=_WIRE_STEP,
-            color="white", linewidth=0.3, linestyle=marks.line_of(solution),
+            *plane.mesh, values, rstride=_WIRE_STEP, cstride=_WIRE_STEP, color="white",
+            linewidth=0.3, linestyle=marks.line_of(solution),
         )  # fmt: skip
-        entries = [_shaded_key(solution)]
-        if len(plane.data):
-            entries.append((space.plot(*plane.data.T, zorder=3, **marks.DATA)[0], "data"))
-        labels.name_axes(space, *plane.names, labels.target_name(solution), width=16)
+        keys = marks.draw_data(space, plane.data, plane.is_on)
+        labels.name_axes(space, *plane.names, width=16)
+        # The layout does not see the label of a z axis, which would run into the next panel.
+        above = page.panel_of(space) and space.text2D(
+            1, 0.8, "", transform=space.transAxes, ha="right", va="bottom", zorder=4
+        )
+        labels.write(above or space.zaxis.label, labels.target_name(solution), 16)
+        is_small = page.inches_across(space) < _SMALL_SPACE
         for axis in (space.xaxis, space.yaxis, space.zaxis):
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-            axis.labelpad = 2 if "\n" in axis.label.get_text() else -3
-        space.set_xlim(plane.first.min(), plane.first.max())
-        space.set_ylim(plane.second.min(), plane.second.max())
-        space.tick_params(pad=-1)
-        space.set_box_aspect((4, 4, 3), zoom=0.9)
-        labels.legend(space, entries, drop=1.4)
+            axis.set_major_locator(MaxNLocator(3 if is_small else 4, steps=[1, 2, 5, 10]))
+            axis.labelpad = (2 if "\n" in axis.label.get_text() else -3) - 4 * is_small
+        space.set_xlim(plane.mesh[0].min(), plane.mesh[0].max())
+        space.set_ylim(plane.mesh[1].min(), plane.mesh[1].max())
+        space.tick_params(pad=-3 if is_small else -1)
+        space.set_box_aspect((4, 4 * plane.shape, 3), zoom=0.9)
+        own = [_shaded_key(solution, look.color)]
+        legends.add(space, look, own, keys, detail=marks.norm_of(solution), drop=1.4)
         return space

@@ -1,6 +1,7 @@
 """The scale s from 0 to ∞: where the neurons lie on it, and what it does to σ."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -9,27 +10,36 @@ from matplotlib.axes import Axes
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.model.activation import Activation, as_activation, formulas_of
-from varspace.plots import labels, marks, sections
+from varspace.plots import labels, legends, marks, sections, shading, ticks
 from varspace.plots.labels import Entry
-from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, drawing
+from varspace.plots.page import drawing
+from varspace.plots.style import BLACK, BLUE, GREY, ORANGE
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 from varspace.studies.importance import path_weights
 
-_TICKS = {0.0: "0", 0.01: "0.01", 0.1: "0.1", 1.0: "1", 10.0: "10", 100.0: "100", np.inf: "∞"}
+_TICKS = {0.0: "0", np.inf: "∞", 1.0: "1", 0.1: "0.1", 10.0: "10", 0.01: "0.01", 100.0: "100"}
 _MOST_SCALES = 12  # shades of one colour that can be told apart
 
 
-def neurons(solution: Solution, ax: Axes | None = None) -> Axes:
+def neurons(
+    solution: Solution,
+    ax: Axes | None = None,
+    *,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
+) -> Axes:
     """The first layer's neurons by bias and scale. A marker's area grows with its weight."""
+    look = legends.look(label, color, legend)
     parameters, network = problem_of(marks.as_solution(solution)).parameters, solution.network
     weights, heights = path_weights(network)[0], sections.compact(network.scales[0])
     areas = 8 + 62 * weights / (weights.max(initial=0) or 1)
-    groups = [(np.ones(len(weights), bool), "o", BLUE, "first-layer neuron")]
+    groups = [(np.ones(len(weights), bool), "o", look.color or BLUE, "first-layer neuron")]
     if network.depth == 2:
         groups = [
-            (network.output > 0, "^", BLUE, "v > 0"),
-            (network.output < 0, "v", ORANGE, "v < 0"),
+            (network.output > 0, "^", look.color or BLUE, "v > 0"),
+            (network.output < 0, "v", look.color or ORANGE, "v < 0"),
         ]
     with drawing(ax) as ax:
         entries: list[Entry] = []
@@ -44,11 +54,12 @@ def neurons(solution: Solution, ax: Axes | None = None) -> Axes:
                 entries.append((handle, words))
         for end in (0, 1):
             ax.axhline(end, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
-        ax.set_yticks(sections.compact(list(_TICKS)), list(_TICKS.values()))
+        ticks.name(ax.yaxis, {float(sections.compact(s)): name for s, name in _TICKS.items()})
         ax.set_ylim(-0.07, 1.07)
         ax.set_xlim(sections.span(np.array([parameters.low, parameters.high]), 0.06))
         labels.name_axes(ax, "bias b", "scale s")
-        labels.legend(ax, [*entries, (labels.key(linestyle=""), marks.claim(solution))])
+        own = [(None, marks.claim(solution))]
+        legends.add(ax, look, own, entries, detail=marks.norm_of(solution))
         return ax
 
 
@@ -58,8 +69,12 @@ def activation(
     *,
     scales: Iterable[float] = (0.5, 1, 2, 5),
     reach: float = 2.0,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """σ_s on [−reach, reach] for these `scales`, between the limits σ_0 and σ_∞."""
+    look = legends.look(label, color, legend)
     sigma, reach = as_activation(sigma), checks.as_number(reach, "reach", low=0, strict=True)
     finite = np.unique(checks.finite_array(scales, "scales"))
     if (finite <= 0).any() or len(finite) > _MOST_SCALES:
@@ -70,9 +85,13 @@ def activation(
     with drawing(ax) as ax:
         entries: list[Entry] = []
         if formulas_of(sigma).degree:
-            entries.append((ax.plot(t, sigma(t), color=BLUE)[0], "every s from 0 to ∞"))
+            entries.append(
+                (ax.plot(t, sigma(t), color=look.color or BLUE)[0], "every s from 0 to ∞")
+            )
         else:
             shades = colormaps["Blues"](np.linspace(0.4, 0.95, len(finite)))
+            if look.color:
+                shades = shading.shades(look.color)(np.linspace(0.85, 0, len(finite)))
             for scale, shade in zip(finite, shades, strict=True):
                 (line,) = ax.plot(t, sigma(t, scale), color=shade, linewidth=1)
                 entries.append((line, f"s = {scale:g}"))
@@ -80,5 +99,5 @@ def activation(
             (top,) = ax.plot(t, sigma(t, np.inf), "D-", color=BLACK, markevery=100, markersize=3)
             entries = [(zero, "s = 0"), *entries, (top, "s = ∞")]
         labels.name_axes(ax, "t", f"normalized {sigma}")
-        labels.legend(ax, entries)
+        legends.add(ax, look, entries)
         return ax

@@ -1,24 +1,33 @@
 """Coordinates for drawing: lines and planes through the inputs, and the compactified scale."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.common import checks
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Mask
 from varspace.common.errors import InputError
-from varspace.common.frames import by_name
+from varspace.common.frames import are_given, by_name
 from varspace.common.messages import option
 from varspace.common.tolerances import ROUNDING
-from varspace.model.network import names_of
 from varspace.plots.labels import input_names
 from varspace.results.solution import Solution
 
 Inputs = Iterable[int | str]
 
+_ON_A_SLICE = 1e-9  # of an input's range: a point this near differs by rounding alone
 _NARROWEST = 100 * ROUNDING  # relative to its ends; Matplotlib cannot tick a narrower axis
+
+
+class Sample(NamedTuple):
+    """Data under the names that a Solution has for them."""
+
+    X: Array
+    y: Array
+    x_names: tuple[str, ...] | None
+    y_name: str | None
 
 
 def span(values: Array, margin: float = 0.05) -> tuple[float, float]:
@@ -29,7 +38,7 @@ def span(values: Array, margin: float = 0.05) -> tuple[float, float]:
     return low - room, high + room
 
 
-def columns_of(solution: Solution, inputs: Any) -> list[int]:
+def columns_of(solution: Solution | Sample, inputs: Any) -> list[int]:
     """Inputs given by name or by position from 0, as positions."""
     names = input_names(solution)
     listed = (
@@ -48,11 +57,11 @@ def columns_of(solution: Solution, inputs: Any) -> list[int]:
     return columns
 
 
-def anchor(solution: Solution, at: ArrayLike | None) -> Array:
+def anchor(solution: Solution | Sample, at: ArrayLike | None) -> Array:
     """Where the inputs that are not drawn are held."""
     if at is None:
         return np.median(solution.X, axis=0)
-    at = by_name(at, names_of(solution.network), "at")
+    at = by_name(at, solution.x_names if are_given(solution.x_names) else None, "at")
     point, d = np.atleast_1d(checks.finite_array(at, option("at"))), solution.X.shape[1]
     if point.shape != (d,):
         raise InputError(
@@ -61,11 +70,19 @@ def anchor(solution: Solution, at: ArrayLike | None) -> Array:
     return point
 
 
-def values_along(solution: Solution, point: Array, columns: list[int], *grids: Array) -> Array:
-    """The fit where these columns run over the grids, and the others stay at `point`."""
+def lie_on(solution: Solution | Sample, point: Array, columns: list[int]) -> Mask:
+    """Which data lie on the line or plane along these columns through `point`."""
+    is_near = np.abs(solution.X - point) <= _ON_A_SLICE * np.ptp(solution.X, axis=0)
+    return np.delete(is_near, columns, axis=1).all(axis=1)
+
+
+def values_along(
+    function: Callable[[Array], Array], point: Array, columns: list[int], *grids: Array
+) -> Array:
+    """The function where these columns run over the grids, and the others stay at `point`."""
     points = np.tile(point, (grids[0].size, 1))
     points[:, columns] = np.column_stack([grid.ravel() for grid in grids])
-    return solution.network(points).reshape(grids[0].shape)
+    return function(points).reshape(grids[0].shape)
 
 
 def first_layer(solution: Solution) -> tuple[Array, Array]:

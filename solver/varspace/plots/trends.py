@@ -10,9 +10,10 @@ from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.common.tolerances import EPSILON
-from varspace.plots import labels, marks
+from varspace.plots import labels, legends, marks, ticks
 from varspace.plots.labels import Entry
-from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, drawing
+from varspace.plots.page import drawing
+from varspace.plots.style import BLACK, BLUE, GREY, ORANGE
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
@@ -24,16 +25,25 @@ _ESTIMATE: dict[str, Any] = {
 }  # fmt: skip
 _ALONG_A_PATH = {
     "norm": ("norm", lambda fit: fit.norm),
-    "width": ("neurons in the last layer", lambda fit: fit.widths[-1]),
+    "width": ("last layer's width", lambda fit: fit.widths[-1]),
     "error": (
-        "root-mean-square residual",
+        "RMS residual",
         lambda fit: np.sqrt(np.mean((fit.network(fit.X) - fit.y) ** 2)),
     ),
 }
 
 
-def rounds(solution: Solution, ax: Axes | None = None, *, show: str = "bounds") -> Axes:
+def rounds(
+    solution: Solution,
+    ax: Axes | None = None,
+    *,
+    show: str = "bounds",
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
+) -> Axes:
     """The "bounds" on the minimum by round, or their relative "gap". The estimate is unproven."""
+    look = legends.look(label, color, legend)
     checks.as_choice(show, option("show"), ("bounds", "gap"))
     upper, estimate, lower = np.array(marks.as_solution(solution).history).reshape(-1, 3).T
     upper = np.where(np.isfinite(upper), upper, np.nan)
@@ -51,6 +61,7 @@ def rounds(solution: Solution, ax: Axes | None = None, *, show: str = "bounds") 
         entries: list[Entry] = []
         for words, values, style in curves:
             size = 3.2 if len(count) <= _MOST_MARKED_ROUNDS else 0
+            style = style | {"color": look.color or style["color"]}
             (line,) = ax.plot(count, values, markersize=size, linewidth=1, gid=words, **style)
             entries.append((line, words))
         if show == "gap":
@@ -58,25 +69,34 @@ def rounds(solution: Solution, ax: Axes | None = None, *, show: str = "bounds") 
             entries.append((tol, "tolerance"))
         if show == "gap" or (upper > _LINEAR_RANGE * solution.objective).any():
             ax.set_yscale("log", nonpositive="mask")
-        labels.tick_counts(ax.xaxis, count)
+        ticks.at_counts(ax.xaxis, count)
         labels.name_axes(ax, "round", "relative gap" if show == "gap" else _quantity(solution))
-        labels.legend(ax, entries)
+        legends.add(ax, look, entries[: len(curves)], entries[len(curves) :])
         return ax
 
 
 def depths(
-    solutions: Mapping[int, Solution] | Mapping[str, Mapping[int, Solution]], ax: Axes | None = None
+    solutions: Mapping[int, Solution] | Mapping[str, Mapping[int, Solution]],
+    ax: Axes | None = None,
+    *,
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """The norm against depth, for a result of `solve_depths` or a mapping of labels to several.
 
     Below an unproven norm a bar reaches down to the proven lower bound.
     """
+    look = legends.look(label, color, legend)
     series = _by_label(solutions)
     every = [fit for fits in series.values() for fit in fits]
     with drawing(ax) as ax:
-        entries: list[Entry] = []
-        for index, (label, fits) in enumerate(series.items()):
-            style, proven = marks.series(index), np.array(list(map(marks.is_proven, fits)))
+        own: list[Entry] = []
+        for index, (name, fits) in enumerate(series.items()):
+            style, proven = (
+                marks.series(index, look.color),
+                np.array(list(map(marks.is_proven, fits))),
+            )
             x, upper, lower = np.array(
                 [(f.network.depth, f.objective, f.lower_bound) for f in fits]
             ).T
@@ -84,15 +104,18 @@ def depths(
             ax.vlines(x[~proven], lower[~proven], upper[~proven], style["color"], linewidth=0.6)
             ax.plot(x[~proven], lower[~proven], "_", color=style["color"], gid="lower bound")
             marks.draw_values(ax, x, upper, proven, style)
-            entries += [(labels.key(**style), label)] * bool(label)
-        proofs, colour = list(map(marks.is_proven, every)), GREY if entries else BLUE
-        entries += marks.proof_keys(proofs, "proven minimum", colour=colour)
+            own.append((labels.key(**style), name))
+        proofs, colour = (
+            list(map(marks.is_proven, every)),
+            GREY if any(series) or look.label else look.color or BLUE,
+        )
+        entries = marks.proof_keys(proofs, "proven minimum", colour=colour)
         if not all(proofs):
             entries.append((labels.key(color=colour, marker="_", linestyle=""), "lower bound"))
-        labels.tick_counts(ax.xaxis, (fit.network.depth for fit in every))
+        ticks.at_counts(ax.xaxis, (fit.network.depth for fit in every))
         ax.set_ylim(0, 1.08 * max(fit.objective for fit in every) or 1)
         labels.name_axes(ax, "depth L", _quantity(every[0]))
-        labels.legend(ax, entries)
+        legends.add(ax, look, own, entries)
         return ax
 
 
@@ -103,7 +126,9 @@ def _by_label(solutions: Any) -> dict[str, list[Solution]]:
         )
     nested = all(isinstance(value, Mapping) and value for value in solutions.values())
     return {
-        str(label): sorted(map(marks.as_solution, fits.values()), key=lambda fit: fit.network.depth)
+        labels.shortened(label): sorted(
+            map(marks.as_solution, fits.values()), key=lambda fit: fit.network.depth
+        )
         for label, fits in (solutions if nested else {"": solutions}).items()
     }
 
@@ -113,20 +138,30 @@ def _quantity(solution: Solution) -> str:
 
 
 def penalty_path(
-    solutions: Iterable[Solution], ax: Axes | None = None, *, show: str = "norm"
+    solutions: Iterable[Solution],
+    ax: Axes | None = None,
+    *,
+    show: str = "norm",
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """The "norm", "width" or "error" of each solution of `varspace.penalty_path`."""
+    look = legends.look(label, color, legend)
     name, measure = _ALONG_A_PATH[checks.as_choice(show, option("show"), _ALONG_A_PATH)]
     path = sorted(marks.as_list(solutions, "what varspace.penalty_path returns"), key=_penalty)
     proven = [marks.is_proven(fit) for fit in path]
     with drawing(ax) as ax:
-        style = marks.series(0) | {"markersize": 3.2}
+        style = marks.series(0, look.color) | {"markersize": 3.2}
         marks.draw_values(ax, list(map(_penalty, path)), list(map(measure, path)), proven, style)
         ax.set_xscale("log")
         if show == "width":
-            labels.tick_counts(ax.yaxis, map(measure, path))
+            ticks.at_counts(ax.yaxis, map(measure, path))
         labels.name_axes(ax, "penalty", name)
-        labels.legend(ax, marks.proof_keys(proven, "proven minimiser", colour=BLUE))
+        keys = marks.proof_keys(
+            proven, "a minimiser", colour=GREY if look.label else look.color or BLUE
+        )
+        legends.add(ax, look, [(labels.key(**style), "")], keys)
         return ax
 
 
@@ -134,6 +169,7 @@ def _penalty(solution: Solution) -> float:
     loss = problem_of(marks.as_solution(solution)).loss
     if not loss.is_penalised:
         raise InputError(
-            "a penalty path needs fits with the squared loss; use varspace.penalty_path"
+            "a penalty path needs fits with the squared loss or another penalty; "
+            "use varspace.penalty_path"
         )
     return loss.norm_price
