@@ -20,11 +20,12 @@ def widths(words):
 
 
 def test_a_study_is_written_drawn_and_resumed_from_python(tmp_path, capsys):
-    assert widths("--n 2,3 --depth 2,3 --trials 1 --out w.csv --plot w.svg") == 0
+    assert widths("--n 2,3 --depth 2,3 --trials 1 --out w.csv --plot w.svg --table w.tex") == 0
     assert "upper bounds on the least width" in capsys.readouterr().out
     assert "<!-- N² -->" in (tmp_path / "w.svg").read_text(encoding="utf-8")
     written = studies.load("w.csv")
     assert studies.widths([2, 3], depth=[2, 3], trials=1, out="w.csv") == written
+    assert (tmp_path / "w.tex").read_text(encoding="utf-8") == written.to_latex()
 
 
 def test_rows_are_printed_without_a_file(capsys):
@@ -59,6 +60,7 @@ def test_the_search_saves_its_fit(capsys):
         ("--n 4 --alpha 1", "--alpha"),
         ("--n 4 --layer 2", "--layer"),
         ("--n 4 --out w.csv --plot w.gif", "format"),
+        ("--n 4 --out w.csv --table w.doc", "format"),
         ("--n 4,5 --search 3", "one value each"),
     ],
 )

@@ -47,7 +47,7 @@ def test_unproven_fits_look_different():
     proven, unproven = plots.fit(solved("line")), plots.fit(solved("open"))
     assert not drawn(proven, "fit")[0].is_dashed()
     assert drawn(unproven, "fit")[0].is_dashed()
-    assert legend(proven)[0].startswith("minimiser")
+    assert legend(proven)[0].startswith("a minimiser")
     assert legend(unproven)[0].startswith("best found")
 
 

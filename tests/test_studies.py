@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
+from dataclasses import replace
 from functools import partial
 
 import joblib
@@ -241,3 +243,17 @@ def test_the_search_says_why_nothing_could_be_solved():
         studies.widest(4, layer=2)
     with pytest.raises(InputError, match="no starting data"):
         studies.widest(6, activation="tanh", bias=(0, 0), time_limit=1e-9, workers=1)
+
+
+def test_a_study_warns_once_of_all_its_stopped_solves(monkeypatch):
+    def stopped(*arguments, **options):
+        warnings.warn("one solve", varspace.StoppedWarning, stacklevel=2)
+        return replace(varspace.solve(*arguments, **options), status="stopped")
+
+    for module in ("trial", "grids"):
+        monkeypatch.setattr(f"varspace.studies.{module}.solve", stopped)
+    for run in (partial(studies.widths, 3, trials=3), partial(studies.norms, np.abs)):
+        with pytest.warns(varspace.StoppedWarning, match="ended 3 of 3 solves") as caught:
+            study = run(workers=1)
+        assert [warning.filename for warning in caught] == [__file__]
+        assert {row["status"] for row in study.rows} == {"stopped"}

@@ -11,6 +11,7 @@ import filelock
 import numpy as np
 import pytest
 
+import varspace
 from cases import ROOT
 from varspace import InputError, Interrupted, studies
 
@@ -169,3 +170,11 @@ def test_a_study_of_the_first_format_opens_whole_and_resumes(tmp_path):
     assert after[::2] == before
     assert after == studies.load(path).rows
     assert after[-1]["ramp_bound_1"] == 6
+    assert [row["version"] for row in after[-2:]] == [None, varspace.__version__]
+    assert [row["passing_1"] is None for row in after[-2:]] == [True, False]
+
+
+def test_a_study_is_written_as_its_own_file(path):
+    study = run(out=path)
+    assert study.to_csv(copy := path.with_name("copy.csv")) == path.read_text()
+    assert studies.load(copy) == study

@@ -76,7 +76,16 @@ class _Layout(ConstrainedLayoutEngine):
             result = super().execute(fig)
             if np.abs(_positions(fig) - before).max() < _SETTLED:
                 break
+        for ax in () if fig.grid is None else filter(None, fig.grid.flat):
+            _clear_of_the_title(ax)
         return result
+
+
+def _clear_of_the_title(ax: Any) -> None:
+    """A panel's letter ends where the panel begins, or further left where its title does."""
+    width = ax.get_position().width * ax.figure.bbox.width
+    overhang = (ax.title.get_window_extent().width / width - 1) / 2
+    ax._left_title.set_x(-max(overhang, 0))
 
 
 def _positions(figure: Figure) -> checks.Array:

@@ -100,7 +100,7 @@ def _row(label: str, fit: Solution, exact: bool, digits: int) -> dict[str, Any]:
         "depth": problem.depth,
         "n": len(fit.y),
         "d": problem.d,
-        "loss": problem.loss.describe(),
+        "loss": problem.loss.describe() + ", weighted" * ("sample_weight" in fit.options),
         "weights": problem.parameters.describe() + "; inputs rescaled" * problem.rescale,
         "free": "; ".join(problem.free.describe()) or "none",
         "minimum": enclosures.enclosed(low, high, digits, status == "optimal"),

@@ -93,10 +93,8 @@ class Study(Summarised):
         fitted = {key: law for key, law in laws.items() if law}
         if not fitted:
             raise InputError(
-                "an exponent needs a trial with finished solves at two values of "
-                + option(against)
-                + " or more; extend the study, or change "
-                + option("against")
+                f"an exponent needs a trial with finished solves at two values of {against}; "
+                "extend the study, or change " + option("against")
             )
         fixed, letter = exponents.others(against), exponents.AGAINST[against]
         rows = [
