@@ -10,6 +10,7 @@ import varspace
 from varspace import InputError, Interrupted, studies
 from varspace.studies.exponents import power_law
 from varspace.studies.passing import count_passing
+from varspace.studies.refinement import norm_study
 
 
 def rows_of(widths, sizes):
@@ -102,6 +103,14 @@ def test_the_grid_has_n_points_a_side():
         map(list, itertools.product([-1, 0, 1], repeat=2))
     )
     assert (study.rows[0]["points"], study.rows[0]["norm"]) == (9, pytest.approx(1))
+
+
+def test_a_lower_bound_carries_over_to_the_grids_that_hold_its_points():
+    fits = {key[2]: fit for key, fit in studies.norms(np.abs, [3, 4, 5], workers=1).fits.items()}
+    fits |= {n: replace(fits[n], lower_bound=0.5, status="converged") for n in (4, 5)}
+    study = norm_study({("relu", 2, n): fit for n, fit in fits.items()}, 1)
+    assert [row["lower_bound"] for row in study.rows] == pytest.approx([2, 0.5, 2])
+    assert study.rows[2]["gap"] < 1e-9
 
 
 def test_a_class_that_cannot_fit_fails_alone():

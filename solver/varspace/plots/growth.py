@@ -192,6 +192,7 @@ def norms(
         ], "norm on the grid"  # fmt: skip
     with drawing(ax) as ax:
         own: list[Entry] = []
+        barred = list(table.grouped((row for row in rows if not row["proven"]), refinement.SERIES))
         for key, members in table.grouped(rows, refinement.SERIES).items():
             x, values, low, high, proven = (
                 np.array([row[name] for row in members])
@@ -200,7 +201,8 @@ def norms(
             index = classes.index(key)
             style = marks.series(index, look.color)
             marks.draw_values(ax, x, values, proven, style | marks.nested(index, len(classes)))
-            shift = 1 + _MOST_BARS_SHIFT * (index - (len(classes) - 1) / 2) / max(len(classes), 4)
+            place = barred.index(key) - (len(barred) - 1) / 2 if key in barred else 0
+            shift = 1 + _MOST_BARS_SHIFT * place / max(len(barred), 4)
             marks.draw_ranges(ax, x[~proven] * shift, low[~proven], high[~proven], style["color"])
             own.append((labels.key(**style), names[key]))
         ax.set_xscale("log")

@@ -89,7 +89,8 @@ def _label(key: Any) -> str:
 
 def _row(label: str, fit: Solution, exact: bool, digits: int) -> dict[str, Any]:
     problem = problem_of(fit)
-    (low, high), status = bounds_of(fit), fit.status
+    # The network fits to a tolerance, so its objective can lie a hair below the lower bound.
+    (low, high), status = sorted([fit.lower_bound, fit.objective]), fit.status
     if exact:
         report = verify(fit, exact=True)
         assert report.enclosure is not None  # which holds even if a claim of the fit does not
@@ -110,11 +111,6 @@ def _row(label: str, fit: Solution, exact: bool, digits: int) -> dict[str, Any]:
         "widths": ", ".join(map(str, fit.widths)),
         "status": status,
     }
-
-
-def bounds_of(fit: Solution) -> tuple[float, float]:
-    """The network fits to a tolerance, so its objective can lie a hair below the lower bound."""
-    return min(fit.lower_bound, fit.objective), max(fit.lower_bound, fit.objective)
 
 
 def _settings(rows: list[dict[str, Any]], has_labels: bool) -> dict[str, list[str]]:

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from varspace.common import checks, enclosures
 from varspace.common.errors import InputError
 from varspace.files.output import PathLike
 from varspace.files.tabulation import Number, Tabulation
 from varspace.model.activation import Activation, is_built_in
-from varspace.results.minima import DIGITS_NOTE, bounds_of
+from varspace.results.minima import DIGITS_NOTE
 from varspace.results.solution import Solution
 from varspace.studies import table
 from varspace.studies.study import Summarised, plain
@@ -49,9 +51,11 @@ class NormStudy(Summarised):
     def summary(self, digits: int = _DIGITS) -> Tabulation:
         """A line for each grid and a column for each class, to the digits that are proven."""
         digits = checks.as_count(digits, "digits", 1, enclosures.MOST_DIGITS)
-        cells = {_key(row): "failed" for row in self.rows} | {
-            key: Number(enclosures.enclosed(*bounds_of(fit), digits, fit.status == "optimal"))
-            for key, fit in self.fits.items()
+        cells = {_key(row): FAILED for row in self.rows} | {
+            _key(row): Number(
+                enclosures.enclosed(*_bounds(row), digits, row["status"] == "optimal")
+            )
+            for row in self._solved()
         }
         notes = [DIGITS_NOTE, *self._conditions()]
         notes += [
@@ -94,13 +98,13 @@ class NormStudy(Summarised):
 
         Where two norms are equivalent the ratio stays between two constants, for every function.
         """
-        series = list(table.grouped(self._solved(), SERIES))
-        rows: list[Row] = [
-            {"activation": sigma, "depth": depth, "n": side} | _quotient(fit, base)
-            for (sigma, depth, side), fit in self.fits.items()
-            if (sigma, depth) != series[0]
-            and (base := self.fits.get((series[0][0], series[0][1], side)))
-            and base.norm
+        first, *later = list(table.grouped(self._solved(), SERIES).values()) or [[]]
+        bases = {row["n"]: row for row in first if row["norm"]}
+        rows = [
+            {name: row[name] for name in (*SERIES, "n")} | _quotient(row, bases[row["n"]])
+            for series in later
+            for row in series
+            if row["n"] in bases
         ]
         if not rows:
             raise InputError(
@@ -111,7 +115,8 @@ class NormStudy(Summarised):
             _key(row): Number(enclosures.enclosed(row["low"], row["high"], _DIGITS, row["proven"]))
             for row in rows
         }
-        note = f"Each norm over that of {name_of(*series[0])}. A bracket is rounded outwards."
+        base = name_of(first[0]["activation"], first[0]["depth"])
+        note = f"Each norm over that of {base}. A bracket is rounded outwards."
         return Tabulation(rows, _by_grid(cells), [note, *self._conditions()])
 
     def _solved(self) -> list[Row]:
@@ -127,7 +132,10 @@ class NormStudy(Summarised):
 
 
 def norm_study(outcomes: Mapping[tuple[Activation, int, int], Solution | str], d: int) -> NormStudy:
-    """From each setting's solution, or why it has none."""
+    """From each setting's solution, or why it has none, with the coarser grids first.
+
+    A lower bound holds on every grid that has the same data and more.
+    """
     rows, fits = [], {}
     for (sigma, depth, side), outcome in outcomes.items():
         row: Row = {"activation": str(sigma), "depth": depth, "d": d, "n": side, "points": side**d}
@@ -135,9 +143,22 @@ def norm_study(outcomes: Mapping[tuple[Activation, int, int], Solution | str], d
         if isinstance(outcome, str):
             rows.append(row | {"status": FAILED, "error": outcome})
         else:
-            rows.append(row | {"error": None})
             fits[_key(row)] = outcome
+            alike = (fit for key, fit in fits.items() if key[:2] == _key(row)[:2])
+            bound = max(fit.lower_bound for fit in alike if _lies_within(fit, outcome))
+            gap = min(outcome.gap, max(0.0, 1 - bound / outcome.norm)) if outcome.norm else 0.0
+            rows.append(row | {"lower_bound": bound, "gap": gap, "error": None})
     return NormStudy(tuple(rows), fits)
+
+
+def _lies_within(coarse: Solution, fine: Solution) -> bool:
+    points = ({*map(tuple, np.column_stack([fit.X, fit.y]).tolist())} for fit in (coarse, fine))
+    return coarse is fine or set.issubset(*points)
+
+
+def _bounds(row: Row) -> tuple[float, float]:
+    low, high = sorted([row["lower_bound"], row["norm"]])
+    return low, high
 
 
 def name_of(activation: str, depth: int) -> str:
@@ -156,13 +177,13 @@ def _by_grid(cells: Mapping[tuple[str, int, int], str]) -> dict[str, list[str]]:
     return printed
 
 
-def _quotient(top: Solution, bottom: Solution) -> Row:
-    (least, most), (below, above) = bounds_of(top), bounds_of(bottom)
+def _quotient(top: Row, bottom: Row) -> Row:
+    (least, most), (below, above) = _bounds(top), _bounds(bottom)
     return {
-        "ratio": top.norm / bottom.norm,
+        "ratio": top["norm"] / bottom["norm"],
         "low": math.nextafter(least / above, 0),
         "high": math.nextafter(most / below, math.inf) if below else math.inf,
-        "proven": top.status == bottom.status == "optimal",
+        "proven": top["status"] == bottom["status"] == "optimal",
     }
 
 
