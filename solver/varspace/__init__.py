@@ -6,12 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from varspace.atoms.dictionary import Dictionary, Grid
     from varspace.band.minimisers import Minimisers, minimisers
-    from varspace.common.errors import InfeasibleError, InputError, Interrupted, NumericalError
+    from varspace.common.errors import (
+        InfeasibleError,
+        InputError,
+        Interrupted,
+        NumericalError,
+        StoppedWarning,
+    )
     from varspace.engine.api import penalty_path, prune, solve, solve_depths
     from varspace.model.activation import ACTIVATIONS, Activation
     from varspace.model.losses import Margin, Squared, Within
     from varspace.model.network import Network
     from varspace.model.weights import Ball
+    from varspace.results.minima import tabulate
     from varspace.results.solution import Solution, load
     from varspace.results.verification import verify
 
@@ -30,6 +37,7 @@ __all__ = [
     "NumericalError",
     "Solution",
     "Squared",
+    "StoppedWarning",
     "Within",
     "load",
     "minimisers",
@@ -37,18 +45,26 @@ __all__ = [
     "prune",
     "solve",
     "solve_depths",
+    "tabulate",
     "verify",
 ]
 
 _HOMES = {
     "atoms.dictionary": ("Dictionary", "Grid"),
     "band.minimisers": ("Minimisers", "minimisers"),
-    "common.errors": ("InfeasibleError", "InputError", "Interrupted", "NumericalError"),
+    "common.errors": (
+        "InfeasibleError",
+        "InputError",
+        "Interrupted",
+        "NumericalError",
+        "StoppedWarning",
+    ),
     "engine.api": ("penalty_path", "prune", "solve", "solve_depths"),
     "model.activation": ("ACTIVATIONS", "Activation"),
     "model.losses": ("Margin", "Squared", "Within"),
     "model.network": ("Network",),
     "model.weights": ("Ball",),
+    "results.minima": ("tabulate",),
     "results.solution": ("Solution", "load"),
     "results.verification": ("verify",),
 }

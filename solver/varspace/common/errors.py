@@ -26,6 +26,10 @@ class NumericalError(InputError):
     """
 
 
+class StoppedWarning(UserWarning):
+    """The time limit ended a solve."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a solve. `fit` is the best solution so far, or None if nothing fitted yet.
 
