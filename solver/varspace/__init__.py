@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from varspace.model.losses import Margin, Squared, Within
     from varspace.model.network import Network
     from varspace.model.weights import Ball
+    from varspace.results.minima import tabulate
     from varspace.results.solution import Solution, load
     from varspace.results.verification import verify
 
@@ -46,6 +47,7 @@ __all__ = [
     "prune",
     "solve",
     "solve_depths",
+    "tabulate",
     "verify",
 ]
 
@@ -65,6 +67,7 @@ _HOMES = {
     "model.losses": ("Margin", "Squared", "Within"),
     "model.network": ("Network",),
     "model.weights": ("Ball",),
+    "results.minima": ("tabulate",),
     "results.solution": ("Solution", "load"),
     "results.verification": ("verify",),
 }

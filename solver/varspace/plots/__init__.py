@@ -1,15 +1,16 @@
 """Figures fit for a paper. Each takes and returns Matplotlib axes; none needs pyplot."""
 
+from varspace.plots.packing import entropy
 from varspace.plots.curves import slices
 from varspace.plots.dual import certificate
 from varspace.plots.files import check_path, save
 from varspace.plots.fits import fit, save_fit
 from varspace.plots.graph import network
-from varspace.plots.growth import complexity, widths
-from varspace.plots.packing import entropy
+from varspace.plots.growth import complexity, norms, widths
+from varspace.plots.overlay import compare
+from varspace.plots.page import axes
 from varspace.plots.planes import boundary, contours, surface
 from varspace.plots.scales import activation, neurons
-from varspace.plots.style import axes
 from varspace.plots.trends import depths, penalty_path, rounds
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "boundary",
     "certificate",
     "check_path",
+    "compare",
     "complexity",
     "contours",
     "depths",
@@ -25,6 +27,7 @@ __all__ = [
     "fit",
     "network",
     "neurons",
+    "norms",
     "penalty_path",
     "rounds",
     "save",

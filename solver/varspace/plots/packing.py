@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
-from varspace.plots import labels, marks
+from varspace.plots import labels, legends, marks, ticks
 from varspace.plots.labels import Entry
-from varspace.plots.style import GREY, drawing
+from varspace.plots.page import drawing
+from varspace.plots.style import GREY
 from varspace.theory.box_entropy import DomainEntropy
 
 _UPPER: dict[str, Any] = {"linewidth": 1.2}
@@ -22,12 +23,19 @@ _BAND_OPACITY = 0.07  # several bands overlap
 
 
 def entropy(
-    results: Iterable[DomainEntropy], ax: Axes | None = None, *, against: str = "eps"
+    results: Iterable[DomainEntropy],
+    ax: Axes | None = None,
+    *,
+    against: str = "eps",
+    label: str | None = None,
+    color: Any = None,
+    legend: bool = True,
 ) -> Axes:
     """Results of `theory.domain_entropy` `against` "eps" or "depth". log P(ε) lies in each band.
 
     The axis is logarithmic, so a bound of 0 or inf is left out.
     """
+    look = legends.look(label, color, legend)
     checks.as_choice(against, option("against"), ("eps", "depth"))
     listed = marks.as_list(results, "results of varspace.theory.domain_entropy")
     if not all(isinstance(result, DomainEntropy) for result in listed):
@@ -43,7 +51,8 @@ def entropy(
     with drawing(ax) as ax:
         entries: list[Entry] = []
         for index, (settings, members) in enumerate(series.items()):
-            style, x = marks.series(index), [getattr(result, against) for result in members]
+            style = marks.series(index, look.color)
+            x = [getattr(result, against) for result in members]
             bounds = np.array([(result.lower, result.upper) for result in members]).T
             lower, upper = np.where((bounds > 0) & (bounds < np.inf), bounds, np.nan)
             ax.fill_between(x, lower, upper, color=style["color"], alpha=_BAND_OPACITY, linewidth=0)
@@ -54,14 +63,14 @@ def entropy(
             entries.append((labels.key(**style), ", ".join(differing or settings[:4])))
         ax.set(xscale="log" if against == "eps" else "linear", yscale="log")
         if against == "eps":
-            labels.tick_plainly(ax.xaxis)
+            ticks.plainly(ax.xaxis)
         else:
-            labels.tick_counts(ax.xaxis, (result.depth for result in listed))
-        labels.tick_plainly(ax.yaxis)
+            ticks.at_counts(ax.xaxis, (result.depth for result in listed))
+        ticks.plainly(ax.yaxis)
         labels.name_axes(ax, "distance ε" if against == "eps" else "depth L", "log P(ε)")
-        entries.append((labels.key(color=GREY, **_UPPER), "upper bound"))
-        entries.append((labels.key(color=GREY, **_LOWER), "lower bound"))
-        labels.legend(ax, entries)
+        keys = [(labels.key(color=GREY, **_UPPER), "upper bound")]
+        keys.append((labels.key(color=GREY, **_LOWER), "lower bound"))
+        legends.add(ax, look, entries, keys)
         return ax
 
 
