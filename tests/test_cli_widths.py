@@ -28,6 +28,19 @@ def test_a_study_is_written_drawn_and_resumed_from_python(tmp_path, capsys):
     assert (tmp_path / "w.tex").read_text(encoding="utf-8") == written.to_latex()
 
 
+def test_a_slack_records_the_narrowest_widths(capsys):
+    words = "--n 8 --d 2 --family smooth --trials 1 --proof none --out w.csv"
+    assert widths(f"{words} --slack 0.3") == 0
+    assert "within a relative 0.3" in capsys.readouterr().out
+    (row,) = studies.load("w.csv").rows
+    data = studies.data("smooth", 8, 2, row["seed"])
+    fit = varspace.solve(*data, proof="none", seed=row["seed"])
+    assert row["width_1"] == varspace.narrowest(fit, 0.3).widths[0] < fit.widths[0]
+    assert row["norm"] == fit.norm
+    assert widths(words) == 2
+    assert "slack 0.3, not None" in capsys.readouterr().err
+
+
 def test_rows_are_printed_without_a_file(capsys):
     assert widths("--n 3 --activation relu,leaky_relu --alpha 0.2 --trials 1") == 0
     rows = csv.DictReader(capsys.readouterr().out.splitlines())

@@ -212,6 +212,8 @@ def test_progress_counts_the_solves(capsys):
         ({"trials": 10**9}, "past the limit"),
         ({"workers": 0}, "workers must"),
         ({"tol": 2}, "tol"),
+        ({"slack": -1}, "slack must"),
+        ({"slack": 0.1, "n": 10**4}, "at most 5,000"),
         ({"refine": False}, "does not take"),
     ],
 )

@@ -29,6 +29,7 @@ def register(subparsers: options.Subparsers) -> None:
         help="of smooth, noisy, random, zigzag, lattice, parity, teacher (default: noisy)",
     )  # fmt: skip
     add("--trials", type=int, metavar="N", help="data sets for each combination (default: 10)")
+    add("--slack", type=float, metavar="S", help="narrow each network, within 1 + S of its norm")
     group = parser.add_argument_group("class of networks")
     options.add_activation_parameters(group)
     options.add_conventions(group)
@@ -73,7 +74,7 @@ def _activations(args: Namespace) -> list[Activation]:
 def _run(args: Namespace) -> int:
     settings = {"n": args.n, "d": args.d, "depth": args.depth, "activation": _activations(args)}
     shared = options.effort(args) | options.conventions(args)
-    shared |= {"loss": options.loss(args), "workers": args.workers}
+    shared |= {"loss": options.loss(args), "workers": args.workers, "slack": args.slack}
     data = {
         name: value for name in ("family", "trials") if (value := getattr(args, name)) is not None
     }

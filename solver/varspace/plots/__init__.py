@@ -1,6 +1,5 @@
 """Figures fit for a paper. Each takes and returns Matplotlib axes; none needs pyplot."""
 
-from varspace.plots.packing import entropy
 from varspace.plots.curves import slices
 from varspace.plots.dual import certificate
 from varspace.plots.files import check_path, save
@@ -8,6 +7,7 @@ from varspace.plots.fits import fit, save_fit
 from varspace.plots.graph import network
 from varspace.plots.growth import complexity, norms, widths
 from varspace.plots.overlay import compare
+from varspace.plots.packing import entropy
 from varspace.plots.page import axes
 from varspace.plots.planes import boundary, contours, surface
 from varspace.plots.scales import activation, neurons

@@ -13,14 +13,13 @@ from varspace.common import checks, limits
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import message_of, option, spelled
 from varspace.common.printing import printable
-from varspace.engine.api import solve
 from varspace.model.activation import Activation, as_activation
 from varspace.model.losses import as_loss
 from varspace.results.solution import Solution
 from varspace.studies import families, stops
 from varspace.studies.families import Data
 from varspace.studies.importance import path_weights
-from varspace.studies.trial import checked_options
+from varspace.studies.trial import checked_options, solved
 from varspace.studies.workers import as_they_finish, count_workers, progress_bar, wants_progress
 
 _BROOD = 8  # data sets per round; fixed, so that the result does not depend on the workers
@@ -121,8 +120,7 @@ def _normalised(y: checks.Array, labelled: bool) -> checks.Array:
 
 def _attempt(data: Data, **options: Any) -> Solution | str:
     try:
-        with stops.unannounced():
-            fit = solve(*data, **options)
+        fit = solved(*data, **options)[1]
     except Exception as error:
         return f"{type(error).__name__}: " + message_of(error)
     # A stopped run is wide only because it is unfinished.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from varspace.common import checks
+from varspace.common import checks, limits
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import option
 from varspace.files.output import PathLike
@@ -50,7 +50,8 @@ def widths(
     out       a CSV file that gains each row as it ends; the same call again resumes it
     workers   processes; None follows `joblib.parallel_config`, and without one takes every core
     progress  show a bar; None does so on a terminal and in a notebook
-    options   weights, bias, free, loss, rescale, proof, backend, tol and time_limit, as in `solve`
+    options   weights, bias, free, loss, rescale, proof, backend, tol and time_limit, as in `solve`;
+              and slack, to record the widths of `narrowest(fit, slack)`
 
     A trial that raises gets the status "failed". Ctrl-C raises `Interrupted`, whose `.fit` is the
     study so far. One `StoppedWarning` counts the solves that the time limit ended.
@@ -99,6 +100,10 @@ def _plan(
         several(n, option("n"), lambda value: families.as_shape(value, 1)[0]),
     )
     families.as_shape(max(axes[4]), max(axes[2]))
+    if options["slack"] is not None and max(axes[4]) > limits.MAX_ROWS:
+        raise InputError(
+            option("slack") + f" takes at most {limits.MAX_ROWS:,} points; lower " + option("n")
+        )
     trials = checks.as_count(trials, option("trials"), 1)
     if (count := trials * math.prod(map(len, axes))) > _MOST_TRIALS:
         raise InputError(

@@ -16,12 +16,14 @@ from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine.api import solve
+from varspace.engine.narrow import narrowest
 from varspace.master.backends import check_installed
 from varspace.model.activation import Activation
 from varspace.model.charts import sharper_width_bounds
 from varspace.model.posing import pose
 from varspace.model.weights import Ball
 from varspace.results.outcome import problem_of
+from varspace.results.solution import Solution
 from varspace.studies import families, stops, table
 from varspace.studies.families import Family
 from varspace.studies.passing import count_passing
@@ -62,13 +64,25 @@ def as_depth(value: Any) -> int:
 
 def checked_options(options: dict[str, Any], but: Collection[str] = ()) -> dict[str, Any]:
     """The options of `solve` that all trials share, with the defaults filled in."""
-    allowed = [name for name in (*_PROBLEM_OPTIONS, *_SETTINGS) if name not in but]
+    allowed = [name for name in (*_PROBLEM_OPTIONS, *_SETTINGS, "slack") if name not in but]
     if unknown := sorted(set(options) - set(allowed)):
         raise InputError(f"a study does not take {unknown[0]!r}; it takes {', '.join(allowed)}")
     problem = pose([0.0], [1.0], **{k: v for k, v in options.items() if k in _PROBLEM_OPTIONS})
     settings = Settings(**{k: v for k, v in options.items() if k in _SETTINGS})
     check_installed(settings.backend)
-    return {name: (problem.options | asdict(settings))[name] for name in allowed}
+    if (slack := options.get("slack")) is not None:
+        slack = checks.as_number(slack, option("slack"), low=0)
+    filled = problem.options | asdict(settings) | {"slack": slack}
+    return {name: filled[name] for name in allowed}
+
+
+def solved(X: Array, y: Array, slack: float | None, **options: Any) -> tuple[Solution, Solution]:
+    """The solution of least norm, and the one whose widths count."""
+    with stops.unannounced():
+        fit = solve(X, y, **options)
+        if slack is None or fit.status == "stopped":
+            return fit, fit
+        return fit, narrowest(fit, slack, time_limit=options["time_limit"])
 
 
 def shared_cells(options: dict[str, Any]) -> Row:
@@ -133,19 +147,21 @@ class Trial:
         try:
             X, y = self.data()
             row["fingerprint"] = self.fingerprint(X, y)
-            with stops.unannounced():
-                fit = solve(X, y, self.activation, self.depth, seed=self.seed, **self.options)
+            fit, narrow = solved(
+                X, y, activation=self.activation, depth=self.depth, seed=self.seed, **self.options
+            )
         except Exception as error:
             row |= self.failure(describe(error))
         else:
             row |= {name: getattr(fit, name) for name in ("status", "norm", "lower_bound", "gap")}
-            layers = fit.unmerged_widths, fit.widths, fit.width_bounds, fit.network.scales
+            row |= {"status": "stopped"} if narrow.status == "stopped" else {}
+            layers = fit.unmerged_widths, narrow.widths, fit.width_bounds, narrow.network.scales
             for layer, (*widths, scales) in enumerate(zip(*layers, strict=True), 1):
                 counts = (*widths, np.sum(scales == 0), np.sum(scales == np.inf))
                 for name, count in zip(table.PER_LAYER, counts, strict=True):
                     row[f"{name}_{layer}"] = int(count)
             for layer, bound in enumerate(sharper_width_bounds(problem_of(fit)) or (), 1):
                 row[f"{table.SHARPER}_{layer}"] = bound
-            for layer, count in enumerate(count_passing(fit) or (), 1):
+            for layer, count in enumerate(count_passing(narrow) or (), 1):
                 row[f"{table.PASSING}_{layer}"] = count
         return row | {"seconds": round(time.perf_counter() - start, 4)}
