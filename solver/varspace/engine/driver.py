@@ -1,5 +1,6 @@
 """The one loop: master ⇄ pricing, then pruning, then proof; and again if the proof finds atoms."""
 
+from varspace.pruning.basic import basic_weights
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -202,6 +203,13 @@ class Driver:
             self.clock.check()  # the proof may have been cut short
         with self.clock.stage("pricing"):
             return None if violators is None else self.master.improved(answer.dual, violators)
+
+    def neurons_in_use(self) -> Neurons | None:
+        """Those of the best answer so far, without the time that pruning takes."""
+        if (answer := self._unpruned) is None:
+            return None if self.best is None else neurons_of(self.best.network)
+        atoms = self.atoms.values(answer.neurons)
+        return answer.neurons.take(basic_weights(atoms, answer.weights, self.problem.free_basis) != 0)
 
     def prune(self) -> Pruned | None:
         """Turn the master's latest answer into a network, and return the best so far."""

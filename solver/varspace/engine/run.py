@@ -14,7 +14,7 @@ from varspace.engine import failures
 from varspace.engine.driver import Driver, Observer
 from varspace.engine.floor import floor_through_relu
 from varspace.engine.relaxed import bound_by_relaxation
-from varspace.engine.seeds import HURRIED_ACCURACY, Seeds
+from varspace.engine.seeds import Seeds
 from varspace.engine.subsets import bound_by_subsets
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach, with_best_free_part
@@ -28,6 +28,7 @@ from varspace.results.solution import Solution
 
 _GRACE = 0.7  # seconds for each of the two steps that tidy up after a stop
 _FIRST_ACCURACY = 1e-2  # of the answer that stands by while the seeds are solved
+_HURRIED_ACCURACY = 1e-6  # of the one master that is solved after a stop
 
 
 def run(
@@ -116,8 +117,9 @@ def _tidy_up(driver: Driver, seeds: Seeds) -> None:
     if is_seeded and not driver.history and driver.dual.any():
         driver.clock.extend(_GRACE)
         with suppress(OutOfTime, OutOfReach, SolverFailure):
-            seeds.give_to(driver, in_a_hurry=True)
-            driver.solve_master(HURRIED_ACCURACY)
+            for neurons in seeds.at_hand(driver.atoms):
+                driver.master.add(neurons)
+            driver.solve_master(_HURRIED_ACCURACY)
     driver.clock.extend(_GRACE)
     with suppress(OutOfTime, SolverFailure):
         driver.prune()

@@ -13,7 +13,7 @@ from varspace.model.problem import Problem
 from varspace.pruning import merge
 from varspace.pruning.basic import basic_weights
 
-_SHARING_ENTRIES = 3e7  # rows × columns × programmes that one layer may spend
+_SHARING_ENTRIES = 2e6  # rows × columns × programmes that one layer may spend
 _NEAR_LIMITS = (1e-4, 1e-7, FINEST)  # finer than the last layer's, whose weights can make up for it
 # Weights that stand in for a count of neurons: next to free if shared, else dearer the less used.
 _SHARED_COST, _SMALL_SHARE = 1e-3, 0.05
@@ -38,7 +38,7 @@ def with_small_fan_in(problem: Problem, neurons: Neurons) -> Neurons:
     for layer in reversed(range(neurons.depth - 2)):
         lower = _part(neurons, layer)
         values, outgoing = lower.values(problem.sigma, problem.design), neurons.rows[layer + 1]
-        rows = [basic_weights(values, row, none) for row in outgoing]
+        rows = [basic_weights(values, row, none) if np.count_nonzero(row) > 1 else row * values.any(axis=0) for row in outgoing]
         neurons = _rebuilt(neurons, lower, np.reshape(rows, outgoing.shape))
     return neurons
 
