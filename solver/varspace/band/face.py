@@ -1,7 +1,8 @@
 """The optimal face of the ℓ¹ programme, and the range of f(x) over it.
 
 Given one optimal dual p, a network is a minimiser exactly when it fits, uses only atoms with
-|p·a| = 1, each with the sign of p·a, and sits at its limit in every row where p_i ≠ 0.
+|p·a| = 1, each with the sign of p·a, and sits at its limit in every row where p_i ≠ 0. Under a
+loss with kinks, the slacks of its cone take part like atoms, at their own prices.
 """
 
 import math
@@ -17,7 +18,8 @@ from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, FINEST, FIT, ROUNDING
 from varspace.master.form import SolverFailure
 from varspace.master.programme import Programme
-from varspace.master.with_highs import LinearProgramme, Unbounded
+from varspace.master.reach import with_best_free_part
+from varspace.master.with_highs import Limits, LinearProgramme, Unbounded
 from varspace.model.free import without
 from varspace.model.problem import Problem
 
@@ -37,7 +39,13 @@ class Face:
         atoms, free = dictionary.values(problem.inputs, self._atoms), self._free(problem.inputs)
         # The best free part is taken out first, or a large one would hide the neurons' share.
         self._offset = np.linalg.lstsq(free, problem.y)[0]
-        low, high = (limit - free @ self._offset for limit in self._limits(atoms))
+        n, self._slacks, self._prices = len(free), np.zeros((len(free), 0)), np.zeros(0)
+        if problem.loss.slopes(problem.y) is None:
+            low, high = (limit - free @ self._offset for limit in self._limits(atoms))
+        else:
+            cone = problem.loss.cone(problem.y)
+            self._slacks, self._prices = cone.slacks.toarray(), cone.price
+            low = high = np.append(cone.target[:n] - free @ self._offset, cone.target[n:])
         self._unit = float(np.abs(problem.y - free @ self._offset).max())
         if self._unit <= problem.rounding:
             self._unit = float(np.abs(problem.y).max()) or 1.0
@@ -45,8 +53,8 @@ class Face:
         self._size = float(np.abs(without(problem.free_basis, atoms)).max(initial=0.0))
         if self._size <= ROUNDING * np.abs(atoms).max(initial=0.0):
             self._size = float(np.abs(atoms).max(initial=0.0)) or 1.0
-        self._rows = sparse.eye_array(len(low), format="csr")
-        if (low == high).all():
+        self._rows = sparse.eye_array(len(low), n, format="csr")
+        if (low == high).all() and not len(self._prices):
             self._choose_rows(atoms / self._size, free)
             size = np.abs(problem.y).max(keepdims=True)
             low = high = self._transformed(low[:, None], size)[0][:, 0]
@@ -91,21 +99,29 @@ class Face:
         if not self._room and problem.remainder.any():
             programme = Programme(problem, "auto", self._clock)
             values = atoms @ programme.solve(atoms, _FITTED_ACCURACY).weights
-        fitted = problem.y - without(problem.free_basis, problem.y - values)
+        fitted = with_best_free_part(problem, values)
         return fitted, fitted
 
     @cached_property
     def _room(self) -> float:
         """How far the free part can stray from its best fit at no cost, under a radial loss."""
-        loss, remainder = self._problem.loss, self._problem.remainder
-        if not loss.is_radial:
+        problem = self._problem
+        if not problem.loss.is_radial or not (
+            model := problem.loss.radial_form(problem.y, problem.y)
+        ):
             return 0.0
-        left = loss.after_missing(float(np.linalg.norm(remainder))).cone(remainder[:1])
-        return float(left.radii[0])
+        missed = without(model.orthonormal(problem.free_basis), model.scales * problem.remainder)
+        return float(model.loss.after_missing(math.hypot(*missed)).cone(missed[:1]).radii[0])
 
     def _restrict(self, free: Array, low: Array, high: Array) -> None:
         atoms = self._columns(self._atoms)[0]
-        weights, coefficients, dual = _optimum(atoms, free, low, high, self._clock)
+        prices = self._prices * self._size
+        slacks = self._slacks if len(prices) else np.zeros((len(low), 0))
+        weights, coefficients, amounts, dual = _optimum(
+            atoms, free, slacks, prices, (low, high), self._clock
+        )
+        is_open = (amounts > 0) | (prices - dual @ slacks <= _TIGHT * np.abs(dual).max(initial=0.0))
+        self._open_slacks = int(is_open.sum())
         weights = rows.without_noise(weights)
         # The atoms in use are tight for certain, so they show how accurate the dual is.
         self._dual_error = 10 * np.abs(np.abs(dual @ atoms[:, weights != 0]) - 1).max(
@@ -113,9 +129,9 @@ class Face:
         )
         self._dual, self._pivot = dual, sparse.eye_array(len(dual), format="csr")
         tight, self._signs, columns = self._tight(self._atoms)
-        self._atoms, columns = self._atoms[tight], np.hstack([free, columns])
-        known = np.append(coefficients, np.abs(weights[tight]))
-        if (low == high).all():
+        self._atoms, columns = self._atoms[tight], np.hstack([free, slacks[:, is_open], columns])
+        known = np.concatenate([coefficients, amounts[is_open], np.abs(weights[tight])])
+        if (low == high).all() and not len(prices):
             self._pivot = rows.pivoting(columns)
             columns = rows.without_noise(self._pivot @ columns)
             low = high = columns @ known
@@ -123,7 +139,7 @@ class Face:
             pressed, values = np.abs(dual) > _TIGHT * np.abs(dual).max(), columns @ known
             low = np.where(pressed, values, np.minimum(low, values))
             high = np.where(pressed, values, np.maximum(high, values))
-        floor = np.repeat([-np.inf, 0.0], [free.shape[1], len(self._signs)])
+        floor = np.repeat([-np.inf, 0.0], [free.shape[1], self._open_slacks + len(self._signs)])
         self._programme = LinearProgramme(
             columns, (low, high), _above(floor), self._clock, _TOLERANCE
         )
@@ -150,12 +166,15 @@ class Face:
             self._dictionary.values(point[None], np.vstack([self._atoms, parameters]))[0]
             / self._size
         )
-        cost = np.append(free, atoms * np.append(self._signs, signs))
+        cost = np.concatenate(
+            [free, np.zeros(self._open_slacks), atoms * np.append(self._signs, signs)]
+        )
         low, high = self._least(cost), -self._least(-cost)
         self._programme.drop_last_columns(len(parameters))
         centre, spread = float(free @ self._offset), 0.0
         if self._room:  # no neurons, and the free part ranges over an ellipsoid
-            leverage = np.linalg.norm(free @ np.linalg.pinv(self._free(problem.inputs)))
+            scales = np.sqrt(problem.loss.shares_for(problem.y))[:, None]
+            leverage = np.linalg.norm(free @ np.linalg.pinv(scales * self._free(problem.inputs)))
             spread = self._room * float(leverage)
         return centre + self._unit * low - spread, centre + self._unit * high + spread
 
@@ -173,13 +192,16 @@ def _above(floor: Array) -> tuple[Array, Array]:
 
 
 def _optimum(
-    atoms: Array, free: Array, low: Array, high: Array, clock: Clock
-) -> tuple[Array, Array, Array]:
-    """One minimiser's weights and free coefficients, and a dual."""
-    count, sizes = atoms.shape[1], [2 * atoms.shape[1], free.shape[1]]
-    if (low <= 0).all() and (high >= 0).all():
-        return np.zeros(count), np.zeros(free.shape[1]), np.zeros(len(low))
-    matrix, floor = np.hstack([atoms, -atoms, free]), np.repeat([0.0, -np.inf], sizes)
-    programme = LinearProgramme(matrix, (low, high), _above(floor), clock)
-    values, dual = programme.minimise(np.repeat([1.0, 0.0], sizes))
-    return values[:count] - values[count : 2 * count], values[2 * count :], dual
+    atoms: Array, free: Array, slacks: Array, prices: Array, limits: Limits, clock: Clock
+) -> tuple[Array, Array, Array, Array]:
+    """One minimiser's weights, free coefficients and slacks, and a dual."""
+    (low, high), sizes = limits, [2 * atoms.shape[1], free.shape[1], len(prices)]
+    values, dual = np.zeros(sum(sizes)), np.zeros(len(low))
+    if (low > 0).any() or (high < 0).any():
+        matrix = np.hstack([atoms, -atoms, free, slacks])
+        programme = LinearProgramme(
+            matrix, limits, _above(np.repeat([0.0, -np.inf, 0.0], sizes)), clock
+        )
+        values, dual = programme.minimise(np.append(np.repeat([1.0, 0.0], sizes[:2]), prices))
+    weights, coefficients, amounts = np.split(values, np.cumsum(sizes[:2]))
+    return np.subtract(*weights.reshape(2, -1)), coefficients, amounts, dual

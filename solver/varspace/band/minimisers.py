@@ -109,9 +109,10 @@ def _band(
         hull = np.append(problem.X, [] if asked is None else asked)
         interval = (float(hull.min()), float(hull.max()))
         knots = outline.breaks(problem, *(np.array(interval) - shift) / scale)
-        probed = outline.probes(knots)[:, None]
+        curve = outline.for_polynomials(knots, problem.free.degree)
+        probed = np.union1d(outline.probes(knots), curve)[:, None]
         if asked is None:
-            seen = outline.outline(knots, range_at, closed)[:, None]
+            seen = np.union1d(outline.outline(knots, range_at, closed), curve)[:, None]
             asked = seen * scale + shift
     assert asked is not None and seen is not None and probed is not None  # noqa: PT018
     low, high = np.array([range_at(*point) for point in seen]).T + 0.0

@@ -11,6 +11,7 @@ from varspace.model.problem import Problem
 RangeAt = Callable[[float], tuple[float, float]]
 
 _HALVINGS = 5  # of a stretch where an edge of the band is curved
+_ALONG_A_CURVE = 65  # points, between which chords look smooth
 _UNSEEN = 1e-3  # a bend this small, as a share of the band's width, is not drawn
 _SAME_CORNER = 1e-9  # of the interval
 _SLOPE_STEP = 2.0**-10  # of a stretch, for the slopes of an edge at its ends
@@ -31,6 +32,16 @@ def probes(knots: Array) -> Array:
     So if no midpoint can change, every minimiser is straight between knots.
     """
     return np.union1d(knots, (knots[:-1] + knots[1:]) / 2)
+
+
+def for_polynomials(knots: Array, degree: int) -> Array:
+    """Further points for a free part of this degree: enough in the widest stretch to settle it,
+    since minimisers differ there by such a polynomial, and enough everywhere to draw its curve."""
+    if degree < 2 or len(knots) < 2:
+        return np.zeros(0)
+    widest = np.diff(knots).argmax()
+    settling = np.linspace(knots[widest], knots[widest + 1], degree + 1)
+    return np.union1d(settling, np.linspace(knots[0], knots[-1], _ALONG_A_CURVE))
 
 
 def outline(knots: Array, range_at: RangeAt, closed: float) -> Array:

@@ -58,7 +58,7 @@ def _run(args: Namespace) -> int:
     start = args.grid if args.start is None else reordered(load(args.start).network, data.x_names)
     try:
         with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
-            chosen["progress"] = progress
+            chosen |= {"progress": progress, "sample_weight": data.sample_weight}
             if args.all_depths:
                 fits = list(solve_depths(data.X, data.y, **chosen).values())
             else:

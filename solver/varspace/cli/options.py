@@ -11,6 +11,8 @@ from varspace.files.output import check_writable
 from varspace.model.activation import ACTIVATIONS, Activation
 from varspace.model.losses import LOSSES, Loss
 from varspace.model.losses.base import Flag
+from varspace.model.monomials import MAX_DEGREE
+from varspace.model.polynomial import Polynomial
 from varspace.model.problem import Bias
 from varspace.model.weights import KINDS, Ball
 from varspace.tables import Dataset, Table, read_table, select
@@ -47,6 +49,7 @@ def add_data(parser: ArgumentParser, *, target: bool = True) -> None:
     if target:
         add("--y", metavar="COLUMN", help="the target (default: the last column)")
         add("--ties", choices=["mean"], help="average the targets of rows with equal inputs")
+        add("--sample-weight", metavar="COLUMN", help="each row's weight in the loss; 0 drops it")
     add("--drop-missing", action="store_true", help="leave out rows with missing values")
     add("--sep", metavar="CHAR", help="the separator: a character, tab or space")
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
@@ -65,7 +68,14 @@ def table(args: Namespace) -> Table:
 
 
 def dataset(args: Namespace) -> Dataset:
-    return select(table(args), x=args.x, y=args.y, drop_missing=args.drop_missing, ties=args.ties)
+    return select(
+        table(args),
+        x=args.x,
+        y=args.y,
+        drop_missing=args.drop_missing,
+        ties=args.ties,
+        sample_weight=args.sample_weight,
+    )
 
 
 def add_activation(parser: Any) -> None:
@@ -109,8 +119,21 @@ def add_conventions(parser: Any, *, free: bool = True) -> None:
     add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
     add("--bias", type=_bias, metavar="LOW,HIGH", help="the interval B (default: -1,1), or cover")
     if free:
-        add("--free", choices=["constant", "affine"], help="a part that costs nothing")
+        add(
+            "--free", type=_free, metavar="PART",
+            help="a part that costs nothing: constant, affine, or the degree of a polynomial",
+        )  # fmt: skip
     add("--rescale", action="store_true", help="map each input onto [−1, 1]; changes the norm")
+
+
+def _free(text: str) -> str | Polynomial:
+    if text in ("constant", "affine"):
+        return text
+    try:
+        return Polynomial(int(text))
+    except ValueError:
+        expected = f"constant, affine or a degree from 0 to {MAX_DEGREE}"
+        raise ArgumentTypeError(f"expected {expected}, not {text!r}") from None
 
 
 def _bias(text: str) -> Bias:
@@ -136,7 +159,7 @@ def conventions(args: Namespace) -> dict[str, Any]:
 def add_loss(parser: ArgumentParser) -> None:
     """Convert with `loss`."""
     add = parser.add_argument_group("loss (default: interpolate)").add_argument
-    add("--loss", choices=list(LOSSES), help="margin asks for y·f(x) ≥ 1")
+    add("--loss", choices=list(LOSSES), help="logistic, hinge and margin take labels ±1")
     for flag, _ in _loss_flags().values():
         parse = str if flag.choices else float
         add(

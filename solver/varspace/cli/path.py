@@ -1,4 +1,4 @@
-"""`varspace path`: the squared loss over a range of penalties."""
+"""`varspace path`: a penalised loss over a range of penalties."""
 
 from argparse import Namespace
 from typing import Any
@@ -10,6 +10,7 @@ from varspace.cli.messages import notes_on, rows_as_lines
 from varspace.common.errors import InputError, Interrupted
 from varspace.engine.api import penalty_path
 from varspace.files.output import csv_text
+from varspace.model.losses import LOSSES
 from varspace.results.outcome import figures
 from varspace.results.solution import Solution
 
@@ -22,6 +23,8 @@ def register(subparsers: options.Subparsers) -> None:
     options.add_network_class(parser)
     options.add_effort(parser)
     add = parser.add_argument_group("penalties").add_argument
+    penalised = [kind for kind, loss in LOSSES.items() if loss.is_penalised]
+    add("--loss", choices=penalised, default="squared", help="(default: squared)")
     add("--count", type=int, metavar="N", help="from the first that needs no neuron (default: 30)")
     add("--ratio", type=float, help="the last penalty over the first (default: 1e-4)")
     add("--penalties", type=options.number_list, metavar="P,P,…", help="your own penalties")
@@ -33,12 +36,15 @@ def register(subparsers: options.Subparsers) -> None:
 
 def _run(args: Namespace) -> int:
     chosen = options.network_class(args) | options.effort(args) | _penalties(args)
+    chosen["loss"] = LOSSES[args.loss]
     options.check_outputs(args.out, plot=args.plot, inputs=[args.data])
     data = options.dataset(args)
     console.note(*notes_on(data))
     try:
         with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
-            path = penalty_path(data.X, data.y, progress=progress, **chosen)
+            path = penalty_path(
+                data.X, data.y, sample_weight=data.sample_weight, progress=progress, **chosen
+            )
     except Interrupted as stop:
         if stop.fits:
             _deliver(stop.fits, args)
@@ -71,7 +77,8 @@ def _penalties(args: Namespace) -> dict[str, Any]:
 
 def _record(fit: Solution) -> dict[str, Any]:
     loss: Any = fit.options["loss"]
-    rmse = float(np.sqrt(np.mean((fit.network(fit.X) - fit.y) ** 2)))
+    weights: Any = fit.options.get("sample_weight")
+    rmse = float(np.sqrt(np.average((fit.network(fit.X) - fit.y) ** 2, weights=weights)))
     return {"penalty": loss.penalty, "rmse": rmse} | figures(fit)
 
 

@@ -18,16 +18,20 @@ from varspace.common.messages import option, spelled
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
 from varspace.common.tolerances import FIT
-from varspace.engine.failures import beyond_precision
+from varspace.engine.failures import beyond_precision, check_posed
 from varspace.engine.heights import highest_atoms
 from varspace.engine.run import run
 from varspace.master.backends import check_installed
+from varspace.master.reach import dual_without_neurons, free_part_alone
 from varspace.model.activation import Activation
 from varspace.model.losses import Loss, Squared
+from varspace.model.losses.penalised import Penalised
 from varspace.model.network import Network, names_of, reordered, with_names
 from varspace.model.neurons import Neurons
+from varspace.model.polynomial import Polynomial
 from varspace.model.posing import pose
 from varspace.model.problem import Bias, Problem
+from varspace.model.sample_weight import rows_as_given
 from varspace.model.weights import Ball
 from varspace.pruning.pruner import Pruner
 from varspace.results.outcome import Round
@@ -42,8 +46,9 @@ def solve(
     *,
     weights: str | Ball = "l2",
     bias: Bias = None,
-    free: str | None = None,
+    free: str | Polynomial | None = None,
     loss: Loss | None = None,
+    sample_weight: ArrayLike | None = None,
     rescale: bool = False,
     dictionary: Grid | Dictionary | Network | None = None,
     refine: bool = True,
@@ -61,8 +66,11 @@ def solve(
     depth       L; the network has L − 1 hidden layers
     weights     W: the unit "l2", "l1" or "linf" ball, "joint" for ‖(w, b)‖₂ ≤ 1, or a `Ball`
     bias        B: (low, high) holding 0, by default (−1, 1); "cover" is ±max |w·x_i|
-    free        an unpenalised part: None, "constant" or "affine"
-    loss        None to interpolate, or `Squared`, `Within` or `Margin`
+    free        an unpenalised part: None, "constant", "affine" or a `Polynomial`
+    loss        None to interpolate, `Squared`, `Absolute` or `Within`; for labels ±1, `Logistic`,
+                `Hinge` or `Margin`
+    sample_weight
+                multiplies each row's term of the loss, or its |r|^ord in `Within`; 0 drops the row
     rescale     map each input column onto [−1, 1]; this changes the norm
     dictionary  atoms to start from: a `Grid`, a `Dictionary` or a `Network`
     refine      False solves one programme on that dictionary
@@ -79,12 +87,12 @@ def solve(
     """
     problem = pose(
         X, y, activation=activation, depth=depth, weights=weights, bias=bias, free=free, loss=loss,
-        rescale=rescale,
+        sample_weight=sample_weight, rescale=rescale,
     )  # fmt: skip
     settings = Settings(refine, proof, backend, tol, time_limit, seed)
     if isinstance(dictionary, Network):
         dictionary = reordered(dictionary, column_names(X))
-    with _keeping([], X, y):
+    with _keeping([], X, y, sample_weight):
         return _named(_solve(problem, settings, dictionary, progress), X, y)
 
 
@@ -117,7 +125,16 @@ def _named(solution: Solution, X: Any, y: Any) -> Solution:
     )
 
 
-_PROBLEM_OPTIONS = ("activation", "depth", "weights", "bias", "free", "loss", "rescale")
+_PROBLEM_OPTIONS = (
+    "activation",
+    "depth",
+    "weights",
+    "bias",
+    "free",
+    "loss",
+    "sample_weight",
+    "rescale",
+)
 _SETTINGS = ("proof", "backend", "tol", "time_limit", "seed")
 
 
@@ -136,7 +153,7 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
     """
     posed, settings = _split("solve_depths", options, "depth")
     problem, solutions = pose(X, y, depth=depth, **posed), list[Solution]()
-    with _keeping(solutions, X, y):
+    with _keeping(solutions, X, y, posed.get("sample_weight")):
         for level in range(2, problem.depth + 1):
             below = solutions[-1] if solutions else None
             solution = _solve(
@@ -147,10 +164,11 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
 
 
 @contextmanager
-def _keeping(finished: list[Solution], X: Any, y: Any) -> Iterator[None]:
-    """On Ctrl-C, hand over the finished solutions as well."""
+def _keeping(finished: list[Solution], X: Any, y: Any, sample_weight: Any) -> Iterator[None]:
+    """On Ctrl-C, hand over the finished solutions as well. Errors count rows as the user does."""
     try:
-        yield
+        with rows_as_given(sample_weight):
+            yield
     except KeyboardInterrupt as stop:
         fits = [*finished, *(_named(fit, X, y) for fit in getattr(stop, "fits", []))]
         raise Interrupted(fits[-1] if fits else None, fits) from None
@@ -162,16 +180,35 @@ def penalty_path(
     penalties: int | Iterable[float] = 30,
     *,
     ratio: float = 1e-4,
+    loss: type[Penalised] = Squared,
     **options: Any,
 ) -> list[Solution]:
-    """Solutions under `Squared(penalty)` for falling penalties, each started from the one before.
+    """Solutions under `loss(penalty)` for falling penalties, each started from the one before.
 
-    A count of `penalties` spaces them geometrically from the smallest that gives no neurons down
-    to `ratio` times it. `options` are those of `solve` but loss, dictionary and refine. The time
-    limit is for each penalty; `fit.options["loss"].penalty` tells which a solution has.
+    `loss` is `Squared`, `Absolute`, `Logistic` or `Hinge`. A count of `penalties` spaces them
+    geometrically from the smallest that gives no neurons down to `ratio` times it; under `Absolute`
+    and `Hinge` a smaller one may give none too. `options` are those of `solve` but dictionary and
+    refine. The time limit is for each penalty; `fit.options["loss"].penalty` tells which a solution
+    has.
     """
+    if not (isinstance(loss, type) and issubclass(loss, Penalised)):
+        raise InputError(
+            "penalty_path chooses the penalties, so loss must be one of the classes Squared, "
+            f"Absolute, Logistic and Hinge, as in loss=varspace.Logistic, not {loss!r}"
+        )
     posed, settings = _split("penalty_path", options, "loss")
-    problem = pose(X, y, loss=Squared(1.0), **posed)
+    problem, path = pose(X, y, loss=loss(1.0), **posed), list[Solution]()
+    values = falling_penalties(problem, settings, penalties, ratio)
+    with _keeping(path, X, y, posed.get("sample_weight")):
+        for solution in walk(problem, settings, values, options.get("progress")):
+            path.append(_named(solution, X, y))
+    return path
+
+
+def falling_penalties(
+    problem: Problem, settings: Settings, penalties: int | Iterable[float], ratio: float
+) -> list[float]:
+    """From the arguments of `penalty_path`."""
     if isinstance(penalties, Iterable):
         given = list(islice(penalties, limits.MAX_PENALTIES + 1))
         if len(given) > limits.MAX_PENALTIES:
@@ -186,23 +223,39 @@ def penalty_path(
                 option("ratio") + f" is the last penalty over the first, so below 1, not {ratio}"
             )
         values = (_silencing_penalty(problem, settings) * np.geomspace(1, ratio, count)).tolist()
-    path: list[Solution] = []
-    with _keeping(path, X, y):
-        for penalty in values:
-            penalised, before = replace(problem, loss=Squared(penalty)), path[-1] if path else None
-            solution = _solve(penalised, settings, None, options.get("progress"), before)
-            path.append(_named(solution, X, y))
-    return path
+    return values
+
+
+def walk(
+    problem: Problem,
+    settings: Settings,
+    penalties: Iterable[float],
+    progress: Callable[[Round], None] | None = None,
+) -> Iterator[Solution]:
+    """The solution for each penalty in turn, started from the one before."""
+    solution = None
+    for penalty in penalties:
+        penalised = replace(problem, loss=problem.loss.with_norm_price(penalty))
+        yield (solution := _solve(penalised, settings, None, progress, solution))
+
+
+def needs_no_neurons(problem: Problem) -> bool:
+    """At any penalty."""
+    shortfall = problem.loss.shortfall(problem.y, free_part_alone(problem))
+    return shortfall <= problem.rounding
 
 
 def _silencing_penalty(problem: Problem, settings: Settings) -> float:
-    """h_L of what the free part leaves of y, raised by a rounding error."""
-    problem = replace(problem, is_centred=True)
-    if problem.is_free_of_neurons:
+    """h_L of the dual of the free part's own fit, raised by a rounding error."""
+    check_posed(problem := replace(problem, is_centred=True))
+    if needs_no_neurons(problem):
         raise InputError("y needs no neurons at any penalty, so there is no path; use solve")
+    dual = dual_without_neurons(problem)
+    assert dual is not None
     with one_blas_thread():
         shifted = problem.on_rows(np.arange(len(problem.y)))
-        return highest_atoms(shifted, problem.remainder[None], settings)[0].found * (1 + FIT)
+        height = highest_atoms(shifted, dual[None], settings)[0].found
+    return height * problem.loss.norm_price * (1 + FIT)
 
 
 def prune(
@@ -247,7 +300,7 @@ def _with_neurons(network: Network, neurons: Neurons, output: ArrayLike) -> Netw
     first, *later = neurons.rows
     kept = {
         name: getattr(network, name)
-        for name in ("intercept", "linear", "input_shift", "input_scale")
+        for name in ("intercept", "linear", "input_shift", "input_scale", "polynomial")
     }
     return Network(
         network.activation, [first[:, :-1], *later], first[:, -1], neurons.scales, output, **kept

@@ -6,8 +6,8 @@ from varspace.common.checks import Array
 from varspace.common.errors import InfeasibleError, InputError, NumericalError
 from varspace.common.messages import joined, name_rows, option, spelled
 from varspace.common.tolerances import EPSILON, FIT, NOISE
-from varspace.master.reach import OutOfReach
-from varspace.model.losses import Squared
+from varspace.master.reach import OutOfReach, has_minimum
+from varspace.model.losses import Hinge, Squared
 from varspace.model.problem import Problem
 from varspace.provers.certificate import BestBound
 from varspace.provers.rounding import ranges
@@ -23,7 +23,19 @@ _MOST_OWED = 100 * FIT  # the share of the objective that any `tol` lets the res
 _REPORT = "please report it, with the data and the options"
 
 
-def check_ties(problem: Problem) -> None:
+def check_posed(problem: Problem) -> None:
+    """Refuse a problem that plainly has no minimiser."""
+    if not problem.loss.is_penalised:
+        _check_ties(problem)
+    if not has_minimum(problem):
+        raise InputError(
+            "the free part alone separates the classes, but for any rows on its boundary, so "
+            + problem.loss.usage() + " falls for ever as that part grows and has no minimum; "
+            "choose a smaller " + option("free") + ", or use " + Hinge.usage()
+        )  # fmt: skip
+
+
+def _check_ties(problem: Problem) -> None:
     """Refuse rows with one x and different y, unless the loss allows for them."""
     loss, y = problem.loss, problem.y
     if np.diff(np.sort(problem.X[:, 0], kind="stable")).all():
@@ -35,8 +47,8 @@ def check_ties(problem: Problem) -> None:
     np.maximum.at(high, group, y)
     if not (conflicts := high - low > _TIED_ULPS * EPSILON * np.abs(y).max()).any():
         return
-    closest = np.bincount(group, y) / np.bincount(group) if loss.is_radial else (low + high) / 2
-    if (fault := loss.tie_fault(loss.violation(y, closest[group]), problem.slack)) is None:
+    closest = loss.closest_on_ties(y, group)
+    if (fault := loss.tie_fault(loss.violation(y, closest), problem.slack)) is None:
         return
     rows, others = np.flatnonzero(group == (high - low).argmax()), int(conflicts.sum()) - 1
     cause = name_rows(rows) + " have the same x but different y"
@@ -101,7 +113,7 @@ def consistent(problem: Problem, bound: BestBound, best: Pruned, tol: float) -> 
     """The lower bound to report, once the network is seen not to contradict it.
 
     By weak duality a bound exceeds the objective by at most what the violation is worth, which is
-    ‖p‖₁/H for each unit. Only so much is taken off the bound.
+    ‖p‖₁/H for each unit, and more on light rows. Only so much is taken off the bound.
     """
     excess, certificate = (
         bound.value - best.objective * (1 + _OBJECTIVE_ROUNDING),
@@ -111,7 +123,8 @@ def consistent(problem: Problem, bound: BestBound, best: Pruned, tol: float) -> 
         # The values are sums of terms as large as the weights, and hide as much rounding.
         terms = best.network.norm * float(ranges(problem)[0].max())
         violation = best.violation + problem.rounding + EPSILON * terms
-        if excess * certificate.height > np.abs(certificate.dual).sum() * violation:
+        worth = np.abs(certificate.dual / problem.loss.shares_for(problem.y)).sum()
+        if excess * certificate.height > worth * violation:
             raise NumericalError(
                 f"the bound {bound.value!r} from the proof {certificate.method!r} is above the "
                 f"objective {best.objective!r} of a network that fits; this is a failure of "

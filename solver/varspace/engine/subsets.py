@@ -14,7 +14,7 @@ from varspace.common.checks import Array, Indices
 from varspace.common.settings import Settings
 from varspace.engine.driver import PROOF_GAP, Driver
 from varspace.master.form import SolverFailure
-from varspace.master.reach import OutOfReach, with_best_free_part
+from varspace.master.reach import OutOfReach, free_part_alone, has_minimum
 from varspace.model.network import neurons_of
 from varspace.provers.certificate import BUDGETS
 
@@ -101,11 +101,13 @@ class _Subsets:
         return np.bincount(rows, dual, len(self._whole.problem.y)).astype(float)
 
     def _is_posed(self, rows: Indices) -> bool:
-        """Whether these rows need any neuron, as the driver assumes."""
+        """Whether these rows have a minimum and may need a neuron, as the driver assumes."""
         if not len(rows):
             return False
         part = self._whole.problem.on_rows(rows)
-        return part.loss.shortfall(part.y, with_best_free_part(part, 0 * part.y)) > part.rounding
+        return (
+            has_minimum(part) and part.loss.shortfall(part.y, free_part_alone(part)) > part.rounding
+        )
 
     def prove(self, dual: Array, share: float) -> None:
         """On as many of this dual's rows as that share of the budget affords."""
@@ -140,6 +142,4 @@ class _Subsets:
     def _misses(self) -> Array:
         """How far the latest network is from what the loss asks at each row."""
         problem = self._whole.problem
-        fitted = self._network(problem.inputs)
-        low, high = problem.loss.row_limits(problem.y) or (problem.y, problem.y)
-        return np.abs(fitted - np.clip(fitted, low, high))
+        return problem.loss.misses(problem.y, self._network(problem.inputs))

@@ -7,6 +7,6 @@ __all__ = ["PlainNetwork", "to_plain", "to_torch"]
 
 
 def __getattr__(name: str) -> type:
-    if name == "TorchNetwork":  # where pickle looks for it
-        return module_class()
+    if name in ("TorchNetwork", "TorchPolynomial"):  # where pickle looks for them
+        return module_class(name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

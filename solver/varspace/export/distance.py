@@ -10,6 +10,7 @@ from varspace.common.frames import by_name
 from varspace.common.messages import option
 from varspace.common.tolerances import ROUNDING
 from varspace.model.activation import formulas_of, is_built_in
+from varspace.model.monomials import monomials
 from varspace.model.network import Network, names_of
 
 # Of the summed sizes of a network's terms. Their errors partly cancel, so less than a term's worst.
@@ -45,6 +46,10 @@ def check_provable(network: Network, corners: Array, error: float) -> None:
     sizes = np.abs(network.weights[0]) @ inputs + np.abs(network.bias)
     for matrix in (*network.weights[1:], network.output):
         sizes = np.abs(matrix) @ (lipschitz * sizes)
+    if (terms := network.polynomial) is not None:
+        seen = (corners - network.input_shift) / network.input_scale
+        reach = np.abs(seen - terms.shift).max(axis=0, keepdims=True) / terms.scale
+        sizes = sizes + monomials(reach, terms.exponents)[0] @ np.abs(terms.coefficients)
     rounding = _LIKELY_ROUNDING * (sizes + np.abs(network.linear) @ inputs + abs(network.intercept))
     if error < rounding:
         raise InputError(

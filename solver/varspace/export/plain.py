@@ -16,6 +16,7 @@ from varspace.common.messages import option
 from varspace.common.printing import printable
 from varspace.export.distance import as_corners, check_provable, first_layer, proven_distance
 from varspace.model.activation import Activation, formulas_of
+from varspace.model.monomials import PolynomialTerms
 from varspace.model.network import Network, names_of, neurons_of
 
 _MOST_HALVINGS = 200  # scales from 1e-60 to 1e60: beyond them a few layers' weights overflow
@@ -26,7 +27,7 @@ class PlainNetwork:
     """Weights without scales, on inputs in the user's units. Starting from h = X it computes
 
         h = σ(h @ weights[k].T + biases[k])      for each hidden layer k
-        f = h @ weights[-1][0] + biases[-1][0] + X @ linear
+        f = h @ weights[-1][0] + biases[-1][0] + X @ linear + polynomial(X)
 
     where a neuron labelled "zero" or "infinity" uses σ_0 or σ_∞ in place of σ.
     """
@@ -39,12 +40,13 @@ class PlainNetwork:
     error: float = 0.0  # the distance from the exported network
     error_kind: Literal["exact", "proven bound", "measured"] = "exact"
     x_names: tuple[str, ...] | None = None  # of the inputs in order, if the fit had names
+    polynomial: PolynomialTerms | None = None
 
     def __call__(self, X: ArrayLike) -> Array:
         scales = [np.select([x == "zero", x == "infinity"], [0, np.inf], 1) for x in self.labels]
         return Network(
             self.activation, self.weights[:-1], self.biases[0], scales, self.weights[-1][0],
-            intercept=self.biases[-1][0], linear=self.linear,
+            intercept=self.biases[-1][0], linear=self.linear, polynomial=self.polynomial,
         )(by_name(X, self.x_names))  # fmt: skip
 
     @printable
@@ -139,5 +141,13 @@ def _folded(network: Network, scales: Sequence[Array]) -> PlainNetwork:
         array.flags.writeable = False
     return PlainNetwork(
         network.activation, tuple(map(frozen, weights)), tuple(map(frozen, biases)), tuple(labels),
-        frozen(linear), x_names=names_of(network),
+        frozen(linear), x_names=names_of(network), polynomial=_polynomial(network),
     )  # fmt: skip
+
+
+def _polynomial(network: Network) -> PolynomialTerms | None:
+    """Of inputs in the user's units. It keeps a shift and a scale: expanded, it would cancel."""
+    if (terms := network.polynomial) is None:
+        return None
+    shift = network.input_shift + terms.shift * network.input_scale
+    return replace(terms, shift=frozen(shift), scale=frozen(terms.scale * network.input_scale))

@@ -1,5 +1,6 @@
 """A network as a PyTorch module. PyTorch is imported on first use."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -25,10 +26,10 @@ def to_torch(
     return module_class()(plain, activation)
 
 
-def module_class() -> type:
+def module_class(name: str = "TorchNetwork") -> type:
     """Imported on first use, since PyTorch is optional."""
     try:
-        from varspace.export.torch_module import TorchNetwork
+        module = importlib.import_module("varspace.export.torch_module")
     except ImportError as error:
         raise ImportError("to_torch needs PyTorch: install it, or use to_plain") from error
-    return TorchNetwork
+    return getattr(module, name)

@@ -11,6 +11,7 @@ from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.export.plain import PlainNetwork
 from varspace.model.activation import formulas_of
+from varspace.model.monomials import PolynomialTerms
 
 _RECORD = "activation_"  # starts the key under which a state dict records σ
 
@@ -19,7 +20,21 @@ def _parameter(values: Array) -> Any:
     return torch.nn.Parameter(torch.tensor(values))
 
 
+class TorchPolynomial(torch.nn.Module):
+    def __init__(self, terms: PolynomialTerms) -> None:
+        super().__init__()
+        self.coefficients = _parameter(terms.coefficients)
+        for name in ("shift", "scale", "exponents"):
+            self.register_buffer(name, torch.tensor(getattr(terms, name)))
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        u = (X - self.shift) / self.scale
+        return (u.unsqueeze(-2) ** self.exponents).prod(-1) @ self.coefficients
+
+
 class TorchNetwork(torch.nn.Module):
+    _version = 2  # PyTorch notes it in a state dict; version 1 has no polynomial
+
     def __init__(self, plain: PlainNetwork, function: Callable[[Any], Any] | None) -> None:
         super().__init__()
         sigma = formulas_of(plain.activation)
@@ -31,6 +46,9 @@ class TorchNetwork(torch.nn.Module):
         self.intercept = _parameter(plain.biases[-1])
         # An absent affine part must not appear in training.
         self.linear = _parameter(plain.linear).requires_grad_(bool(plain.linear.any()))
+        # A list of none or one, which adds nothing to the state dict when it is empty.
+        terms = [] if plain.polynomial is None else [plain.polynomial]
+        self.polynomial = torch.nn.ModuleList(map(TorchPolynomial, terms))
         for k, labels in enumerate(plain.labels):
             for label in self.slopes:
                 self.register_buffer(f"{label}_{k}", torch.tensor(labels == label))
@@ -38,7 +56,9 @@ class TorchNetwork(torch.nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._describe_sigma()  # the first release's pickles lack this part
+        # The first release's pickles lack these parts.
+        self._describe_sigma()
+        self._modules.setdefault("polynomial", torch.nn.ModuleList())
 
     def _describe_sigma(self) -> None:
         """As attributes of types that TorchScript knows, and as an entry of the state dict."""
@@ -80,7 +100,10 @@ class TorchNetwork(torch.nn.Module):
                     limit = torch.where(z > 0, right * z, left * z)
                     h = torch.where(masks[2 * (k - 1) + place], limit, h)
                 z = h @ matrix.T
-        return (z + self.intercept)[..., 0] + X @ self.linear
+        values = (z + self.intercept)[..., 0] + X @ self.linear
+        for terms in self.polynomial:
+            values = values + terms(X)
+        return values
 
     def _sigma(self, z: torch.Tensor) -> torch.Tensor:
         if self.function is not None:
@@ -88,7 +111,8 @@ class TorchNetwork(torch.nn.Module):
         return _built_in(z, self.name, self._alpha, self._m)
 
 
-TorchNetwork.__module__ = "varspace.export"  # pickles name the class by its public place
+# Pickles name the classes by their public place.
+TorchNetwork.__module__ = TorchPolynomial.__module__ = "varspace.export"
 
 
 def _built_in(z: torch.Tensor, name: str, alpha: float, m: float) -> torch.Tensor:

@@ -3,7 +3,8 @@
 import bisect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,10 +13,19 @@ from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, ROUNDING
 from varspace.master.backends import solve_checked
 from varspace.master.form import Form, Point
-from varspace.master.reach import REACHED, OutOfReach, check_limits_in_reach
-from varspace.master.rows import Rows, orthonormal_rows, singular_rows
+from varspace.master.newton import Iterate, Newton
+from varspace.master.reach import (
+    REACHED,
+    OutOfReach,
+    check_limits_in_reach,
+    dual_without_neurons,
+    free_part_alone,
+)
+from varspace.master.rows import orthonormal_rows, singular_rows
 from varspace.model.free import without
+from varspace.model.losses import Loss
 from varspace.model.losses.cone import Cone
+from varspace.model.losses.radial import Radial
 from varspace.model.problem import Problem
 
 _LEAST_PROVEN_ROOM = math.sqrt(ROUNDING)
@@ -41,31 +51,40 @@ class Programme:
     def __init__(self, problem: Problem, backend: str, clock: Clock) -> None:
         self._problem, self._backend, self._clock = problem, backend, clock
         self._loss, self._free, self._target = problem.loss, problem.free_basis, problem.remainder
+        self._newton = Newton[Optimum](problem, clock)
 
     def solve(self, atoms: Array, accuracy: float) -> Optimum:
         """Raises `OutOfReach` if no combination of the atoms fits."""
         size = float(np.abs(atoms).max(initial=0.0)) or 1.0
         if self._loss.interpolates:
             return self._in_orthonormal_rows(atoms / size, size, accuracy)
-        if self._loss.is_radial:
-            return self._with_radial_loss(atoms / size, size, accuracy)
+        if self._loss.radial_form(self._problem.y, self._target) is not None:
+            return self._newton.run(partial(self._with_radial_loss, atoms / size, size), accuracy)
+        if (idle := self._without_neurons) and np.abs(idle.dual @ atoms).max(initial=0.0) <= 1:
+            return replace(idle, weights=np.zeros(atoms.shape[1]))
         return self._with_slacks(atoms / size, size, accuracy)
 
     def _run(self, form: Form, accuracy: float) -> Point:
         return solve_checked(form, self._backend, accuracy, self._clock)
 
-    def _unreached(self, rows: Rows) -> Array:
-        return 0 * self._target if rows.span is None else without(rows.span, self._target)
+    @cached_property
+    def _without_neurons(self) -> Optimum | None:
+        if (dual := dual_without_neurons(self._problem)) is None:
+            return None
+        fitted = free_part_alone(self._problem)
+        return Optimum(
+            np.zeros(0), dual, self._loss.objective(self._problem.y, fitted, 0.0), fitted
+        )
 
-    def _check_reach(self, unreached: Array) -> None:
-        violation = self._loss.violation(unreached, 0 * unreached)
-        if violation > REACHED * self._problem.slack:
-            raise OutOfReach(unreached, violation)
+    def _check_reach(self, loss: Loss, unreached: Array, scales: Array | float = 1.0) -> None:
+        if (violation := loss.violation(unreached, 0 * unreached)) > REACHED * self._problem.slack:
+            raise OutOfReach(scales * unreached, violation)
 
     def _in_orthonormal_rows(self, atoms: Array, size: float, accuracy: float) -> Optimum:
         """Equations stay the same under any change of rows."""
         rows = orthonormal_rows(atoms, self._free)
-        self._check_reach(self._unreached(rows))
+        if rows.span is not None:
+            self._check_reach(self._loss, without(rows.span, self._target))
         if not len(rows.transform):
             raise OutOfReach(self._target, float(np.abs(self._target).max()))
         target = rows.transform @ self._target
@@ -76,32 +95,42 @@ class Programme:
         dual = point.dual @ rows.transform
         return Optimum(weights / size, dual / size, float(np.abs(weights).sum()) / size)
 
-    def _with_radial_loss(self, atoms: Array, size: float, accuracy: float) -> Optimum:
-        rows, y = singular_rows(atoms, self._free), self._problem.y
+    def _with_radial_loss(
+        self, atoms: Array, size: float, model: Radial, accuracy: float
+    ) -> tuple[Iterate, Optimum]:
+        scales, free, y = model.scales, model.orthonormal(self._free), self._problem.y
+        rows = singular_rows(scales[:, None] * atoms, free)
         assert rows.span is not None
-        unreached, reached = self._unreached(rows), self._target @ rows.span
-        self._check_reach(unreached)
+        target = without(free, scales * model.target)
+        unreached, reached = without(rows.span, target), target @ rows.span
+        self._check_reach(model.loss, unreached, scales)
         singular, atoms = rows.singular, rows.singular[:, None] * rows.orthonormal
+
+        def answer(
+            weights: Array, dual: Array, left: Array, owed: float
+        ) -> tuple[Iterate, Optimum]:
+            iterate = Iterate(model.target - left / scales, float(np.abs(weights).sum()))
+            objective = self._loss.objective(y, iterate.fitted, iterate.norm) + owed
+            return iterate, Optimum(weights, scales * dual, objective)
+
         # Some room must be left, or the dual's share of what is out of reach has no end.
         missed = math.hypot(*unreached)
-        loss = self._loss.after_missing(missed, REACHED * self._problem.slack)
+        loss = model.loss.after_missing(missed, REACHED * self._problem.slack)
         highest = float(np.abs(reached @ atoms).max(initial=0.0))
         multiplier = loss.multiplier(math.hypot(*reached) / (highest or 1.0) / size)
         if highest * size <= multiplier or not highest:
-            objective = self._loss.objective(y, y - self._target, 0.0)
-            return Optimum(np.zeros(atoms.shape[1]), self._target / (multiplier or 1.0), objective)
+            return answer(np.zeros(atoms.shape[1]), target / (multiplier or 1.0), target, 0.0)
         unit, ridge = _ridge_fit(singular, reached, lambda p: loss.multiplier(p / size) / size)
         length = np.sqrt(singular**2 + ridge)
         cone = loss.cone(reached).in_units(length * unit, unit / size)
         point = self._run(Form(atoms / length[:, None], cone), accuracy)
         weights, dual = point.weights * unit, point.dual / length / size
-        residual, norm = reached - atoms @ weights, float(np.abs(weights).sum()) / size
-        objective = self._loss.objective(y, y - unreached - rows.span @ residual, norm)
-        objective += math.hypot(*dual) * loss.violation(residual, 0 * residual)
+        residual = reached - atoms @ weights
+        owed = math.hypot(*dual) * loss.violation(residual, 0 * residual)
         # A larger share of what is out of reach would lose more to rounding than it proves.
-        for_proof = self._loss.after_missing(missed, _LEAST_PROVEN_ROOM * missed)
+        for_proof = model.loss.after_missing(missed, _LEAST_PROVEN_ROOM * missed)
         dual = rows.span @ dual + unreached / (for_proof.multiplier(math.hypot(*dual)) or math.inf)
-        return Optimum(weights / size, dual, objective)
+        return answer(weights / size, dual, unreached + rows.span @ residual, owed)
 
     def _with_slacks(self, atoms: Array, size: float, accuracy: float) -> Optimum:
         """For a loss that treats the rows one by one."""
@@ -114,10 +143,14 @@ class Programme:
             np.hstack([rows.span, others]),
             np.pad(rows.singular, (0, others.shape[1])),
         )
-        # Scale as if the loss were a ball, with the room that its slacks give.
+        # Scale as if the loss were a ball, with the room that its slacks give. A dual is no shorter
+        # than the price of a slack in use.
         given = cone = self._loss.cone(y)
-        room = min(math.hypot(*cone.ceiling), float(np.abs(self._target).max())) / 2
-        unit, ridge = _ridge_fit(rows.singular, self._target @ rows.span, lambda p: room / p)
+        largest, price = float(np.abs(self._target).max()), float(cone.price.mean()) * size
+        room = min(math.hypot(*cone.ceiling), largest, *cone.target[len(y) :]) / 2
+        unit, ridge = _ridge_fit(
+            rows.singular, self._target @ rows.span, lambda p: room / max(p, price)
+        )
         length = np.sqrt(singular**2 + ridge)
         cone = cone.along(basis).in_units(length * unit, unit / size)
         scaled = np.zeros((len(cone.target), atoms.shape[1]))

@@ -1,14 +1,14 @@
-"""The part of a network that costs nothing: none, a constant, or an affine function."""
+"""The part of a network that costs nothing: none, a constant, an affine function, and what
+they share with `Polynomial`."""
 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
-from varspace.common.checks import Array, as_choice
-from varspace.common.messages import option
+from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON
 
 _RANK_ULPS = 8  # a spread or a singular value within this many roundings of the inputs counts as 0
@@ -30,28 +30,67 @@ def without(basis: Array, vectors: Array) -> Array:
 
 @dataclass(frozen=True)
 class FreeSpan:
-    """The free part on the data: `basis` is orthonormal, and equals [X, 1] @ `to_affine`."""
+    """The free part on the data: `basis` is orthonormal, and equals `values` @ `to_terms`.
+
+    Terms are the coefficients that a network holds: here the slopes, and then the constant.
+    """
 
     basis: Array
-    to_affine: Array
+    to_terms: Array
+
+    def values(self, design: Array) -> Array:
+        """Of each term's function, from the rows (x, 1)."""
+        return design
+
+    @property
+    def roundings(self) -> Array:
+        """The ulps in each function's value times a number. Products with 1 are exact."""
+        return np.append(np.ones(len(self.to_terms) - 1), 0.0)
 
     def distance_from_orthogonal(self, design: Array, dual: Array) -> float:
         """A bound on the distance from p to a vector exactly orthogonal to the free part."""
         if not self.basis.shape[1]:
             return 0.0
-        terms = design * dual[:, None]
+        terms = self.values(design) * dual[:, None]
         sums = np.array([math.fsum(column) for column in terms.T])
-        errors = EPSILON * np.abs(sums)
-        errors[:-1] += EPSILON * np.abs(terms[:, :-1]).sum(axis=0)  # products with 1 are exact
-        along = np.abs(sums @ self.to_affine) + errors @ np.abs(self.to_affine)
+        errors = EPSILON * (np.abs(sums) + self.roundings * np.abs(terms).sum(axis=0))
+        along = np.abs(sums @ self.to_terms) + errors @ np.abs(self.to_terms)
         return 2 * float(np.linalg.norm(along))  # the basis is orthonormal only to rounding
 
+    def from_affine(self, affine: Array) -> Array:
+        """The terms of the function with these slopes and this constant."""
+        return affine
 
-@dataclass(frozen=True)
+    def arguments(self, terms: Array) -> dict[str, Any]:
+        """Those of `Network` that hold these terms."""
+        return {"intercept": float(terms[-1]) + 0.0, "linear": terms[:-1] + 0.0}
+
+
 class FreePart(ABC):
-    argument: ClassVar[str | None]  # as users pass it to `solve`
-    has_constant: ClassVar[bool]
-    has_slope: ClassVar[bool]
+    degree: int  # of the polynomials that it holds; −1 for none
+
+    @property
+    @abstractmethod
+    def argument(self) -> Any:
+        """As users pass it to `solve`."""
+
+    @property
+    def has_constant(self) -> bool:
+        return self.degree >= 0
+
+    @property
+    def has_slope(self) -> bool:
+        return self.degree >= 1
+
+    @property
+    def is_curved(self) -> bool:
+        return self.degree >= 2
+
+    def to_json(self) -> Any:
+        return self.argument
+
+    def check(self, inputs: Array, X: Array) -> None:  # noqa: B027
+        """Refuse inputs on which it cannot be used."""
 
     @abstractmethod
     def span(self, inputs: Array, X: Array) -> FreeSpan:
@@ -67,8 +106,9 @@ class FreePart(ABC):
         return [f"free {self.argument} part"]
 
 
+@dataclass(frozen=True)
 class Nothing(FreePart):
-    argument, has_constant, has_slope = None, False, False
+    argument, degree = None, -1
 
     def span(self, inputs: Array, X: Array) -> FreeSpan:
         return FreeSpan(np.zeros((len(inputs), 0)), np.zeros((inputs.shape[1] + 1, 0)))
@@ -77,16 +117,18 @@ class Nothing(FreePart):
         return []
 
 
+@dataclass(frozen=True)
 class Constant(FreePart):
-    argument, has_constant, has_slope = "constant", True, False
+    argument, degree = "constant", 0
 
     def span(self, inputs: Array, X: Array) -> FreeSpan:
         n, d = inputs.shape
         return FreeSpan(np.full((n, 1), n**-0.5), np.eye(d + 1)[:, -1:] * n**-0.5)
 
 
+@dataclass(frozen=True)
 class Affine(FreePart):
-    argument, has_constant, has_slope = "affine", True, True
+    argument, degree = "affine", 1
 
     def span(self, inputs: Array, X: Array) -> FreeSpan:
         # Shifting by a data point first is exact for clustered inputs, however far out they lie.
@@ -101,14 +143,7 @@ class Affine(FreePart):
         kept = singular > _RANK_ULPS * EPSILON * max(X.shape) ** 0.5 * roundings
         right = right * (spans > 0)
         slopes = right[kept].T / singular[kept] / size[:, None]
-        to_affine = np.vstack([slopes, -(inputs[0] + mean) @ slopes])
+        to_terms = np.vstack([slopes, -(inputs[0] + mean) @ slopes])
         return FreeSpan(
-            np.hstack([constant.basis, left[:, kept]]), np.hstack([constant.to_affine, to_affine])
+            np.hstack([constant.basis, left[:, kept]]), np.hstack([constant.to_terms, to_terms])
         )
-
-
-FREE_PARTS = {part.argument: part for part in (Nothing(), Constant(), Affine())}
-
-
-def as_free_part(free: object) -> FreePart:
-    return FREE_PARTS[as_choice(free, option("free"), FREE_PARTS)]

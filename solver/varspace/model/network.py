@@ -1,7 +1,7 @@
 """A network in normal form."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from varspace.common.frames import Names, are_given, by_name
 from varspace.common.printing import printable
 from varspace.model import pieces, sorted_sums
 from varspace.model.activation import Activation, as_activation, formulas_of
+from varspace.model.monomials import PolynomialTerms, as_polynomial_terms
 from varspace.model.neurons import Neurons
 
 _ENTRIES_AT_ONCE = 2**21
@@ -26,10 +27,12 @@ class Network:
 
         h = σ_{scales[0]}(Z @ weights[0].T + bias)
         h = σ_{scales[k]}(h @ weights[k].T)      for each later layer k
-        f = h @ output + Z @ linear + intercept
+        f = h @ output + Z @ linear + intercept + polynomial(Z)
 
     A scale of exactly 0.0 or inf marks a limiting neuron. Later layers may be given as SciPy sparse
     arrays, and `weights` leaves them so only where they would have over 100 million entries.
+    `polynomial` is None, or has the arrays `shift`, `scale`, `exponents` and `coefficients`. It
+    may be given as a mapping of them.
     """
 
     activation: Activation
@@ -41,6 +44,7 @@ class Network:
     linear: Array
     input_shift: Array
     input_scale: Array
+    polynomial: PolynomialTerms | None
 
     def __init__(
         self,
@@ -54,6 +58,7 @@ class Network:
         linear: ArrayLike | None = None,
         input_shift: ArrayLike | None = None,
         input_scale: ArrayLike | None = None,
+        polynomial: PolynomialTerms | Mapping[str, ArrayLike] | None = None,
     ) -> None:
         layers = checked_layers(weights, bias, scales)
         d = layers.rows[0].shape[1] - 1
@@ -71,6 +76,7 @@ class Network:
             "linear": per_input(linear, "linear", 0.0),
             "input_shift": per_input(input_shift, "input_shift", 0.0),
             "input_scale": per_input(input_scale, "input_scale", 1.0),
+            "polynomial": as_polynomial_terms(polynomial, d),
         }
         for name, value in fields.items():
             object.__setattr__(self, name, value)
@@ -97,6 +103,10 @@ class Network:
         A fit on named columns takes those of a data frame by name.
         """
         inputs = (self._points(X) - self.input_shift) / self.input_scale
+        values = self._without_polynomial(inputs)
+        return values if self.polynomial is None else values + self.polynomial(inputs)
+
+    def _without_polynomial(self, inputs: Array) -> Array:
         sigma, values = formulas_of(self.activation), inputs @ self.linear + self.intercept
         if len(self.linear) == 1 and sigma.degree == 1:
             (theta, *later), x = sparse_neurons_of(self).rows, inputs[:, 0]
@@ -168,9 +178,23 @@ def reordered(network: Network, names: Names | None) -> Network:
     order, state = [own.index(name) for name in names], network.__getstate__()
     first, *later = state["weights"]
     state |= {name: state[name][order] for name in ("linear", "input_shift", "input_scale")}
+    if (terms := network.polynomial) is not None:
+        state["polynomial"] = replace(
+            terms,
+            shift=terms.shift[order],
+            scale=terms.scale[order],
+            exponents=terms.exponents[:, order],
+        )
     moved = object.__new__(Network)
     moved.__setstate__(state | {"weights": [first[:, order], *later], "_names": names})
     return moved
+
+
+def free_terms_of(network: Network) -> Array:
+    """As `Problem.network` took them."""
+    if network.polynomial is not None:
+        return network.polynomial.coefficients
+    return np.append(network.linear, network.intercept)
 
 
 def with_ones(inputs: Array) -> Array:

@@ -11,9 +11,10 @@ from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.model.activation import Activation, as_activation
 from varspace.model.charts import exact_chart
-from varspace.model.free import as_free_part
 from varspace.model.losses import Loss, as_loss
+from varspace.model.polynomial import Polynomial, as_free_part
 from varspace.model.problem import Bias, Problem
+from varspace.model.sample_weight import as_sample_weight, weighted
 from varspace.model.weights import Ball, as_ball, family_of
 
 
@@ -25,27 +26,32 @@ def pose(
     depth: int = 2,
     weights: str | Ball = "l2",
     bias: Any = None,
-    free: str | None = None,
+    free: str | Polynomial | None = None,
     loss: Loss | None = None,
+    sample_weight: ArrayLike | None = None,
     rescale: bool = False,
 ) -> Problem:
-    """Check a user's arguments and copy them into a Problem."""
+    """Check a user's arguments and copy them into a Problem, but for rows of weight 0."""
     inputs = checks.as_sample(X)
     ball = as_ball(weights)
+    targets = checks.as_targets(y, len(inputs))
+    row_weights = as_sample_weight(sample_weight, len(inputs))
+    kept = np.flatnonzero(row_weights)
     problem = Problem(
-        checks.frozen(inputs),
-        checks.frozen(checks.as_targets(y, len(inputs))),
+        checks.frozen(inputs[kept]),
+        checks.frozen(targets[kept]),
         as_activation(activation),
         checks.as_count(depth, option("depth"), 2, limits.MAX_DEPTH),
         ball,
         _as_bias(bias, ball),
         as_free_part(free),
-        as_loss(loss),
+        weighted(as_loss(loss), row_weights[kept]),
         checks.as_flag(rescale, "rescale"),
     )
     _check_size(problem)
     _check_magnitudes(problem)
-    if problem.loss.takes_labels and (wrong := np.flatnonzero(np.abs(problem.y) != 1)).size:
+    problem.free.check(problem.inputs, problem.X)
+    if problem.loss.takes_labels and (wrong := kept[np.abs(problem.y) != 1]).size:
         raise InputError(
             problem.loss.usage() + " needs labels −1 and 1, but y has others in "
             + name_rows(wrong) + "; recode them, for 0/1 labels as 2*y - 1",
@@ -83,7 +89,7 @@ def _most_rows(problem: Problem) -> int:
     """With one input, some classes have a programme that takes near-linear time."""
     if not problem.has_hinge_atoms:
         return limits.MAX_ROWS if exact_chart(problem) is None else limits.MAX_BANDED_ROWS
-    if problem.loss.interpolates:
+    if problem.loss.interpolates and not problem.free.is_curved:
         return limits.MAX_ROWS_ON_A_LINE
     return limits.MAX_BANDED_ROWS if problem.hinges_fit_anything else limits.MAX_ROWS
 
@@ -92,6 +98,7 @@ def _check_magnitudes(problem: Problem) -> None:
     sizes = {
         "X": (np.abs(problem.X).max(), "change its units"),
         "y": (np.abs(problem.y).max(), "change its units"),
+        "sample_weight": (problem.loss.heaviest, "multiply the weights by a common factor"),
         "the radius of W": (problem.weights.radius, "change the units of X instead"),
     }
     if isinstance(problem.bias, tuple):

@@ -43,6 +43,7 @@ class Problem:
     @property
     def options(self) -> dict[str, Any]:
         """As users pass them to `solve`."""
+        weights = self.loss.sample_weight
         return {
             "activation": self.activation,
             "depth": self.depth,
@@ -51,7 +52,7 @@ class Problem:
             "free": self.free.argument,
             "loss": self.loss.argument,
             "rescale": self.rescale,
-        }
+        } | ({} if weights is None else {"sample_weight": weights})
 
     @cached_property
     def input_map(self) -> tuple[Array, Array]:
@@ -167,7 +168,8 @@ class Problem:
         most = FIT * float(np.abs(self.y).max())
         if not self.free_basis.shape[1] or self.loss.takes_labels:
             return most
-        terms = np.abs(self.design) @ np.abs(self.free_span.to_affine @ (self.y @ self.free_basis))
+        span = self.free_span
+        terms = np.abs(span.values(self.design)) @ np.abs(span.to_terms @ (self.y @ span.basis))
         rounding = 4 * self.rounding + ROUNDING * terms.max()  # room beyond `is_free_of_neurons`
         return min(most, float(FIT * np.abs(self.remainder).max() + rounding))
 
@@ -176,13 +178,13 @@ class Problem:
         """The misfit that rounding alone can leave when the free part is exact."""
         return ROUNDING * float(np.abs(self.y).max())
 
-    def network(self, neurons: Neurons, output: Array, affine: Array) -> Network:
-        """The network with these atoms and weights; `affine` is the slopes and the constant."""
+    def network(self, neurons: Neurons, output: Array, terms: Array) -> Network:
+        """The network with these atoms and weights; `terms` are those of the free part."""
         first, (shift, scale) = neurons.rows[0], self.input_map
         return Network(
             self.activation, (first[:, :-1] + 0.0, *neurons.rows[1:]), first[:, -1] + 0.0,
-            neurons.scales, output, intercept=float(affine[-1]) + 0.0, linear=affine[:-1] + 0.0,
-            input_shift=shift, input_scale=scale,
+            neurons.scales, output, input_shift=shift, input_scale=scale,
+            **self.free_span.arguments(terms),
         )  # fmt: skip
 
     @cached_property
@@ -192,7 +194,10 @@ class Problem:
         No network can follow their scatter, and a dual that shows this is huge where the radius
         leaves little more room. The ball that is left is rounded up.
         """
-        if not self.loss.is_radial or self.loss.is_penalised or self.loss.interpolates:
+        loss = self.loss
+        if not loss.is_radial or loss.is_penalised or loss.interpolates:
+            return self
+        if loss.sample_weight is not None:  # the master then takes the scatter out by itself
             return self
         if np.diff(np.sort(self.X[:, 0], kind="stable")).all():
             return self
@@ -210,5 +215,6 @@ class Problem:
         """The same class of networks on fewer rows, in the units that the first layer sees."""
         bias = None if self.bias is None else (self.parameters.low, self.parameters.high)
         return replace(
-            self, X=self.inputs[rows], y=self.y[rows], bias=bias, rescale=False, is_centred=False
-        )
+            self, X=self.inputs[rows], y=self.y[rows], bias=bias, loss=self.loss.on_rows(rows),
+            rescale=False, is_centred=False,
+        )  # fmt: skip

@@ -29,9 +29,9 @@ def relu_problem(problem: Problem) -> Problem:
     weights, loss = problem.weights, problem.loss
     if not problem.parameters.takes_bias:
         weights = Ball("l2", weights.radius)
-    if loss.is_penalised:  # the dual must have κ·h_ReLU(p) ≤ penalty
-        penalty = vars(loss)["penalty"] / problem.sigma.slope_variation
-        loss = replace(loss, **{"penalty": penalty})
+    # Under a penalty, the dual must have κ·h_ReLU(p) ≤ penalty.
+    assert problem.sigma.slope_variation is not None
+    loss = loss.with_norm_price(loss.norm_price / problem.sigma.slope_variation)
     return replace(
         problem, X=problem.inputs, activation=Activation("relu"), weights=weights, bias="cover",
         free=problem.free if problem.free.has_constant else Constant(), loss=loss, rescale=False,

@@ -48,7 +48,7 @@ class Outcome:
 
     @property
     def X(self) -> Array:
-        """The inputs, (N, d), in the user's units."""
+        """The inputs, (N, d), in the user's units, without the rows of weight 0."""
         return self._problem.X
 
     @property
@@ -86,19 +86,20 @@ class Outcome:
 
     @property
     def objective(self) -> float:
-        """The norm; for Squared, ½·Σ(f(x_i) − y_i)² + penalty·norm."""
+        """The norm; under a penalty, the weighted loss plus penalty·norm."""
         return self._problem.loss.objective(self.y, self._fitted, self.norm)
 
     @property
     def residual(self) -> float:
-        """max |f(x_i) − y_i|; for Margin, the worst shortfall."""
+        """max |f(x_i) − y_i|; for labels, the most by which y_i·f(x_i) falls short of 1."""
         return self._problem.loss.residual(self.y, self._fitted)
 
     @property
     def gap(self) -> float:
         """(objective − lower_bound) / objective; 0 when both are 0."""
         problem = self._problem
-        is_exact = problem.is_free_of_neurons and self.norm == 0 and self.residual <= problem.slack
+        may_be_exact = problem.is_free_of_neurons or problem.loss.takes_labels
+        is_exact = may_be_exact and self.norm == 0 and self.residual <= problem.slack
         if self.objective == 0 or is_exact:
             return 0.0
         return max(0.0, (self.objective - self.lower_bound) / self.objective)

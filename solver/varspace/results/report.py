@@ -9,6 +9,7 @@ from varspace.common.digits import digits_that_differ, rounded_down
 from varspace.common.messages import joined, option, spelled
 from varspace.model.activation import is_built_in
 from varspace.model.charts import sharper_width_bounds
+from varspace.model.monomials import PolynomialTerms
 from varspace.model.network import sparse_neurons_of
 from varspace.model.problem import Problem
 from varspace.provers import provers_for
@@ -22,9 +23,10 @@ _SHOWN_NUMBERS, _SHOWN_TERMS = 6, 5  # as many as fit on a line
 
 def _title(problem: Problem) -> str:
     n, d = problem.X.shape
+    weighted = "" if problem.loss.sample_weight is None else "weighted "
     parts = [
         f"{problem.activation}, depth {problem.depth}",
-        f"{problem.loss.describe()} on {n:,} points, d = {d}",
+        f"{problem.loss.describe()} on {n:,} {weighted}points, d = {d}",
         problem.parameters.describe(),
         *problem.free.describe(),
     ]
@@ -135,12 +137,30 @@ def _neurons(outcome: Outcome, layer: int, most: int | None) -> Table:
     return table
 
 
+def _polynomial(terms: PolynomialTerms, most: int | None) -> list[Table]:
+    """In the variables u in which it is held, since expanding it would cancel far from 0."""
+    names = ["u"] if len(terms.shift) == 1 else [f"u{k + 1}" for k in range(len(terms.shift))]
+    table = [["free term", "coefficient"]]
+    for powers, value in zip(terms.exponents[:most], terms.coefficients, strict=False):
+        factors = (f"{u}^{k}" if k > 1 else u for u, k in zip(names, powers, strict=True) if k)
+        table.append(["·".join(factors) or "1", f"{value:.6g}"])
+    if hidden := len(terms.exponents) - (len(table) - 1):
+        table.append(["…", f"{hidden:,} more"])
+    variables = [
+        [u, f"({u.replace('u', 'z')} {'+' if shift < 0 else '−'} {abs(shift):.15g}) / {scale:.15g}"]
+        for u, shift, scale in zip(names, terms.shift, terms.scale, strict=True)
+    ]
+    return [table, [["where", "for the first layer's inputs z"], *variables]]
+
+
 def _tables(outcome: Outcome, most: int | None) -> list[Table]:
     network, free = outcome.network, problem_of(outcome).free
     tables = [
         _neurons(outcome, k, most) for k, width in enumerate(network.widths) if width and most != 0
     ]
-    if free.has_constant:
+    if network.polynomial is not None:
+        tables += _polynomial(network.polynomial, most)
+    if free.has_constant and not free.is_curved:
         slope = [["free slope", _numbers(network.linear)]] if free.has_slope else []
         tables.append([["free constant", f"{network.intercept:.6g}"], *slope])
     return tables

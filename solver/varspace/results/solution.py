@@ -24,12 +24,12 @@ class Solution(Outcome):
     gap              (objective − lower_bound) / objective
     status           "optimal" (gap ≤ tol), "converged" (search finds nothing better, but the proof
                      is open), "restricted" (refine=False) or "stopped" (time limit or Ctrl-C)
-    residual         max |f(x_i) − y_i|; for Margin, the worst shortfall
+    residual         max |f(x_i) − y_i|; for labels, the most by which y_i·f(x_i) falls short of 1
     dual             the master programme's p, one entry per row, with |p·a| = 1 at the neurons
     widths, width_bounds, unmerged_widths    per hidden layer; the last before merging
     history          (objective, estimate, lower_bound) by round; the estimate is not proven
     stats            "rounds", "atoms", "proof" (the method's name) and "seconds" (by stage)
-    X, y, options, tol, x_names, y_name      the problem
+    X, y, options, tol, x_names, y_name      the problem, without the rows of weight 0
     """
 
     def __post_init__(self) -> None:

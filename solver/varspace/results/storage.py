@@ -1,9 +1,11 @@
 """The saved form of a solution: strict JSON with a format version. See docs/file-format.md."""
 
+import importlib.metadata
 import json
 import math
 import os
 from dataclasses import asdict, replace
+from functools import cache
 from itertools import pairwise
 from typing import Any, NoReturn
 
@@ -14,16 +16,17 @@ from varspace.common import checks, limits
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.settings import Settings
-from varspace.model import losses
+from varspace.model import losses, polynomial
 from varspace.model.activation import Activation, is_built_in
 from varspace.model.network import Network, sparse_neurons_of
 from varspace.model.posing import pose
 from varspace.model.problem import Problem
+from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
 from varspace.provers.certificate import METHODS, Certificate
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
 
-FORMAT, VERSION = "varspace-fit", 1
+FORMAT, VERSION = "varspace-fit", 2
 
 Document = dict[str, Any]
 FilePath = str | os.PathLike[str]
@@ -42,12 +45,35 @@ def _pairs(layer: Any) -> list[list[tuple[int, float]]]:
     return [pairs[start:end] for start, end in pairwise(layer.indptr.tolist())]
 
 
+def _version_for(problem: Problem) -> int:
+    """The lowest that can hold it, so that earlier releases open what they can."""
+    loss, bias = problem.loss.to_json() or {"kind": None}, problem.bias
+    is_old = (
+        loss["kind"] in (None, "squared", "within", "margin")
+        and loss.get("ord") != 1
+        and problem.loss.sample_weight is None
+        and not problem.free.is_curved
+        and problem.weights.kind in ("l1", "l2", "linf", "joint")
+        and (not isinstance(bias, tuple) or bias[0] <= 0 <= bias[1])
+    )
+    return 1 if is_old else VERSION
+
+
+@cache
+def _package_version() -> str | None:
+    try:
+        return importlib.metadata.version("varspace")
+    except importlib.metadata.PackageNotFoundError:  # run from a checkout
+        return None
+
+
 def encode(outcome: Outcome) -> bytes:
     problem, network, certificate = problem_of(outcome), outcome.network, certificate_of(outcome)
     activation, (first, *later) = problem.activation, sparse_neurons_of(network).rows
-    document = {
+    document: Document = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": _version_for(problem),
+        "varspace_version": _package_version(),
         "result": figures(outcome) | {
             "tol": outcome.tol,
             "unmerged_widths": outcome.unmerged_widths,
@@ -63,7 +89,7 @@ def encode(outcome: Outcome) -> bytes:
             "depth": problem.depth,
             "weights": asdict(problem.weights),
             "bias": problem.bias,
-            "free": problem.free.argument,
+            "free": problem.free.to_json(),
             "loss": problem.loss.to_json(),
             "rescale": problem.rescale,
             "x_names": outcome.x_names,
@@ -82,6 +108,12 @@ def encode(outcome: Outcome) -> bytes:
             "dual": certificate.dual.tolist(),
         },
     }  # fmt: skip
+    if document["version"] > 1:
+        weights = problem.loss.sample_weight
+        document["problem"]["sample_weight"] = None if weights is None else weights.tolist()
+    if network.polynomial is not None:
+        arrays = vars(network.polynomial).items()
+        document["network"]["polynomial"] = {name: array.tolist() for name, array in arrays}
     # One line per entry keeps the file readable without spreading arrays over a million lines.
     sections = []
     for name, section in document.items():
@@ -194,21 +226,29 @@ def _network(stored: Document, problem: Problem) -> Network:
         weights.append(sparse.csr_array((list(entries.values()), tuple(places.astype(int))), shape))
     scales = [list(map(_from_inf, layer)) for layer in stored["scales"]]
     vectors = {name: stored[name] or [] for name in _VECTORS}
-    return Network(
-        problem.activation, weights, scales=scales, intercept=stored["intercept"], **vectors
-    )
+    network = Network(
+        problem.activation, weights, scales=scales, intercept=stored["intercept"],
+        polynomial=stored.get("polynomial"), **vectors,
+    )  # fmt: skip
+    if network.polynomial is not None and network.polynomial.degree > problem.free.degree:
+        raise ValueError("the network has a polynomial that the problem does not leave free")
+    return network
 
 
 def _fields(document: Document, activation: Activation) -> dict[str, Any]:
     stored, result, proof = document["problem"], document["result"], document["certificate"]
-    options = {name: stored[name] for name in ("depth", "bias", "free", "rescale")}
+    options = {name: stored[name] for name in ("depth", "bias", "rescale")}
+    weights = as_sample_weight(stored.get("sample_weight"), len(stored["y"]))
     problem = pose(
         stored["X"], stored["y"], activation=activation, weights=Ball(**stored["weights"]),
-        loss=losses.from_json(stored["loss"]), **options,
+        loss=losses.from_json(stored["loss"]), free=polynomial.from_json(stored["free"]),
+        sample_weight=weights, **options,
     )  # fmt: skip
+    if _version_for(problem) > document["version"]:
+        raise ValueError(f"format version {document['version']} cannot hold this problem")
 
     def per_row(values: Any) -> Array:
-        return checks.finite_array(values, "a dual").reshape(len(problem.y))
+        return checks.finite_array(values, "a dual").reshape(len(weights))[weights > 0]
 
     x_names, y_name = stored["x_names"], stored["y_name"]
     if x_names is not None and (

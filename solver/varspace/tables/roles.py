@@ -46,7 +46,7 @@ def named(table: Table, name: str) -> list[Column]:
 
 def find(table: Table, key: Key, argument: str) -> Column:
     """The one column with this name or number. "column 3" is always the third."""
-    given = spelled(f"{argument}={key!r}", f"--{argument} {key!r}")
+    given = spelled(f"{argument}={key!r}", f"--{argument.replace('_', '-')} {key!r}")
     if isinstance(key, bool) or not isinstance(key, str | int | np.integer):
         raise InputError(option(argument) + f" takes column names or numbers, not {key!r}")
     matches = named(table, key) if isinstance(key, str) else []

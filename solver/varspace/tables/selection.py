@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,10 +43,11 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Dataset(Points):
-    """Inputs with a target of shape (N,)."""
+    """Inputs with a target of shape (N,), and perhaps a positive weight for each row."""
 
     y: Array
     y_name: str
+    sample_weight: Array | None = None
 
 
 def select(
@@ -56,27 +57,42 @@ def select(
     y: Key | None = None,
     drop_missing: bool = False,
     ties: str | None = None,
+    sample_weight: Key | None = None,
 ) -> Dataset:
-    """The data to fit. `x` and `y` take names or numbers from 1.
+    """The data to fit. `x`, `y` and `sample_weight` take names or numbers from 1.
 
     The target defaults to the last column, and the inputs to all others that do not label the
     rows. `ties="mean"` merges rows with equal inputs; otherwise they pass, conflicting or not.
+    Rows of weight 0 are left out, and merged rows get their weighted mean and their total weight.
     """
     ties = as_choice(ties, option("ties"), (None, "mean"))
     notes = list(table.notes)
     with _attributed(table):
         inputs = [] if x is None else roles.find_all(table, x)
+        weights = (
+            [] if sample_weight is None else [roles.find(table, sample_weight, "sample_weight")]
+        )
         if y is None:
-            target = roles.default_target(table, inputs, notes)
+            others = tuple(column for column in table.columns if column not in weights)
+            target = roles.default_target(
+                replace(table, columns=others or table.columns), inputs, notes
+            )
         else:
             target = roles.find(table, y, "y")
         if target in inputs:
             raise InputError(f"{target.label} is both input and target; take it out of " + INPUTS)
+        if weights and weights[0] in (*inputs, target):
+            role = "the target" if weights[0] is target else "an input"
+            raise InputError(
+                f"{weights[0].label} is {role}; give "
+                + option("sample_weight")
+                + " a column of its own"
+            )
         if x is None:
-            inputs = roles.candidates(table, [target], notes)
+            inputs = roles.candidates(table, [target, *weights], notes)
             roles.note_possible_indices(table, inputs, notes)
         else:
-            _note_unused(table, [*inputs, target], notes)
+            _note_unused(table, [*inputs, target, *weights], notes)
         if not inputs:
             raise InputError(
                 f"no column is left as an input beside {target.label}; "
@@ -86,13 +102,20 @@ def select(
                     else "give at least two columns, and check " + SEPARATOR
                 )
             )
-        values, lines = _complete_rows(table, [*inputs, target], drop_missing, notes)
-    X, targets = values[:, :-1], values[:, -1]
+        values, lines = _complete_rows(table, [*inputs, target, *weights], drop_missing, notes)
+        if weights:
+            values, lines = _weighted_rows(table, weights[0], values, lines, notes)
+    X, targets = values[:, : len(inputs)], values[:, len(inputs)]
+    masses = values[:, -1] if weights else np.ones(len(X))
     if ties:
-        X, targets, lines = _average_ties(X, targets, lines, notes)
+        X, targets, masses, lines = _average_ties(X, targets, masses, lines, notes)
     names = tuple(column.name for column in inputs)
-    notes.insert(0, f"{_usage(names, lines)}, and the target {target.name}.")
-    return Dataset(frozen(X), names, lines, tuple(notes), table.unit, frozen(targets), target.name)
+    by = "".join(f", weighted by {column.name}" for column in weights)
+    notes.insert(0, f"{_usage(names, lines)}, and the target {target.name}{by}.")
+    return Dataset(
+        frozen(X), names, lines, tuple(notes), table.unit, frozen(targets), target.name,
+        frozen(masses) if weights else None,
+    )  # fmt: skip
 
 
 def select_inputs(
@@ -223,23 +246,38 @@ def _check_numeric(table: Table, column: Column) -> None:
         raise fault(infinite[0], "the value is infinite or too large; correct or remove it")
 
 
+def _weighted_rows(
+    table: Table, column: Column, values: Array, lines: Indices, notes: list[str]
+) -> tuple[Array, Indices]:
+    """Those whose weight, which is the last of the values, is positive."""
+    if (is_negative := values[:, -1] < 0).any():
+        where = places(table.unit, lines[is_negative])
+        raise InputError(f"{where}, {column.label}: a weight must be at least 0; 0 drops the row")
+    if not (kept := values[:, -1] > 0).any():
+        raise InputError(f"{column.label} is 0 in every row; give some row a positive weight")
+    if not kept.all():
+        where = places(table.unit, lines[~kept])
+        notes.append(f"Dropped {counted(int((~kept).sum()), 'row')} of weight 0: {where}.")
+    return values[kept], lines[kept]
+
+
 def _average_ties(
-    X: Array, y: Array, lines: Indices, notes: list[str]
-) -> tuple[Array, Array, Indices]:
+    X: Array, y: Array, weights: Array, lines: Indices, notes: list[str]
+) -> tuple[Array, Array, Array, Indices]:
     """One row for each distinct point, where it first appears."""
     _, first, group, sizes = np.unique(
         X + 0.0, axis=0, return_index=True, return_inverse=True, return_counts=True
     )
     if len(first) == len(X):
-        return X, y, lines
+        return X, y, weights, lines
     group = group.ravel()
-    conflicting = np.bincount(group, y != y[first][group]) > 0
+    conflicting, totals = np.bincount(group, y != y[first][group]) > 0, np.bincount(group, weights)
     # Dividing first cannot overflow, and a repeated value stays exactly what it was.
-    means = np.where(conflicting, np.bincount(group, y / sizes[group]), y[first])
+    means = np.where(conflicting, np.bincount(group, y / (totals[group] / weights)), y[first])
     notes.append(
         f"Averaged {counted(int(sizes[sizes > 1].sum()), 'row')} with equal inputs into "
         f"{np.count_nonzero(sizes > 1):,}, of which {np.count_nonzero(conflicting):,} had "
         "different targets."
     )
     order = np.argsort(first)
-    return X[first[order]], means[order], lines[first[order]]
+    return X[first[order]], means[order], totals[order].astype(float), lines[first[order]]

@@ -15,7 +15,7 @@ class Hinges(KinkedLayer):
         return problem.has_hinge_atoms
 
     def exact_master(self) -> Master | None:
-        if self.problem.loss.interpolates:
+        if self.problem.loss.interpolates and not self.problem.free.is_curved:
             return SlopeChanges(self.problem, self.clock)
         return BandedHinges(self.problem, self.clock) if self.problem.hinges_fit_anything else None
 

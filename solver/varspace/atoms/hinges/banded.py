@@ -76,8 +76,8 @@ class BandedHinges(ChainMaster):
         unmerged = self._without_faint(layer_of(problem, x, programme.solve()))
         layer, affine = fitted(problem, line, programme, merged(problem, x, unmerged, True))
         layer = layer.take(np.argsort(layer.knots, kind="stable"))
-        affine = affine + problem.free_span.to_affine @ optimum.free
-        network = problem.network(Neurons.shallow(layer.theta), layer.output, affine)
+        terms = problem.free_span.from_affine(affine) + problem.free_span.to_terms @ optimum.free
+        network = problem.network(Neurons.shallow(layer.theta), layer.output, terms)
         yield (best := Pruned.of(problem, network, (max(len(unmerged.output), *network.widths),)))
         if len(problem.y) <= _PRUNED_ROWS and network.widths[0]:
             yield from slid(problem, best, optimum.dual, self._clock)

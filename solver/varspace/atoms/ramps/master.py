@@ -16,7 +16,7 @@ from varspace.common.tolerances import FINEST
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.programme import ChainOptimum
 from varspace.model.charts import Chart
-from varspace.model.network import neurons_of
+from varspace.model.network import free_terms_of, neurons_of
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers.ramps import RampSweep
@@ -116,17 +116,16 @@ class BandedRamps(ChainMaster):
             replace(problem, depth=depth),
         )
 
-        def carried(neurons: Neurons, output: Array, affine: Array) -> Pruned:
-            network = problem.network(*layers.carried(neurons, output, problem.depth), affine)
+        def carried(neurons: Neurons, output: Array, terms: Array) -> Pruned:
+            network = problem.network(*layers.carried(neurons, output, problem.depth), terms)
             return Pruned.of(problem, network, atoms.widths + network.widths[depth - 1 :])
 
         neurons, output = layers.merged(self._ramps, atoms)
-        parts = neurons, output * overhang, problem.free_span.to_affine @ optimum.free
+        parts = neurons, output * overhang, problem.free_span.to_terms @ optimum.free
         yield carried(*parts)
         if len(problem.y) <= _PRUNED_ROWS and len(output):
             best = Pruned.of(shallow, shallow.network(*parts), atoms.widths)
             for network in (
                 each.network for each in slid(shallow, best, optimum.dual, self._clock)
             ):
-                affine = np.append(network.linear, network.intercept)
-                yield carried(neurons_of(network), network.output, affine)
+                yield carried(neurons_of(network), network.output, free_terms_of(network))

@@ -4,6 +4,8 @@ Normal equations would square a condition number that already grows like N², so
 stay among the unknowns. The free part and the ball's rank-one term form a small border.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
@@ -101,3 +103,20 @@ class BandedEquations(NewtonEquations):
         tilt[self._is_folded] = at_rows @ self._folded
         tilt[~self._is_folded] = weights / self._terms.emphasis[~self._is_folded]
         return step, tilt, np.append(states, amounts[:free])
+
+
+class WithBudget(NewtonEquations):
+    """The form has one more row, which sums slacks. Eliminating it leaves a rank-one term."""
+
+    def __init__(self, others: NewtonEquations, slacks: sparse.csr_array) -> None:
+        self._others, self._slacks, self._budget = others, slacks, slacks[[-1]].toarray()[0]
+
+    def factorise(self, terms: Terms, error: float) -> None:
+        column = self._slacks @ (terms.give * self._budget)
+        self._column, self._corner = column[:-1], column[-1]
+        self._others.factorise(replace(terms, spike=self._column / np.sqrt(self._corner)), error)
+
+    def solve(self, missing: Array, dual: Array) -> tuple[Array, Array, Array]:
+        left = missing[:-1] - self._column * (missing[-1] / self._corner)
+        step, tilt, free = self._others.solve(left, dual[:-1])
+        return np.append(step, (missing[-1] - self._column @ step) / self._corner), tilt, free

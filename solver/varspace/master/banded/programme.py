@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from varspace.common.clock import Clock, OutOfTime
 from varspace.common.tolerances import FIT, NOISE
 from varspace.master import interior
 from varspace.master.banded.chain import Chain
-from varspace.master.banded.equations import BandedEquations
+from varspace.master.banded.equations import BandedEquations, WithBudget
 from varspace.master.form import Form, Point, SolverFailure
+from varspace.master.newton import Iterate, Newton
 from varspace.master.reach import REACHED
+from varspace.model.losses.radial import Radial
 from varspace.model.problem import Problem
 
 _ACCURACY = 10 * NOISE  # as far as rounding allows: faint weights must be too faint to matter
@@ -64,12 +66,30 @@ def solve_chain(
 ) -> ChainOptimum:
     """Row i of the problem lies at nodes[i]. `level` is about the largest weight that fitting
     values of order 1 could take. A penalised loss gets an answer even if time runs out."""
+    solve = partial(_solve, problem, chain, nodes, level, clock)
+    if problem.loss.interpolates or problem.loss.radial_form(problem.y, problem.y) is None:
+        return solve(None, _ACCURACY)[1]
+    return Newton[ChainOptimum](problem, clock).run(solve, _ACCURACY)
+
+
+def _solve(
+    problem: Problem, chain: Chain, nodes: Indices, level: float, clock: Clock,
+    model: Radial | None, accuracy: float,
+) -> tuple[Iterate, ChainOptimum]:  # fmt: skip
+    """Under the model, if there is one, in place of the loss."""
     loss, y, target = problem.loss, problem.y, problem.remainder
     rows = np.unique(nodes, return_index=True)[1] if loss.interpolates else np.arange(len(y))
-    scatter = np.zeros(len(y))  # between rows at one node, which no network can follow
-    if loss.is_radial and not loss.interpolates:
-        scatter = target - (np.bincount(nodes, target) / np.bincount(nodes))[nodes]
-        loss = loss.after_missing(math.hypot(*scatter), REACHED * problem.slack)
+    # The best free part is taken out first, or a large one would hide the neurons' share.
+    if model is None:
+        cone = loss.cone(y[rows])
+        offset = np.pad((y - target)[rows], (0, len(cone.target) - len(rows)))
+        cone = replace(cone, target=cone.target - offset)
+    else:
+        left, scales = target + (model.target - y), model.scales
+        scatter = left - model.means(left, nodes)  # at one node, which no network can follow
+        loss = model.loss.after_missing(math.hypot(*scales * scatter), REACHED * problem.slack)
+        cone = loss.cone(left - scatter)
+        cone = replace(cone, softness=cone.softness / scales**2, radii=cone.radii / scales)
     is_atom, matrix, basis = chain.costs > 0, chain.matrix, problem.free_basis[rows]
     lengths = np.where(is_atom, abs(matrix).max(axis=0).toarray().ravel(), 1.0)
     is_atom &= lengths > 0
@@ -78,18 +98,20 @@ def solve_chain(
     costs, unit = chain.costs[is_atom] / lengths[is_atom], float(np.abs(target).max())
     price = float(np.quantile(costs, 0.75, method="lower"))  # of an ordinary atom
 
-    # The best free part is taken out first, or a large one would hide the neurons' share.
-    cone = loss.cone(y[rows])
-    cone = replace(cone, target=cone.target - (y - target + scatter)[rows])
     own_rows = np.append(nodes[rows], np.arange(chain.nodes, len(chain.places)))
-    cone = cone.lengthened(len(own_rows), unit, unit * price)
-    border = sparse.csr_array(np.pad(basis, ((0, len(own_rows) - len(rows)), (0, 0))))
-    free = sparse.hstack([states.tocsr()[own_rows], border], format="csr")
-    form = _ChainForm(atoms.tocsr()[own_rows], cone, costs / price, free)
-    equations = BandedEquations(atoms, states, chain.places, nodes[rows], cone.slacks, basis)
+    cone = cone.lengthened(len(rows), len(own_rows) - len(rows), unit, unit * price)
+    count, (of_atoms, of_states) = len(cone.target), (m.tocsr()[own_rows] for m in (atoms, states))
+    of_atoms.resize(count, atoms.shape[1])
+    of_states.resize(count, states.shape[1])
+    border = sparse.csr_array(np.pad(basis, ((0, count - len(rows)), (0, 0))))
+    form = _ChainForm(
+        of_atoms, cone, costs / price, sparse.hstack([of_states, border], format="csr")
+    )
+    banded = BandedEquations(atoms, states, chain.places, nodes[rows], cone.slacks, basis)
+    equations = WithBudget(banded, cone.slacks) if count > len(own_rows) else banded
     method = interior.Method(form, equations, np.zeros(len(costs)), level)
     with suppress(*[OutOfTime] * loss.is_penalised, np.linalg.LinAlgError):
-        method.run(_ACCURACY, clock)
+        method.run(accuracy, clock)
     point = method.best
     if not loss.is_penalised and form.error(point) > _USELESS:
         raise SolverFailure("the banded programme did not converge")
@@ -98,10 +120,11 @@ def solve_chain(
     unknowns[is_atom] = unit * point.weights / lengths[is_atom]
     unknowns[chain.costs == 0], coefficients = np.split(unit * point.free, [states.shape[1]])
     dual[rows] = price * point.dual[: len(rows)]
-    if scatter.any():
-        dual += scatter / (loss.multiplier(math.hypot(*dual)) or math.inf)
+    if model is not None and scatter.any():
+        dual += scales**2 * scatter / (loss.multiplier(math.hypot(*dual / scales)) or math.inf)
     values = (chain.matrix @ unknowns)[: chain.nodes]
     coefficients = coefficients + (y - target) @ problem.free_basis
     fitted = values[nodes] + problem.free_basis @ coefficients
-    objective = problem.loss.objective(y, fitted, float(chain.costs @ np.abs(unknowns)))
-    return ChainOptimum(unknowns, values, coefficients, dual, objective)
+    iterate = Iterate(fitted, float(chain.costs @ np.abs(unknowns)))
+    objective = problem.loss.objective(y, fitted, iterate.norm)
+    return iterate, ChainOptimum(unknowns, values, coefficients, dual, objective)

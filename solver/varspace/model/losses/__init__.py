@@ -3,13 +3,18 @@
 from typing import Any
 
 from varspace.common.errors import InputError
+from varspace.model.losses.absolute import Absolute
 from varspace.model.losses.base import Loss
+from varspace.model.losses.hinge import Hinge
 from varspace.model.losses.interpolation import Interpolation
+from varspace.model.losses.logistic import Logistic
 from varspace.model.losses.margin import Margin
 from varspace.model.losses.squared import Squared
 from varspace.model.losses.within import Within
 
-LOSSES: dict[str, type[Loss]] = {each.kind: each for each in (Squared, Within, Margin)}
+LOSSES: dict[str, type[Loss]] = {
+    each.kind: each for each in (Squared, Absolute, Within, Logistic, Hinge, Margin)
+}
 """Those that have a name. Users write `None` for interpolation."""
 
 

@@ -3,17 +3,19 @@
 The defaults suit a constraint on the fitted values, under which the objective is the norm.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.messages import Message
 from varspace.model.free import without
 from varspace.model.losses.cone import Cone
+from varspace.model.losses.radial import Radial
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,44 @@ class Loss(ABC):
     flags: ClassVar[tuple[Flag, ...]] = ()
     is_penalised: ClassVar[bool] = False  # whether the objective is more than the norm
     takes_labels: ClassVar[bool] = False  # whether y must be ±1
+    needs_overlap: ClassVar[bool] = (
+        False  # whether classes that the free part splits have no minimum
+    )
+
+    # Sample weights ω. The loss of a problem holds them, and the user's own does not.
+
+    sample_weight: Array | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def takes_weights(self) -> bool:
+        """Whether a positive weight changes anything."""
+        return False
+
+    def weighted(self, sample_weight: Array | None) -> Self:
+        loss = copy.copy(self)
+        object.__setattr__(loss, "sample_weight", sample_weight)
+        return loss
+
+    def on_rows(self, rows: Indices) -> Self:
+        return self if self.sample_weight is None else self.weighted(self.sample_weight[rows])
+
+    def weights_for(self, y: Array) -> Array:
+        return np.ones(len(y)) if self.sample_weight is None else self.sample_weight
+
+    @property
+    def heaviest(self) -> float:
+        return 1.0 if self.sample_weight is None else float(self.sample_weight.max())
+
+    def shares_for(self, y: Array) -> Array:
+        """The weights over the heaviest."""
+        return self.weights_for(y) / self.heaviest
 
     # The primal side.
 
     @abstractmethod
-    def cone(self, y: Array) -> Cone: ...
+    def cone(self, y: Array) -> Cone:
+        """The loss itself. One that has a `radial_form` may give any cone near it whose duals meet
+        its conditions, since only relaxations then ask."""
 
     @abstractmethod
     def violation(self, y: Array, fitted: Array) -> float:
@@ -50,6 +85,10 @@ class Loss(ABC):
         """What a unit of norm adds to the objective."""
         return self.objective(np.zeros(0), np.zeros(0), 1.0)
 
+    def with_norm_price(self, price: float) -> Self:
+        """A constraint has no price to change."""
+        return self
+
     def residual(self, y: Array, fitted: Array) -> float:
         """The figure that a solution reports under that name."""
         return float(np.abs(fitted - y).max())
@@ -57,6 +96,22 @@ class Loss(ABC):
     def shortfall(self, y: Array, fitted: Array) -> float:
         """How far the fitted values are from the best that there are; 0 if nothing can gain."""
         return self.violation(y, fitted)
+
+    def misses(self, y: Array, fitted: Array) -> Array:
+        """For each row, a figure that is larger the worse it is fitted."""
+        low, high = self.row_limits(y) or (y, y)
+        return self.weights_for(y) * np.abs(fitted - np.clip(fitted, low, high))
+
+    def violation_slope(self, n: int) -> float:
+        """The most that the violation rises when each of n fitted values moves by 1."""
+        return 1.0
+
+    def closest_on_ties(self, y: Array, groups: Indices) -> Array:
+        """The fitted values of least violation that are equal within each group."""
+        low, high = np.full(groups.max() + 1, np.inf), np.full(groups.max() + 1, -np.inf)
+        np.minimum.at(low, groups, y)
+        np.maximum.at(high, groups, y)
+        return ((low + high) / 2)[groups]
 
     @property
     def interpolates(self) -> bool:
@@ -66,12 +121,21 @@ class Loss(ABC):
         """The interval allowed to each f(x_i), if that is all that the loss asks."""
         return None
 
-    # A radial loss sees only ‖f(X) − y‖₂. So its rows may be rotated, and at the optimum the
-    # residual is a multiple of the dual.
+    def slopes(self, y: Array) -> tuple[Array, Array] | None:
+        """(low, high), if the loss sees only Σ max(low_i·r_i, high_i·r_i), for r = y − f."""
+        return None
+
+    # A radial loss sees only ‖√ω∘(f(X) − y)‖₂. So once scaled, its rows may be rotated, and at the
+    # optimum the residual is a multiple of the dual. Only the `loss` of a `Radial` need answer the
+    # last three questions.
 
     @property
     def is_radial(self) -> bool:
         return False
+
+    def radial_form(self, y: Array, fitted: Array) -> Radial | None:
+        """Of a radial loss, itself. Of another smooth one, its second-order model at `fitted`."""
+        return None
 
     def after_missing(self, distance: float, least_room: float = 0.0) -> "Loss":
         """The radial loss that is left once a part of y of this length is out of reach."""
@@ -129,10 +193,10 @@ class Loss(ABC):
     @property
     def argument(self) -> "Loss | None":
         """As users pass it to `solve`."""
-        return self
+        return self.weighted(None)
 
     def to_json(self) -> dict[str, Any] | None:
-        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        settings = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
         return {"kind": self.kind} | {k: "inf" if v == math.inf else v for k, v in settings.items()}
 
     @classmethod

@@ -46,16 +46,16 @@ class Cone:
             ceiling * per_slack,
         )  # fmt: skip
 
-    def lengthened(self, count: int, of_rows: float, of_norm: float) -> "Cone":
-        """Sparse, with rows and norm divided by these, and further equations up to `count` rows."""
-        more = (0, count - len(self.target))
-        slacks = sparse.csr_array(self.slacks, copy=True)
-        slacks.resize(count, slacks.shape[1])
+    def lengthened(self, n: int, count: int, of_rows: float, of_norm: float) -> "Cone":
+        """Sparse, with `count` further equations after the first n, and with rows and norm
+        divided by these."""
+        slacks, places = sparse.csr_array(self.slacks), np.full(count, n)
+        blocks = [slacks[:n], sparse.csr_array((count, slacks.shape[1])), slacks[n:]]
         return Cone(
-            np.pad(self.target / of_rows, more),
-            np.pad(self.softness / of_rows * (of_norm / of_rows), more),
-            np.pad(self.radii / of_rows, more),
-            slacks,
+            np.insert(self.target / of_rows, places, 0.0),
+            np.insert(self.softness / of_rows * (of_norm / of_rows), places, 0.0),
+            np.insert(self.radii / of_rows, places, 0.0),
+            sparse.vstack(blocks, format="csr"),
             self.price * (of_rows / of_norm),
             self.ceiling / of_rows,
         )

@@ -1,0 +1,105 @@
+"""What pruning refits to: the conditions that the loss sets near one optimum."""
+
+import contextlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from varspace.common.checks import Array, Mask
+from varspace.common.clock import Clock
+from varspace.common.tolerances import FIT, SAME_OBJECTIVE
+from varspace.master.form import SolverFailure
+from varspace.master.programme import Programme
+from varspace.master.reach import OutOfReach, with_best_free_part
+from varspace.model.losses import Interpolation, Loss
+from varspace.model.problem import Problem
+
+
+@dataclass(frozen=True)
+class Target:
+    """`rows` @ f should be `values`: exactly, or as closely as the radial `loss` asks.
+
+    No two of the rows share a point. Where a point is in none, the objective is linear in its
+    fitted value, and `pull` is its entry of the dual.
+    """
+
+    problem: Problem
+    rows: sparse.csr_array
+    values: Array
+    pull: Array
+    loss: Loss
+
+    @cached_property
+    def _columns(self) -> sparse.csc_array:
+        return self.rows.T
+
+    @cached_property
+    def _squared_lengths(self) -> Array:
+        return self.rows.power(2).sum(axis=1)
+
+    def on_rows(self, dual: Array) -> Array:
+        """The multipliers of the rows, from a dual with an entry for each point."""
+        return self.rows @ dual / self._squared_lengths
+
+    def on_points(self, multipliers: Array) -> Array:
+        return self._columns @ multipliers + self.pull
+
+
+def target_of(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, Array]:
+    """Also the weights to go on with: for a loss that is not smooth, those of a vertex."""
+    loss, y = problem.loss, problem.y
+    if loss.interpolates:
+        return _holding(problem, y), weights
+    if loss.radial_form(y, y) is not None:
+        model = loss.radial_form(y, with_best_free_part(problem, atoms @ weights))
+        assert model is not None
+        rows = sparse.diags_array(model.scales, format="csr")
+        return Target(problem, rows, rows @ model.target, 0 * y, model.loss), weights
+    used, weights, dual, fitted = weights != 0, weights.copy(), np.zeros(len(y)), None
+    with contextlib.suppress(SolverFailure, OutOfReach):
+        if used.any():
+            vertex = Programme(problem, "highs", Clock()).solve(atoms[:, used], SAME_OBJECTIVE)
+            weights[used], dual, fitted = vertex.weights, vertex.dual, vertex.fitted
+    if (limits := loss.row_limits(y)) is not None:
+        fitted = with_best_free_part(problem, atoms @ weights)
+        return _at_limits(problem, fitted, dual, *limits), weights
+    if fitted is None:
+        return _holding(problem, with_best_free_part(problem, atoms @ weights)), weights
+    if loss.slopes(y) is not None:
+        target = _at_kinks(problem, fitted, dual)
+        matrix = target.rows @ np.hstack([atoms[:, weights != 0], problem.free_basis])
+        if matrix.size and np.linalg.matrix_rank(matrix) == matrix.shape[1]:
+            return target, weights
+    return _holding(problem, fitted), weights
+
+
+def _holding(problem: Problem, values: Array, held: Mask | slice = slice(None)) -> Target:
+    rows = sparse.eye_array(len(values), format="csr")[held]
+    return Target(problem, rows, values[held], np.zeros(len(values)), Interpolation())
+
+
+def _at_limits(problem: Problem, fitted: Array, dual: Array, low: Array, high: Array) -> Target:
+    """Under inequalities, the rows that bind."""
+    above, below = fitted - low, high - fitted
+    room = np.minimum(above, below)
+    # Rows whose multiplier outweighs their room bind, so they show how exactly the vertex is known.
+    pressed = np.abs(dual) > np.maximum(FIT, room / np.abs(problem.y).max()) * np.abs(dual).max()
+    binding = room <= max(problem.slack, 2 * np.abs(room[pressed]).max(initial=0.0))
+    if not binding.any():
+        return _holding(problem, fitted)
+    return _holding(problem, np.where(above < below, low, high), binding)
+
+
+def _at_kinks(problem: Problem, fitted: Array, dual: Array) -> Target:
+    """Rows at their kinks stay there. The others are priced or, under a constraint, summed."""
+    y, loss = problem.y, problem.loss
+    is_held = np.abs(fitted - y) <= problem.slack
+    held = _holding(problem, y, is_held)
+    if loss.is_penalised or is_held.all():
+        return Target(problem, held.rows, held.values, dual * ~is_held, held.loss)
+    total = loss.shares_for(y) * np.sign(y - fitted) * ~is_held
+    rows = sparse.vstack([held.rows, sparse.csr_array(total[None])], format="csr")
+    value = total @ y - loss.cone(y).target[-1]
+    return Target(problem, rows, np.append(held.values, value), held.pull, held.loss)

@@ -1,0 +1,41 @@
+"""Each loss as a direct CVXPY model on a given dictionary."""
+
+import cvxpy as cp
+import numpy as np
+
+TERMS = {
+    "Squared": lambda y, f: cp.square(f - y) / 2,
+    "Absolute": lambda y, f: cp.abs(f - y),
+    "Hinge": lambda y, f: cp.pos(1 - cp.multiply(y, f)),
+    "Logistic": lambda y, f: cp.logistic(-cp.multiply(y, f)),
+}
+TIGHT = {"tol_gap_abs": 1e-9, "tol_gap_rel": 1e-9, "tol_feas": 1e-9}
+
+
+def free_columns(x, free):
+    degree = (
+        {None: -1, "constant": 0, "affine": 1}[free]
+        if free in (None, "constant", "affine")
+        else free.degree
+    )
+    return np.vander(x, degree + 1)
+
+
+def model(fitted, norm, y, loss, weights=None):
+    """The objective and the constraints."""
+    name, weights = type(loss).__name__, np.ones(len(y)) if weights is None else weights
+    if name in TERMS:
+        return weights @ TERMS[name](y, fitted) + loss.penalty * norm, []
+    if name == "Margin":
+        return norm, [cp.multiply(y, fitted) >= 1]
+    if loss is None or not loss.radius:
+        return norm, [fitted == y]
+    scaled = cp.multiply(weights ** (1 / loss.ord), fitted - y)
+    return norm, [cp.norm(scaled, loss.ord) <= loss.radius]
+
+
+def minimum(atoms, free, y, loss, weights=None):
+    v = cp.Variable(atoms.shape[1])
+    fitted = atoms @ v + (free @ cp.Variable(free.shape[1]) if free.size else 0)
+    cost, rules = model(fitted, cp.norm1(v), y, loss, weights)
+    return cp.Problem(cp.Minimize(cost), rules).solve("CLARABEL", **TIGHT)
