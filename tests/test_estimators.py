@@ -114,7 +114,7 @@ def test_a_stopped_fit_warns(monkeypatch):
     def stopped(*data, **options):
         return replace(varspace.solve(*data, **options), status="stopped")
 
-    monkeypatch.setattr(estimators, "solve", stopped)
+    monkeypatch.setattr(estimators.base, "solve", stopped)
     with pytest.warns(ConvergenceWarning, match="time_limit"):
         VariationRegressor().fit(*TENT)
 

@@ -3,26 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.atoms.dictionary import Dictionary, Grid, atoms_of
-from varspace.common import checks, limits
+from varspace.common import checks
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.frames import by_name, column_names
-from varspace.common.messages import option, spelled
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
-from varspace.common.tolerances import FIT
-from varspace.engine.failures import beyond_precision, check_posed
-from varspace.engine.heights import highest_atoms
+from varspace.engine.failures import beyond_precision
+from varspace.engine.penalties import falling_penalties
 from varspace.engine.run import run
 from varspace.master.backends import check_installed
-from varspace.master.reach import dual_without_neurons, free_part_alone
 from varspace.model.activation import Activation
 from varspace.model.losses import Loss, Squared
 from varspace.model.losses.penalised import Penalised
@@ -205,27 +201,6 @@ def penalty_path(
     return path
 
 
-def falling_penalties(
-    problem: Problem, settings: Settings, penalties: int | Iterable[float], ratio: float
-) -> list[float]:
-    """From the arguments of `penalty_path`."""
-    if isinstance(penalties, Iterable):
-        given = list(islice(penalties, limits.MAX_PENALTIES + 1))
-        if len(given) > limits.MAX_PENALTIES:
-            raise InputError(f"penalties is past the limit of {limits.MAX_PENALTIES:,}; pass fewer")
-        values = sorted((Squared(penalty).penalty for penalty in given), reverse=True)
-        if not values:
-            raise InputError("penalties is empty; pass a count, or at least one penalty")
-    else:
-        count = checks.as_count(penalties, spelled("penalties", "--count"), 1, limits.MAX_PENALTIES)
-        if checks.as_number(ratio, option("ratio"), low=0, strict=True) >= 1:
-            raise InputError(
-                option("ratio") + f" is the last penalty over the first, so below 1, not {ratio}"
-            )
-        values = (_silencing_penalty(problem, settings) * np.geomspace(1, ratio, count)).tolist()
-    return values
-
-
 def walk(
     problem: Problem,
     settings: Settings,
@@ -237,25 +212,6 @@ def walk(
     for penalty in penalties:
         penalised = replace(problem, loss=problem.loss.with_norm_price(penalty))
         yield (solution := _solve(penalised, settings, None, progress, solution))
-
-
-def needs_no_neurons(problem: Problem) -> bool:
-    """At any penalty."""
-    shortfall = problem.loss.shortfall(problem.y, free_part_alone(problem))
-    return shortfall <= problem.rounding
-
-
-def _silencing_penalty(problem: Problem, settings: Settings) -> float:
-    """h_L of the dual of the free part's own fit, raised by a rounding error."""
-    check_posed(problem := replace(problem, is_centred=True))
-    if needs_no_neurons(problem):
-        raise InputError("y needs no neurons at any penalty, so there is no path; use solve")
-    dual = dual_without_neurons(problem)
-    assert dual is not None
-    with one_blas_thread():
-        shifted = problem.on_rows(np.arange(len(problem.y)))
-        height = highest_atoms(shifted, dual[None], settings)[0].found
-    return height * problem.loss.norm_price * (1 + FIT)
 
 
 def prune(

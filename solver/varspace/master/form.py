@@ -56,7 +56,9 @@ class Form:
 
     def objective(self, point: Point) -> float:
         quadratic = self.cone.softness @ point.dual**2 / 2
-        return float(self.costs @ np.abs(point.weights) + quadratic + self.cone.price @ point.slack)
+        # A dear slack a little below 0 must not pass for a gain.
+        priced = self.cone.price @ np.abs(point.slack)
+        return float(self.costs @ np.abs(point.weights) + quadratic + priced)
 
     def error(self, point: Point) -> float:
         """The worst of the relative duality gap and the infeasibilities, from the data alone."""

@@ -66,7 +66,8 @@ class Method:
         self._capped, count = np.flatnonzero(cone.ceiling < np.inf), len(cone.price)
         self._v, self._u = slice(0, 2 * m), slice(2 * m, 2 * m + count)
         self._room = slice(2 * m + count, None)
-        slack = np.minimum(cone.ceiling / 2, 1.0)
+        # A dear slack starts small, so that its multiplier starts at its price.
+        slack = np.minimum(cone.ceiling / 2, level / np.maximum(cone.price, level))
         slacks = np.append(slack, (cone.ceiling - slack)[self._capped])
         costs = np.maximum(form.costs, _LEAST_FIRST_COST)
         self.primal = np.append(np.maximum(_SIDES * start, 0.0) + level / costs, slacks)

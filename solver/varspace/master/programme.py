@@ -159,7 +159,7 @@ class Programme:
         )
         point = self._run(form := Form(scaled, cone), accuracy)
         dual = basis @ (point.dual[: len(length)] / length) / size
-        cost = np.abs(point.weights).sum() + cone.price @ point.slack
+        cost = np.abs(point.weights).sum() + cone.price @ np.abs(point.slack)
         cost += abs(point.dual @ form.missing(point))
         objective = float(cost) * unit / size * self._loss.norm_price
         fitted = (given.target - given.slacks @ (point.slack * cone.slack_units))[: len(y)]

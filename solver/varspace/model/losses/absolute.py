@@ -27,21 +27,20 @@ class Kinked(Penalised):
         price = np.append(high, -low) / self.penalty
         return Cone.of(y, slacks=sparse.hstack([identity, -identity]), price=price)
 
-    def dual_slope(self, y: Array) -> float:
-        """A p that has moved by δ is back in its box once it shrinks by the share
-        δ / (min ω · max |p_i|/ω_i), and p·y is at most max |p_i|/ω_i times ω·|y|."""
-        weights = self.weights_for(y)
-        return super().dual_slope(y) + float(weights @ np.abs(y) / weights.min())
-
-    def _most_multiple(self, dual: Array) -> float:
-        return 1 / float(np.abs(dual / self.weights_for(dual)).max())
+    def _most_multiple(self, y: Array, dual: Array, gain: float) -> float:
+        """That stays in the box."""
+        return 1 / float(
+            ((np.abs(dual) + self._distance(y, dual, gain)) / self.weights_for(y)).max()
+        )
 
     def dual_value(self, y: Array, dual: Array, gain: float, height: float) -> float:
-        multiple = min(self._most_multiple(dual), self.penalty / height if height > 0 else math.inf)
+        multiple = self.penalty / height if height > 0 else math.inf
+        multiple = min(multiple, self._most_multiple(y, dual, gain))
         return multiple * gain * (1 - _MULTIPLE_ULPS * EPSILON)
 
     def height_for(self, y: Array, dual: Array, gain: float, bound: float) -> float:
-        return self.penalty * gain / bound if self._most_multiple(dual) * gain >= bound else 0.0
+        is_in_reach = self._most_multiple(y, dual, gain) * gain >= bound
+        return self.penalty * gain / bound if is_in_reach else 0.0
 
 
 @dataclass(frozen=True)

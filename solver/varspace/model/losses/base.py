@@ -150,6 +150,8 @@ class Loss(ABC):
         return 0.0
 
     # The dual side. p is orthogonal to the free part, and `gain` is a lower bound on p·y.
+    # Where rounding leaves p at some distance from an orthogonal dual, `dual_slope` times that has
+    # been taken off the gain.
 
     def repaired(self, y: Array, dual: Array, free_basis: Array) -> Array:
         """A dual nearby that is orthogonal to the free part and meets the loss's conditions."""

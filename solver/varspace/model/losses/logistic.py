@@ -59,12 +59,12 @@ class Logistic(OnLabels, Penalised):
     def _along(self, y: Array, dual: Array, gain: float) -> tuple[Callable[[float], float], float]:
         """The dual's objective at each multiple of p, and the best multiple.
 
-        No entry of the exactly orthogonal dual is further from p's than `gain` allows for. The
-        entropy is concave, so it is least at one end of that range.
+        The entropy is concave, so over the range that rounding leaves to an entry it is least at
+        one end.
         """
         used = dual != 0
         sizes, weights = (dual * y)[used], self.weights_for(y)[used]
-        distance = max(math.fsum(sizes) - gain, 0.0) / math.sqrt(len(sizes))
+        distance = self._distance(y, dual, gain)
         low, high = np.maximum(sizes - distance, 0.0) / weights, (sizes + distance) / weights
 
         def value(multiple: float) -> float:

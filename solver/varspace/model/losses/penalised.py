@@ -1,5 +1,6 @@
 """A weighted sum of one term per row, plus a multiple of the norm."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -54,6 +55,10 @@ class Penalised(Loss):
 
     def shortfall(self, y: Array, fitted: Array) -> float:
         return self.residual(y, fitted)
+
+    def _distance(self, y: Array, dual: Array, gain: float) -> float:
+        """The furthest that the exactly orthogonal dual can be from p, given this gain."""
+        return max(math.fsum(dual * y) - gain, 0.0) / self.dual_slope(y[dual != 0])
 
     def describe(self) -> str:
         return f"{self.kind} loss with penalty {self.penalty:g}"

@@ -28,8 +28,9 @@ class Radial:
 
     def closest(self, basis: Array, values: Array) -> Array:
         """The values plus the combination of an orthonormal basis that comes nearest."""
+        values = values + basis @ ((self.target - values) @ basis)
         if self.scales.min() == 1:
-            return values + basis @ ((self.target - values) @ basis)
+            return values
         missing = self.scales * (self.target - values)
         return values + basis @ np.linalg.lstsq(self.scales[:, None] * basis, missing)[0]
 

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from varspace.common.checks import Array
+from varspace.common.tolerances import EPSILON
 from varspace.model.losses.cone import Cone
 from varspace.model.losses.penalised import Penalised
 from varspace.model.losses.radial import Radial
+
+_SQUARE_ULPS = 8  # of a root, a quotient, a norm and a sum, all squared
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,18 @@ class Squared(Penalised):
     def multiplier(self, dual_length: float) -> float:
         return self.penalty
 
-    def dual_slope(self, y: Array) -> float:
-        """Projecting shortens p. With weights it may lengthen p/√ω, and shrinking p makes up."""
+    def _square(self, y: Array, dual: Array, gain: float) -> float:
+        """Σ p_i²/ω_i. Making p orthogonal shortens it, but may lengthen p/√ω."""
         if (weights := self.sample_weight) is None:
-            return super().dual_slope(y)
-        return super().dual_slope(y) + math.hypot(*np.sqrt(weights / weights.min()) * y)
-
-    def _square(self, dual: Array) -> float:
-        return math.fsum(dual * dual / self.weights_for(dual))
+            return math.fsum(dual * dual)
+        moved = self._distance(y, dual, gain) / math.sqrt(weights.min())
+        return (math.hypot(*dual / np.sqrt(weights)) + moved) ** 2 * (1 + _SQUARE_ULPS * EPSILON)
 
     def dual_value(self, y: Array, dual: Array, gain: float, height: float) -> float:
-        square = self._square(dual)
+        square = self._square(y, dual, gain)
         multiple = min(gain / square, self.penalty / height if height > 0 else math.inf)
         return multiple * (gain - multiple * square / 2)
 
     def height_for(self, y: Array, dual: Array, gain: float, bound: float) -> float:
-        room = gain**2 - 2 * self._square(dual) * bound
+        room = gain**2 - 2 * self._square(y, dual, gain) * bound
         return self.penalty * (gain + math.sqrt(room)) / (2 * bound) if room >= 0 else 0.0

@@ -1,0 +1,84 @@
+"""From an estimator's parameters and rows to the arguments of `solve`, and back."""
+
+import numbers
+import warnings
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+from varspace.common.checks import Array, as_choice
+from varspace.engine.api import solve
+from varspace.model.losses import Loss
+from varspace.model.losses.penalised import Penalised
+from varspace.model.weights import family_of
+
+CLASS_OPTIONS = ("activation", "depth", "weights", "bias", "free", "rescale")
+EFFORT_OPTIONS = ("proof", "backend", "tol", "time_limit")
+
+
+class VariationEstimator(BaseEstimator):
+    _losses: ClassVar[tuple[type[Penalised], ...]]
+
+    loss = "squared"  # the first release's pickles have none
+
+    def _loss_class(self) -> type[Penalised]:
+        by_name = {each.kind: each for each in self._losses}
+        return by_name[as_choice(self.loss, "loss", by_name)]
+
+    def _options(self) -> dict[str, Any]:
+        """Those of `solve`, but for the loss. A `RandomState` gives a new seed each time."""
+        options = {name: getattr(self, name) for name in (*CLASS_OPTIONS, *EFFORT_OPTIONS)}
+        if isinstance(self.bias, str) and self.bias == "auto":
+            options["bias"] = "cover" if family_of(self.weights).takes_bias else None
+        return options | {"seed": _seed(self.random_state)}
+
+    def _solve(
+        self, X: Array, y: Array, weights: Array, loss: Loss | None, options: dict[str, Any]
+    ) -> None:
+        if loss is not None and loss.takes_weights:
+            X, y, weights = merged_rows(X, y, weights)
+        else:  # a constraint holds in a row however often the row is repeated
+            weights = np.sign(weights)
+        self.solution_ = solve(X, y, loss=loss, sample_weight=weights, **options)
+        if hasattr(self, "feature_names_in_"):
+            self.solution_ = replace(self.solution_, x_names=tuple(self.feature_names_in_))
+        self.network_, self.norm_ = self.solution_.network, self.solution_.norm
+        if self.solution_.status == "stopped":
+            self._warn_of_a_stop("the fit")
+
+    def _warn_of_a_stop(self, what: str) -> None:
+        warnings.warn(
+            f"{what} was stopped before it converged (time_limit={self.time_limit} seconds); "
+            "raise time_limit, tol or penalty",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+
+    def _values(self, X: ArrayLike) -> Array:
+        check_is_fitted(self, "network_")
+        return self.network_(validate_data(self, X, reset=False))
+
+
+def merged_rows(X: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Each distinct row once, with its total weight, and sorted unless all those are 1.
+
+    scikit-learn expects whole weights and repeated rows to predict alike. Minimisers differ away
+    from the data and `tol` is loose, so that holds only if both pose the very same problem.
+    """
+    X, y, weights = (np.asarray(part, float)[weights > 0] for part in (X, y, weights))
+    rows, place = np.unique(np.column_stack([X, y]) + 0.0, axis=0, return_inverse=True)
+    if len(rows) == len(y) and (weights == 1).all():
+        return X, y, weights
+    return rows[:, :-1], rows[:, -1], np.bincount(place.ravel(), weights).astype(float)
+
+
+def _seed(state: Any) -> int:
+    """A whole number is the seed of `solve` itself, so that both give the same network."""
+    if isinstance(state, numbers.Integral):
+        return int(state)
+    return int(check_random_state(state).randint(2**31 - 1))

@@ -1,0 +1,133 @@
+"""A regressor and a classifier for a penalty that the user chooses."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from varspace.common.checks import Array, check_sample_size
+from varspace.common.errors import InputError
+from varspace.estimators.base import VariationEstimator
+from varspace.model.activation import Activation
+from varspace.model.losses import Absolute, Hinge, Logistic, Loss, Margin, Squared
+from varspace.model.polynomial import Polynomial
+from varspace.model.problem import Bias
+from varspace.model.sample_weight import as_sample_weight
+from varspace.model.weights import Ball
+
+
+class _WithPenalty(VariationEstimator):
+    def __init__(
+        self,
+        penalty: float = 0.1,
+        *,
+        loss: str = "squared",
+        activation: str | Activation = "relu",
+        depth: int = 2,
+        weights: str | Ball = "l2",
+        bias: Bias = "auto",
+        free: str | Polynomial | None = "constant",
+        rescale: bool = False,
+        proof: str = "none",
+        backend: str = "auto",
+        tol: float = 1e-2,
+        time_limit: float = 60.0,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.activation = activation
+        self.depth = depth
+        self.weights = weights
+        self.bias = bias
+        self.free = free
+        self.rescale = rescale
+        self.proof = proof
+        self.backend = backend
+        self.tol = tol
+        self.time_limit = time_limit
+        self.random_state = random_state
+
+    def _loss(self, unpenalised: Loss | None) -> Loss | None:
+        penalised = self._loss_class()
+        return unpenalised if self.penalty == 0 else penalised(self.penalty)
+
+
+class VariationRegressor(RegressorMixin, _WithPenalty):
+    """The network that minimises ½·Σ(f(x_i) − y_i)² + penalty·norm; `penalty=0` interpolates.
+
+    `loss` is "squared" or "absolute". The other parameters are those of `varspace.solve`, with
+    `random_state` for its seed. `bias="auto"` is "cover", unless the weights are "joint". Fitting
+    sets `solution_`, `network_` and `norm_`.
+    """
+
+    _losses = (Squared, Absolute)
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        check_sample_size(X)
+        points, targets = validate_data(self, X, y, y_numeric=True)
+        weights = as_sample_weight(sample_weight, len(points))
+        self._solve(points, targets, weights, self._loss(None), self._options())
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        return self._values(X)
+
+
+def _has_probabilities(classifier: "VariationClassifier") -> bool:
+    if classifier.loss != "logistic" or classifier.penalty == 0:
+        raise AttributeError('probabilities need loss="logistic" and a penalty above 0')
+    return True
+
+
+class VariationClassifier(ClassifierMixin, _WithPenalty):
+    """The sign of a network fitted to two classes, which are coded as −1 and 1.
+
+    `loss` is "squared", "hinge" or "logistic", and the last gives probabilities. `penalty=0` gives
+    instead the network of least norm with y_i·f(x_i) ≥ 1. The other parameters and the attributes
+    are the regressor's, and `classes_[1]` is the class coded as 1.
+    """
+
+    _losses = (Squared, Hinge, Logistic)
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        check_sample_size(X)
+        points, labels = validate_data(self, X, y)
+        check_classification_targets(labels)
+        weights = as_sample_weight(sample_weight, len(points))
+        classes = np.unique(labels[weights > 0])
+        if len(classes) > 2:
+            raise InputError(
+                f"Only binary classification is supported. y has {len(classes)} classes; "
+                "wrap the estimator in sklearn.multiclass.OneVsRestClassifier"
+            )
+        if len(classes) < 2:
+            counted = "" if weights.all() else " with a positive weight"
+            raise InputError(f"y has only one class{counted}; pass rows of two classes")
+        signs = np.where(labels == classes[1], 1.0, -1.0)
+        self._solve(points, signs, weights, self._loss(Margin()), self._options())
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """The network's values, positive for `classes_[1]`."""
+        return self._values(X)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        is_second = self.decision_function(X) > 0
+        return self.classes_[is_second.astype(int)]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """One column for each of `classes_`. The network's values are the log-odds."""
+        return expit(np.outer(self.decision_function(X), [-1, 1]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
