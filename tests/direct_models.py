@@ -3,6 +3,8 @@
 import cvxpy as cp
 import numpy as np
 
+from oracles import kink
+
 TERMS = {
     "Squared": lambda y, f: cp.square(f - y) / 2,
     "Absolute": lambda y, f: cp.abs(f - y),
@@ -13,12 +15,8 @@ TIGHT = {"tol_gap_abs": 1e-9, "tol_gap_rel": 1e-9, "tol_feas": 1e-9}
 
 
 def free_columns(x, free):
-    degree = (
-        {None: -1, "constant": 0, "affine": 1}[free]
-        if free in (None, "constant", "affine")
-        else free.degree
-    )
-    return np.vander(x, degree + 1)
+    named = [None, "constant", "affine"]
+    return np.vander(x, named.index(free) if free in named else free.degree + 1)
 
 
 def model(fitted, norm, y, loss, weights=None):
@@ -39,3 +37,16 @@ def minimum(atoms, free, y, loss, weights=None):
     fitted = atoms @ v + (free @ cp.Variable(free.shape[1]) if free.size else 0)
     cost, rules = model(fitted, cp.norm1(v), y, loss, weights)
     return cp.Problem(cp.Minimize(cost), rules).solve("CLARABEL", **TIGHT)
+
+
+def value_range(fit, point):
+    """Of f(point) over the ReLU networks of one input within 1e-9 of the fit's objective."""
+    x, options = np.append(fit.X, point), fit.options
+    knots = np.union1d(x, np.linspace(-1, 1, 21))
+    atoms = np.hstack([kink("relu", side * (x[:, None] - knots)) for side in (1, -1)])
+    v, free = cp.Variable(atoms.shape[1]), free_columns(x, options["free"])
+    f = atoms @ v + (free @ cp.Variable(free.shape[1]) if free.size else 0)
+    cost, rules = model(f[:-1], cp.norm1(v), fit.y, options["loss"], options.get("sample_weight"))
+    rules.append(cost <= fit.objective * (1 + 1e-9))
+    problems = (cp.Problem(end(f[-1]), rules) for end in (cp.Minimize, cp.Maximize))
+    return [problem.solve("SCIPY") for problem in problems]

@@ -1,4 +1,5 @@
 import contextlib
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,8 +8,10 @@ from unittest import SkipTest
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_diabetes
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
@@ -16,7 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator, estimator_checks_gen
 import varspace
 from cases import surface, wave
 from varspace import estimators
-from varspace.estimators import VariationClassifier, VariationRegressor
+from varspace.estimators import VariationClassifier, VariationRegressor, VariationRegressorCV
 
 BOTH = [VariationRegressor, VariationClassifier]
 TENT = np.arange(-2.0, 4.0)[:, None], [0, 0, 1, 1, 0, 0]
@@ -44,9 +47,16 @@ def test_the_quick_checks_on_a_regressor_of_little_effort():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", BOTH)
-def test_check_estimator_with_the_defaults(kind):
-    assert conforms(kind(time_limit=np.inf))  # a busy machine must not stop a fit
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        VariationRegressor(), VariationClassifier(), VariationClassifier(loss="logistic"),
+        VariationClassifier(loss="hinge"), VariationRegressorCV(),
+    ],
+    ids=repr,
+)  # fmt: skip
+def test_check_estimator_with_the_defaults(estimator):
+    assert conforms(estimator.set_params(time_limit=np.inf))  # a busy machine must not stop a fit
 
 
 def test_no_penalty_interpolates_with_the_published_norm():
@@ -124,3 +134,77 @@ def test_the_extra_is_named_when_scikit_learn_is_missing():
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stderr.splitlines()[-1].startswith("ImportError")
     assert "varspace[sklearn]" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        VariationRegressor(),
+        VariationRegressor(loss="absolute"),
+        VariationRegressor(0),
+        VariationClassifier(loss="hinge"),
+        VariationClassifier(loss="logistic"),
+    ],
+    ids=repr,
+)
+def test_whole_weights_are_repeated_rows(model):
+    (X, y), counts = surface(10, 2), np.array([2, 0, 1, 3, 1, 1, 0, 2, 1, 4])
+    y = np.sign(y) if isinstance(model, VariationClassifier) else y
+    weighted = model.fit(X, y, sample_weight=counts).network_(X)
+    assert model.fit(X.repeat(counts, axis=0), y.repeat(counts)).network_(X[counts > 0]) == (
+        pytest.approx(weighted[counts > 0], abs=1e-8)
+    )
+
+
+def test_probabilities_without_neurons_are_those_of_logistic_regression():
+    X, y = surface(30, 2)
+    labels, weights = np.where(y > 0, "up", "down"), np.linspace(0.5, 2, 30)
+    ours = VariationClassifier(1e3, loss="logistic", free="affine").fit(X, labels, weights)
+    theirs = LogisticRegression(C=1e12, tol=1e-10).fit(X, labels, weights)
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-6)
+
+
+def test_only_the_logistic_loss_has_probabilities():
+    others = [{}, {"loss": "hinge"}, {"loss": "logistic", "penalty": 0}]
+    assert not any(hasattr(VariationClassifier(**options), "predict_proba") for options in others)
+    with pytest.raises(varspace.InputError, match="'squared', 'absolute', not 'logistic'"):
+        VariationRegressor(loss="logistic").fit(*TENT)
+
+
+def test_a_pickle_of_the_first_release_has_the_squared_loss():
+    model = VariationClassifier().fit(*TENT)
+    del model.loss
+    content = pickle.dumps(model)
+    assert b"fixed_penalty" not in content
+    assert pickle.loads(content).get_params()["loss"] == "squared"
+
+
+def test_the_validation_loss_is_that_of_separate_fits():
+    (x, y), folds = wave(20), KFold(4, shuffle=True, random_state=0)
+    X, penalties = x[:, None], [0.01, 3.0, 0.2]
+    model = VariationRegressorCV(penalties, folds).fit(X, y)
+    assert model.penalties_.tolist() == [3.0, 0.2, 0.01]
+    for penalty, loss in zip(model.penalties_, model.validation_loss_, strict=True):
+        values = cross_val_predict(VariationRegressor(0.75 * penalty), X, y, cv=folds)
+        assert loss == pytest.approx(np.mean((values - y) ** 2) / 2, rel=1e-6)
+    assert model.penalty_ == model.penalties_[model.validation_loss_.argmin()]
+    assert np.array_equal(model.predict(X), VariationRegressor(model.penalty_).fit(X, y).predict(X))
+
+
+def test_the_path_ends_early_on_noise_and_needs_no_neurons_for_a_constant():
+    X, y = np.random.default_rng(0).normal(size=(2, 40, 1))
+    model = VariationRegressorCV().fit(X, y[:, 0])
+    assert len(model.penalties_) < 20
+    assert model.penalty_ > model.penalties_[0] / 5
+    assert VariationRegressorCV().fit(X, np.full(40, 3.0)).predict([[7.0]]) == pytest.approx([3])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("split", range(3))
+def test_cross_validation_keeps_up_with_ridge_on_the_diabetes_data(split):
+    data = load_diabetes(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(*data, train_size=150, random_state=split)
+    ours, ridge = (
+        kind().fit(X, y).score(X_test, y_test) for kind in (VariationRegressorCV, RidgeCV)
+    )
+    assert ours > ridge - 0.05

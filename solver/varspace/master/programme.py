@@ -53,8 +53,9 @@ class Programme:
         self._loss, self._free, self._target = problem.loss, problem.free_basis, problem.remainder
         self._newton = Newton[Optimum](problem, clock)
 
-    def solve(self, atoms: Array, accuracy: float) -> Optimum:
-        """Raises `OutOfReach` if no combination of the atoms fits."""
+    def solve(self, atoms: Array, accuracy: float, known_norm: float = math.inf) -> Optimum:
+        """Raises `OutOfReach` if no combination of the atoms fits. The norm of a combination that
+        is nearly the best helps to scale the programme."""
         size = float(np.abs(atoms).max(initial=0.0)) or 1.0
         if self._loss.interpolates:
             return self._in_orthonormal_rows(atoms / size, size, accuracy)
@@ -62,7 +63,7 @@ class Programme:
             return self._newton.run(partial(self._with_radial_loss, atoms / size, size), accuracy)
         if (idle := self._without_neurons) and np.abs(idle.dual @ atoms).max(initial=0.0) <= 1:
             return replace(idle, weights=np.zeros(atoms.shape[1]))
-        return self._with_slacks(atoms / size, size, accuracy)
+        return self._with_slacks(atoms / size, size, accuracy, known_norm * size)
 
     def _run(self, form: Form, accuracy: float) -> Point:
         return solve_checked(form, self._backend, accuracy, self._clock)
@@ -132,7 +133,7 @@ class Programme:
         dual = rows.span @ dual + unreached / (for_proof.multiplier(math.hypot(*dual)) or math.inf)
         return answer(weights / size, dual, unreached + rows.span @ residual, owed)
 
-    def _with_slacks(self, atoms: Array, size: float, accuracy: float) -> Optimum:
+    def _with_slacks(self, atoms: Array, size: float, accuracy: float, most: float) -> Optimum:
         """For a loss that treats the rows one by one."""
         rows, y = singular_rows(atoms, self._free), self._problem.y
         assert rows.span is not None
@@ -143,13 +144,14 @@ class Programme:
             np.hstack([rows.span, others]),
             np.pad(rows.singular, (0, others.shape[1])),
         )
-        # Scale as if the loss were a ball, with the room that its slacks give. A dual is no shorter
-        # than the price of a slack in use.
+        # Scale as if the loss were a ball, with the most room that its slacks give any row. A dual
+        # is no shorter than the price of a slack in use.
         given = cone = self._loss.cone(y)
-        largest, price = float(np.abs(self._target).max()), float(cone.price.mean()) * size
-        room = min(math.hypot(*cone.ceiling), largest, *cone.target[len(y) :]) / 2
+        budgets = cone.target[len(y) :] / self._loss.shares_for(y).min()
+        room = min(math.hypot(*cone.ceiling), float(np.abs(self._target).max()), *budgets) / 2
+        price = min(cone.price[cone.price > 0], default=0.0) * size
         unit, ridge = _ridge_fit(
-            rows.singular, self._target @ rows.span, lambda p: room / max(p, price)
+            rows.singular, self._target @ rows.span, lambda p: room / max(p, price), most
         )
         length = np.sqrt(singular**2 + ridge)
         cone = cone.along(basis).in_units(length * unit, unit / size)
@@ -167,11 +169,12 @@ class Programme:
 
 
 def _ridge_fit(
-    singular: Array, target: Array, multiplier: Callable[[float], float]
+    singular: Array, target: Array, multiplier: Callable[[float], float], most: float = math.inf
 ) -> tuple[float, float]:
     """‖v‖₂ and the ridge for the programme with ‖v‖₂ in place of ‖v‖₁, to within a small factor.
 
     Along the singular vectors they show how large the unknowns are, and which term leads each row.
+    The ridge is raised until ‖v‖₂ is at most `most`.
     """
     ridges = _RIDGES * singular.max(initial=0.0) ** 2
     size = math.hypot(*target)
@@ -186,7 +189,7 @@ def _ridge_fit(
 
     def is_too_soft(ridge: float) -> bool:
         norm, dual_length = fit(ridge)
-        return ridge * norm > multiplier(dual_length)
+        return ridge * norm > multiplier(dual_length) and norm <= most
 
     ridge = ridges[min(bisect.bisect(ridges, False, key=is_too_soft), len(ridges) - 1)]
     return fit(ridge)[0], ridge

@@ -22,6 +22,12 @@ from varspace.model.monomials import (
 _MOST_CONDITION = 1e7  # coefficients that much larger than the values still fit to tolerance
 
 
+def _readable(values: Array, sizes: Array) -> Array:
+    """Rounded to the third digit of these sizes, since a summary prints them."""
+    places = 2 - np.floor(np.log10(sizes)).astype(int)
+    return np.array(list(map(round, values.tolist(), places.tolist()))) + 0.0
+
+
 @dataclass(frozen=True)
 class _PolynomialSpan(FreeSpan):
     """Its functions are monomials of the inputs mapped into about [−1, 1]."""
@@ -76,7 +82,8 @@ class Polynomial(FreePart):
     def span(self, inputs: Array, X: Array) -> _PolynomialSpan:
         varies, low, high = spans_of(X) > 0, inputs.min(axis=0), inputs.max(axis=0)
         varies &= high > low
-        shift, scale = (low + high) / 2, np.where(varies, (high - low) / 2, 1.0)
+        halves = np.where(varies, (high - low) / 2, 1.0)
+        shift, scale = _readable((low + high) / 2, halves), _readable(halves, halves)
         exponents = exponents_up_to(self.degree, inputs.shape[1])
         used = ~exponents[:, ~varies].any(axis=1)
         values = monomials((inputs - shift) / scale, exponents[used])

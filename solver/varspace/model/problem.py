@@ -163,15 +163,18 @@ class Problem:
     def slack(self) -> float:
         """The largest violation that still counts as a fit.
 
-        A large free part must not widen it, beyond the rounding of that part's own terms.
+        A large free part must not widen it, beyond the rounding of that part's own terms. A sum
+        of the rows' errors gets as much room as their Euclidean norm would imply.
         """
-        most = FIT * float(np.abs(self.y).max())
+        n = len(self.y)
+        summed = max(1.0, self.loss.violation_slope(n) / math.sqrt(n))
+        most = summed * FIT * float(np.abs(self.y).max())
         if not self.free_basis.shape[1] or self.loss.takes_labels:
             return most
         span = self.free_span
         terms = np.abs(span.values(self.design)) @ np.abs(span.to_terms @ (self.y @ span.basis))
         rounding = 4 * self.rounding + ROUNDING * terms.max()  # room beyond `is_free_of_neurons`
-        return min(most, float(FIT * np.abs(self.remainder).max() + rounding))
+        return min(most, summed * float(FIT * np.abs(self.remainder).max() + rounding))
 
     @property
     def rounding(self) -> float:

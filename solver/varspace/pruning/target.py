@@ -60,7 +60,8 @@ def target_of(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, A
     used, weights, dual, fitted = weights != 0, weights.copy(), np.zeros(len(y)), None
     with contextlib.suppress(SolverFailure, OutOfReach):
         if used.any():
-            vertex = Programme(problem, "highs", Clock()).solve(atoms[:, used], SAME_OBJECTIVE)
+            programme, norm = Programme(problem, "highs", Clock()), float(np.abs(weights).sum())
+            vertex = programme.solve(atoms[:, used], SAME_OBJECTIVE, norm)
             weights[used], dual, fitted = vertex.weights, vertex.dual, vertex.fitted
     if (limits := loss.row_limits(y)) is not None:
         fitted = with_best_free_part(problem, atoms @ weights)

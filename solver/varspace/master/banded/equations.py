@@ -4,8 +4,6 @@ Normal equations would square a condition number that already grows like N², so
 stay among the unknowns. The free part and the ball's rank-one term form a small border.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
@@ -106,17 +104,21 @@ class BandedEquations(NewtonEquations):
 
 
 class WithBudget(NewtonEquations):
-    """The form has one more row, which sums slacks. Eliminating it leaves a rank-one term."""
+    """The form has one more row, which sums slacks. It is eliminated last."""
 
     def __init__(self, others: NewtonEquations, slacks: sparse.csr_array) -> None:
         self._others, self._slacks, self._budget = others, slacks, slacks[[-1]].toarray()[0]
 
     def factorise(self, terms: Terms, error: float) -> None:
-        column = self._slacks @ (terms.give * self._budget)
-        self._column, self._corner = column[:-1], column[-1]
-        self._others.factorise(replace(terms, spike=self._column / np.sqrt(self._corner)), error)
+        self._others.factorise(terms, error)
+        self._column = (self._slacks @ (terms.give * self._budget))[:-1]
+        self._response = step, tilt, _ = self._others.solve(self._column, 0 * self._column)
+        # The pivot as a sum of squares: as a difference, it would cancel near the optimum.
+        of_slacks = np.append(-step, 1.0) @ self._slacks
+        self._pivot = terms.give @ of_slacks**2 + terms.emphasis @ tilt**2
 
     def solve(self, missing: Array, dual: Array) -> tuple[Array, Array, Array]:
-        left = missing[:-1] - self._column * (missing[-1] / self._corner)
-        step, tilt, free = self._others.solve(left, dual[:-1])
-        return np.append(step, (missing[-1] - self._column @ step) / self._corner), tilt, free
+        parts = self._others.solve(missing[:-1], dual[:-1])
+        amount = (missing[-1] - self._column @ parts[0]) / self._pivot
+        step, tilt, free = (a - amount * b for a, b in zip(parts, self._response, strict=True))
+        return np.append(step, amount), tilt, free

@@ -64,8 +64,8 @@ class Within(Loss):
             return Cone.of(y, radii=radius / scales)
         if self.ord == math.inf:
             return Cone.of(y + radius, slacks=identity, ceiling=2 * radius)
-        # The two parts of the residual, and what they leave of the radius.
-        blocks = [[identity, -identity, None], [scales[None], scales[None], np.ones((1, 1))]]
+        # The two parts of the residual. Both can grow at once, which uses up any spare radius.
+        blocks = [[identity, -identity], [sparse.csr_array(scales[None])] * 2]
         return Cone.of(np.append(y, radius), slacks=sparse.block_array(blocks))
 
     def violation(self, y: Array, fitted: Array) -> float:
