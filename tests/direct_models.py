@@ -44,8 +44,10 @@ def value_range(fit, point):
     x, options = np.append(fit.X, point), fit.options
     knots = np.union1d(x, np.linspace(-1, 1, 21))
     atoms = np.hstack([kink("relu", side * (x[:, None] - knots)) for side in (1, -1)])
-    v, free = cp.Variable(atoms.shape[1]), free_columns(x, options["free"])
-    f = atoms @ v + (free @ cp.Variable(free.shape[1]) if free.size else 0)
+    free = free_columns(x, options["free"])
+    # Without bounds, CVXPY derives NaN for those of abs and pos.
+    v, c = (cp.Variable(part.shape[1], bounds=[-1e4, 1e4]) for part in (atoms, free))
+    f = atoms @ v + free @ c
     cost, rules = model(f[:-1], cp.norm1(v), fit.y, options["loss"], options.get("sample_weight"))
     rules.append(cost <= fit.objective * (1 + 1e-9))
     problems = (cp.Problem(end(f[-1]), rules) for end in (cp.Minimize, cp.Maximize))

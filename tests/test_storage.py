@@ -29,6 +29,8 @@ CASES = {
     "within 2": (Y, {"loss": Within(0.3), "activation": Activation("leaky_relu", alpha=0.2)}),
     "within inf": (Y, {"loss": Within(0.3, math.inf), "free": "constant"}),
     "margin": (Y, {"loss": Margin(), "weights": "joint"}),
+    "logistic": (Y, {"loss": varspace.Logistic(0.1), "sample_weight": [1, 2, 0, 0.5, 1]}),
+    "polynomial": (Y, {"free": varspace.Polynomial(2), "depth": 3}),
     "infinite scale": (np.maximum(X - 0.25, 0), {"activation": "gelu", "proof": "none"}),
     "zero scale": (X + 1, {"activation": "tanh", "proof": "none"}),
     "no neurons": (0 * X, {}),
@@ -98,6 +100,24 @@ def test_old_files_load_predict_and_verify(name):
 def test_every_format_version_has_saved_files():
     assert {path.name for path in SAVED.glob("v*.json")} == set(EXPECTED)
     assert {document(name)["version"] for name in EXPECTED} == set(range(1, storage.VERSION + 1))
+
+
+def test_a_file_takes_the_lowest_version_that_holds_it(tmp_path):
+    for name in EXPECTED:
+        load(SAVED / name).save(tmp_path / name)
+        again, stored = json.loads((tmp_path / name).read_bytes()), document(name)
+        assert (again["version"], again["problem"]) == (stored["version"], stored["problem"])
+        assert again["varspace_version"] == varspace.__version__
+
+
+def test_rows_of_weight_zero_in_a_file_are_dropped(tmp_path):
+    stored = document(name := "v2-squared-weighted.json")
+    for entry, value in {"X": [9.0], "y": 5.0, "sample_weight": 0}.items():
+        stored["problem"][entry].insert(2, value)
+    for section in ("result", "certificate"):
+        stored[section]["dual"].insert(2, 0.0)
+    assert load(path := written(tmp_path, stored)).objective == load(SAVED / name).objective
+    assert verify(path)
 
 
 def test_names_survive():

@@ -3,15 +3,13 @@
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
-
 from varspace.cli import console, options
 from varspace.cli.messages import notes_on, rows_as_lines
 from varspace.common.errors import InputError, Interrupted
 from varspace.engine.api import penalty_path
 from varspace.files.output import csv_text
 from varspace.model.losses import LOSSES
-from varspace.results.outcome import figures
+from varspace.results.outcome import figures, rms_residual
 from varspace.results.solution import Solution
 
 _COLUMNS = ("penalty", "norm", "rmse", "residual", "objective", "lower_bound", "gap", "status")
@@ -77,9 +75,7 @@ def _penalties(args: Namespace) -> dict[str, Any]:
 
 def _record(fit: Solution) -> dict[str, Any]:
     loss: Any = fit.options["loss"]
-    weights: Any = fit.options.get("sample_weight")
-    rmse = float(np.sqrt(np.average((fit.network(fit.X) - fit.y) ** 2, weights=weights)))
-    return {"penalty": loss.penalty, "rmse": rmse} | figures(fit)
+    return {"penalty": loss.penalty, "rmse": rms_residual(fit)} | figures(fit)
 
 
 def _csv(records: list[dict[str, Any]]) -> str:

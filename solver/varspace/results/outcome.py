@@ -1,10 +1,13 @@
 """What a solve found. Every figure about the network is recomputed from the network."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from varspace.common.checks import Array, frozen
 from varspace.model.network import Network
@@ -122,6 +125,13 @@ def problem_of(outcome: Outcome) -> Problem:
 
 def certificate_of(outcome: Outcome) -> Certificate:
     return outcome._certificate
+
+
+def rms_residual(outcome: Outcome) -> float:
+    """The root of the weighted mean square of what `residual` is the largest of."""
+    loss = outcome._problem.loss
+    squares = loss.residuals(outcome.y, outcome._fitted) ** 2
+    return math.sqrt(np.average(squares, weights=loss.sample_weight))
 
 
 def figures(outcome: Outcome) -> dict[str, object]:

@@ -89,9 +89,12 @@ class Loss(ABC):
         """A constraint has no price to change."""
         return self
 
+    def residuals(self, y: Array, fitted: Array) -> Array:
+        return np.abs(fitted - y)
+
     def residual(self, y: Array, fitted: Array) -> float:
         """The figure that a solution reports under that name."""
-        return float(np.abs(fitted - y).max())
+        return float(self.residuals(y, fitted).max())
 
     def shortfall(self, y: Array, fitted: Array) -> float:
         """How far the fitted values are from the best that there are; 0 if nothing can gain."""

@@ -16,7 +16,7 @@ class Hinge(OnLabels, Kinked):
     kind = "hinge"
 
     def terms(self, y: Array, fitted: Array) -> Array:
-        return np.maximum(1 - y * fitted, 0.0)
+        return self.residuals(y, fitted)
 
     def slopes(self, y: Array) -> tuple[Array, Array]:
         ends = y * self.weights_for(y)

@@ -25,8 +25,8 @@ def _orthogonal(size: Array, signed_basis: Array, least: float) -> Array:
 class OnLabels(Loss):
     takes_labels = True
 
-    def residual(self, y: Array, fitted: Array) -> float:
-        return max(0.0, float((1 - y * fitted).max()))
+    def residuals(self, y: Array, fitted: Array) -> Array:
+        return np.maximum(1 - y * fitted, 0.0)
 
     def repaired(self, y: Array, dual: Array, free_basis: Array) -> Array:
         """Entries change in proportion to their size, which keeps the signs of y."""
