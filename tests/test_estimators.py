@@ -51,7 +51,7 @@ def test_the_quick_checks_on_a_regressor_of_little_effort():
     "estimator",
     [
         VariationRegressor(), VariationClassifier(), VariationClassifier(loss="logistic"),
-        VariationClassifier(loss="hinge"), VariationRegressorCV(),
+        VariationClassifier(loss="hinge"), VariationRegressorCV(8, 2),
     ],
     ids=repr,
 )  # fmt: skip
@@ -180,23 +180,33 @@ def test_a_pickle_of_the_first_release_has_the_squared_loss():
 
 
 def test_the_validation_loss_is_that_of_separate_fits():
-    (x, y), folds = wave(20), KFold(4, shuffle=True, random_state=0)
+    (x, y), folds = wave(20), KFold(2, shuffle=True, random_state=0)
     X, penalties = x[:, None], [0.01, 3.0, 0.2]
     model = VariationRegressorCV(penalties, folds).fit(X, y)
     assert model.penalties_.tolist() == [3.0, 0.2, 0.01]
     for penalty, loss in zip(model.penalties_, model.validation_loss_, strict=True):
-        values = cross_val_predict(VariationRegressor(0.75 * penalty), X, y, cv=folds)
+        values = cross_val_predict(VariationRegressor(penalty / 2), X, y, cv=folds)
         assert loss == pytest.approx(np.mean((values - y) ** 2) / 2, rel=1e-6)
     assert model.penalty_ == model.penalties_[model.validation_loss_.argmin()]
     assert np.array_equal(model.predict(X), VariationRegressor(model.penalty_).fit(X, y).predict(X))
 
 
+@pytest.mark.slow
 def test_the_path_ends_early_on_noise_and_needs_no_neurons_for_a_constant():
     X, y = np.random.default_rng(0).normal(size=(2, 40, 1))
     model = VariationRegressorCV().fit(X, y[:, 0])
-    assert len(model.penalties_) < 20
+    assert len(model.penalties_) < 30
     assert model.penalty_ > model.penalties_[0] / 5
     assert VariationRegressorCV().fit(X, np.full(40, 3.0)).predict([[7.0]]) == pytest.approx([3])
+
+
+@pytest.mark.slow
+def test_the_path_goes_on_while_few_neurons_do_harm():
+    random = np.random.default_rng(1)
+    X = random.uniform(-1, 1, (60, 1))
+    model = VariationRegressorCV().fit(X, np.sin(15 * X[:, 0]) + 0.1 * random.normal(size=60))
+    assert model.validation_loss_[5] > model.validation_loss_[0]
+    assert model.score(X, np.sin(15 * X[:, 0])) > 0.95
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ from varspace.provers.sweep import Sweep
 from varspace.results.outcome import problem_of
 
 LOSSES = [Squared(0.02), Within(0.3), Within(0.8, 1), Absolute(0.1), Hinge(0.1), Logistic(0.05)]
+SLOW = pytest.mark.slow
 every_loss = pytest.mark.parametrize("loss", LOSSES, ids=repr)
 
 
@@ -69,8 +70,8 @@ def test_every_back_end(loss, backend):
 @pytest.mark.parametrize(
     ("sample", "options"),
     [
-        (wave(10), {"activation": "gelu", "free": "affine"}),
-        (surface(10, 2), {"weights": "joint", "free": "constant"}),
+        pytest.param(wave(10), {"activation": "gelu", "free": "affine"}, marks=SLOW),
+        pytest.param(surface(10, 2), {"weights": "joint", "free": "constant"}, marks=SLOW),
         (wave(9), {"depth": 4, "free": "constant"}),
     ],
     ids=["gelu", "plane", "deep"],
@@ -153,6 +154,7 @@ def test_no_dual_gives_a_bound_above_the_minimum(loss):
     assert 0.999 * fit.objective < max(bounds) <= fit.objective * (1 + 1e-9)
 
 
+@SLOW
 @every_loss
 def test_the_bound_through_relu(loss, monkeypatch):
     X, y = surface(12, 2)
@@ -166,6 +168,7 @@ def test_the_bound_through_relu(loss, monkeypatch):
     assert varspace.verify(fit)
 
 
+@SLOW
 @every_loss
 def test_the_semidefinite_bound(loss):
     X, y = data(loss, *surface(8, 3))
@@ -176,7 +179,7 @@ def test_the_semidefinite_bound(loss):
     assert 0.7 * fit.objective < bound <= fit.objective
 
 
-@pytest.mark.slow
+@SLOW
 @every_loss
 def test_the_bound_from_subsets(loss, monkeypatch):
     monkeypatch.setitem(certificate.BUDGETS, "auto", 0.02)

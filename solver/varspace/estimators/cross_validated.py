@@ -23,19 +23,21 @@ from varspace.model.posing import pose
 from varspace.model.problem import Bias, Problem
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
+from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
 _RATIO = 1e-4  # of the last penalty to the first
 # Small penalties take the longest. So the walk ends once the penalty is this many times below the
-# best one, and the validation loss is this many times above the best.
-_PAST_THE_BEST, _CLEARLY_WORSE = 3.0, 1.05
+# best one, and the validation loss is these many times the best and the training loss. Without the
+# last, a quickly varying function would end it: its first few neurons do harm as well.
+_PAST_THE_BEST, _CLEARLY_WORSE, _OVERFITTED = 3.0, 1.05, 1.5
 
 
 class VariationRegressorCV(RegressorMixin, VariationEstimator):
     """A `VariationRegressor` with the penalty of least validation loss.
 
     `penalties` is a count, spaced as in `varspace.penalty_path`, or the penalties themselves. With
-    a count, the smallest are skipped once the loss has clearly risen again. `cv` is a number of
+    a count, the smallest are skipped once the fits clearly overfit. `cv` is a number of
     folds, a splitter or a list of splits. Fitting also sets `penalty_`, and `penalties_` and
     `validation_loss_` for those that were tried.
     """
@@ -121,8 +123,15 @@ class VariationRegressorCV(RegressorMixin, VariationEstimator):
             losses.append(np.average(terms, weights=weights[held_out]))
             is_stopped |= any(fit.status == "stopped" for fit in fits)
             is_past = penalty * _PAST_THE_BEST <= penalties[np.argmin(losses)]
-            if is_count and is_past and losses[-1] > _CLEARLY_WORSE * min(losses):
+            trained = np.mean(list(map(_training_loss, fits)))
+            too_high = max(_CLEARLY_WORSE * min(losses), _OVERFITTED * trained)
+            if is_count and is_past and losses[-1] > too_high:
                 break
         if is_stopped:
             self._warn_of_a_stop("a fold")
         return penalties[: len(losses)], np.array(losses)
+
+
+def _training_loss(fit: Solution) -> float:
+    loss = problem_of(fit).loss
+    return (fit.objective - loss.norm_price * fit.norm) / float(loss.weights_for(fit.y).sum())
