@@ -122,6 +122,23 @@ def test_a_tiny_penalty_meets_the_constraint_exactly(kind, options):
     assert fit.norm == pytest.approx(hard.norm, rel=1e-6)
 
 
+@SLOW
+@pytest.mark.parametrize("loss", [Within(640, 1), Absolute(5), Hinge(5), Logistic(3)], ids=repr)
+def test_long_data_take_the_banded_programme(loss):
+    x, y = wave(5001)
+    y = np.sign(y + 0.3 * np.random.default_rng(1).normal(size=5001)) if loss.takes_labels else y
+    assert_proven(fit := solve(x, y, loss=loss, sample_weight=weights_for(y), free="affine"))
+    assert fit.widths[0] < 50
+
+
+@pytest.mark.parametrize("loss", LOSSES[3:], ids=repr)
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+def test_a_penalised_solve_that_is_stopped_at_once_has_an_answer(loss, activation):
+    fit = solve(*data(loss, *wave(30)), activation, loss=loss, free="constant", time_limit=1e-9)
+    assert fit.status == "stopped"
+    assert varspace.verify(fit)
+
+
 def test_large_penalties_leave_the_mean_the_median_and_the_log_odds():
     x, y, weights = [0, 1, 2, 3], np.array([0.0, 1, 5, 9]), [1, 1, 1, 4]
     cases = [(Squared, y, 6), (Absolute, y, 9), (Hinge, [1, -1, 1, -1], -1)]
@@ -318,7 +335,7 @@ def test_the_command_takes_each_loss_and_a_column_of_weights(run, flags, loss):
 def test_the_command_weights_ties_and_paths(run):
     run("fit data.csv --sample-weight 3 --ties mean --penalty 0.1 --out fit.json")
     fit = varspace.load("fit.json")
-    assert (fit.y[2], fit.options["sample_weight"].tolist()) == (0.5, [2, 1, 4, 1])
+    assert (fit.y[2], fit.options["sample_weight"]) == (0.5, (2, 1, 4, 1))
     out = run("path data.csv --sample-weight count --loss hinge --penalties 0.1 --json")[1]
     expected = solve(*TABLE, loss=Hinge(0.1), sample_weight=[2, 1, 3, 1, 1]).objective
     assert json.loads(out)[0]["objective"] == pytest.approx(expected)

@@ -56,6 +56,7 @@ class Newton(Generic[Answer]):
             if best is None or objective < least:
                 best, least = answer, objective
             if self.clock.remaining <= 0:
+                self.clock.has_cut_work = True
                 break
             asked = max(accuracy, min(asked, _MODEL_SHARE * error)) if asked > accuracy else asked
             here = self._lowest_between(here, there)

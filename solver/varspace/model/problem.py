@@ -52,7 +52,7 @@ class Problem:
             "free": self.free.argument,
             "loss": self.loss.argument,
             "rescale": self.rescale,
-        } | ({} if weights is None else {"sample_weight": weights})
+        } | ({} if weights is None else {"sample_weight": tuple(weights.tolist())})
 
     @cached_property
     def input_map(self) -> tuple[Array, Array]:
