@@ -9,25 +9,30 @@ if TYPE_CHECKING:
     from varspace.common.errors import InfeasibleError, InputError, Interrupted, NumericalError
     from varspace.engine.api import penalty_path, prune, solve, solve_depths
     from varspace.model.activation import ACTIVATIONS, Activation
-    from varspace.model.losses import Margin, Squared, Within
+    from varspace.model.losses import Absolute, Hinge, Logistic, Margin, Squared, Within
     from varspace.model.network import Network
+    from varspace.model.polynomial import Polynomial
     from varspace.model.weights import Ball
     from varspace.results.solution import Solution, load
     from varspace.results.verification import verify
 
 __all__ = [
     "ACTIVATIONS",
+    "Absolute",
     "Activation",
     "Ball",
     "Dictionary",
     "Grid",
+    "Hinge",
     "InfeasibleError",
     "InputError",
     "Interrupted",
+    "Logistic",
     "Margin",
     "Minimisers",
     "Network",
     "NumericalError",
+    "Polynomial",
     "Solution",
     "Squared",
     "Within",
@@ -46,8 +51,9 @@ _HOMES = {
     "common.errors": ("InfeasibleError", "InputError", "Interrupted", "NumericalError"),
     "engine.api": ("penalty_path", "prune", "solve", "solve_depths"),
     "model.activation": ("ACTIVATIONS", "Activation"),
-    "model.losses": ("Margin", "Squared", "Within"),
+    "model.losses": ("Absolute", "Hinge", "Logistic", "Margin", "Squared", "Within"),
     "model.network": ("Network",),
+    "model.polynomial": ("Polynomial",),
     "model.weights": ("Ball",),
     "results.solution": ("Solution", "load"),
     "results.verification": ("verify",),

@@ -13,7 +13,7 @@ from varspace.common.clock import Clock
 from varspace.common.tolerances import ROUNDING, SAME_OBJECTIVE
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.programme import ChainOptimum, solve_chain
-from varspace.master.reach import REACHED
+from varspace.master.reach import REACHED, dual_without_neurons, free_part_alone
 from varspace.model.neurons import Neurons
 from varspace.provers.base import Prover
 from varspace.pruning.pruned import Pruned
@@ -46,11 +46,9 @@ class ChainMaster(Master):
 
     @cached_property
     def _dual_without_neurons(self) -> Array | None:
-        """Under a radial loss, the dual that shows the free part alone to be best, if it is."""
-        problem, remainder = self.problem, self.problem.remainder
-        if not problem.loss.is_penalised or not problem.loss.is_radial:
+        """The dual that shows the free part alone to be best, if it does."""
+        if (dual := dual_without_neurons(self.problem)) is None:
             return None
-        dual = remainder / problem.loss.multiplier(1.0)
         return dual if self._sweep.prove(dual, 1.0, self._clock).bound <= 1 else None
 
     @cached_property
@@ -65,7 +63,7 @@ class ChainMaster(Master):
         problem = self.problem
         none = Neurons.none(problem.d, problem.depth), np.zeros(0)
         if (dual := self._dual_without_neurons) is not None:
-            fitted = problem.y - problem.remainder
+            fitted = free_part_alone(problem)
             return Answer(*none, dual, problem.loss.objective(problem.y, fitted, 0.0))
         return Answer(*none, self.optimum.dual, self.optimum.objective)
 
@@ -74,8 +72,8 @@ class ChainMaster(Master):
             yield from self._networks(self.optimum)
             return
         problem = self.problem
-        affine = problem.free_span.to_affine @ (problem.y @ problem.free_basis)
-        network = problem.network(answer.neurons, answer.weights, affine)
+        terms = problem.free_span.to_terms @ (free_part_alone(problem) @ problem.free_basis)
+        network = problem.network(answer.neurons, answer.weights, terms)
         yield Pruned.of(problem, network, network.widths)
 
     @cached_property
@@ -85,8 +83,7 @@ class ChainMaster(Master):
         worth = loss.norm_price * float(np.abs(optimum.dual).sum())
         leeway = SAME_OBJECTIVE * optimum.objective / worth if worth else math.inf
         if not loss.is_penalised:
-            rows = math.sqrt(len(problem.y)) if loss.is_radial else 1.0
-            leeway = min(leeway, REACHED * problem.slack / rows)
+            leeway = min(leeway, REACHED * problem.slack / loss.violation_slope(len(problem.y)))
         return max(leeway, ROUNDING * float(np.abs(optimum.values).max()))
 
     def _free_values(self, optimum: ChainOptimum) -> Array:

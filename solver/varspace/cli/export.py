@@ -33,6 +33,9 @@ def _run(args: Namespace) -> None:
         arrays |= {f"{letter}{number}": layer for number, layer in enumerate(layers, 1)}
     if plain.x_names:
         arrays["x_names"] = plain.x_names
+    if plain.polynomial is not None:
+        arrays |= {f"polynomial_{name}": part for name, part in vars(plain.polynomial).items()}
+        arrays["version"] = 2  # an archive without this entry is version 1
     archive = io.BytesIO()
     np.savez(archive, linear=plain.linear, error=plain.error, **arrays)
     write_atomically(args.out, archive.getvalue())

@@ -110,7 +110,9 @@ def _complexity(fit: Solution, samples: dict[str, Any]) -> Any:
     """That of the fit's unit ball on the fit's inputs."""
     from varspace.theory import rademacher
 
-    ball: dict[str, Any] = {k: v for k, v in fit.options.items() if k not in ("free", "loss")}
+    ball: dict[str, Any] = {
+        k: v for k, v in fit.options.items() if k not in ("free", "loss", "sample_weight")
+    }
     return rademacher(fit.X, **ball, **samples)
 
 

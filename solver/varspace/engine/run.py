@@ -17,7 +17,7 @@ from varspace.engine.relaxed import bound_by_relaxation
 from varspace.engine.seeds import HURRIED_ACCURACY, Seeds
 from varspace.engine.subsets import bound_by_subsets
 from varspace.master.form import SolverFailure
-from varspace.master.reach import OutOfReach, with_best_free_part
+from varspace.master.reach import OutOfReach, free_part_alone
 from varspace.model.network import Network, neurons_of
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
@@ -38,7 +38,7 @@ def run(
     known: Solution | None = None,
 ) -> Solution:
     """`dictionary` joins the first atoms. `known` is a fit of this class or of a subclass."""
-    failures.check_ties(problem)
+    failures.check_posed(problem)
     if (solution := _without_neurons(problem, settings)) is not None:
         return solution
     try:
@@ -124,13 +124,13 @@ def _tidy_up(driver: Driver, seeds: Seeds) -> None:
 
 
 def _free_part_alone(problem: Problem) -> Network:
-    fitted = with_best_free_part(problem, np.zeros(len(problem.y)))
-    affine = problem.free_span.to_affine @ (fitted @ problem.free_basis)
-    return problem.network(Neurons.none(problem.d, problem.depth), np.zeros(0), affine)
+    fitted = free_part_alone(problem)
+    terms = problem.free_span.to_terms @ (fitted @ problem.free_basis)
+    return problem.network(Neurons.none(problem.d, problem.depth), np.zeros(0), terms)
 
 
 def _without_neurons(problem: Problem, settings: Settings) -> Solution | None:
-    fitted = with_best_free_part(problem, np.zeros(len(problem.y)))
+    fitted = free_part_alone(problem)
     if not problem.loss.shortfall(problem.y, fitted) <= problem.rounding:
         return None
     network = _free_part_alone(problem)

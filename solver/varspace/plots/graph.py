@@ -78,7 +78,7 @@ def _captions(net: Network, shown: list[Indices]) -> list[str]:
         str(total) if len(kept) == total else f"{len(kept)} of {total}"
         for kept, total in zip(shown, (len(net.linear), *net.widths), strict=False)
     ]
-    output = "output + free" if net.linear.any() or net.intercept else "output"
+    output = "output + free" if net.linear.any() or net.intercept or net.polynomial else "output"
     if net.depth > 4:  # no room for words
         return [*counts, output]
     return [

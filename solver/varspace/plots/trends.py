@@ -13,7 +13,7 @@ from varspace.common.tolerances import EPSILON
 from varspace.plots import labels, marks
 from varspace.plots.labels import Entry
 from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, drawing
-from varspace.results.outcome import problem_of
+from varspace.results.outcome import problem_of, rms_residual
 from varspace.results.solution import Solution
 
 _MOST_MARKED_ROUNDS = 40  # more markers would touch
@@ -25,10 +25,7 @@ _ESTIMATE: dict[str, Any] = {
 _ALONG_A_PATH = {
     "norm": ("norm", lambda fit: fit.norm),
     "width": ("neurons in the last layer", lambda fit: fit.widths[-1]),
-    "error": (
-        "root-mean-square residual",
-        lambda fit: np.sqrt(np.mean((fit.network(fit.X) - fit.y) ** 2)),
-    ),
+    "error": ("root-mean-square residual", rms_residual),
 }
 
 

@@ -45,10 +45,14 @@ def orthogonal_allowances(problem: Problem, dual: Array) -> tuple[float, float]:
     how much higher it can be."""
     y, distance = problem.y, problem.free_span.distance_from_orthogonal(problem.design, dual)
     if problem.loss.dual_room(y, dual) < distance:
-        # Zeros leave no room, but they can stay if the other rows see the whole free part.
+        # Zeros leave no room, but they can stay if the other rows see the whole free part, or if it
+        # takes any values on them.
         if 0 < len(rows := np.flatnonzero(dual)) < len(dual):
             part = problem.on_rows(rows)
-            if part.free_basis.shape[1] == problem.free_basis.shape[1]:
+            if part.free_basis.shape[1] in (
+                problem.free_basis.shape[1],
+                len(part.distinct_design[0]),
+            ):
                 return allowances(part, dual[rows])
         return 0.0, math.inf
     error = distance * problem.loss.dual_slope(y) + _GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)

@@ -104,15 +104,20 @@ class Sweep(Prover):
     def heights(self, duals: Array, clock: Clock) -> Array:
         return np.array([self.prove(dual, 0.0, clock).bound for dual in duals])
 
+    @property
+    def _sums_by_parts(self) -> bool:
+        """Masses at the two ends can make p orthogonal to a line, but to no higher polynomial."""
+        return self.problem.loss.interpolates and not self.problem.free.is_curved
+
     def repaired(self, dual: Array) -> Array:
         """Interpolation's stays as it is: projecting would spoil the cancellation in it."""
-        return dual if self.problem.loss.interpolates else super().repaired(dual)
+        return dual if self._sums_by_parts else super().repaired(dual)
 
     def lower_bound(self, dual: Array, height: float) -> float:
         """The height allows for its own rounding. To interpolate, p·y is summed by parts, and
         masses at the two ends make p orthogonal to the free part."""
         problem, (dual, height) = self.problem, of_order_one(dual, height)
-        if not problem.loss.interpolates:
+        if not self._sums_by_parts:
             gain, moved = orthogonal_allowances(problem, dual)
             height += moved + UNDERFLOW
             return problem.loss.dual_value(problem.y, dual, gain, height) if gain > 0 else 0.0

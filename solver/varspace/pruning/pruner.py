@@ -10,8 +10,6 @@ from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.tolerances import FIT, NOISE, SAME_OBJECTIVE, TINY
 from varspace.master.form import SolverFailure
-from varspace.master.programme import Programme
-from varspace.master.reach import OutOfReach, with_best_free_part
 from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons
 from varspace.model.normal_form import last_row_set
@@ -19,7 +17,8 @@ from varspace.model.problem import Problem
 from varspace.pruning import inner, merge
 from varspace.pruning.basic import basic_weights
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.refit import Fit, Target, refit, refit_keeping_signs, slide
+from varspace.pruning.refit import Fit, refit, refit_keeping_signs, slide, unchanged
+from varspace.pruning.target import target_of
 
 _SLIDING_ENTRIES = 2e7  # rows × parameters
 _MOST_PASSES = 4
@@ -42,13 +41,13 @@ class Pruner:
     ) -> None:
         self._problem, self._clock = problem, clock
         atoms = neurons.values(problem.sigma, problem.design)
-        if problem.loss.is_radial and not problem.loss.interpolates:
+        if problem.loss.radial_form(problem.y, problem.y) and not problem.loss.interpolates:
             weights = _complementary(problem, atoms, weights, dual)
         weights = basic_weights(atoms, weights, problem.free_basis)
-        self._target, weights = _target(problem, atoms, weights)
+        self._target, weights = target_of(problem, atoms, weights)
         neurons, weights = neurons.take(weights != 0), weights[weights != 0]
         neurons = inner.with_small_fan_in(problem, neurons)
-        fits = [self._target.unchanged(neurons, weights, dual)]
+        fits = [unchanged(self._target, neurons, weights, dual)]
         if fits[0].violation > _MOST * problem.slack or clock.allows(fits[0].seconds):
             fits.insert(0, refit_keeping_signs(self._target, neurons, weights, dual, clock))
         self.fit = min(
@@ -80,7 +79,7 @@ class Pruner:
         problem, fit = self._problem, self.fit
         if not np.isfinite(np.append(fit.weights, fit.free)).all():
             raise SolverFailure("the weights overflow")
-        network = problem.network(fit.neurons, fit.weights, problem.free_span.to_affine @ fit.free)
+        network = problem.network(fit.neurons, fit.weights, problem.free_span.to_terms @ fit.free)
         return Pruned.of(problem, network, unmerged_widths or self.unmerged_widths)
 
     def _complexity(self) -> tuple[int, int]:
@@ -222,27 +221,3 @@ def _complementary(problem: Problem, atoms: Array, weights: Array, dual: Array) 
     faint = np.abs(weights) < (1 - np.abs(dual @ atoms)) * np.abs(weights).max() * _FAINT
     is_harmless = np.abs(atoms @ (weights * faint)).max() <= _HARMLESS * np.abs(problem.y).max()
     return weights * ~faint if is_harmless else weights
-
-
-def _target(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, Array]:
-    """What to refit to. Under inequalities that is the rows that bind at a vertex."""
-    everything, limits = np.arange(len(problem.y)), problem.loss.row_limits(problem.y)
-    if problem.loss.is_radial or problem.loss.interpolates:
-        return Target(problem, everything, problem.y), weights
-    used, weights, dual, fitted = weights != 0, weights.copy(), np.zeros(len(everything)), None
-    with contextlib.suppress(SolverFailure, OutOfReach):
-        if used.any():
-            vertex = Programme(problem, "highs", Clock()).solve(atoms[:, used], SAME_OBJECTIVE)
-            weights[used], dual, fitted = vertex.weights, vertex.dual, vertex.fitted
-    if limits is None and fitted is not None:  # no row is free to move, so all are held
-        return Target(problem, everything, fitted), weights
-    fitted = with_best_free_part(problem, atoms @ weights)
-    limits = limits or (fitted, fitted)
-    above, below = fitted - limits[0], limits[1] - fitted
-    room = np.minimum(above, below)
-    # Rows whose multiplier outweighs their room bind, so they show how exactly the vertex is known.
-    pressed = np.abs(dual) > np.maximum(FIT, room / np.abs(problem.y).max()) * np.abs(dual).max()
-    binding = room <= max(problem.slack, 2 * np.abs(room[pressed]).max(initial=0.0))
-    if not binding.any():
-        return Target(problem, everything, fitted), weights
-    return Target(problem, everything[binding], np.where(above < below, *limits)[binding]), weights

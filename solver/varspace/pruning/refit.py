@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from varspace.common.checks import Array, Indices
+from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, FINEST, FIT, NOISE, SAME_OBJECTIVE, TINY
 from varspace.model.free import without
@@ -13,6 +13,7 @@ from varspace.model.landscape import with_scale
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning.layer import LastLayer
+from varspace.pruning.target import Target
 
 _NEAR_KINK, _AT_KINK = 100 * FIT, 10 * NOISE  # inputs this small, relatively, are held at a kink
 _OPERATIONS_PER_SECOND = 4e9
@@ -42,28 +43,24 @@ class Fit:
         return self.atoms.size * len(self.neurons) / _OPERATIONS_PER_SECOND
 
 
-@dataclass(frozen=True)
-class Target:
-    """The values to reach: on the binding rows exactly, or as closely as a smooth loss asks."""
+def _measured(
+    problem: Problem, neurons: Neurons, atoms: Array, solution: Array, dual: Array
+) -> Fit:
+    """`solution` holds the weights, then the coefficients of the free part."""
+    weights, free = np.split(solution, [len(neurons)])
+    fitted = atoms @ weights + problem.free_basis @ free
+    objective = problem.loss.objective(problem.y, fitted, float(np.abs(weights).sum()))
+    violation = problem.loss.violation(problem.y, fitted)
+    return Fit(neurons, weights, free, dual, objective, violation, atoms)
 
-    problem: Problem
-    rows: Indices
-    values: Array
 
-    def measured(self, neurons: Neurons, atoms: Array, solution: Array, dual: Array) -> Fit:
-        """`solution` holds the weights, then the coefficients of the free part."""
-        problem, (weights, free) = self.problem, np.split(solution, [len(neurons)])
-        fitted = atoms @ weights + problem.free_basis @ free
-        objective = problem.loss.objective(problem.y, fitted, float(np.abs(weights).sum()))
-        violation = problem.loss.violation(problem.y, fitted)
-        return Fit(neurons, weights, free, dual, objective, violation, atoms)
-
-    def unchanged(self, neurons: Neurons, weights: Array, dual: Array) -> Fit:
-        """These very weights, with the best free part."""
-        atoms = neurons.values(self.problem.sigma, self.problem.design)
-        missing = self.values - atoms[self.rows] @ weights
-        free = np.linalg.lstsq(self.problem.free_basis[self.rows], missing)[0]
-        return self.measured(neurons, atoms, np.append(weights, free), dual)
+def unchanged(target: Target, neurons: Neurons, weights: Array, dual: Array) -> Fit:
+    """These very weights, with the best free part."""
+    problem = target.problem
+    atoms = neurons.values(problem.sigma, problem.design)
+    missing = target.values - target.rows @ (atoms @ weights)
+    free = np.linalg.lstsq(target.rows @ problem.free_basis, missing)[0]
+    return _measured(problem, neurons, atoms, np.append(weights, free), dual)
 
 
 class _System:
@@ -71,8 +68,9 @@ class _System:
 
     def __init__(self, target: Target, atoms: Array, weights: Array) -> None:
         self.target, free = target, target.problem.free_basis
-        self.matrix = np.hstack([atoms, free])[target.rows]
-        self.costs = np.append(np.sign(weights), np.zeros(free.shape[1]))
+        columns = np.hstack([atoms, free])
+        self.matrix = target.rows @ columns
+        self.costs = np.append(np.sign(weights), np.zeros(free.shape[1])) - target.pull @ columns
         lengths = np.linalg.norm(self.matrix, axis=0)
         lengths[lengths == 0] = 1.0
         self.span, self.inverse = _factorised(self.matrix / lengths)
@@ -89,7 +87,7 @@ class _System:
 
     def penalty(self) -> float:
         """The λ with y − f = λ·p; 0 where the rows are met exactly."""
-        loss = self.target.problem.loss
+        loss = self.target.loss
         if not loss.is_radial:
             return 0.0
         missed = float(np.linalg.norm(without(self.span, self.target.values)))
@@ -139,12 +137,11 @@ def _refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> tup
     penalty, start = system.penalty(), np.append(weights, np.zeros(problem.free_basis.shape[1]))
     least_dual = system.dual_near(0 * target.values)
     solution = system.solve(target.values - penalty * least_dual, start)
-    whole = np.zeros(len(dual))
     if penalty:
-        whole[target.rows] = least_dual + without(system.span, target.values) / penalty
+        dual = least_dual + without(system.span, target.values) / penalty
     else:
-        whole[target.rows] = system.dual_near(dual[target.rows])
-    return target.measured(neurons, atoms, solution, whole), system
+        dual = system.dual_near(target.on_rows(dual))
+    return _measured(problem, neurons, atoms, solution, target.on_points(dual)), system
 
 
 def slide(
@@ -166,15 +163,14 @@ def slide(
             dual = fit.dual
         moves, columns = _tangents(layer, weights, dual * optimise)
         movable = moves.any(axis=1)
-        reach = columns[movable].T[target.rows]
+        reach, pulled = target.rows @ columns[movable].T, columns[movable] @ target.pull
         # min costs·v + ½‖ξ‖² with atoms·v + reach·ξ = y; a smooth loss adds √λ·I to `reach`.
         if penalty := system.penalty():
             reach = np.hstack([reach, math.sqrt(penalty) * np.eye(len(reach))])
-        start = system.dual_near(dual[target.rows])
-        drift = start @ reach * optimise
+        start = system.dual_near(target.on_rows(dual))
+        drift = (start @ reach + np.pad(pulled, (0, reach.shape[1] - len(pulled)))) * optimise
         correction, change = _least_step_outside(system.span, reach, target.values, drift)
-        dual = np.zeros(len(dual))
-        dual[target.rows] = start + without(system.span, change) * optimise
+        dual = target.on_points(start + without(system.span, change) * optimise)
         step = drift + correction
         weights = system.solve(target.values - reach @ step, np.append(fit.weights, fit.free))
         weights = weights[: len(neurons)]

@@ -42,7 +42,7 @@ def checked_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def shared_cells(options: dict[str, Any]) -> Row:
     ball: Ball = options["weights"]
-    texts = {name: options[name] and str(options[name]) for name in ("bias", "loss")}
+    texts = {name: options[name] and str(options[name]) for name in ("bias", "free", "loss")}
     return options | texts | {"weights": ball.kind, "radius": ball.radius}
 
 
