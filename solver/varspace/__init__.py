@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from varspace.engine.api import penalty_path, prune, solve, solve_depths
     from varspace.engine.narrow import narrowest
     from varspace.model.activation import ACTIVATIONS, Activation
-    from varspace.model.losses import Margin, Squared, Within
+    from varspace.model.losses import Absolute, Hinge, Logistic, Margin, Squared, Within
     from varspace.model.network import Network
+    from varspace.model.polynomial import Polynomial
     from varspace.model.weights import Ball
     from varspace.results.minima import tabulate
     from varspace.results.solution import Solution, load
@@ -25,17 +26,21 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ACTIVATIONS",
+    "Absolute",
     "Activation",
     "Ball",
     "Dictionary",
     "Grid",
+    "Hinge",
     "InfeasibleError",
     "InputError",
     "Interrupted",
+    "Logistic",
     "Margin",
     "Minimisers",
     "Network",
     "NumericalError",
+    "Polynomial",
     "Solution",
     "Squared",
     "StoppedWarning",
@@ -64,8 +69,9 @@ _HOMES = {
     "engine.api": ("penalty_path", "prune", "solve", "solve_depths"),
     "engine.narrow": ("narrowest",),
     "model.activation": ("ACTIVATIONS", "Activation"),
-    "model.losses": ("Margin", "Squared", "Within"),
+    "model.losses": ("Absolute", "Hinge", "Logistic", "Margin", "Squared", "Within"),
     "model.network": ("Network",),
+    "model.polynomial": ("Polynomial",),
     "model.weights": ("Ball",),
     "results.minima": ("tabulate",),
     "results.solution": ("Solution", "load"),

@@ -3,31 +3,31 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.atoms.dictionary import Dictionary, Grid, atoms_of
-from varspace.common import checks, limits
+from varspace.common import checks
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.frames import by_name, column_names
-from varspace.common.messages import option, spelled
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
-from varspace.common.tolerances import FIT
 from varspace.engine.failures import beyond_precision
-from varspace.engine.heights import highest_atoms
+from varspace.engine.penalties import falling_penalties
 from varspace.engine.run import run
 from varspace.master.backends import check_installed
 from varspace.model.activation import Activation
 from varspace.model.losses import Loss, Squared
+from varspace.model.losses.penalised import Penalised
 from varspace.model.network import Network, names_of, reordered, with_names
 from varspace.model.neurons import Neurons
+from varspace.model.polynomial import Polynomial
 from varspace.model.posing import pose
 from varspace.model.problem import Bias, Problem
+from varspace.model.sample_weight import rows_as_given
 from varspace.model.weights import Ball
 from varspace.pruning.pruner import Pruner
 from varspace.results.outcome import Round
@@ -42,8 +42,9 @@ def solve(
     *,
     weights: str | Ball = "l2",
     bias: Bias = None,
-    free: str | None = None,
+    free: str | Polynomial | None = None,
     loss: Loss | None = None,
+    sample_weight: ArrayLike | None = None,
     rescale: bool = False,
     dictionary: Grid | Dictionary | Network | None = None,
     refine: bool = True,
@@ -62,8 +63,11 @@ def solve(
     weights     W: the unit "l2", "l1" or "linf" ball, the "sphere" ‖w‖₂ = 1, "joint" for
                 ‖(w, b)‖₂ ≤ 1, or a `Ball`
     bias        B: any (low, high), by default (−1, 1); "cover" is ±max |w·x_i|
-    free        an unpenalised part: None, "constant" or "affine"
-    loss        None to interpolate, or `Squared`, `Within` or `Margin`
+    free        an unpenalised part: None, "constant", "affine" or a `Polynomial`
+    loss        None to interpolate, `Squared`, `Absolute` or `Within`; for labels ±1, `Logistic`,
+                `Hinge` or `Margin`
+    sample_weight
+                multiplies each row's term of the loss, or its |r|^ord in `Within`; 0 drops the row
     rescale     map each input column onto [−1, 1]; this changes the norm
     dictionary  atoms to start from: a `Grid`, a `Dictionary` or a `Network`
     refine      False solves one programme on that dictionary
@@ -80,12 +84,12 @@ def solve(
     """
     problem = pose(
         X, y, activation=activation, depth=depth, weights=weights, bias=bias, free=free, loss=loss,
-        rescale=rescale,
+        sample_weight=sample_weight, rescale=rescale,
     )  # fmt: skip
     settings = Settings(refine, proof, backend, tol, time_limit, seed)
     if isinstance(dictionary, Network):
         dictionary = reordered(dictionary, column_names(X))
-    with _keeping([], X, y):
+    with _keeping([], X, y, sample_weight):
         return _named(_solve(problem, settings, dictionary, progress), X, y)
 
 
@@ -118,7 +122,16 @@ def _named(solution: Solution, X: Any, y: Any) -> Solution:
     )
 
 
-_PROBLEM_OPTIONS = ("activation", "depth", "weights", "bias", "free", "loss", "rescale")
+_PROBLEM_OPTIONS = (
+    "activation",
+    "depth",
+    "weights",
+    "bias",
+    "free",
+    "loss",
+    "sample_weight",
+    "rescale",
+)
 _SETTINGS = ("proof", "backend", "tol", "time_limit", "seed")
 
 
@@ -137,7 +150,7 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
     """
     posed, settings = _split("solve_depths", options, "depth")
     problem, solutions = pose(X, y, depth=depth, **posed), list[Solution]()
-    with _keeping(solutions, X, y):
+    with _keeping(solutions, X, y, posed.get("sample_weight")):
         for level in range(2, problem.depth + 1):
             below = solutions[-1] if solutions else None
             solution = _solve(
@@ -148,10 +161,11 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
 
 
 @contextmanager
-def _keeping(finished: list[Solution], X: Any, y: Any) -> Iterator[None]:
-    """On Ctrl-C, hand over the finished solutions as well."""
+def _keeping(finished: list[Solution], X: Any, y: Any, sample_weight: Any) -> Iterator[None]:
+    """On Ctrl-C, hand over the finished solutions as well. Errors count rows as the user does."""
     try:
-        yield
+        with rows_as_given(sample_weight):
+            yield
     except KeyboardInterrupt as stop:
         fits = [*finished, *(_named(fit, X, y) for fit in getattr(stop, "fits", []))]
         raise Interrupted(fits[-1] if fits else None, fits) from None
@@ -163,47 +177,42 @@ def penalty_path(
     penalties: int | Iterable[float] = 30,
     *,
     ratio: float = 1e-4,
+    loss: type[Penalised] = Squared,
     **options: Any,
 ) -> list[Solution]:
-    """Solutions under `Squared(penalty)` for falling penalties, each started from the one before.
+    """Solutions under `loss(penalty)` for falling penalties, each started from the one before.
 
-    A count of `penalties` spaces them geometrically from the smallest that gives no neurons down
-    to `ratio` times it. `options` are those of `solve` but loss, dictionary and refine. The time
-    limit is for each penalty; `fit.options["loss"].penalty` tells which a solution has.
+    `loss` is `Squared`, `Absolute`, `Logistic` or `Hinge`. A count of `penalties` spaces them
+    geometrically from the smallest that gives no neurons down to `ratio` times it; under `Absolute`
+    and `Hinge` a smaller one may give none too. `options` are those of `solve` but dictionary and
+    refine. The time limit is for each penalty; `fit.options["loss"].penalty` tells which a solution
+    has.
     """
+    if not (isinstance(loss, type) and issubclass(loss, Penalised)):
+        raise InputError(
+            "penalty_path chooses the penalties, so loss must be one of the classes Squared, "
+            f"Absolute, Logistic and Hinge, as in loss=varspace.Logistic, not {loss!r}"
+        )
     posed, settings = _split("penalty_path", options, "loss")
-    problem = pose(X, y, loss=Squared(1.0), **posed)
-    if isinstance(penalties, Iterable):
-        given = list(islice(penalties, limits.MAX_PENALTIES + 1))
-        if len(given) > limits.MAX_PENALTIES:
-            raise InputError(f"penalties is past the limit of {limits.MAX_PENALTIES:,}; pass fewer")
-        values = sorted((Squared(penalty).penalty for penalty in given), reverse=True)
-        if not values:
-            raise InputError("penalties is empty; pass a count, or at least one penalty")
-    else:
-        count = checks.as_count(penalties, spelled("penalties", "--count"), 1, limits.MAX_PENALTIES)
-        if checks.as_number(ratio, option("ratio"), low=0, strict=True) >= 1:
-            raise InputError(
-                option("ratio") + f" is the last penalty over the first, so below 1, not {ratio}"
-            )
-        values = (_silencing_penalty(problem, settings) * np.geomspace(1, ratio, count)).tolist()
-    path: list[Solution] = []
-    with _keeping(path, X, y):
-        for penalty in values:
-            penalised, before = replace(problem, loss=Squared(penalty)), path[-1] if path else None
-            solution = _solve(penalised, settings, None, options.get("progress"), before)
+    problem, path = pose(X, y, loss=loss(1.0), **posed), list[Solution]()
+    values = falling_penalties(problem, settings, penalties, ratio)
+    with _keeping(path, X, y, posed.get("sample_weight")):
+        for solution in walk(problem, settings, values, options.get("progress")):
             path.append(_named(solution, X, y))
     return path
 
 
-def _silencing_penalty(problem: Problem, settings: Settings) -> float:
-    """h_L of what the free part leaves of y, raised by a rounding error."""
-    problem = replace(problem, is_centred=True)
-    if problem.is_free_of_neurons:
-        raise InputError("y needs no neurons at any penalty, so there is no path; use solve")
-    with one_blas_thread():
-        shifted = problem.on_rows(np.arange(len(problem.y)))
-        return highest_atoms(shifted, problem.remainder[None], settings)[0].found * (1 + FIT)
+def walk(
+    problem: Problem,
+    settings: Settings,
+    penalties: Iterable[float],
+    progress: Callable[[Round], None] | None = None,
+) -> Iterator[Solution]:
+    """The solution for each penalty in turn, started from the one before."""
+    solution = None
+    for penalty in penalties:
+        penalised = replace(problem, loss=problem.loss.with_norm_price(penalty))
+        yield (solution := _solve(penalised, settings, None, progress, solution))
 
 
 def prune(
@@ -248,7 +257,7 @@ def _with_neurons(network: Network, neurons: Neurons, output: ArrayLike) -> Netw
     first, *later = neurons.rows
     kept = {
         name: getattr(network, name)
-        for name in ("intercept", "linear", "input_shift", "input_scale")
+        for name in ("intercept", "linear", "input_shift", "input_scale", "polynomial")
     }
     return Network(
         network.activation, [first[:, :-1], *later], first[:, -1], neurons.scales, output, **kept

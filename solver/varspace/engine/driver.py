@@ -1,6 +1,5 @@
 """The one loop: master ⇄ pricing, then pruning, then proof; and again if the proof finds atoms."""
 
-from varspace.pruning.basic import basic_weights
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons, union
 from varspace.provers.certificate import BUDGETS, BestBound
 from varspace.provers.rounding import of_order_one
+from varspace.pruning.basic import basic_weights
 from varspace.pruning.pruned import Pruned
 from varspace.results.outcome import Round
 
@@ -209,7 +209,9 @@ class Driver:
         if (answer := self._unpruned) is None:
             return None if self.best is None else neurons_of(self.best.network)
         atoms = self.atoms.values(answer.neurons)
-        return answer.neurons.take(basic_weights(atoms, answer.weights, self.problem.free_basis) != 0)
+        return answer.neurons.take(
+            basic_weights(atoms, answer.weights, self.problem.free_basis) != 0
+        )
 
     def prune(self) -> Pruned | None:
         """Turn the master's latest answer into a network, and return the best so far."""

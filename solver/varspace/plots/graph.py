@@ -93,7 +93,7 @@ def _captions(net: Network, shown: list[Indices], has_room: bool) -> list[str]:
         str(total) if len(kept) == total else f"{len(kept)} of {total}"
         for kept, total in zip(shown, (len(net.linear), *net.widths), strict=False)
     ]
-    free = " + free" * bool(net.linear.any() or net.intercept)
+    free = " + free" * bool(net.linear.any() or net.intercept or net.polynomial)
     if not has_room:
         return [*counts, "out" + free]
     return [

@@ -14,7 +14,7 @@ from varspace.plots import labels, legends, marks, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
 from varspace.plots.style import BLACK, BLUE, GREY, ORANGE
-from varspace.results.outcome import problem_of
+from varspace.results.outcome import problem_of, rms_residual
 from varspace.results.solution import Solution
 
 _MOST_MARKED_ROUNDS = 40  # more markers would touch
@@ -26,10 +26,7 @@ _ESTIMATE: dict[str, Any] = {
 _ALONG_A_PATH = {
     "norm": ("norm", lambda fit: fit.norm),
     "width": ("last layer's width", lambda fit: fit.widths[-1]),
-    "error": (
-        "RMS residual",
-        lambda fit: np.sqrt(np.mean((fit.network(fit.X) - fit.y) ** 2)),
-    ),
+    "error": ("RMS residual", rms_residual),
 }
 
 

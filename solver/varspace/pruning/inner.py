@@ -38,7 +38,12 @@ def with_small_fan_in(problem: Problem, neurons: Neurons) -> Neurons:
     for layer in reversed(range(neurons.depth - 2)):
         lower = _part(neurons, layer)
         values, outgoing = lower.values(problem.sigma, problem.design), neurons.rows[layer + 1]
-        rows = [basic_weights(values, row, none) if np.count_nonzero(row) > 1 else row * values.any(axis=0) for row in outgoing]
+        rows = [
+            basic_weights(values, row, none)
+            if np.count_nonzero(row) > 1
+            else row * values.any(axis=0)
+            for row in outgoing
+        ]
         neurons = _rebuilt(neurons, lower, np.reshape(rows, outgoing.shape))
     return neurons
 
