@@ -6,10 +6,12 @@ from dataclasses import fields, replace
 from varspace.atoms.dictionary import Grid
 from varspace.cli import console, options
 from varspace.cli.messages import notes_on, rendered, rows_as_lines
+from varspace.common.checks import as_number
 from varspace.common.digits import rounded_down
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import message_of
 from varspace.engine.api import solve, solve_depths
+from varspace.engine.narrow import check_rows, narrowest
 from varspace.model.network import reordered
 from varspace.results.outcome import figures
 from varspace.results.solution import Solution, load
@@ -29,6 +31,12 @@ def register(subparsers: options.Subparsers) -> None:
     add("--all-depths", action="store_true", help="solve and compare the depths 2 to --depth")
     group.add_argument("--no-refine", action="store_true", help="use the first dictionary only")
     add = parser.add_argument_group("output").add_argument
+    add(
+        "--narrowest",
+        type=float,
+        metavar="SLACK",
+        help="allow this share more norm, for fewer neurons",
+    )
     add("--out", metavar="FILE", help="save the fit as JSON")
     add("--plot", metavar="FILE", help="draw the fit, as .png, .pdf or .svg")
     add("--json", action="store_true", help="print the figures as JSON instead of a summary")
@@ -50,11 +58,15 @@ def _grid(text: str) -> Grid:
 def _run(args: Namespace) -> int:
     if args.all_depths and args.no_refine:
         raise InputError("--all-depths always refines; leave out --no-refine")
+    if args.narrowest is not None:
+        as_number(args.narrowest, "--narrowest", low=0)
     chosen = options.network_class(args) | options.effort(args)
     chosen["loss"] = options.loss(args)
     options.check_outputs(args.out, plot=args.plot, inputs=[args.data])
     options.check_outputs(args.plot, inputs=[args.start])  # --out may replace the fit it improves
     data = options.dataset(args)
+    if args.narrowest is not None:
+        check_rows(len(data.y))
     start = args.grid if args.start is None else reordered(load(args.start).network, data.x_names)
     try:
         with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
@@ -64,6 +76,10 @@ def _run(args: Namespace) -> int:
             else:
                 refine = not args.no_refine
                 fits = [solve(data.X, data.y, dictionary=start, refine=refine, **chosen)]
+            if args.narrowest is not None:
+                fits = [
+                    narrowest(fit, args.narrowest, time_limit=chosen["time_limit"]) for fit in fits
+                ]
     except Interrupted as stop:
         if stop.fit is None:
             console.note("varspace: interrupted before any network fitted; nothing was written")

@@ -14,11 +14,11 @@ _SHARPEST_CORNER = 1e-9
 
 @dataclass(frozen=True)
 class Aim:
-    """An interval for each fitted value. A penalised loss is content with some `softness`."""
+    """An interval for each fitted value. A penalised loss is content with some `softness` in each."""
 
     low: Array
     high: Array
-    softness: float = 0.0
+    softness: Array | float = 0.0
 
     @staticmethod
     def of(problem: Problem, fitted: Array, dual: Array) -> "Aim":
@@ -26,8 +26,9 @@ class Aim:
         loss, y = problem.loss, problem.y
         if (limits := loss.row_limits(y)) is not None:
             return Aim(*limits)
-        if loss.is_radial:
-            return Aim(y, y, loss.multiplier(float(np.linalg.norm(dual))))
+        if (form := loss.radial_form(y, fitted)) is not None:
+            multiplier = form.loss.multiplier(float(np.linalg.norm(dual / form.scales)))
+            return Aim(form.target, form.target, multiplier / form.scales**2)
         # Any other loss gives way to a quadratic with its slope, and as far to go as y is missed.
         softness = float(np.linalg.norm(y - fitted) / (np.linalg.norm(dual) or 1.0))
         return Aim(fitted + softness * dual, fitted + softness * dual, softness)
@@ -38,24 +39,26 @@ class Aim:
 
 @dataclass(frozen=True)
 class Cost:
-    """norm + ‖missed‖²/(2·softness), for networks whose kinks are blurred by `blur`."""
+    """norm + Σ missed²/(2·softness), for networks whose kinks are blurred by `blur`."""
 
     aim: Aim
-    softness: float
+    softness: Array
     blur: float
 
     @staticmethod
     def near(aim: Aim, problem: Problem, norm: float, looseness: float, blur: float) -> "Cost":
         """A minimiser of about this norm misses y by about `looseness` of it, along y."""
         length = float(problem.remainder @ problem.remainder)
-        return Cost(aim, max(looseness * length / norm, aim.softness), blur)
+        return Cost(
+            aim, np.maximum(np.full(len(aim.low), looseness * length / norm), aim.softness), blur
+        )
 
     def tightened(self, network: SoftNetwork, tighter: float, sharper: float) -> "Cost":
         """The next of a series that ends at the problem itself."""
         aim, problem = self.aim, network.problem
-        if problem.loss.is_radial:  # a radius is met by the right multiplier
+        if problem.loss.radial_form(problem.y, network.fitted):  # its multiplier or model has moved
             aim = Aim.of(problem, network.fitted, aim.missed(network.fitted) / self.softness)
-        return Cost(aim, max(tighter * self.softness, aim.softness), sharper * self.blur)
+        return Cost(aim, np.maximum(tighter * self.softness, aim.softness), sharper * self.blur)
 
     def gauge(self, network: SoftNetwork) -> tuple[Array, Array, Array]:
         """Of each first-layer row: the gauge with its corner rounded off, the gradient of that,
@@ -71,4 +74,4 @@ class Cost:
         costs, missed = self.gauge(network)[0], self.aim.missed(network.fitted)
         for rows in network.rows[1:]:
             costs = np.abs(rows) @ costs**network.problem.sigma.power
-        return float(costs[0] + missed @ missed / (2 * self.softness))
+        return float(costs[0] + missed @ (missed / self.softness) / 2)

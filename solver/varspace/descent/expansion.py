@@ -1,4 +1,4 @@
-"""A convex quadratic model of the cost around a network, and its damped Newton equations.
+"""A convex quadratic model of the cost around a network.
 
 The unknowns are each first-layer row, the weights of later rows that are not 0, the logarithms of
 1/s, and the free part. The Hessian is block diagonal plus AᵀA. A holds the Jacobian of the fitted
@@ -6,11 +6,11 @@ values, and the gradients of those later inputs at whose bends the misfit presse
 """
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from varspace.common.checks import Array, Indices
-from varspace.common.tolerances import EPSILON, TINY
+from varspace.common.tolerances import EPSILON
 from varspace.descent.cost import Cost
+from varspace.descent.equations import Equations
 from varspace.descent.soft import SoftNetwork
 
 # Curvatures, as multiples of a row's price. They were tuned on planted networks.
@@ -38,7 +38,9 @@ class Expansion:
             np.maximum(-self.dual[:, None] * sensitivity * bends, 0.0)
             for sensitivity, (_, bends) in zip(of_values, network.derivatives, strict=True)
         ]
-        self._rows = np.vstack([self.jacobian / np.sqrt(cost.softness), *self._bends(pressures)])
+        self._rows = np.vstack(
+            [self.jacobian / np.sqrt(cost.softness)[:, None], *self._bends(pressures)]
+        )
         self.gradient = self._expand_norm(cost, pressures[0]) - self.dual @ self.jacobian
 
     def _by_scale(self, layer: int) -> Array:
@@ -124,18 +126,18 @@ class Expansion:
         for layer in range(1, len(self._scaled)):
             damping.append(network.prices[layer][self._scaled[layer]])
             diagonal.append(_OF_SCALE * damping[-1])
-        diagonal.append(np.full(len(network.free), _OF_FREE_PART / self._softness))
+        diagonal.append(np.full(len(network.free), _OF_FREE_PART / self._softness.max()))
         self._diagonal = np.concatenate(diagonal)
         self._damping = np.concatenate([*damping, 0 * network.free])
         known = np.concatenate(gradient)
         return np.pad(known, (0, self.jacobian.shape[1] - len(known)))
 
-    def equations(self, damping: float) -> "Equations":
+    def equations(self, damping: float) -> Equations:
         """Raises `LinAlgError` if rounding leaves them singular."""
         blocks = self._blocks.copy()
         np.einsum("kii->ki", blocks)[...] += damping * self._block_damping
         diagonal = self._diagonal + damping * self._damping
-        return Equations(blocks, diagonal, self._rows, len(self.dual), self._softness)
+        return Equations(blocks, diagonal, self._rows, self._softness)
 
     def moved(self, step: Array) -> SoftNetwork:
         network, size = self.network, self._block_damping.size
@@ -149,52 +151,3 @@ class Expansion:
             scales[k] = scales[k].copy()
             scales[k][moving] /= np.exp(np.clip(change, -_LONGEST_SCALE_STEP, _LONGEST_SCALE_STEP))
         return SoftNetwork(network.problem, rows, scales, network.blurs, network.free + step[size:])
-
-
-class Equations:
-    """H = blocks ⊕ diagonal + AᵀA, factorised on the smaller side of A."""
-
-    def __init__(
-        self, blocks: Array, diagonal: Array, rows: Array, n: int, softness: float
-    ) -> None:
-        self._roots = np.swapaxes(np.linalg.inv(np.linalg.cholesky(blocks)), 1, 2)
-        self._lengths, self._n, self._softness = np.sqrt(diagonal), n, softness
-        self._rows = rows = self._whitened(rows)
-        self._is_wide = rows.shape[1] > len(rows)
-        gram = rows @ rows.T if self._is_wide else rows.T @ rows
-        np.fill_diagonal(gram, gram.diagonal() + 1)
-        self._factor, failed = lapack.dpotrf(gram.T, lower=1, overwrite_a=1)
-        if failed:
-            raise np.linalg.LinAlgError
-
-    def _whitened(self, rows: Array, back: bool = False) -> Array:
-        count, size, _ = self._roots.shape
-        first = np.swapaxes(rows[:, : count * size].reshape(len(rows), count, size), 0, 1)
-        first = np.swapaxes(first @ (np.swapaxes(self._roots, 1, 2) if back else self._roots), 0, 1)
-        return np.hstack([first.reshape(len(rows), -1), rows[:, count * size :] / self._lengths])
-
-    def _solve(self, vector: Array) -> Array:
-        return lapack.dpotrs(self._factor, vector, lower=1)[0]
-
-    def step(self, gradient: Array) -> Array:
-        """−H⁻¹·gradient."""
-        vector = self._whitened(-gradient[None])[0]
-        if self._is_wide:
-            vector -= self._solve(self._rows @ vector) @ self._rows
-        return self._whitened((vector if self._is_wide else self._solve(vector))[None], True)[0]
-
-    def step_towards(self, missed: Array) -> Array:
-        """H⁻¹·Jᵀ·missed/softness: the cheapest step that makes up for this much more misfit."""
-        padded = np.pad(missed / np.sqrt(self._softness), (0, len(self._rows) - self._n))
-        is_wide, rows = self._is_wide, self._rows
-        vector = self._solve(padded) @ rows if is_wide else self._solve(padded @ rows)
-        return self._whitened(vector[None], True)[0]
-
-    def stiffness(self) -> Array:
-        """S such that a change Δ of the fitted values costs ΔᵀSΔ/2, after the best step."""
-        unit = np.eye(len(self._rows), self._n)
-        half = solve_triangular(
-            self._factor, unit if self._is_wide else self._rows[: self._n].T, lower=True
-        )
-        square = half.T @ half
-        return (square if self._is_wide else np.eye(self._n) - square) / (self._softness + TINY)

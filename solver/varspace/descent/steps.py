@@ -68,7 +68,7 @@ def _trial(expansion: Expansion, cost: Cost, damping: float) -> tuple[SoftNetwor
 def sharpened(network: SoftNetwork, aim: Aim, clock: Clock) -> SoftNetwork:
     """With true kinks, and moved by Newton steps as little as it takes to meet a hard aim."""
     best = network = network.blurred(0.0).trimmed(NEGLIGIBLE)
-    if aim.softness or not network.size:
+    if np.any(aim.softness) or not network.size:
         return network
     cost = Cost.near(aim, network.problem, network.norm, _RESTORING_LOOSENESS, 0.0)
     least, enough = np.inf, NOISE * np.abs(network.problem.remainder).max()

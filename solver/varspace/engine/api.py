@@ -1,5 +1,6 @@
 """The functions that users call. They check arguments, and hand over to the engine."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from varspace.atoms.dictionary import Dictionary, Grid, atoms_of
 from varspace.common import checks
 from varspace.common.clock import Clock
-from varspace.common.errors import InputError, Interrupted
+from varspace.common.errors import InputError, Interrupted, StoppedWarning
 from varspace.common.frames import by_name, column_names
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
@@ -30,7 +31,7 @@ from varspace.model.problem import Bias, Problem
 from varspace.model.sample_weight import rows_as_given
 from varspace.model.weights import Ball
 from varspace.pruning.pruner import Pruner
-from varspace.results.outcome import Round
+from varspace.results.outcome import Round, ran_out_of_time
 from varspace.results.solution import Solution
 
 
@@ -80,7 +81,7 @@ def solve(
 
     Raises `InputError` for bad input, `InfeasibleError` for data that the class cannot fit,
     `NumericalError` if our solvers fail, `TimeoutError` if nothing fits in time, and `Interrupted`,
-    with the best `.fit`, on Ctrl-C.
+    with the best `.fit`, on Ctrl-C. Warns with `StoppedWarning` if the time limit ends it.
     """
     problem = pose(
         X, y, activation=activation, depth=depth, weights=weights, bias=bias, free=free, loss=loss,
@@ -90,7 +91,16 @@ def solve(
     if isinstance(dictionary, Network):
         dictionary = reordered(dictionary, column_names(X))
     with _keeping([], X, y, sample_weight):
-        return _named(_solve(problem, settings, dictionary, progress), X, y)
+        solution = _named(_solve(problem, settings, dictionary, progress), X, y)
+    _warn_of_stops([solution], settings)
+    return solution
+
+
+def _warn_of_stops(solutions: list[Solution], settings: Settings) -> None:
+    if count := sum(map(ran_out_of_time, solutions)):
+        ended = "the solve" if len(solutions) == 1 else f"{count} of {len(solutions)} solves"
+        message = option("time_limit", settings.time_limit) + f" ended {ended} early"
+        warnings.warn(StoppedWarning(message + "; a longer one may narrow the gap"), stacklevel=3)
 
 
 def _solve(
@@ -157,6 +167,7 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
                 replace(problem, depth=level), settings, None, options.get("progress"), below
             )
             solutions.append(_named(solution, X, y))
+    _warn_of_stops(solutions, settings)
     return dict(enumerate(solutions, 2))
 
 
@@ -199,6 +210,7 @@ def penalty_path(
     with _keeping(path, X, y, posed.get("sample_weight")):
         for solution in walk(problem, settings, values, options.get("progress")):
             path.append(_named(solution, X, y))
+    _warn_of_stops(path, settings)
     return path
 
 

@@ -45,11 +45,7 @@ def narrowest(fit: Solution, slack: float = 1e-3, *, time_limit: float = 60.0) -
     if not isinstance(fit, Solution):
         raise InputError(f"narrowest takes a Solution from solve or load, not {type(fit).__name__}")
     slack = checks.as_number(slack, option("slack"), low=0)
-    if (rows := len(fit.y)) > limits.MAX_ROWS:
-        raise InputError(
-            f"the fit has {rows:,} rows, and the search for a narrower one takes at most "
-            f"{limits.MAX_ROWS:,}; fit a subsample"
-        )
+    check_rows(len(fit.y))
     search = _Search(fit, slack, Clock(Settings(time_limit=time_limit).time_limit))
     try:
         with (
@@ -66,6 +62,14 @@ def narrowest(fit: Solution, slack: float = 1e-3, *, time_limit: float = 60.0) -
             StoppedWarning(limit + " ended the search for a narrower network"), stacklevel=2
         )
     return search.solution(search.clock.has_cut_work)
+
+
+def check_rows(rows: int) -> None:
+    if rows > limits.MAX_ROWS:
+        raise InputError(
+            f"the search for a narrower network takes at most {limits.MAX_ROWS:,} rows, not "
+            f"{rows:,}; fit a subsample"
+        )
 
 
 class _Search:

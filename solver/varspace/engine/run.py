@@ -143,7 +143,7 @@ def _without_neurons(problem: Problem, settings: Settings) -> Solution | None:
 
 
 def _solution(driver: Driver, settings: Settings, status: str) -> Solution:
-    problem, best, bound = driver.problem, driver.best, driver.bound
+    problem, best, bound, clock = driver.problem, driver.best, driver.bound, driver.clock
     if best is None or not best.fits:
         raise failures.beyond_precision(problem)
     if status == "stopped":
@@ -159,5 +159,5 @@ def _solution(driver: Driver, settings: Settings, status: str) -> Solution:
     return Solution(
         problem, best.network, bound.certificate, lower_bound, driver.dual, status, settings.tol,
         best.unmerged_widths, history,
-        _effort=Effort(driver.master.size, dict(driver.clock.seconds_by_stage)),
+        _effort=Effort(driver.master.size, dict(clock.seconds_by_stage), clock.has_cut_work),
     )  # fmt: skip

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from varspace.common.checks import Array, as_choice
+from varspace.common.errors import StoppedWarning
 from varspace.engine.api import solve
 from varspace.model.losses import Loss
 from varspace.model.losses.penalised import Penalised
@@ -19,6 +20,10 @@ from varspace.model.weights import family_of
 
 CLASS_OPTIONS = ("activation", "depth", "weights", "bias", "free", "rescale")
 EFFORT_OPTIONS = ("proof", "backend", "tol", "time_limit")
+
+
+class _Stopped(StoppedWarning, ConvergenceWarning):
+    """Filters for either see it."""
 
 
 class VariationEstimator(BaseEstimator):
@@ -44,7 +49,8 @@ class VariationEstimator(BaseEstimator):
             X, y, weights = merged_rows(X, y, weights)
         else:  # a constraint holds in a row however often the row is repeated
             weights = np.sign(weights)
-        self.solution_ = solve(X, y, loss=loss, sample_weight=weights, **options)
+        with warnings.catch_warnings(action="ignore", category=StoppedWarning):
+            self.solution_ = solve(X, y, loss=loss, sample_weight=weights, **options)
         if hasattr(self, "feature_names_in_"):
             self.solution_ = replace(self.solution_, x_names=tuple(self.feature_names_in_))
         self.network_, self.norm_ = self.solution_.network, self.solution_.norm
@@ -55,7 +61,7 @@ class VariationEstimator(BaseEstimator):
         warnings.warn(
             f"{what} was stopped before it converged (time_limit={self.time_limit} seconds); "
             "raise time_limit, tol or penalty",
-            ConvergenceWarning,
+            _Stopped,
             stacklevel=4,
         )
 

@@ -29,6 +29,7 @@ class Round(NamedTuple):
 class Effort(NamedTuple):
     atoms: int
     seconds: dict[str, float]
+    ran_out: bool = False  # of time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,6 +122,10 @@ class Outcome:
 def problem_of(outcome: Outcome) -> Problem:
     """The inner form of the problem, which is not part of the public class."""
     return outcome._problem
+
+
+def ran_out_of_time(outcome: Outcome) -> bool:
+    return outcome.status == "stopped" and outcome._effort is not None and outcome._effort.ran_out
 
 
 def certificate_of(outcome: Outcome) -> Certificate:

@@ -9,6 +9,7 @@ from varspace.common.digits import digits_that_differ, rounded_down
 from varspace.common.messages import joined, option, spelled
 from varspace.model.activation import is_built_in
 from varspace.model.charts import sharper_width_bounds
+from varspace.model.losses import Within
 from varspace.model.monomials import PolynomialTerms
 from varspace.model.network import sparse_neurons_of
 from varspace.model.problem import Problem
@@ -18,6 +19,7 @@ from varspace.results.outcome import Outcome, certificate_of, problem_of
 
 Table = list[list[str]]
 
+_UNDECIDED = 3  # times the gap that was asked for
 _SHOWN_NUMBERS, _SHOWN_TERMS = 6, 5  # as many as fit on a line
 
 
@@ -65,6 +67,13 @@ def _what_would_help(outcome: Outcome) -> str:
         )
     provers, full = provers_for(problem), option("proof", "full")
     if any(prover.is_tight for prover in provers):
+        worth = float(np.abs(outcome.dual).sum()) * problem.slack  # of a misfit, by duality
+        if problem.loss.interpolates and worth > _UNDECIDED * outcome.tol * outcome.objective:
+            return (
+                f"A change of {problem.slack:.1g} in y can move this minimum by about {worth:.1g}, "
+                "so double precision may not decide it. To ignore the last digits of y, use "
+                + Within.usage() + "."
+            )  # fmt: skip
         return "To narrow the gap, try " + full + " with " + longer + ", or fewer rows or inputs."
     if any(prover.searches for prover in provers):
         return "No proof closes the gap in this class, but " + full + " may raise the bound."

@@ -147,10 +147,8 @@ def compare_with_minimum(
     targets = values if y is None else y
     options: dict[str, Any] = {
         "activation": network.activation, "depth": network.depth, "weights": trained.weights,
-        "bias": trained.bias, "free": trained.free, "loss": loss,
+        "bias": trained.bias, "free": trained.free, "loss": loss, "sample_weight": sample_weight,
     }  # fmt: skip
-    if sample_weight is not None:
-        options["sample_weight"] = sample_weight
     # These two refuse bad options before any work.
     Settings(True, proof, backend, tol, time_limit, seed)
     problem = pose(points, targets, **options)
