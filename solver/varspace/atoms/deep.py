@@ -14,7 +14,7 @@ from varspace.model.neurons import Neurons, concatenate, join, spread_columns, u
 from varspace.model.problem import Problem
 
 # The counts and spreads were tuned on the benchmark.
-_LEAST_POOL, _POOL_PER_ROW = 300, 8
+_LEAST_POOL, _POOL_PER_ROW = 200, 5
 _SOFTEST, _SHARPEST_PER_ROW = 0.5, 4.0  # a drawn scale times the largest input
 _LEAST_MIXED_IN = 0.03  # of a neighbour's new input, beside the inputs that it has
 _LEAST_INPUT = 1e-6  # beside the atoms that it is mixed from

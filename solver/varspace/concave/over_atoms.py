@@ -16,6 +16,7 @@ from varspace.kernels.slices import plain, steps_per_call
 _SHIFT = FINEST / 10  # of each kink, to break the ties that the zeros of ReLU atoms would cause
 # Only rounding could make a walk cycle. Most end in a pivot or two for each row.
 _PIVOTS_PER_ROW, _PIVOTS_BESIDES = 30, 100
+_PIVOTS_OF_A_SEARCH = 25  # in one run: more take longer, and find no better atoms
 _CHAIN = 32  # walks that hand on one basis, before a new one ends the build-up of its rounding
 _MOST_ATOMS = 30  # in one neuron of a search, so that a basis takes N numbers for each and not N²
 
@@ -23,13 +24,15 @@ _MOST_ATOMS = 30  # in one neuron of a search, so that a basis takes N numbers f
 class Walks:
     """One basis for each of `count` programmes, laid out as in kernels/over_atoms.py.
 
-    A search may stop a little short: it ranks the pool in single precision, and mixes few atoms.
+    A search may stop a little short: it ranks the pool in single precision, mixes few atoms
+    and takes few pivots.
     """
 
     def __init__(
         self, pool: Array, count: int, random: np.random.Generator, is_search: bool = False
     ) -> None:
         n, self._precision = len(pool), np.float32 if is_search else np.float64
+        self._pivots = _PIVOTS_OF_A_SEARCH if is_search else _PIVOTS_PER_ROW * n + _PIVOTS_BESIDES
         self._size = np.abs(pool).max(initial=0.0) or 1.0
         self.use(pool)
         shifts, rows = _SHIFT * random.uniform(1, 2, n), min(n, _MOST_ATOMS if is_search else n) + 2
@@ -43,7 +46,7 @@ class Walks:
     def use(self, pool: Array) -> None:
         """A pool that begins with the atoms of the last."""
         self.pool, self._atoms = pool, plain(pool.T / self._size)
-        self._columns = np.array(self._atoms.T, self._precision, order="C")
+        self._ranked = self._atoms.astype(self._precision, copy=False)
 
     def coefficients(self) -> Array:
         """Each walk's c, without the shifts."""
@@ -74,15 +77,15 @@ class Walks:
         from varspace.kernels.over_atoms import walk_some
 
         count, n = shape = self.slopes.shape
-        pool, slopes = self._columns, self.slopes * self._size
+        pool, slopes = self._ranked, self.slopes * self._size
         left, right = (np.broadcast_to(side, shape) for side in (left, right))
         lefts, rights = plain(left * self._size), plain(right * self._size)
         linears, chain = np.zeros((count, 0)), 1
         if linear is not None:
-            linears = plain(np.broadcast_to(linear, (count, pool.shape[1])))
+            linears = plain(np.broadcast_to(linear, (count, len(pool))))
             # Neighbouring patterns differ in few terms, so their optimal bases are close.
             chain = _CHAIN
-        pivots_left = np.full(count, _PIVOTS_PER_ROW * n + _PIVOTS_BESIDES, np.int64)
+        pivots_left = np.full(count, self._pivots, np.int64)
         if busy is not None:
             pivots_left[~busy] = -1
         steps, done = steps_per_call(pool.size // 4 + self._inverses[:1].size), 0

@@ -14,7 +14,7 @@ _SHARPEST_CORNER = 1e-9
 
 @dataclass(frozen=True)
 class Aim:
-    """An interval for each fitted value. A penalised loss is content with some `softness` in each."""
+    """An interval for each fitted value, which a penalised loss holds with some `softness`."""
 
     low: Array
     high: Array

@@ -14,6 +14,7 @@ from varspace.common import checks
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError, Interrupted, StoppedWarning
 from varspace.common.frames import by_name, column_names
+from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
 from varspace.engine.failures import beyond_precision

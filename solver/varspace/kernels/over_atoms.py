@@ -24,16 +24,14 @@ _SHORTLIST = 24  # atoms that are priced at every pivot; the whole pool only whe
 _STALE = 0.3  # that is, below this share of the best gain when the pool was last priced
 
 
-@inner_kernel
-def _price_pool(pool: Any, linear: Array, slopes: Array, scores: Any, listed: Indices) -> None:
+@kernel
+def _price_pool(pool: Any, linear: Array, slopes: Any, scores: Any, listed: Indices) -> None:
     """Fill the shortlist with the best atom of each residue class. Neighbours in the pool are
     often alike, and so fall into different classes."""
-    for j in range(len(scores)):
-        scores[j] = linear[j] if len(linear) else 0.0
-    for i in range(len(pool)):
-        slope = pool.dtype.type(slopes[i])
-        for j in range(len(scores) if slope else 0):
-            scores[j] += slope * pool[i, j]
+    if len(slopes):
+        np.dot(pool, slopes, scores)
+    for j in range(len(linear)):
+        scores[j] = linear[j] + (scores[j] if len(slopes) else 0.0)
     for place in range(len(listed)):
         best, highest = place, abs(scores[place])
         for j in range(place, len(scores), len(listed)):
@@ -89,18 +87,19 @@ def walk_some(
 ) -> int:
     """Spend `steps` pivots on the walks from `first` on. Returns the first that is not finished.
 
-    `atoms` has one atom in each row, and `pool` is its transpose, in single or double precision.
+    `atoms` has one atom in each row, and `pool` is a copy in single or double precision.
     A walk ends when no gain exceeds `accuracy` times its value plus `rounding` times its costs, and
     is skipped if it has fewer than 0 pivots left. The rows of `linears` may be empty. Within each
     run of `chain` walks, one starts from the basis at which the last ended.
     """
-    n, width = pool.shape[0], min(_SHORTLIST, pool.shape[1])
-    scratch, pool_scores = np.empty((5, n + 1)), np.empty(pool.shape[1], pool.dtype)
+    n, width = pool.shape[1], min(_SHORTLIST, len(pool))
+    scratch = np.empty((5, n + 1))
+    pool_scores, pool_slopes = np.zeros(len(pool), pool.dtype), np.empty(n, pool.dtype)
     costs, prices, fall, distances, drops = (
         scratch[0], scratch[1], scratch[2], scratch[3], scratch[4],
     )  # fmt: skip
-    integers, shortlist = np.empty(n + 1 + width, np.int64), np.empty((n, width))
-    ahead, listed, scores = integers[: n + 1], integers[n + 1 :], np.empty(width)
+    integers, shortlist = np.empty(n + 1 + width, np.int64), np.empty((width, n))
+    ahead, listed, scores = integers[: n + 1], integers[n + 1 :], np.zeros(width)
     for walk in range(first, len(inverses)):
         if pivots_left[walk] < 0:
             continue
@@ -121,10 +120,7 @@ def walk_some(
                 size += abs(costs[place])
             for row in range(len(owners)):
                 if owners[row] >= 0:
-                    total = 0.0
-                    for place in range(n + 1):
-                        total += inverse[row, place] * costs[place]
-                    prices[owners[row]] = total
+                    prices[owners[row]] = np.dot(inverse[row], costs)
             level = prices[n]
             least = accuracy * abs(level) + rounding * size
 
@@ -132,7 +128,7 @@ def walk_some(
             code, sign, gain = 0, 0.0, -level
             merit = gain if gain > least else 0.0
             for i in range(n):
-                slopes[i] = -prices[i]
+                slopes[i] = pool_slopes[i] = -prices[i]
             for i in owners:
                 rise = max(right[i] - slopes[i], slopes[i] - left[i]) if 0 <= i < n else 0.0
                 if rise > least and _KINK_WEIGHT * rise > merit:
@@ -140,20 +136,17 @@ def walk_some(
                     gain, merit = rise, _KINK_WEIGHT * rise
             for is_fresh in range(wanted == np.inf, 2):
                 if is_fresh:
-                    _price_pool(pool, linear, slopes, pool_scores, listed)
+                    _price_pool(pool, linear, pool_slopes, pool_scores, listed)
                     for k in range(width):
                         for i in range(n):
-                            shortlist[i, k] = atoms[listed[k], i]
+                            shortlist[k, i] = atoms[listed[k], i]
+                if n:
+                    np.dot(shortlist, slopes, scores)
                 for k in range(width):
-                    scores[k] = linear[listed[k]] if len(linear) else 0.0
-                for i in range(n):
-                    slope = slopes[i]
-                    for k in range(width if slope else 0):
-                        scores[k] += slope * shortlist[i, k]
-                for k in range(width):
-                    if abs(scores[k]) - level > max(merit, least):
-                        code, sign = listed[k], 1.0 if scores[k] > 0 else -1.0
-                        gain = merit = abs(scores[k]) - level
+                    score = scores[k] + (linear[listed[k]] if len(linear) else 0.0)
+                    if abs(score) - level > max(merit, least):
+                        code, sign = listed[k], 1.0 if score > 0 else -1.0
+                        gain = merit = abs(score) - level
                 if is_fresh:
                     wanted = _STALE * merit
                 elif merit > wanted:
