@@ -76,7 +76,7 @@ class Walks:
         """The `busy` walks go on from their bases to the optimum for these slopes."""
         from varspace.kernels.over_atoms import walk_some
 
-        count, n = shape = self.slopes.shape
+        shape, count = self.slopes.shape, len(self.slopes)
         pool, slopes = self._ranked, self.slopes * self._size
         left, right = (np.broadcast_to(side, shape) for side in (left, right))
         lefts, rights = plain(left * self._size), plain(right * self._size)
