@@ -31,10 +31,16 @@ def most_entries() -> int:
 
 
 def check_archive(
-    archive: zipfile.ZipFile, *, too_large: str, unusual: Callable[[str], str]
+    archive: zipfile.ZipFile,
+    *,
+    too_large: str,
+    unusual: Callable[[str], str],
+    most_bytes: int | None = None,
 ) -> None:
     """Refuse what cannot be unpacked within the limit. `unusual` gets the member's name."""
-    if sum(member.file_size for member in archive.infolist()) > limits.MAX_FILE_BYTES:
+    if sum(member.file_size for member in archive.infolist()) > (
+        most_bytes or limits.MAX_FILE_BYTES
+    ):
         raise InputError(too_large)
     for member in archive.infolist():
         if member.compress_type not in _BOUNDED_METHODS:

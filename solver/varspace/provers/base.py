@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
@@ -59,7 +59,8 @@ class Prover(ABC):
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
         """What a checker needs to derive h_L(dual) ≤ height without searching.
 
-        It can be large, so it is made only on request. A formula needs none.
+        It can be large, so it is made only on request. A sweep needs none. The dual has been
+        through `of_order_one`, as the checker's has.
         """
         return {}
 
@@ -101,3 +102,9 @@ def merged_rows(problem: Problem, dual: Array) -> tuple[Array, Array]:
     design, place = problem.distinct_design
     total = np.bincount(place, dual, len(design)).astype(float)
     return design[total != 0], total[total != 0]
+
+
+def first_rows(problem: Problem, dual: Array) -> Indices:
+    """A row of the data for each of `merged_rows`."""
+    place = problem.distinct_design[1]
+    return np.unique(place, return_index=True)[1][np.bincount(place, dual) != 0]

@@ -1,4 +1,4 @@
-"""The smooth tree written out for a checker. docs/witnesses.md gives the format."""
+"""The smooth tree grown again for the checker. docs/witnesses.md gives the format."""
 
 from collections import defaultdict, deque
 
@@ -7,70 +7,118 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
-from varspace.kernels.smooth_layout import AXIS, FINAL, SIGNS, empty_model
+from varspace.kernels import smooth_layout as layout
+from varspace.kernels.slices import plain
 from varspace.model.problem import Problem
-from varspace.provers.base import Witness
+from varspace.provers.base import Witness, first_rows
 from varspace.provers.cover import Cover, corners_of, unexamined
 
 _TERMS_AT_ONCE = 2**18  # a few hundredths of a second
 _LEAF = -1
+_FIRST_BAND = 1.0  # of r, where the faces are cut before the kernels see them
 
 
 def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> Witness:
     """Each sign has a tree of its own and no term is folded, so that every leaf stands alone."""
-    place = problem.distinct_design[1]
-    rows = np.unique(place, return_index=True)[1][np.bincount(place, dual) != 0]
-    if not len(rows):
+    # Where a neuron's input is always 0, the checker could not tell its side of 0.
+    dual = dual * (problem.design * problem.parameters.extent).any(axis=1)
+    if not len(rows := first_rows(problem, dual)):
         return {"rows": rows}
     cover, parts = Cover(problem, dual), defaultdict(list)
-    first = cover.first_boxes()
-    roots, signs = np.vstack([first, first]), np.repeat(np.array([1, -1], np.int8), len(first))
-    roots[:, SIGNS] = np.where(signs > 0, 1, 2)
-    low, high = corners_of(roots.copy())
-    waiting, at_once, leaves = deque([roots]), 1 + _TERMS_AT_ONCE // len(rows), 0
+    if problem.sigma.degree is None:
+        cover.shape = _with_the_checkers_table(problem, cover.shape)
+    waiting, at_once, leaves = deque([_faces(cover)]), 1 + _TERMS_AT_ONCE // len(rows), 0
     while waiting:
         clock.check()
         boxes = waiting.popleft()
         if len(boxes) > at_once:
             waiting.appendleft(boxes[at_once:])
         notes, children = _examined(cover, height, boxes[:at_once])
-        notes["kink_leaves"] += leaves
-        leaves += len(notes["mixes"])
+        notes["kinks"] += leaves * len(rows)
+        leaves += len(notes["gauges"])
         for name, array in notes.items():
             parts[name].append(array)
         if len(children):
             waiting.append(children)
-    shape = cover.shape
-    return {name: np.concatenate(arrays) for name, arrays in parts.items()} | {
-        "rows": rows, "size": np.array(cover.size), "low": low, "high": high, "signs": signs,
-        "knots": shape.knots.copy(), "table": shape.table.copy(), "floors": shape.floors.copy(),
-    }  # fmt: skip
+    own = {"rows": rows, "size": np.array(cover.size), "goal": np.array(height)}
+    return own | {name: np.concatenate(arrays) for name, arrays in parts.items()}
+
+
+def _with_the_checkers_table(problem: Problem, shape: layout.Shape) -> layout.Shape:
+    """A leaf that passes by the prover's own bounds on σ might just fail by the checker's."""
+    from varspace.check.activations import activation
+    from varspace.check.table import table_of
+
+    table = table_of(activation(problem.activation.name, problem.activation.parameters))
+    line, kink = table.kinks
+    columns = np.concatenate([line[..., [0, 2, 3]], kink[..., 2:], table.bends], axis=2)
+    knots = table.ends[table.ends >= 0]
+    return shape._replace(knots=plain(knots), table=plain(columns), floors=plain(table.floors))
+
+
+def _faces(cover: Cover) -> Array:
+    """Those of the box around W×B that do not hold 0, for +p and then for −p."""
+    box = np.column_stack([cover.unit.corners, (1, 1) if cover.shape.power > 1 else (0, np.inf)])
+    faces = [
+        np.where(np.arange(box.shape[1]) == axis, end, box).ravel()
+        for axis in range(box.shape[1] - 1)
+        for end in box[:, axis]
+        if end
+    ]
+    roots = np.pad(2 * faces, ((0, 0), (0, layout.EXTRAS)))
+    roots[:, layout.SIGNS] = np.repeat([1, 2], len(faces))
+    return unexamined(roots)
 
 
 def _examined(cover: Cover, height: float, boxes: Array) -> tuple[Witness, Array]:
     """These boxes' entries in the witness, and the halves of those that do not pass."""
     from varspace.kernels.smooth_tree import record
 
-    terms, count = cover.terms, len(boxes)
+    # The kernels take only boxes that lie in one orthant, and do not hold both r = 0 and r = ∞.
+    low, high = corners_of(boxes)
+    is_wide = (low < 0) & (high > 0)
+    is_wide[:, -1] = (low[:, -1] == 0) & (high[:, -1] == np.inf)
+    axes, is_ready = is_wide.argmax(axis=1), ~is_wide.any(axis=1)
+    cuts = np.where(axes == low.shape[1] - 1, _FIRST_BAND, 0.0)
+
+    terms, ready, count = cover.terms, boxes[is_ready], int(is_ready.sum())
     rows, size = terms.features.shape
-    cuts, choices = np.zeros(count), np.full((count, rows + 1 + size), np.nan)
+    own_cuts, choices = np.zeros(count), np.full((count, rows + 1 + size), np.nan)
     relaxations, pivots = np.zeros((count, rows, 3), np.int64), np.full((count, size), -1, np.int64)
-    model = empty_model(terms)
-    record(terms, cover.shape, float(height), boxes, model, cuts, relaxations, pivots, choices)
-    is_leaf = boxes[:, SIGNS] == 0
-    if (boxes[~is_leaf, AXIS] == FINAL).any():
+    model = layout.empty_model(terms)
+    record(terms, cover.shape, float(height), ready, model, own_cuts, relaxations, pivots, choices)
+    is_leaf = ready[:, layout.SIGNS] == 0
+    if (ready[~is_leaf, layout.AXIS] == layout.FINAL).any():
         raise NumericalError(f"branch and bound cannot prove the height {height!r}")
-    axes = np.where(is_leaf, _LEAF, boxes[:, AXIS]).astype(np.int8)
-    cuts, choices = cuts[~is_leaf], choices[is_leaf]
-    kink_leaves, kink_terms = np.nonzero(~np.isnan(choices[:, :rows]))
+    axes[is_ready], cuts[is_ready] = np.where(is_leaf, _LEAF, ready[:, layout.AXIS]), own_cuts
+    choices, is_cut = choices[is_leaf], axes != _LEAF
+    kinks = np.flatnonzero(~np.isnan(choices[:, :rows]))
+    normals, gauges = _under_the_gauge(cover, ready[is_leaf], choices[:, rows])
     notes = {
-        "axes": axes, "cuts": cuts, "relaxations": relaxations[is_leaf].astype(np.uint8),
+        "axes": axes.astype(np.int8), "cuts": cuts[is_cut],
+        "relaxations": relaxations[is_leaf].astype(np.uint8),
+        "kinks": kinks, "alphas": choices[:, :rows].ravel()[kinks],
         "pivots": pivots[is_leaf].astype(np.int8),
-        "tangents": np.nan_to_num(choices[:, rows + 1 :]), "mixes": choices[:, rows].copy(),
-        "kink_leaves": kink_leaves, "kink_terms": kink_terms,
-        "kink_slopes": choices[kink_leaves, kink_terms],
+        "tangents": np.nan_to_num(choices[:, rows + 1 :]), "normals": normals, "gauges": gauges,
     }  # fmt: skip
-    children = unexamined(np.repeat(boxes[~is_leaf], 2, axis=0))
-    (low, high), lower = corners_of(children), 2 * np.arange(len(cuts))
-    high[lower, axes[~is_leaf]] = low[lower + 1, axes[~is_leaf]] = cuts
+    children = unexamined(np.repeat(boxes[is_cut], 2, axis=0))
+    (low, high), lower = corners_of(children), 2 * np.arange(is_cut.sum())
+    high[lower, axes[is_cut]] = low[lower + 1, axes[is_cut]] = cuts[is_cut]
     return notes, children
+
+
+def _under_the_gauge(cover: Cover, leaves: Array, mixes: Array) -> tuple[Array, Array]:
+    """The kernels mix the tangents of the ball's gauge and the bias's, each to the m-th power. One
+    tangent with the same slopes is no lower. Returns its normal, and the gauge where it touches."""
+    unit, m, (low, high) = cover.unit, cover.shape.power, corners_of(leaves)
+    centres = (low + high)[:, :-1] / 2
+    if unit.is_box:
+        is_face = (low == high)[:, :-1] & (centres != 0)
+        return np.where(is_face, 1 / np.where(is_face, centres, 1.0), 0.0), np.ones(len(leaves))
+    gauges = np.array((*unit.gauges(centres), 0 * mixes)[:2])
+    normals = np.array((*unit.normals(centres), 0 * centres)[:2])
+    of_bias = np.where(gauges[0] >= gauges[1], mixes, 1 - mixes)
+    slopes = np.array([1 - of_bias, of_bias]) * gauges ** (m - 1)
+    total = slopes.sum(axis=0)
+    normal = (slopes[..., None] * normals).sum(axis=0) / np.where(total > 0, total, 1.0)[:, None]
+    return normal, total ** (1 / max(m - 1, 1))

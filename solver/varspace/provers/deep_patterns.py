@@ -5,11 +5,13 @@ the binaries is bounded by weak duality, so nothing rests on a solver's toleranc
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
+from varspace.common.errors import NumericalError
 from varspace.common.tolerances import FINEST, TINY
 from varspace.concave.over_atoms import Walks
 from varspace.model import arrangement
@@ -17,7 +19,7 @@ from varspace.model.formulas import kink
 from varspace.model.neurons import Neurons, union
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
-from varspace.provers.base import Height, Prover, merged_rows
+from varspace.provers.base import Height, Prover, Witness, first_rows, merged_rows
 from varspace.provers.patterns import DESCRIPTION, METHOD, seconds_for, sides
 
 _ENTRIES_AT_ONCE = 400_000
@@ -55,19 +57,44 @@ class DeepPatterns(Prover):
         return seconds_for(float(patterns) * size + _WORK_PER_LINE * lines)
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
+        return self._proof(dual, goal, clock)[0]
+
+    def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
+        """The planes around W×B, and an α for each pattern. The checker finds the vertices."""
+        problem, parameters = self.problem, self.problem.parameters
+        design, rows = merged_rows(problem, dual)[0], first_rows(problem, dual)
+        if not len(rows):
+            return {"rows": rows}
+        found, tangents = self._proof(dual, height, clock)
+        if found.violators is not None and len(found.violators):
+            raise NumericalError(f"the patterns cannot prove the height {height!r}")
+        normals = parameters.facets()[0] if tangents is None else tangents
+        normals = (normals * parameters.extent)[np.count_nonzero(normals, axis=1) > 1]
+        witness = {"rows": rows, "normals": normals}
+        pool = kink(problem.sigma.at_zero, design @ self._vertices(design, tangents).T)
+        for name, (_, linear, bends) in zip(("plus", "minus"), sides(problem, dual), strict=True):
+            patterns, concave = np.arange(2 ** int((bends > 0).sum())), bends[bends < 0]
+            solved = _solved(pool, linear, bends, patterns, clock)
+            witness[name] = np.vstack([walks.slopes / concave for _, walks in solved])
+        return witness
+
+    def _vertices(self, design: Array, tangents: Array | None) -> Array:
+        if tangents is None:
+            return arrangement.exact_dictionary(self.problem.parameters, design)
+        return arrangement.vertices(self.problem.parameters, design, tangents)
+
+    def _proof(self, dual: Array, goal: float, clock: Clock) -> tuple[Height, Array | None]:
+        """Also the tangents that a round set needed."""
         problem = self.problem
         parameters, design = problem.parameters, merged_rows(problem, dual)[0]
         if not len(design):
-            return Height(0.0)
+            return Height(0.0), None
         tangents = None if parameters.is_polytope else _first_tangents(parameters)
         programmes = [(linear, bends) for _, linear, bends in sides(problem, dual)]
         undecided = [np.arange(2 ** int((bends > 0).sum())) for _, bends in programmes]
         settled = 0.0
         while True:
-            if tangents is None:
-                theta = arrangement.exact_dictionary(parameters, design)
-            else:
-                theta = arrangement.vertices(parameters, design, tangents)
+            theta = self._vertices(design, tangents)
             pool, mixes, highest = kink(problem.sigma.at_zero, design @ theta.T), [], settled
             for side, (linear, bends) in enumerate(programmes):
                 bounds, failing = _bound_patterns(pool, linear, bends, undecided[side], goal, clock)
@@ -90,7 +117,7 @@ class DeepPatterns(Prover):
                 or not outside.any()
                 or len(tangents) > _MOST_TANGENTS
             ):
-                return Height(highest, violators)
+                return Height(highest, violators), tangents
             worst = np.argsort(-np.abs(rows).max(axis=0) * (gauge - 1))[
                 : min(outside.sum(), _NEW_TANGENTS)
             ]
@@ -104,13 +131,11 @@ def _first_tangents(parameters: ParameterSet) -> Array:
     return parameters.normals(np.vstack([directions, -directions]))[0]
 
 
-def _bound_patterns(
-    pool: Array, linear: Array, bends: Array, patterns: np.ndarray, goal: float, clock: Clock
-) -> tuple[Array, Array]:
-    """A bound for each pattern, and the best mixes of the pool for the highest above the goal."""
-    convex, concave = bends > 0, bends < 0
-    bounds, mixes = np.empty(len(patterns)), np.zeros((0, pool.shape[1]))
-    heights, random = np.zeros(0), np.random.default_rng(0)
+def _solved(
+    pool: Array, linear: Array, bends: Array, patterns: np.ndarray, clock: Clock
+) -> Iterator[tuple[Array, Walks]]:
+    """For a batch of patterns at a time, their bounds and their finished programmes."""
+    convex, concave, random = bends > 0, bends < 0, np.random.default_rng(0)
     batch = math.ceil(_ENTRIES_AT_ONCE / (pool.shape[1] + concave.sum() ** 2))
     for start in range(0, len(patterns), batch):
         active = arrangement.subset_masks(patterns[start : start + batch], int(convex.sum()))
@@ -118,9 +143,18 @@ def _bound_patterns(
         walks = Walks(pool[concave], len(gains), random)
         walks.run(np.zeros(int(concave.sum())), bends[concave], clock, gains)
         slopes = np.clip(walks.slopes, bends[concave], 0.0)
-        found = bounds[start : start + batch] = np.abs(gains + slopes @ pool[concave]).max(axis=1)
+        yield np.abs(gains + slopes @ pool[concave]).max(axis=1), walks
+
+
+def _bound_patterns(
+    pool: Array, linear: Array, bends: Array, patterns: np.ndarray, goal: float, clock: Clock
+) -> tuple[Array, Array]:
+    """A bound for each pattern, and the best mixes of the pool for the highest above the goal."""
+    bounds, heights, mixes = [np.zeros(0)], np.zeros(0), np.zeros((0, pool.shape[1]))
+    for found, walks in _solved(pool, linear, bends, patterns, clock):
+        bounds.append(np.where(np.isnan(found), np.inf, found))
         if (failing := found > goal).any():
             heights = np.append(heights, found[failing])
             kept = np.argsort(-heights)[:_MOST_VIOLATORS]
             heights, mixes = heights[kept], np.vstack([mixes, walks.coefficients()[failing]])[kept]
-    return np.where(np.isnan(bounds), np.inf, bounds), mixes
+    return np.concatenate(bounds), mixes

@@ -1,5 +1,6 @@
 """Recheck a solution from its data, network and dual alone, trusting no stored figure."""
 
+import json
 import math
 import sys
 from collections.abc import Iterator
@@ -8,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from varspace.common.checks import as_flag
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.digits import rounded_down
+from varspace.common.errors import InputError
 from varspace.common.messages import joined, option
 from varspace.common.printing import printable
 from varspace.common.settings import Settings
@@ -21,6 +24,7 @@ from varspace.model.normal_form import normal_form_fault
 from varspace.provers.certificate import METHODS, NO_METHOD
 from varspace.provers.rounding import of_order_one
 from varspace.results import storage
+from varspace.results.enclosure import Enclosure, enclosure_of, refuse_own_activation, sentence
 from varspace.results.outcome import certificate_of, figures, problem_of
 from varspace.results.solution import Solution
 from varspace.results.storage import FilePath
@@ -34,11 +38,18 @@ class Check(NamedTuple):
     detail: str
 
 
+class _Proof(NamedTuple):
+    bound: float
+    height_holds: bool
+    words: str  # how it was found, or why not
+
+
 @dataclass(frozen=True)
 class Verification:
-    """True if every claim holds."""
+    """True if every claim holds. `enclosure` holds the minimum, whether they do or not."""
 
     checks: tuple[Check, ...]
+    enclosure: tuple[float, float] | None = None  # only from the exact check
 
     @property
     def failed(self) -> tuple[str, ...]:
@@ -57,26 +68,42 @@ class Verification:
             f"{'ok' if check.holds else 'FAILED':6}  {check.claim}: " + check.detail
             for check in self.checks
         )
-        return joined("\n", lines)
+        return joined("\n", [*lines, *([sentence(*self.enclosure)] if self.enclosure else [])])
 
 
 def verify(
-    fit: Solution | FilePath, activation: Activation | None = None, *, time_limit: float = 3600.0
+    fit: Solution | FilePath,
+    activation: Activation | None = None,
+    *,
+    time_limit: float = 3600.0,
+    exact: bool = False,
+    witness: FilePath | None = None,
 ) -> Verification:
     """Recompute the normal form, the residual, the norm and the lower bound, proof included.
 
     `fit` is a solution or a saved file. A proof not redone within `time_limit` seconds fails.
+
+    With `exact`, an independent and rigorous checker derives the lower bound, and the result has an
+    `enclosure` of the minimum. `witness` is a file that spares it the prover: it is read if it
+    exists, and otherwise written.
     """
     clock = Clock(Settings(time_limit=time_limit).time_limit)
+    if not as_flag(exact, "exact") and witness is not None:
+        raise InputError(
+            option("witness") + " serves the exact check; add " + option("exact", True)
+        )
     if isinstance(fit, Solution):
-        stated = figures(fit)
+        document, stated = json.loads(storage.encode(fit)) if exact else {}, figures(fit)
     else:
         document = storage.read_document(fit)
+        if exact:
+            refuse_own_activation(document)
         fit, stated = Solution(**storage.decode(document, fit, activation)), document["result"]
     with np.errstate(all="ignore"):  # altered numbers may overflow; the checks then fail
-        return Verification(
-            (_normal_form(fit), *_figures(fit, stated), *_bound(fit, stated, clock))
-        )
+        found = enclosure_of(fit, document, witness, clock) if exact else None
+        proof = _proven_again(fit, clock) if found is None else _proven_exactly(fit, found)
+        checks = (_normal_form(fit), *_figures(fit, stated), *_bound(fit, stated, proof))
+    return Verification(checks, None if found is None else (found.low, found.high))
 
 
 def _agrees(stated: Any, value: float, tolerance: float) -> bool:
@@ -143,14 +170,24 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     return proven if math.isfinite(proven) else 0.0, bool(height <= goal * (1 + _ROUNDING))
 
 
-def _bound(fit: Solution, stated: dict[str, Any], clock: Clock) -> Iterator[Check]:
-    detail = f"by {METHODS[certificate_of(fit).method]}"
+def _proven_again(fit: Solution, clock: Clock) -> _Proof:
+    words = f"by {METHODS[certificate_of(fit).method]}"
     try:
         proven, height_holds = _reproof(fit, clock)
     except OutOfTime:
         proven, height_holds = 0.0, False
     if not height_holds and clock.remaining <= 0:
-        detail = "as time ran out; raise " + option("time_limit")
+        words = "as time ran out; raise " + option("time_limit")
+    return _Proof(proven, height_holds, words)
+
+
+def _proven_exactly(fit: Solution, found: Enclosure) -> _Proof:
+    words = "as " + found.remark if found.remark else "by the rigorous checker"
+    return _Proof(found.low, not found.remark, words)
+
+
+def _bound(fit: Solution, stated: dict[str, Any], proof: _Proof) -> Iterator[Check]:
+    proven, height_holds, detail = proof
     if not (holds := fit.lower_bound <= proven * (1 + _ROUNDING)):
         detail = f"the file says {fit.lower_bound!r}, but only {proven!r} is proven, " + detail
     elif not (holds := fit.lower_bound <= fit.objective * (1 + _ROUNDING)):

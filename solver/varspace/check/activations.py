@@ -1,0 +1,111 @@
+"""The built-in activations. A smooth σ is σ_∞ plus a gap, which is written in a = |z|."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from flint import arb, arb_series
+
+from varspace.check.arithmetic import above
+
+Gap = Callable[[Any, int], Any]  # of a ball or a power series a, and the sign of z
+
+
+@dataclass(frozen=True)
+class Activation:
+    left: float  # the slopes of σ_∞
+    right: float
+    lipschitz: float
+    variation: float  # at least |σ′(−∞)| plus the total variation of σ′
+    gap: Gap | None = None  # None if σ is σ_∞ to this `power`
+    limits: Callable[[], tuple[Any, Any]] = lambda: (0, 0)  # of the gap, monotone for a ≥ 6
+    power: int = 1
+
+    @property
+    def is_kinked(self) -> bool:
+        """Then `right` is 1."""
+        return self.gap is None and self.power == 1
+
+    def series(self, z: arb, side: int, terms: int) -> list[arb]:
+        """The gap's Taylor coefficients at z, by its formula on that side of 0."""
+        assert self.gap is not None
+        found = self.gap(arb_series([side * z, side], prec=terms), side).coeffs()
+        return found + [arb(0)] * (terms - len(found))
+
+    @cached_property
+    def at_zero(self) -> tuple[list[arb], list[arb]]:
+        """σ′ left and right of 0, and then σ″."""
+        if self.gap is None:
+            return [arb(0), arb(0)], [arb(0), arb(2 * (self.power == 2))]  # for powers above 1
+        before, after = (self.series(arb(0), side, 3) for side in (-1, 1))
+        return [before[1] + self.left, after[1] + self.right], [2 * before[2], 2 * after[2]]
+
+    def __call__(self, t: arb, scale: float) -> arb:
+        """σ_s(t)"""
+        left, right = self.at_zero[0] if self.gap and scale == 0 else (self.left, self.right)
+        kink = (left * t.min(0) + right * t.max(0)) ** self.power
+        if self.gap is None or scale in (0, float("inf")) or t == 0:
+            return kink
+        gaps = [self.gap(abs(t) * scale, side) for side in (-1, 1) if not side * t < 0]
+        return kink + gaps[0].union(gaps[-1]) / scale
+
+
+def _kinked(left: float) -> Activation:
+    return Activation(left, 1.0, max(abs(left), 1.0), above(abs(arb(left)) + abs(1 - arb(left))))
+
+
+@cache
+def _elu(left: float, right: float) -> Activation:
+    def gap(a: Any, side: int) -> Any:
+        return ((-a).exp() - 1) * arb(left * (side < 0))
+
+    variation = above(left + abs(arb(right) - left))
+    return Activation(0.0, right, max(left, right), variation, gap, lambda: (-left, 0))
+
+
+def _mish(a: Any, side: int) -> Any:
+    e = (-a).exp()
+    return -2 * a * e * e / (1 + 2 * e * (1 + e)) if side > 0 else -a * (1 - 2 / (e * (e + 2) + 2))
+
+
+def _odd(slope: float, limit: Callable[[], Any], right_half: Callable[[Any], Any]) -> Activation:
+    """σ_∞ is 0, and σ′ rises to `slope` at 0 and then falls."""
+    return Activation(
+        0.0,
+        0.0,
+        slope,
+        2 * slope,
+        lambda a, side: side * right_half(a),
+        lambda: (-limit(), limit()),
+    )
+
+
+RELU = _kinked(0.0)
+_FIXED = {
+    "relu": RELU,
+    "abs": _kinked(-1.0),
+    "gelu": Activation(0.0, 1.0, 1.129, 1.5157, lambda a, _: -a * (a / arb(2).sqrt()).erfc() / 2),
+    "silu": Activation(0.0, 1.0, 1.1, 1.3994, lambda a, _: -a * (-a).exp() / (1 + (-a).exp())),
+    "mish": Activation(0.0, 1.0, 1.089, 1.4021, _mish),
+    "selu": _elu(1.0507009873554805 * 1.6732632423543772, 1.0507009873554805),
+    "softplus": Activation(
+        0.0, 1.0, 1.0, 1.0, lambda a, _: ((1 + (-a).exp()) / 2).log(), lambda: (-arb(2).log(),) * 2
+    ),
+    "bent_identity": Activation(
+        0.5, 1.5, 1.5, 1.5, lambda a, _: (1 / ((a * a + 1).sqrt() + a) - 1) / 2, lambda: (-0.5,) * 2
+    ),
+    "tanh": _odd(1.0, lambda: 1, lambda a: 2 / (1 + (-2 * a).exp()) - 1),
+    "sigmoid": _odd(0.25, lambda: 0.5, lambda a: (2 / (1 + (-a).exp()) - 1) / 2),
+    "arctan": _odd(1.0, lambda: arb.pi() / 2, lambda a: a.atan()),
+    "softsign": _odd(1.0, lambda: 1, lambda a: 1 - 1 / (1 + a)),
+}
+
+
+def activation(name: str, parameters: Mapping[str, float]) -> Activation:
+    if name == "relu_power":
+        return Activation(0.0, 1.0, 1.0, 1.0, power=int(parameters["m"]))
+    if name in _FIXED:
+        return _FIXED[name]
+    alpha = float(parameters["alpha"])
+    return _elu(alpha, 1.0) if name == "elu" and alpha else _kinked(alpha)

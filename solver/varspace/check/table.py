@@ -1,0 +1,112 @@
+"""Bounds on a smooth σ over every run of cells of a grid, from Taylor series in ball arithmetic."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from flint import arb
+
+from varspace.check.activations import Activation
+from varspace.check.arithmetic import Array, Interval, U, ball, enclosed
+
+_PIECES, _ORDER = 16, 8  # to a cell, and of the remainder of each one's Taylor polynomial
+_FLOORS = 128
+
+
+class Table:
+    """The cells lie between `ends`, from −∞ to ∞. For z in the cells i to j, and away from 0:
+
+    `bends[i, j]` is the least σ″, the most σ″ and the most |σ‴|.
+    `kinks[k, i, j]` is two slopes, for z < 0 and z > 0, and the range of σ(z) − slope·z. For k = 0
+    they follow the chord of σ, with its jump of σ′ at 0. For k = 1 they are those of σ_∞.
+    """
+
+    def __init__(self, sigma: Activation) -> None:
+        self.sigma, limits, knots = sigma, ball(sigma.limits()), list(np.arange(49) / 8)
+        while abs(self._gaps(np.array([-1, 1]) * knots[-1]) - limits).sum() > U * knots[-1]:
+            knots += [knots[-1] * 4 / 3, knots[-1] * 2]
+        z = np.append(-np.array(knots[:0:-1]), knots)
+        self.ends, cells = np.concatenate([[-np.inf], z, [np.inf]]), len(z) + 1
+        self._edges = np.append(np.linspace(z[:-1], z[1:], _PIECES, False, axis=1), z[-1])
+        pieces = Interval.between(self._edges[:-1], self._edges[1:])
+        self._centres, series = pieces.middle, []
+        for centre, radius in zip(pieces.middle, pieces.radius, strict=True):
+            side = 1 if centre > 0 else -1
+            remainder = sigma.series(arb(centre, radius), side, _ORDER + 1)[-1]
+            series.append([*sigma.series(arb(centre), side, _ORDER), remainder])
+        # Lagrange's remainder is a last coefficient, for the derivatives too.
+        series = np.array(series).T * [
+            [[math.perm(j, k)] for j in range(_ORDER + 1)] for k in range(4)
+        ]
+        self._series = enclosed(series)
+
+        offsets = Interval(0 * pieces.middle, pieces.radius)
+        second, third = (self._derivative(k, slice(None), offsets) for k in (2, 3))
+        per_piece = np.array([-second.low, second.high, abs(third).high]).reshape(3, -1, _PIECES)
+        per_cell = np.pad(per_piece.max(axis=2), ((0, 0), (1, 1)), constant_values=np.inf).T
+        in_run = np.triu(np.ones((cells, cells), bool))[..., None]
+        self.bends = np.maximum.accumulate(np.where(in_run, per_cell, -np.inf), axis=1) * [-1, 1, 1]
+
+        # On a cell, σ is within max |σ″|·length²/8 of its chord. Beyond the last, it is monotone.
+        self._gap = enclosed(self._gaps(z))
+        sags = (Interval(per_cell[1:-1, :2].max(axis=1)) * (Interval(z[1:]) - z[:-1]) ** 2 / 8).high
+        tails = abs(self._gap[[0, -1]] - enclosed(limits)).high
+        self._margins = np.concatenate([tails[:1], sags, tails[1:]])
+        self.kinks = np.array([self._chords(z, first) for first in range(cells)]).swapaxes(0, 1)
+        # σ(z) ≥ slope·z + floor for all z, at each slope of σ_∞ and between them.
+        self.slopes = np.clip(
+            np.linspace(sigma.left, sigma.right, _FLOORS + 1), sigma.left, sigma.right
+        )
+        self.floors = self._ranges(self.slopes, self.slopes, 0)[0].min(axis=1)
+
+    def _gaps(self, z: Array) -> Array:
+        return np.array([self.sigma.series(arb(at), 1 if at > 0 else -1, 1)[0] for at in z])
+
+    def _derivative(self, k: int, piece: Array | slice, offset: Interval) -> Interval:
+        value = self._series[k, _ORDER][piece]
+        for j in reversed(range(k, _ORDER)):
+            value = value * offset + self._series[k, j][piece]
+        return value
+
+    def jet(self, z: Array) -> list[Interval]:
+        """σ, σ′ and σ″; at 0, from the left. Beyond the finite cells they are undefined."""
+        piece = np.clip(np.searchsorted(self._edges, z) - 1, 0, len(self._centres) - 1)
+        offset = Interval(np.where(abs(z) <= self._edges[-1], z, np.nan)) - self._centres[piece]
+        gap, rate, bend = (self._derivative(k, piece, offset) for k in range(3))
+        slope = np.where(z > 0, self.sigma.right, self.sigma.left)
+        return [gap + Interval(z) * slope, rate + slope, bend]
+
+    def _ranges(self, left: Array, right: Array, first: int) -> tuple[Array, Array]:
+        """Of σ(z) − slope·z on each cell from `first` on, for each pair of slopes."""
+        sigma, z = self.sigma, self.ends[1:-1]
+        at = np.clip(np.arange(first - 1, len(z) + 1), 0, len(z) - 1)  # ∞ counts as the last knot
+        slopes = np.where(z[at] > 0, right[:, None], left[:, None])
+        tilts = Interval(np.where(z[at] > 0, sigma.right, sigma.left)) - slopes
+        values, margins = self._gap[at] + tilts * z[at], self._margins[first:]
+        below = (Interval(np.minimum(values.low[:, :-1], values.low[:, 1:])) - margins).low
+        above = (Interval(np.maximum(values.high[:, :-1], values.high[:, 1:])) + margins).high
+        below[right > sigma.right, -1], above[right < sigma.right, -1] = -np.inf, np.inf
+        if first == 0:
+            below[left < sigma.left, 0], above[left > sigma.left, 0] = -np.inf, np.inf
+        return below, above
+
+    def _chords(self, z: Array, first: int) -> Array:
+        """`kinks` for the runs from this cell. Any slopes would be valid."""
+        sigma, cells = self.sigma, len(z) + 1
+        jump = float(sigma.at_zero[0][1]) - float(sigma.at_zero[0][0])
+        values = self._gap.middle + np.where(z > 0, sigma.right - jump, sigma.left) * z
+        chords = (values[first:] - values[first - 1]) / (z[first:] - z[first - 1])
+        left = np.append(chords, sigma.right - jump) if first else np.full(cells, sigma.left)
+        right = np.append(chords + jump, sigma.right) if first else left + jump
+        found, in_run = np.full((2, cells, 4), np.nan), np.tri(cells - first, dtype=bool)
+        for k, slopes in enumerate(
+            [(left, right), (0 * left + sigma.left, 0 * left + sigma.right)]
+        ):
+            below, above = self._ranges(*slopes, first)
+            least = below.min(axis=1, where=in_run, initial=np.inf)
+            most = above.max(axis=1, where=in_run, initial=-np.inf)
+            found[k, first:] = np.column_stack([*slopes, least, most])
+        return found
+
+
+table_of = lru_cache(16)(Table)

@@ -1,0 +1,85 @@
+"""A witness: named arrays that nobody vouches for. docs/witnesses.md gives their meaning."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from varspace.check.arithmetic import Array
+
+_ENTRIES_AT_ONCE = 2**15
+_MOST_NODES, _MOST_LEVELS = 2**25, 2**12
+
+
+class Refusal(ValueError):
+    """The checker has no argument for this problem."""
+
+
+class BadWitness(Refusal):
+    """The witness is not of the form that its argument needs."""
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise BadWitness(fault)
+
+
+@dataclass(frozen=True)
+class Witness:
+    """In a shape, None stands for any length."""
+
+    arrays: Mapping[str, Array]
+    tick: Callable[[], None]  # is called between pieces of work, and may raise to stop it
+    prefix: str = ""
+
+    def array(self, name: str, kinds: str, *shape: int | None) -> Array:
+        require((name := self.prefix + name) in self.arrays, f"it has no array {name!r}")
+        found = self.arrays[name]
+        fits = found.dtype.kind in kinds and found.ndim == len(shape)
+        fits = fits and all(n in (None, m) for n, m in zip(shape, found.shape, strict=True))
+        require(fits, f"its array {name!r} has the wrong type or shape")
+        return found
+
+    def floats(self, name: str, *shape: int | None) -> Array:
+        found = self.array(name, "f", *shape).astype(float, copy=False)
+        require(np.isfinite(found).all(), f"its array {name!r} is not finite")
+        return found
+
+    def indices(self, name: str, allowed: range, *shape: int | None) -> Array:
+        found = self.array(name, "iu", *shape)
+        is_inside = (found >= allowed.start).all() and (found < allowed.stop).all()
+        require(is_inside, f"its array {name!r} has an index out of range")
+        return found.astype(np.int64)
+
+    def pieces(self, count: int, entries_each: int) -> Iterator[slice]:
+        """They cover range(count), and each makes arrays of a handy size."""
+        step = 1 + _ENTRIES_AT_ONCE // (1 + entries_each)
+        for start in range(0, count, step):
+            self.tick()
+            yield slice(start, min(start + step, count))
+
+    def leaves(self, low: Array, high: Array) -> tuple[Array, Array, Array]:
+        """Cut these boxes as the witness says, breadth first. Whatever it says, the leaves cover
+        them. Returns the lowest and the highest corner of each leaf, and the number of its root."""
+        require(len(self.array("axes", "i", None)) <= _MOST_NODES, "its tree is too large")
+        axes = self.indices("axes", range(-1, low.shape[1]), None)
+        cuts, root, found = self.floats("cuts", int((axes >= 0).sum())), np.arange(len(low)), []
+        while count := len(low):
+            require(count <= len(axes) and len(found) < _MOST_LEVELS, "its tree lacks a leaf")
+            own, axes = axes[:count], axes[count:]
+            found.append((low[own < 0], high[own < 0], root[own < 0]))
+            low, high, root = (np.repeat(part[own >= 0], 2, axis=0) for part in (low, high, root))
+            lower, axis = np.arange(0, len(low), 2), own[own >= 0]
+            at, cuts = (
+                np.clip(cuts[: len(axis)], low[lower, axis], high[lower, axis]),
+                cuts[len(axis) :],
+            )
+            high[lower, axis] = low[lower + 1, axis] = at
+        require(not len(axes), "its tree has a node too many")
+        low, high, root = map(np.concatenate, zip(*found, strict=True))
+        return low, high, root
+
+
+def bits(numbers: Array, count: int) -> Array:
+    """The lowest bits of each number, along a new last axis."""
+    return numbers[..., None] >> np.arange(count) & 1

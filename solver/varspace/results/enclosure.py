@@ -1,0 +1,102 @@
+"""From a saved fit to the checker: find or make a witness, and put the result into words."""
+
+import math
+import os
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import numpy as np
+
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.errors import InputError, NumericalError
+from varspace.common.messages import option
+from varspace.files.output import check_writable
+from varspace.provers.height_witness import NO_ARGUMENT, height_witness
+from varspace.results import witness_file
+from varspace.results.outcome import Outcome, certificate_of, problem_of
+from varspace.results.storage import Document, FilePath
+
+_DIGITS = 10
+
+
+class Enclosure(NamedTuple):
+    low: float
+    high: float
+    remark: str = ""  # why the lower end may be less than the fit states
+
+
+def refuse_own_activation(document: Document) -> None:
+    """Before the file is decoded, which would ask for the user's function to no purpose."""
+    stored = document.get("problem")
+    named = stored.get("activation") if isinstance(stored, dict) else None
+    if isinstance(named, dict) and named.get("built_in") is False:
+        raise _refusal(
+            "it uses your own activation, and values of a function in doubles do not bound it "
+            "between them"
+        )
+
+
+def _refusal(cause: object) -> InputError:
+    remedy = "; for the quick check, leave out " + option("exact", True)
+    return InputError(f"the exact check cannot take this fit: {cause}" + remedy)
+
+
+def enclosure_of(
+    fit: Outcome, document: Document, path: FilePath | None, clock: Clock
+) -> Enclosure:
+    """The witness at `path` is read if it exists, and otherwise written there."""
+    refuse_own_activation(document)
+    if find_spec("flint") is None:
+        raise InputError(
+            option("exact", True) + " needs python-flint; run: pip install 'varspace[exact]'"
+        )
+    from varspace.check.witness import BadWitness, Refusal
+
+    if not isinstance(path, str | os.PathLike | None):
+        raise InputError(f"witness must be the path of a file, not {type(path).__name__}")
+    try:
+        return _checked(fit, document, path, clock)
+    except OutOfTime:
+        return Enclosure(0.0, math.inf, "time ran out; raise " + option("time_limit"))
+    except BadWitness as fault:
+        if path is not None and os.path.exists(os.path.expanduser(path)):
+            raise InputError(
+                f"{path} is no witness of this fit: {fault}; {witness_file.REMEDY}"
+            ) from None
+        raise NumericalError(f"the prover's own witness cannot be checked: {fault}") from None
+    except Refusal as fault:
+        raise _refusal(fault) from None
+
+
+def _checked(fit: Outcome, document: Document, path: FilePath | None, clock: Clock) -> Enclosure:
+    from varspace.check import enclose
+    from varspace.check.problem import read
+    from varspace.results.repair_witness import repair_witness
+
+    with np.errstate(all="ignore"):
+        problem, row_weights, remark = problem_of(fit), read(document).row_weights, ""
+    if path is not None and os.path.exists(os.path.expanduser(path)):
+        return Enclosure(*enclose(document, witness_file.read(path, document), clock.check))
+    if path is not None:
+        check_writable(path)
+    try:
+        witness = height_witness(problem, certificate_of(fit), row_weights, clock)
+    except NumericalError as error:
+        witness, remark = NO_ARGUMENT, str(error)
+    witness = witness | repair_witness(problem, fit.network, document, clock.check)
+    low, high = enclose(document, witness, clock.check)
+    if path is not None and not remark:
+        witness_file.write(path, witness, document)
+    return Enclosure(low, high, remark)
+
+
+def sentence(low: float, high: float) -> str:
+    """The claim, with each end rounded outwards from its exact value."""
+    ends = [
+        f"{Context(_DIGITS, direction).create_decimal(end).normalize():g}"
+        for end, direction in ((low, ROUND_FLOOR), (high, ROUND_CEILING))
+    ]
+    if high == math.inf:
+        return f"The minimum is at least {ends[0]}. No network was shown to meet the loss exactly."
+    return f"The minimum lies in [{ends[0]}, {ends[1]}]."
