@@ -13,10 +13,10 @@ $(VENV)/.with-%: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
 
-demo: $(VENV)/.installed
+demo: $(VENV)/.with-exact
 	mkdir -p build
 	$(BIN)/varspace fit problems/wave.csv --activation gelu --out build/fit.json --plot build/fit.png
-	$(BIN)/varspace verify build/fit.json
+	$(BIN)/varspace verify build/fit.json --exact
 
 lint: $(VENV)/.with-test
 	$(BIN)/ruff check .

@@ -36,6 +36,7 @@ class Job:
     options: dict[str, Any] = field(default_factory=dict)
     cap: float | None = None  # seconds for one call, after which its process is ended
     traces_memory: bool = False
+    checks: bool = False  # whether the rigorous check follows the solve
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Result:
     gap: float = math.nan
     proof_seconds: float = math.nan
     rounds: tuple[tuple[float, float], ...] = ()  # seconds and objective
+    check_seconds: float = math.nan  # with the making of the witness
+    enclosure: tuple[float, float] | None = None
 
     @property
     def is_capped(self) -> bool:
@@ -111,7 +114,7 @@ def _serve(job: Job, parent: Connection) -> None:
         if job.method == "varspace":
             options["time_limit"] = _WARM_UP["time_limit"]
         small = replace(job.case, n=5, depth=min(job.case.depth, 3))
-        _run(Job(small, job.method, options))
+        _run(Job(small, job.method, options, checks=job.checks))
         parent.send(None)
         while parent.recv():
             parent.send(_run(job))
@@ -149,10 +152,18 @@ def _solve(job: Job) -> tuple[varspace.Network, Result]:
         progress=lambda now: rounds.append((time.perf_counter() - started, now.objective)),
     )  # fmt: skip
     seconds = time.perf_counter() - started
-    return fit.network, Result(
+    result = Result(
         job, fit.status, seconds, widths=fit.widths, gap=fit.gap, rounds=tuple(rounds),
         proof_seconds=fit.stats["seconds"]["proof"],
     )  # fmt: skip
+    if job.checks:
+        from varspace.check.table import table_of
+
+        table_of.cache_clear()  # a referee's one call pays for the bounds on σ
+        started = time.perf_counter()
+        enclosure = varspace.verify(fit, exact=True).enclosure
+        result = replace(result, check_seconds=time.perf_counter() - started, enclosure=enclosure)
+    return fit.network, result
 
 
 def _peak_mb() -> float:

@@ -3,6 +3,7 @@
   peers    a grid on ECOS and on HiGHS, Adam and pyscnn, on three cases
   large    300 and 1,000 points in 5 and 10 dimensions
   proofs   proven cases, with the split between search and proof
+  check    the rigorous check beside the solve
   reach    the share of the norm that is proven, over depths, sizes and layouts
   full     the same with proof="full", for 300 seconds on all cores
   line     one input at depths 2 and 4 and under Squared, up to 100,000 points

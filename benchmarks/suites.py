@@ -148,6 +148,27 @@ def proofs(plan: Plan) -> Section:
     return Section(results, [reaches(each) for each in results], [table(columns, split)])
 
 
+def check(plan: Plan) -> Section:
+    judged = [Case("relu", 100, 4), Case("gelu", 30, 1)]
+    others = [Case("gelu", 30, 2), Case("relu", 16, 2, 3), Case("relu", 10_000, 1, 4)]
+    if plan.quick:
+        judged, others = [Case("gelu", 8, 1)], []
+    results = [measure(Job(case, checks=True), not plan.quick) for case in judged + others]
+    section, rows = Section(results), []
+    for each in results:
+        case, (low, high) = each.job.case, each.enclosure or (0.0, math.inf)
+        ratio, width = each.check_seconds / each.seconds, 1 - low / high
+        rows.append((str(case), *map(number, (each.seconds, each.check_seconds, ratio, width))))
+        section.targets.append(Target(str(case), "width < 2·tol", number(width), width < 2e-6))
+        if case in judged:
+            section.targets.append(
+                Target(str(case), "check / solve ≤ 20", number(ratio), ratio <= 20)
+            )
+    columns = ("case", "seconds to solve", "seconds to check", "ratio", "relative width")
+    section.notes.append(table(columns, rows))
+    return section
+
+
 def reach(plan: Plan) -> Section:
     return _certified(plan, REACH)
 
@@ -251,5 +272,6 @@ def _median_and_range(ratios: list[float]) -> str:
 
 
 SUITES = {
-    suite.__name__: suite for suite in (peers, large, proofs, reach, full, line, depth, process)
+    suite.__name__: suite
+    for suite in (peers, large, proofs, check, reach, full, line, depth, process)
 }

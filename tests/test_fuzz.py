@@ -1,6 +1,6 @@
 """Damaged files give a result or an InputError, in bounded memory and time.
 
-`python tests/test_fuzz.py COUNT` tries that many for each reader, and prints the counts.
+`python tests/test_fuzz.py COUNT [READER ...]` tries that many for each, and prints the counts.
 """
 
 import io
@@ -14,6 +14,7 @@ import tempfile
 import warnings
 import zipfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ import pytest
 
 import varspace
 from cases import ROOT
+from test_check import METHODS, witnessed
 from test_table_binary import FORMS
 from test_table_text import NAMED
 from varspace import InputError, studies, theory
@@ -76,6 +78,42 @@ def read_network(path):
     assert "norm" in repr(theory.import_network(path, activation="relu"))
 
 
+def witnesses(folder):
+    """The witness of a fit by each method that has one, and the fit that goes with it."""
+    found = {}
+    for method in METHODS:
+        witnessed(method)[0].save(fit := folder / f"{method}.json")
+        report = varspace.verify(fit, exact=True, witness=folder / f"{method}.npz")
+        found[(folder / f"{method}.npz").read_bytes()] = fit, report.enclosure
+    return found
+
+
+def damaged_array(content, draw):
+    """Most damage to bytes ends at an array's header. This reaches the checker."""
+    with np.load(io.BytesIO(content)) as file:
+        arrays = dict(file)
+    name = draw.choice(sorted(set(arrays) - {"stamp"}))
+    array = arrays[name]
+    if array.size and array.dtype.kind != "U" and draw.random() < 0.7:
+        wild = (
+            [np.nan, np.inf, -1e308, 1e-320, 0] if array.dtype.kind == "f" else [0, 1, 127, -1, -9]
+        )
+        array.flat[draw.randrange(array.size)] = np.array(draw.choice(wild)).astype(array.dtype)
+    else:
+        flat = np.atleast_1d(array)
+        arrays[name] = draw.choice(
+            [flat[1:], flat[:0], flat.T, flat[::-1], array[None], array != 0]
+        )
+    np.savez(file := io.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+def read_witness(path, fit, enclosure):
+    low, high = varspace.verify(fit, exact=True, witness=path).enclosure
+    assert low <= enclosure[1]
+    assert high >= enclosure[0]
+
+
 def readers():
     layers, saved = io.BytesIO(), ROOT / "tests/saved"
     np.savez(layers, W1=[[1.0], [2]], b1=[0.5, 0], W2=[[4.0, -1]], b2=[0.0])
@@ -90,11 +128,29 @@ def readers():
     }
 
 
+NAMES = [*readers(), "witnesses"]
+
+
 class Hang(BaseException):
     """Not an Exception, which a reader might take for damage."""
 
 
-def fuzz(count, path):
+def trials(names, count, path):
+    """Each reader's name and a seed, and a call that reads the file once it has been damaged."""
+    for name, (read, samples) in readers().items():
+        for seed in range(count * (name in names)):
+            draw = random.Random(seed)
+            path.write_bytes(damaged(draw.choice(samples), draw))
+            yield name, seed, partial(read, path)
+    fits = witnesses(path.parent) if "witnesses" in names else {}
+    for seed in range(count * bool(fits)):
+        draw = random.Random(seed)
+        sample = draw.choice(list(fits))
+        path.write_bytes(draw.choice([damaged, damaged_array])(sample, draw))
+        yield "witnesses", seed, partial(read_witness, path, *fits[sample])
+
+
+def fuzz(names, count, path):
     import resource
 
     def hang(*_):
@@ -104,20 +160,17 @@ def fuzz(count, path):
     signal.signal(signal.SIGVTALRM, hang)
     warnings.simplefilter("error", RuntimeWarning)
     outcomes = Counter()
-    for name, (read, samples) in readers().items():
-        for seed in range(count):
-            draw = random.Random(seed)
-            path.write_bytes(damaged(draw.choice(samples), draw))
-            signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
-            try:
-                read(path)
-                outcome = "read"
-            except (Exception, Hang) as error:
-                is_clear = isinstance(error, InputError)
-                is_clear &= not isinstance(error.__cause__, MemoryError)
-                outcome = "refused" if is_clear else f"seed {seed}: {error!r:.200}"
-            outcomes[f"{name}: {outcome}"] += 1
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    for name, seed, read in trials(names, count, path):
+        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+        try:
+            read()
+            outcome = "read"
+        except (Exception, Hang) as error:
+            is_clear = isinstance(error, InputError)
+            is_clear &= not isinstance(error.__cause__, MemoryError)
+            outcome = "refused" if is_clear else f"seed {seed}: {error!r:.200}"
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        outcomes[f"{name}: {outcome}"] += 1
     return outcomes
 
 
@@ -125,9 +178,10 @@ def fuzz(count, path):
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
 def test_damaged_files_are_read_or_refused():
     outcomes = json.loads(subprocess.check_output([sys.executable, __file__, "2000"]))
-    assert set(outcomes) == {f"{name}: {end}" for name in readers() for end in ("read", "refused")}
+    assert set(outcomes) == {f"{name}: {end}" for name in NAMES for end in ("read", "refused")}
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(fuzz(int(sys.argv[1]), Path(folder, "file.npz")), indent=1))
+        counts = fuzz(sys.argv[2:] or NAMES, int(sys.argv[1]), Path(folder, "file.npz"))
+        print(json.dumps(counts, indent=1))

@@ -5,17 +5,20 @@ problem, the network and the dual. A wrong network, dual or witness can only wid
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from flint import ctx
+from flint import arb, ctx
 
-from varspace.check.arithmetic import BITS, EXACT_BITS, Array
-from varspace.check.duality import lower_end, orthogonal
-from varspace.check.heights import height
-from varspace.check.problem import read
-from varspace.check.repair import upper_end
-from varspace.check.witness import Witness
+from varspace.check import boxes, cones, duality, line, patterns, repair, semidefinite
+from varspace.check.activations import RELU
+from varspace.check.arithmetic import BITS, Array, Interval, above, ball, enclosed, rational
+from varspace.check.problem import Problem, WeightSet, read, shifted
+from varspace.check.witness import Witness, require
+
+_SWEEPS = {"line": line.hinges, "ramps": line.ramps, "variation": line.variation}
+_MODULES = {"cones": cones, "boxes": boxes, "patterns": patterns, "semidefinite": semidefinite}
 
 
 def enclose(
@@ -26,8 +29,45 @@ def enclose(
         problem, witness = read(document), Witness(arrays, tick)
         dual = np.array(document["certificate"]["dual"], float)[problem.rows]
         dual = np.ldexp(dual, -np.frexp(abs(dual).max())[1])
-        exact, argument = orthogonal(problem, dual), str(witness.array("argument", "U"))
+        exact, argument = duality.orthogonal(problem, dual), str(witness.array("argument", "U"))
         bound = height(problem, problem.totals(exact), problem.totals(dual), argument, witness)
-        low = lower_end(problem, exact, bound, witness)
-        with ctx.workprec(BITS if problem.sigma.gap else EXACT_BITS):
-            return low, upper_end(problem, document["network"], witness)
+        low = duality.lower_end(problem, exact, bound, witness)
+        return low, repair.upper_end(problem, document["network"], witness)
+
+
+def height(problem: Problem, dual: Array, near: Array, argument: str, witness: Witness) -> float:
+    """At least |q·a| for all atoms a. For each input, `dual` has a rational and `near` a double."""
+    weights, rest, found = problem.weights, dual.copy(), 0.0
+    if problem.sigma.left == 1:  # σ is linear
+        return float(weights.reach(enclosed(ball(dual)) @ problem.design))
+    if argument in _SWEEPS:
+        return _SWEEPS[argument](problem, dual)
+    if argument == "through_relu":
+        return _through_relu(problem, dual, near, witness)
+    # The other arguments bound a part of the dual, and the atoms' ranges bound the rest.
+    if argument == "lipschitz":
+        starts, ends = problem.place[witness.indices("edges", range(len(problem.y)), 2, None)]
+        flows = witness.floats("flows", len(starts))
+        np.add.at(rest, np.append(ends, starts), rational(np.append(flows, -flows)))
+        steps = (Interval(problem.inputs[starts]) - problem.inputs[ends]) * weights.radius
+        found = float((Interval(weights.support(steps)) @ abs(flows) * problem.ranges[1]).high)
+    elif argument != "none":
+        require(argument in _MODULES, "it names no known argument")
+        rows = problem.place[witness.indices("rows", range(len(problem.y)), None)]
+        require(len(np.unique(rows)) == len(rows), "it lists an input twice")
+        rest[rows] -= rational(near[rows])
+        found = _MODULES[argument].height(problem, rows, near[rows], witness) if len(rows) else 0.0
+    return above(found + abs(ball(rest)) @ ball(problem.ranges[0]))
+
+
+def _through_relu(problem: Problem, dual: Array, near: Array, witness: Witness) -> float:
+    """σ_s(t) = σ′(−∞)·t + ∫ ReLU(t − c) dσ_s′(c) + a constant. On the data, t and each ReLU(t − c)
+    are a constant plus a ReLU atom with the same W and every knot. The constants meet only Σq."""
+    box, sigma, argument = problem.weights, problem.sigma, str(witness.array("method", "U"))
+    require(problem.depth == 2 and sigma.gap, "the atoms are not mixtures of ReLU neurons")
+    inputs = shifted(problem.inputs, witness.floats("shift", box.d))
+    weights = WeightSet.covering("l2" if box.kind == "joint" else box.kind, box.radius, inputs)
+    relu = replace(problem, inputs=inputs, sigma=RELU, weights=weights)
+    of_relu = height(relu, dual, near, argument, replace(witness, prefix="relu_"))
+    moved = (Interval(relu.ranges[0]) * sigma.variation + problem.ranges[0]).high.min()
+    return above(arb(of_relu) * sigma.variation + abs(dual.sum()) * arb(moved))

@@ -5,21 +5,23 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from flint import arb, arb_series
+from flint import arb, arb_series, ctx
 
-from varspace.check.arithmetic import above
+from varspace.check.arithmetic import BITS, above
 
 Gap = Callable[[Any, int], Any]  # of a ball or a power series a, and the sign of z
+with ctx.workprec(BITS):
+    _LN2, _PI = arb(2).log(), arb.pi()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Activation:
     left: float  # the slopes of σ_∞
     right: float
     lipschitz: float
     variation: float  # at least |σ′(−∞)| plus the total variation of σ′
     gap: Gap | None = None  # None if σ is σ_∞ to this `power`
-    limits: Callable[[], tuple[Any, Any]] = lambda: (0, 0)  # of the gap, monotone for a ≥ 6
+    limits: tuple[Any, Any] = (0, 0)  # of the gap at ∓∞, towards which it is monotone from a = 6 on
     power: int = 1
 
     @property
@@ -61,7 +63,7 @@ def _elu(left: float, right: float) -> Activation:
         return ((-a).exp() - 1) * arb(left * (side < 0))
 
     variation = above(left + abs(arb(right) - left))
-    return Activation(0.0, right, max(left, right), variation, gap, lambda: (-left, 0))
+    return Activation(0.0, right, max(left, right), variation, gap, (-left, 0))
 
 
 def _mish(a: Any, side: int) -> Any:
@@ -69,16 +71,13 @@ def _mish(a: Any, side: int) -> Any:
     return -2 * a * e * e / (1 + 2 * e * (1 + e)) if side > 0 else -a * (1 - 2 / (e * (e + 2) + 2))
 
 
-def _odd(slope: float, limit: Callable[[], Any], right_half: Callable[[Any], Any]) -> Activation:
+def _bent_identity(a: Any, side: int) -> Any:
+    return (1 / ((a * a + 1).sqrt() + a) - 1) / 2
+
+
+def _odd(slope: float, limit: Any, half: Callable[[Any], Any]) -> Activation:
     """σ_∞ is 0, and σ′ rises to `slope` at 0 and then falls."""
-    return Activation(
-        0.0,
-        0.0,
-        slope,
-        2 * slope,
-        lambda a, side: side * right_half(a),
-        lambda: (-limit(), limit()),
-    )
+    return Activation(0.0, 0.0, slope, 2 * slope, lambda a, side: side * half(a), (-limit, limit))
 
 
 RELU = _kinked(0.0)
@@ -89,16 +88,12 @@ _FIXED = {
     "silu": Activation(0.0, 1.0, 1.1, 1.3994, lambda a, _: -a * (-a).exp() / (1 + (-a).exp())),
     "mish": Activation(0.0, 1.0, 1.089, 1.4021, _mish),
     "selu": _elu(1.0507009873554805 * 1.6732632423543772, 1.0507009873554805),
-    "softplus": Activation(
-        0.0, 1.0, 1.0, 1.0, lambda a, _: ((1 + (-a).exp()) / 2).log(), lambda: (-arb(2).log(),) * 2
-    ),
-    "bent_identity": Activation(
-        0.5, 1.5, 1.5, 1.5, lambda a, _: (1 / ((a * a + 1).sqrt() + a) - 1) / 2, lambda: (-0.5,) * 2
-    ),
-    "tanh": _odd(1.0, lambda: 1, lambda a: 2 / (1 + (-2 * a).exp()) - 1),
-    "sigmoid": _odd(0.25, lambda: 0.5, lambda a: (2 / (1 + (-a).exp()) - 1) / 2),
-    "arctan": _odd(1.0, lambda: arb.pi() / 2, lambda a: a.atan()),
-    "softsign": _odd(1.0, lambda: 1, lambda a: 1 - 1 / (1 + a)),
+    "softplus": Activation(0, 1, 1, 1, lambda a, _: ((1 + (-a).exp()) / 2).log(), (-_LN2,) * 2),
+    "bent_identity": Activation(0.5, 1.5, 1.5, 1.5, _bent_identity, (-0.5, -0.5)),
+    "tanh": _odd(1.0, 1, lambda a: 2 / (1 + (-2 * a).exp()) - 1),
+    "sigmoid": _odd(0.25, 0.5, lambda a: (2 / (1 + (-a).exp()) - 1) / 2),
+    "arctan": _odd(1.0, _PI / 2, lambda a: a.atan()),
+    "softsign": _odd(1.0, 1, lambda a: 1 - 1 / (1 + a)),
 }
 
 

@@ -16,8 +16,7 @@ Array = NDArray[Any]
 
 U = 2.0**-53
 _TINY = 2.0**-900  # far above all that underflows
-BITS = 192  # of the middle of a ball
-EXACT_BITS = 2048  # with these, the sums and products in a kinked network are seldom rounded at all
+BITS = 512  # of a ball's middle: the sums and products in a kinked network then seldom round
 
 rational: Any = np.frompyfunc(lambda value: fmpq(*float(value).as_integer_ratio()), 1, 1)
 ball: Any = np.frompyfunc(arb, 1, 1)
@@ -58,8 +57,7 @@ class Interval:
         return Interval(self.middle[index], self.radius[index])
 
     @property
-    def T(self) -> "Interval":
-        """With the last two axes exchanged."""
+    def T(self) -> "Interval":  # exchanges the last two axes
         return Interval(self.middle.mT, self.radius.mT)
 
     def __neg__(self) -> "Interval":
@@ -85,6 +83,9 @@ class Interval:
         spread = abs(self.middle) * other.radius + self.radius * (abs(other.middle) + other.radius)
         return Interval(middle, _padded(spread + U * abs(middle)))
 
+    def __rsub__(self, other: Any) -> "Interval":
+        return -self + other
+
     __radd__, __rmul__ = __add__, __mul__
 
     def __truediv__(self, exact: Array | float) -> "Interval":
@@ -104,8 +105,7 @@ class Interval:
     def __rmatmul__(self, other: Array) -> "Interval":
         return Interval(other) @ self
 
-    def sum(self) -> "Interval":
-        """Along the last axis."""
+    def sum(self) -> "Interval":  # along the last axis
         return self @ np.ones(self.middle.shape[-1])
 
     def norm(self, order: float) -> Array:
@@ -142,9 +142,14 @@ def below(value: Any) -> float:
     return -above(-value)
 
 
-def enclosed(balls: Any) -> Interval:
-    middle = np.asarray(balls, object).astype(float)
+def enclosed(balls: Array) -> Interval:
+    middle = balls.astype(float)
     return Interval(middle, np.vectorize(above, [float])(abs(balls - ball(middle))))
+
+
+def bits(numbers: Array, count: int) -> Array:
+    """The lowest bits of each number, along a new last axis."""
+    return numbers[..., None] >> np.arange(count) & 1
 
 
 def matrix(entries: Array) -> fmpq_mat:

@@ -1,7 +1,7 @@
 """Smooth σ and powers of ReLU at depth 2, by a tree of boxes in (ξ, r), where r = 1/s.
 
-F(ξ, r) = ±Σ p_i·r·σ(t_i/r) is homogeneous, so it is enough to bound it on the faces of the box
-around W×B, where the gauge is at least 1. On a leaf, each term is at most its coefficient times
+F(ξ, r) = Σ c_i·r·σ(t_i/r), with c = ±p, is homogeneous. So it is enough to bound it on the faces of
+the box around W×B, where the gauge is at least 1. On a leaf, each term is at most c times
 
     slope·t + offset·r + kink·ReLU(t) + bend·(t − z·r)²/2r.
 
@@ -10,28 +10,18 @@ corners decide.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from varspace.check.activations import Activation
-from varspace.check.arithmetic import Array, Interval, enclosed, joined, where
+from varspace.check.arithmetic import Array, Interval, bits, enclosed, joined, where
 from varspace.check.problem import Problem
 from varspace.check.table import table_of
-from varspace.check.witness import Witness, bits, require
+from varspace.check.witness import Witness, require
 
 _PARABOLA, _KINK = 0, 2  # and 1 for a line
 _MOST_INPUTS = 6
-
-
-class _Terms(NamedTuple):
-    """The bound above, for each leaf and term."""
-
-    slope: Interval
-    offset: Interval
-    kink: Interval
-    bend: Array
-    z: Array
+Range = tuple[Array, Array]
 
 
 def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> float:
@@ -39,163 +29,125 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     require(problem.depth == 2 and not sigma.is_kinked and d <= _MOST_INPUTS, "boxes do not apply")
     size, goal = witness.floats("size"), witness.floats("goal")
     require(size > 0 and goal >= 0, "its size or its goal is negative")
-    design, m = problem.design[rows] / size, sigma.power
-    low, high, side = _faces(problem, witness)
+    whole = np.column_stack([weights.corners, (0, math.inf) if sigma.gap else (1, 1)])
+    ends = [(axis, end) for axis in range(d + 1) for end in whole[:, axis] if end]
+    faces = [np.where(np.arange(d + 2) == axis, end, whole) for axis, end in ends]
+    low, high, side = witness.leaves(*np.swapaxes(faces, 0, 1))
     relaxations = witness.array("relaxations", "u", len(low), n, 3)
-    kinks = witness.indices("kinks", range(len(low) * n), None)
-    require((np.diff(kinks) > 0).all(), "its kinks are out of order")
-    alphas = np.clip(witness.floats("alphas", len(kinks)), 0, 1)
+    listed = witness.indices("kinks", range(len(low) * n), None)
+    require((np.diff(listed) > 0).all(), "its kinks are out of order")
+    alphas = np.clip(witness.floats("alphas", len(listed)), 0, 1)
     pivots = witness.indices("pivots", range(-1, d + 2), len(low), d + 1)
-    tangents = witness.floats("tangents", len(low), d + 1)
-    normals, gauges = witness.floats("normals", len(low), d + 1), witness.floats("gauges", len(low))
-    u, excess = 2.0 * bits(np.arange(2 ** (d + 2)), d + 2) - 1, 0.0
+    tangents, normals = (witness.floats(name, len(low), d + 1) for name in ("tangents", "normals"))
+    gauges = abs(witness.floats("gauges", len(low)))
+    design, m, excess = problem.design[rows] / size, sigma.power, 0.0
+    # On a leaf (ξ, r) = middle + radius·u. Affine functions are written as linear forms in (u, 1).
+    corners = 2.0 * bits(np.arange(2 ** (d + 2), 2 ** (d + 3)), d + 3) - 1
     for leaf in witness.pieces(len(low), n * 2**d):
-        least, most, c = low[leaf, -1:], high[leaf, -1:], side[leaf, None] * dual
+        r = low[leaf, -1:], high[leaf, -1:]
         box = Interval.between(low[leaf], np.where(high[leaf] < np.inf, high[leaf], low[leaf]))
-        corners = Interval(box.radius[:, None] * u) + box.middle[:, None]
-        t, alpha = box[:, :-1] @ design.T, np.full(c.shape, np.nan)
-        own = slice(*np.searchsorted(kinks, [leaf.start * n, leaf.stop * n]))
-        alpha.flat[kinks[own] - leaf.start * n] = alphas[own]
-        alpha = np.where(np.isnan(alpha), t.middle > 0, alpha)
-        terms = _relaxed(sigma, c, t, least, most, relaxations[leaf], alpha)
-        c = Interval(c) * Interval(size) ** m
-
-        kink = (c * terms.kink).high
-        linear = (c * terms.slope + Interval(np.minimum(kink, 0)) * alpha) @ design
-        linear = joined([linear, (c * terms.offset).sum()[:, None]], 1)
-        bound = corners @ linear[..., None]
-        bound += (corners[..., :-1] @ design.T).relu() @ np.maximum(kink, 0)[..., None]
-        # With (ξ, r) = middle + radius·u, each t − z·r is a linear form in (u, 1).
-        forms = joined([design * np.ones((len(least), 1, 1)), -terms.z[..., None]], 2)
-        forms = joined([forms * box.radius[:, None], forms @ box.middle[..., None]], 2)
-        square = forms.T @ (forms * (c * terms.bend)[..., None])
-        bound = bound[..., 0] + _squares(
-            square, pivots[leaf], tangents[leaf], u, corners[..., -1], least, most
-        )
-        if (is_soft := most == np.inf).any():
-            bound += where(is_soft, _softening(sigma, c, design, box, t, least)[:, None], 0)
+        axes = np.dstack(
+            [box.radius[..., None] * np.eye(d + 2), box.middle]
+        )  # the forms of ξ and r
+        t, c = box[:, :-1] @ design.T, Interval(size) ** m * (side[leaf, None] * dual)
+        signs, alpha = side[leaf, None] * np.sign(dual), 1.0 * (t.middle > 0)
+        own = slice(*np.searchsorted(listed, [leaf.start * n, leaf.stop * n]))
+        alpha.flat[listed[own] - leaf.start * n] = alphas[own]
+        slope, offset, kink, bend, z = _terms(sigma, signs, t, r, relaxations[leaf], alpha)
 
         # gauge ≥ n·ξ if support(n) ≤ 1, and a power lies above its tangent at any g ≥ 0.
-        normal = (
-            Interval(normals[leaf])
-            / np.maximum(weights.support(Interval(normals[leaf])), 1)[:, None]
-        )
-        g = Interval(abs(gauges[leaf, None]))
-        gauge = (corners[..., :-1] @ normal[..., None])[..., 0] * m * g ** (m - 1) - g**m * (m - 1)
-        excess = max(excess, (bound - gauge * goal).high.max())
+        normal, g = Interval(normals[leaf]), Interval(gauges[leaf, None])
+        normal = normal / np.maximum(weights.support(normal), 1)[:, None] * m * g ** (m - 1)
+        kinks = (c * kink).high  # a negative multiple of ReLU(t) is at most that of α·t
+        linear = (c * slope + Interval(np.minimum(kinks, 0)) * alpha) @ design - normal * goal
+        linear = joined([linear, (c * offset).sum()[:, None]], 1)[:, None] @ axes
+        inputs = design @ axes[:, :-1]
+        bound = linear[:, 0] @ corners.T + g**m * (m - 1) * goal
+        bound += (np.maximum(kinks, 0)[:, None] @ (inputs @ corners.T).relu())[:, 0]
+        moves = inputs - Interval(z[..., None]) * axes[:, -1:]
+        form = moves.T @ (moves * (c * bend)[..., None])
+        bound += _squares(form, pivots[leaf], tangents[leaf], axes[:, -1], r, corners)
+        if sigma.gap:
+            bound += where(r[1] == np.inf, _softening(sigma, c, design, box, r[0])[:, None], 0)
+        excess = max(excess, bound.high.max())
     return float((Interval(goal) + excess).high)
 
 
-def _faces(problem: Problem, witness: Witness) -> tuple[Array, Array, Array]:
-    """The leaves, and the sign of p on each. They cover the faces that do not hold 0."""
-    scales = (0.0, math.inf) if problem.sigma.gap else (1.0, 1.0)
-    box, roots = np.column_stack([problem.weights.corners, scales]), []
-    for axis, end in zip(*np.nonzero(box[:, :-1].T), strict=True):
-        roots.append(np.where(np.arange(box.shape[1]) == axis, box[end, axis], box))
-    low, high, root = witness.leaves(*np.swapaxes(2 * roots, 0, 1))
-    return low, high, np.where(root < len(roots), 1.0, -1.0)
-
-
-def _relaxed(
-    sigma: Activation, c: Array, t: Interval, least: Array, most: Array, relaxations: Array,
-    alpha: Array,
-) -> _Terms:  # fmt: skip
-    """For t in these intervals and r from `least` to `most`. Only the signs of c matter."""
-    (slope, after), (bend, bend_after) = (enclosed(np.array(pair)) for pair in sigma.at_zero)
-    jump, bend_jump, zero = after - slope, bend_after - bend, Interval(0 * c)
-    z_low = np.nextafter(np.fmin(t.low / least, t.low / most), -np.inf)
-    z_high = np.nextafter(np.fmax(t.high / least, t.high / most), np.inf)
-    z = np.clip(t.middle / ((least + most) / 2), z_low, z_high)
-    if sigma.gap is None:
-        value, rate, curve, _ = _power(sigma.power, z)
-        bends = (
-            _power(sigma.power, z_low)[2].low,
-            *(d.high for d in _power(sigma.power, z_high)[2:]),
-        )
-        is_curved, flat = np.ones(c.shape, bool), [zero] * 3
+def _terms(
+    sigma: Activation, signs: Array, t: Interval, r: Range, relaxations: Array, alpha: Array
+) -> tuple[Interval, Interval, Interval, Array, Array]:
+    """The slope, offset, kink, bend and z of each term, for these ranges of t and r."""
+    at_zero = enclosed(np.array(sigma.at_zero))
+    jump, bend_jump = (at_zero[k, 1] - at_zero[k, 0] for k in range(2))
+    z_low = np.nextafter(np.fmin(t.low / r[0], t.low / r[1]), -np.inf)
+    z_high = np.nextafter(np.fmax(t.high / r[0], t.high / r[1]), np.inf)
+    z = np.clip(t.middle / ((r[0] + r[1]) / 2), z_low, z_high)
+    flat = [at_zero[0, 0], Interval(0), jump]  # σ_0, for a leaf that reaches r = ∞
+    if sigma.gap is None:  # no derivative of a power ever falls
+        (value, rate, curve, _), first, last = (_power(sigma.power, v) for v in (z, z_low, z_high))
+        is_curved, least, most, third = np.ones(z.shape, bool), first[2].low, last[2].high, last[3]
     else:
-        table, (kind, first, last) = table_of(sigma), np.moveaxis(relaxations.astype(int), 2, 0)
-        cells = len(table.bends) - 1
-        first = np.clip(
-            first, 0, np.clip(np.searchsorted(table.ends, z_low, "right") - 1, 0, cells)
+        table, (kind, *cells) = table_of(sigma), np.moveaxis(relaxations.astype(int), 2, 0)
+        run = table.run(z_low, z_high, *cells)
+        (value, rate, curve), (least, most, third) = (
+            table.jet(z),
+            np.moveaxis(table.bends[run], 2, 0),
         )
-        last = np.clip(last, np.maximum(np.searchsorted(table.ends, z_high) - 1, 0), cells)
-        (value, rate, curve), bends = table.jet(z), np.moveaxis(table.bends[first, last], 2, 0)
-        left, right, below, above = np.moveaxis(table.kinks[1 * (kind == _KINK), first, last], 2, 0)
+        left, right, below, above = np.moveaxis(table.kinks[1 * (kind == _KINK), *run], 2, 0)
         # A concave kink becomes a line, and σ may stay further above that than above the kink.
-        step, share = np.divmod(alpha * (len(table.floors) - 1), 1)
-        ends = step.astype(int), np.ceil(step + share).astype(int)
-        line, floor = (
-            (Interval(v[ends[1]]) - v[ends[0]]) * share + v[ends[0]]
-            for v in (table.slopes, table.floors)
-        )
-        is_line, is_curved = (
-            (kind == _KINK) & (c < 0),
-            (kind == _PARABOLA) & (least > 0) & (most < np.inf),
-        )
-        offset = np.where(c > 0, above, np.where(is_line, np.maximum(below, floor.low), below))
-        flat = [where(is_line, line, left), offset, where(is_line, 0, Interval(right) - left)]
-        flat = [where(most == np.inf, *pair) for pair in zip((slope, 0, jump), flat, strict=True)]
+        is_line, (line, floor) = (kind == _KINK) & (signs < 0), table.floor(alpha)
+        offset = np.where(signs > 0, above, np.where(is_line, np.maximum(below, floor.low), below))
+        straight = where(is_line, line, left), offset, where(is_line, 0, Interval(right) - left)
+        flat = [where(r[1] == np.inf, *pair) for pair in zip(flat, straight, strict=True)]
+        is_curved = (kind == _PARABOLA) & (r[0] > 0) & (r[1] < np.inf)
     # Less its kink, σ is its tangent at z plus half a square times a weighted mean of σ″. In that
     # mean, what lies beyond 0 has the weight (end/(end − z))².
     drift = (
-        Interval(np.maximum((Interval(z_high) - z).high, (Interval(z) - z_low).high)) * bends[2] / 3
+        Interval(np.maximum((Interval(z_high) - z).high, (z - Interval(z_low)).high)) * third / 3
     )
-    end = np.where(z > 0, np.maximum(-z_low, 0), np.maximum(z_high, 0))
-    weight = np.fmin(((Interval(end) / (Interval(end) + abs(z)).low) ** 2).high, 1.0)
-    beyond = bend_jump * np.where(z > 0, -weight, weight)
-    most_bend = np.minimum((curve + drift + beyond.relu()).high, bends[1])
-    least_bend = np.maximum((curve - drift - (-beyond).relu()).low, bends[0])
+    end = Interval(np.maximum(np.where(z > 0, -z_low, z_high), 0))
+    beyond = bend_jump * np.fmin(((end / (end + abs(z)).low) ** 2).high, 1) * np.where(z > 0, -1, 1)
+    most = np.minimum((curve + drift + beyond.relu()).high, most)
+    least = np.maximum((curve - drift - (-beyond).relu()).low, least)
     curved = rate - jump * (z > 0), value - rate * z, jump
     slope, offset, kink = (where(is_curved, *pair) for pair in zip(curved, flat, strict=True))
-    return _Terms(
-        slope,
-        offset,
-        kink,
-        np.where(is_curved, np.where(c > 0, most_bend, least_bend), 0),
-        np.where(is_curved, z, 0),
-    )
+    bend, z = (np.where(is_curved, part, 0) for part in (np.where(signs > 0, most, least), z))
+    return slope, offset, kink, bend, z
 
 
 def _power(m: int, z: Array) -> list[Interval]:
-    """ReLU^m and three derivatives, none of which ever falls."""
+    """ReLU^m and three derivatives."""
     return [where(z > 0, Interval(z) ** max(m - k, 0) * math.perm(m, k), 0) for k in range(4)]
 
 
-def _squares(
-    form: Interval, pivots: Array, tangents: Array, u: Array, r: Interval, least: Array, most: Array
-) -> Interval:
-    """At the corners, a function above (u, 1)ᵀ·form·(u, 1)/2r that is convex in each coordinate."""
-    u, bound, each = (
-        np.pad(u, ((0, 0), (0, 1)), constant_values=1),
-        Interval(0),
-        np.arange(len(least)),
-    )
-    for pivot, y in zip(pivots.T, tangents.T[..., None], strict=True):
-        # −(l·u)²/2r ≤ y·l·u + y²·r/2 for any l and y. This l clears the pivot's concavity.
-        row = form.middle[each, pivot] * (pivot >= 0)[:, None]
+def _squares(form: Interval, pivots: Array, y: Array, of_r: Array, r: Range, u: Array) -> Interval:
+    """At the corners u, a function above uᵀ·form·u/2r that is convex in each coordinate."""
+    rest, each, levers = form.middle, np.arange(len(y)), np.zeros((*y.shape, u.shape[1]))
+    for k, pivot in enumerate(pivots.T):  # any l would be valid; this one clears a concave pivot
+        row = rest[each, pivot] * (pivot >= 0)[:, None]
         root = np.sqrt(np.maximum(-row[each, pivot], 0))
-        lever = np.nan_to_num(row / abs(row).max(axis=1, keepdims=True)) * root[:, None]
-        lever[each, pivot] = -root
-        form += Interval(lever[:, None]) * lever[..., None]
-        bound += (Interval(lever) @ u.T + r * y / 2) * y
-    form = where(np.eye(u.shape[1], dtype=bool), np.maximum(form.high, 0), form)
-    value = Interval(((u @ form) * u).sum().high) / 2
-    # Only parabolas have squares, and those need r > 0.
-    return bound + where(least > 0, np.maximum((value / least).high, (value / most).high), 0)
+        levers[:, k] = np.nan_to_num(row / abs(row).max(axis=1, keepdims=True)) * root[:, None]
+        levers[each, k, pivot] = -root
+        rest = rest + levers[:, k, None] * levers[:, k, :, None]
+    # −(l·u)²/2r ≤ y·l·u + y²·r/2, and a square's coefficient may be raised.
+    linear = (Interval(y[:, None]) @ levers)[:, 0] + (Interval(y) * y).sum()[:, None] * of_r / 2
+    i, j = np.indices(rest.shape[1:]).reshape(2, -1)
+    form = (form + Interval(levers).T @ levers)[:, i, j]
+    value = where(i == j, np.maximum(form.high, 0), form) @ (u[:, i] * u[:, j] / 2).T
+    curved = np.maximum((value / r[0]).high, (value / r[1]).high)
+    return linear @ u.T + np.where(r[0] > 0, curved, 0)  # where r reaches 0, no term has a bend
 
 
 def _softening(
-    sigma: Activation, c: Interval, design: Interval, box: Interval, t: Interval, least: Array
+    sigma: Activation, c: Interval, design: Interval, box: Interval, r: Array
 ) -> Interval:
-    """For r ≥ `least`, a bound on Σ c·(σ_s(t) − σ_0(t)). Each term is s·φ(t) with φ = σ″(±0)·t²/2,
-    and a remainder of at most s²·max |σ‴|·|t|³/6. φ is expanded about the middle of the box."""
-    table, bends, reach = table_of(sigma), enclosed(np.array(sigma.at_zero[1])), abs(t).high
-    first = np.maximum(np.searchsorted(table.ends, -(Interval(reach) / least).high) - 1, 0)
-    third = table.bends[first, len(table.bends) - 1 - first, 2]
-    middle = box.middle[:, :-1] @ design.T
-    rates = c * (middle * bends[0] + middle.relu() * (bends[1] - bends[0]))
-    square = (rates * middle).sum() / 2 + (abs(rates @ design) * box.radius[:, :-1]).sum()
-    square += (abs(c) * (box.radius[:, :-1] @ abs(design).T) ** 2).sum() * abs(bends).high.max() / 2
-    cubic = (abs(c) * third * Interval(reach) ** 3).sum() / 6
-    return (square.relu() + cubic / least[:, 0]) / least[:, 0]
+    """From this r to ∞, a bound on Σ c·(σ_s(t) − σ_0(t)). Each term is s·σ″(±0)·t²/2, expanded
+    at the middle of the box, and a remainder of at most s²·max |σ‴|·|t|³/6."""
+    table, bends = table_of(sigma), enclosed(np.array(sigma.at_zero[1]))
+    t, radius = box.middle[:, :-1] @ design.T, box.radius[:, :-1]
+    moves, rates = radius @ abs(design).T, c * (t * bends[0] + t.relu() * (bends[1] - bends[0]))
+    square = (rates * t).sum() / 2 + (abs(rates @ design) * radius).sum()
+    square += (abs(c) * moves**2).sum() * abs(bends).high.max() / 2
+    z = ((abs(t) + moves) / r).high
+    cubic = (abs(c) * table.bends[table.run(-z, z)][..., 2] * Interval(z) ** 3).sum() / 6
+    return square.relu() / r[:, 0] + cubic * r[:, 0]

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from varspace.check.arithmetic import Array, Interval
+from varspace.check.arithmetic import Array, Interval, bits
 from varspace.check.problem import Problem
-from varspace.check.witness import Witness, bits, require
+from varspace.check.witness import Witness, require
 
 _BLOCK = 64  # patterns that share their multipliers
 _MOST_BOX_AXES = 13
@@ -21,9 +21,13 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     sigma, weights, n = problem.sigma, problem.weights, len(rows)
     require(problem.depth == 2 and sigma.is_kinked, "cones need a kinked σ at depth 2")
     width = weights.d + (weights.low < weights.high)
-    frame, low, high, side = _boxes(witness, width)
+    frame = np.tril(witness.floats("frame", width, width))
+    require(frame.diagonal().all(), "its frame is singular")
+    has_faces = witness.array("has_faces", "b")  # or else the root is the whole cube
+    centres = np.kron(np.eye(width), [[-1], [1]]) if has_faces else np.zeros((1, width))
+    low, high, side = witness.leaves(centres - (centres == 0), centres + (centres == 0))
     design = problem.design[rows, :width]
-    terms = design * (abs(Interval(1) - sigma.left) * abs(dual))[:, None]  # the |q_i|·a_i
+    terms = design * (abs(1 - Interval(sigma.left)) * abs(dual))[:, None]  # the |q_i|·a_i
     linear, in_frame = dual @ design * sigma.left, design @ frame
     signs = np.sign(dual) * np.sign(1 - sigma.left)  # of the q_i, for +p
 
@@ -73,14 +77,3 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
                 passes, case = bounds <= goal, first_case[leaf, None] + subsets
             is_closed[case[passes]], found = True, max(found, bounds[passes].max(initial=0.0))
     return float(found) if is_closed.all() else math.inf
-
-
-def _boxes(witness: Witness, width: int) -> tuple[Array, Array, Array, Array]:
-    """T, and the leaves in φ with the sign of p on each. They cover the surface of the cube."""
-    frame = np.tril(witness.floats("frame", width, width))
-    require(frame.diagonal().all(), "its frame is singular")
-    has_faces = witness.array("has_faces", "b")  # or else the root is the whole cube
-    centres = np.kron(np.eye(width), [[-1], [1]]) if has_faces else np.zeros((1, width))
-    twice = np.vstack([centres, centres])
-    low, high, root = witness.leaves(twice - (twice == 0), twice + (twice == 0))
-    return frame, low, high, np.where(root < len(centres), 1.0, -1.0)

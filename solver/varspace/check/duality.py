@@ -36,7 +36,7 @@ def lower_end(problem: Problem, dual: Array, height: float, witness: Witness) ->
     kind, y, weights = problem.loss["kind"], rational(problem.y), rational(problem.row_weights)
     if not dual.any() or height == math.inf or (kind in LABELLED and (dual * y < 0).any()):
         return 0.0
-    gain = arb(dual @ y)
+    gain, height = arb(dual @ y), max(height, math.ulp(0.0))
     if kind in ("margin", "within"):
         value = (gain if kind == "margin" else _within(problem, dual, y, weights)) / height
         return max(below(value), 0.0)

@@ -26,7 +26,7 @@ class Network(NamedTuple):
         the m-th power of its input's cost. So any excess over W and B is charged."""
         m = self.problem.sigma.power
         costs = ball(self.problem.weights.gauge(self.theta)) ** m
-        for layer in self.later:
+        for _, layer in zip(range(2, self.problem.depth), self.later, strict=True):
             costs = np.array([arb(sum(abs(w) * costs[j] for j, w in row)) ** m for row in layer])
         return costs
 
@@ -71,7 +71,7 @@ def _bent(changes: Changes, x: Array, left: Any) -> Changes:
 
 
 def free_part(problem: Problem, stored: dict[str, Any]) -> Array:
-    """Of the saved network, in rationals. Terms that the problem does not leave free are dropped."""
+    """Of the saved network, in rationals. Terms that are not free are dropped."""
     x = rational(problem.inputs)
     values = x @ rational(np.multiply(stored["linear"], problem.degree > 0))
     if polynomial := stored.get("polynomial"):

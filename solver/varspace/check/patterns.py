@@ -9,20 +9,19 @@ from functools import cache
 
 import numpy as np
 
-from varspace.check.arithmetic import Array, Interval, ball, enclosed, matrix, rational
+from varspace.check.arithmetic import Array, Interval, ball, bits, enclosed, matrix, rational
 from varspace.check.problem import Problem
-from varspace.check.witness import Witness, bits, require
+from varspace.check.witness import Witness, require
 
-_MOST_INPUTS, _MOST_PLANES = 4, 1000
+_MOST_INPUTS, _MOST_NORMALS, _MOST_ROWS = 4, 1000, 64
 
 
 def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> float:
     sigma, weights = problem.sigma, problem.weights
     require(problem.depth == 3 and sigma.is_kinked, "patterns need a kinked σ at depth 3")
     normals = witness.floats("normals", None, weights.d + 1)
-    require(
-        weights.d <= _MOST_INPUTS and len(normals) + len(rows) <= _MOST_PLANES, "it is too large"
-    )
+    require(weights.d <= _MOST_INPUTS and len(normals) <= _MOST_NORMALS, "it has too many planes")
+    require(len(rows) <= _MOST_ROWS, "it has too many patterns")
     limits = weights.support(Interval(normals))
     require(np.isfinite(limits).all(), "its normals overflow")
     facets = rational(np.column_stack([normals, -limits]))
@@ -68,9 +67,7 @@ def vertices(low: Array, high: Array, facets: Array, kinks: Array, witness: Witn
             for i, j in np.argwhere(lies_on[before[piece]] @ others >= size - 1):
                 i, j = before[piece][i], beyond[j]
                 if meet_in_a_line(tuple(np.flatnonzero(lies_on[i] & lies_on[j]).tolist())):
-                    point = (values[j] * points[i] - values[i] * points[j]) / (
-                        values[j] - values[i]
-                    )
+                    point = points[i] + (points[j] - points[i]) / (1 - values[j] / values[i])
                     crossings[tuple(point)] = lies_on[i] & lies_on[j]
         for point in points[values == 0]:
             crossings.pop(tuple(point), None)

@@ -13,11 +13,10 @@ from varspace.check.activations import Activation, activation
 from varspace.check.arithmetic import Array, Interval, U, above, ball, below, joined, rational
 from varspace.check.witness import Refusal
 
-_ORDERS = {"l1": (1, math.inf), "l2": (2, 2), "linf": (math.inf, 1), "joint": (2, 2)}  # and duals
+_ORDERS, _DUALS = {"l1": 1, "l2": 2, "linf": math.inf}, {"l1": math.inf, "l2": 2, "linf": 1}
 _DEGREES = {None: -1, "constant": 0, "affine": 1}
-LABELLED, PENALISED = ("margin", "hinge", "logistic"), ("squared", "absolute", "hinge", "logistic")
-_ENTRIES = {"X", "y", "x_names", "y_name", "sample_weight"}
-_ENTRIES |= {"activation", "depth", "weights", "bias", "free", "loss", "rescale"}
+LABELLED = ("margin", "hinge", "logistic")
+_ENTRIES = {"activation", "depth", "weights", "bias", "free", "loss", "rescale", "sample_weight"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class WeightSet:
     @staticmethod
     def covering(kind: str, radius: float, inputs: Array) -> "WeightSet":
         """B = [−C, C], where C is the largest w·x."""
-        sizes, order = abs(ball(inputs)), _ORDERS[kind][1]
+        sizes, order = abs(ball(inputs)), _DUALS[kind]
         if order == 2:
             sizes = np.sqrt((sizes * sizes).sum(axis=1))
         sizes = (sizes.sum(axis=1) if order == 1 else sizes.ravel()) * arb(radius)
@@ -56,10 +55,7 @@ class WeightSet:
         """At least sup v·ξ, for each v along the last axis. A missing last entry is 0."""
         if self.kind == "joint":
             return vectors.norm(2)
-        of_weights, bias = (
-            vectors[..., : self.d].norm(_ORDERS[self.kind][1]),
-            vectors[..., self.d :],
-        )
+        of_weights, bias = vectors[..., : self.d].norm(_DUALS[self.kind]), vectors[..., self.d :]
         of_bias = np.maximum(*((bias * corner[-1]).high for corner in self.corners))
         return (Interval(of_weights) + of_bias.sum(axis=-1)).high
 
@@ -73,7 +69,7 @@ class WeightSet:
         if self.kind == "joint":
             return scaled.norm(2)
         of_bias = (Interval(abs(bias)) / abs(np.where(bias > 0, *self.inner[::-1]))).high
-        return np.maximum(scaled[:, :-1].norm(_ORDERS[self.kind][0]), np.where(bias, of_bias, 0))
+        return np.maximum(scaled[:, :-1].norm(_ORDERS[self.kind]), np.where(bias, of_bias, 0))
 
 
 @dataclass(frozen=True)
@@ -107,9 +103,8 @@ class Problem:
     def monomials(self) -> Array:
         """The free functions at the inputs, as rationals, one in each column."""
         x, (n, d) = rational(self.inputs), self.inputs.shape
-        terms = (
-            c for k in range(self.degree + 1) for c in combinations_with_replacement(range(d), k)
-        )
+        powers = range(self.degree + 1)
+        terms = [c for k in powers for c in combinations_with_replacement(range(d), k)]
         columns = [x[:, list(term)].prod(axis=1, initial=rational(1)) for term in terms]
         return np.array(columns, object).reshape(-1, n).T
 
@@ -121,60 +116,46 @@ class Problem:
 
 
 def read(document: dict[str, Any]) -> Problem:
-    stored, free = document["problem"], document["problem"]["free"]
-    X, y = np.array(stored["X"], float), np.array(stored["y"], float)
+    """It refuses whatever the arguments of this package do not cover."""
+    stored, named = document["problem"], document["problem"]["activation"]
     kind, radius = stored["weights"]["kind"], float(stored["weights"]["radius"])
-    loss = stored["loss"] or {"kind": "within", "radius": 0.0}
-    if loss["kind"] == "within":
-        loss = loss | {"ord": float(loss["ord"]) if loss["radius"] else math.inf}
-    if document["version"] > 2 or set(stored) - _ENTRIES:
-        raise Refusal("the problem has entries that are newer than the checker")
-    if loss["kind"] not in ("within", *LABELLED, *PENALISED):
-        raise Refusal(f"the checker has no argument for the loss {loss['kind']!r}")
-    if not (named := stored["activation"])["built_in"]:
-        raise Refusal("it knows only the built-in activations; samples of your σ do not bound it")
-    if kind not in _ORDERS:
-        raise Refusal(f"the checker has no argument for the weight set {kind!r}")
-    row_weights = np.array(stored.get("sample_weight") or np.ones(len(y)), float)
-    rows = np.flatnonzero(row_weights > 0)
-    X, y, row_weights = X[rows], y[rows], row_weights[rows]
-    sigma, degree = activation(named["name"], named["parameters"]), _degree(free)
-    seen = _seen(X, document, sigma.is_kinked and degree >= 0)
-    inputs, place = np.unique(seen + 0.0, axis=0, return_inverse=True)
-    if stored["bias"] == "cover":
-        weights = WeightSet.covering(kind, radius, inputs)
+    loss = {"radius": 0.0, "ord": math.inf, "penalty": 1.0} | (stored["loss"] or {"kind": "within"})
+    loss["ord"] = float(loss["ord"]) if loss["radius"] else math.inf
+    weights = np.array(stored.get("sample_weight") or np.ones(len(stored["y"])), float)
+    rows, free, depth = np.flatnonzero(weights), stored["free"], stored["depth"]
+    X, y, weights = (np.array(part, float)[rows] for part in (stored["X"], stored["y"], weights))
+    bias = (-radius, radius) if kind == "joint" else stored["bias"]
+    numbers = [*weights, *named["parameters"].values(), loss["radius"], loss["penalty"], depth - 2]
+    for is_covered, what in (
+        (named["built_in"], "an activation that is not built in"),
+        (kind in (*_ORDERS, "joint"), f"the weight set {kind!r}"),
+        (bias == "cover" or bias[0] <= 0 <= bias[1], "an interval of biases that lacks 0"),
+        (loss["kind"] in ("within", "squared", "absolute", *LABELLED), "this loss"),
+        (loss["kind"] not in LABELLED or (abs(y) == 1).all(), "labels other than ±1"),
+        (radius > 0 and min(numbers) >= 0 and loss["ord"] in _ORDERS.values(), "these numbers"),
+        (set(stored) <= _ENTRIES | {"X", "y", "x_names", "y_name"}, "entries newer than itself"),
+    ):
+        if not is_covered:
+            raise Refusal(f"the checker has no argument for {what}")
+    sigma = activation(named["name"], named["parameters"])
+    degree = free["degree"] if isinstance(free, dict) else _DEGREES[free]
+    if stored["rescale"]:  # the problem is on the rounded result
+        low, high = X.min(axis=0), X.max(axis=0)
+        is_constant = high - low <= 16 * U * abs(X).max(axis=0)
+        X = (X - (low + high) / 2) / np.where(is_constant, 1.0, (high - low) / 2)
+    elif depth == 2 and bias == "cover" and sigma.is_kinked and degree >= 0:
+        # With every knot and a free constant, a shift leaves the minimum as it is.
+        X = shifted(X, np.array(document["network"]["input_shift"], float))
+    inputs, place = np.unique(X + 0.0, axis=0, return_inverse=True)
+    if bias == "cover":
+        box = WeightSet.covering(kind, radius, inputs)
     else:
-        low, high = (-radius, radius) if kind == "joint" else map(float, stored["bias"])
-        if not low <= 0 <= high:
-            raise Refusal("the checker has no argument for an interval of biases that lacks 0")
-        weights = WeightSet(kind, X.shape[1], radius, low, high, (low, high))
-    depth = stored["depth"]
-    return Problem(inputs, rows, place.ravel(), y, row_weights, sigma, depth, weights, degree, loss)
-
-
-def _degree(free: Any) -> int:
-    return free["degree"] if isinstance(free, dict) else _DEGREES[free]
-
-
-def _seen(X: Array, document: dict[str, Any], is_kinked_with_constant: bool) -> Array:
-    """X as the first layer sees it. Rescaled inputs are rounded, and the problem is on those."""
-    stored, network = document["problem"], document["network"]
-    shift, span = np.array(network["input_shift"], float), np.ptp(X, axis=0)
-    if stored["rescale"]:
-        scale = np.where(span > 16 * U * abs(X).max(axis=0), span / 2, 1.0)
-        return (X - (X.min(axis=0) + X.max(axis=0)) / 2) / scale
-    # With every knot and a free constant, an exact shift leaves the minimum as it is.
-    if stored["depth"] == 2 and stored["bias"] == "cover" and is_kinked_with_constant:
-        return shifted(X, shift)
-    return X
+        box = WeightSet(kind, X.shape[1], radius, bias[0], bias[1], bias)
+    return Problem(inputs, rows, place.ravel(), y, weights, sigma, depth, box, degree, loss)
 
 
 def shifted(inputs: Array, shift: Array) -> Array:
     """The inputs less the shift if no digit is lost, and otherwise the inputs."""
-    moved = inputs - shift
-    is_exact = shift.any() and np.isfinite(moved).all()
-    return (
-        moved
-        if is_exact and (rational(moved) + rational(shift) == rational(inputs)).all()
-        else inputs
-    )
+    moved = np.nan_to_num(inputs - shift)
+    is_exact = shift.any() and (rational(moved) + rational(shift) == rational(inputs)).all()
+    return moved if is_exact else inputs

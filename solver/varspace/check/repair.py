@@ -8,14 +8,14 @@ import math
 from typing import Any
 
 import numpy as np
-from flint import arb, arb_mat
+from flint import arb, arb_mat, ctx
 
 from varspace.check.arithmetic import Array, above, ball, below, matrix, solution
 from varspace.check.network import Network, saved
 from varspace.check.problem import Problem
 from varspace.check.witness import Witness, require
 
-_MOST_EXACT_ENTRIES = 20_000  # of a linear system in rationals
+_SOLVING_BITS, _MOST_EXACT_ENTRIES = 128, 20_000  # for a linear system in balls, and in rationals
 _PENALISED = {
     "squared": lambda f, y: (f - y) * (f - y) / 2,
     "absolute": lambda f, y: abs(f - y),
@@ -31,13 +31,11 @@ def upper_end(problem: Problem, stored: dict[str, Any], witness: Witness) -> flo
         terms = list(map(_PENALISED[loss["kind"]], values[place], y))
         return above(weights @ terms + norm * loss["penalty"])
     if loss["kind"] == "margin":  # scaling the network mends it
-        return (
-            above(norm / least) if (least := min(map(below, values[place] * y))) > 0 else math.inf
-        )
-    if has_spare := "spare_output" in witness.arrays:
-        columns, costs = _spare(problem, witness)
-        output = ball(witness.floats("spare_output", len(costs)))
-        values, norm = values + columns @ output, norm + abs(output) @ costs
+        least = min(map(below, values[place] * y))
+        return above(norm / least) if least > 0 else math.inf
+    if spare := _spare(problem, witness) if "spare_output" in witness.arrays else None:
+        output = ball(witness.floats("spare_output", len(spare[1])))
+        values, norm = values + spare[0] @ output, norm + abs(output) @ spare[1]
     if loss["ord"] == math.inf:
         low, high = np.full(len(values), -np.inf), np.full(len(values), np.inf)
         np.maximum.at(low, place, list(map(above, y - loss["radius"])))
@@ -49,9 +47,7 @@ def upper_end(problem: Problem, stored: dict[str, Any], witness: Witness) -> flo
         is_met = weights @ abs((values + lack)[place] - y) ** order <= arb(loss["radius"]) ** order
     if not is_met or (lack == 0).all():
         return above(norm) if is_met else math.inf
-    return above(
-        norm + (_by_atoms(columns, costs, lack) if has_spare else _by_hinges(problem, lack))
-    )
+    return above(norm + (_by_atoms(*spare, lack) if spare else _by_hinges(problem, lack)))
 
 
 def _spare(problem: Problem, witness: Witness) -> tuple[Array, Array]:
@@ -62,9 +58,7 @@ def _spare(problem: Problem, witness: Witness) -> tuple[Array, Array]:
         layers.append(witness.floats(f"spare_{k}", None, len(layers[-1]) + 1))
     chosen = witness.indices("spare_monomials", range(problem.monomials.shape[1]), None)
     require(len(layers[-1]) + len(chosen) <= len(problem.inputs), "it has too many spare atoms")
-    later = [
-        [[(j, float(w[j])) for j in np.flatnonzero(w[:-1])] for w in rows] for rows in layers[1:]
-    ]
+    later = [[[(j, w) for j, w in enumerate(r[:-1]) if w] for r in k.tolist()] for k in layers[1:]]
     scales = [np.where(rows[:, -1] < 0, np.inf, rows[:, -1]) for rows in layers]
     spare = Network(problem, layers[0][:, :-1], later, scales)
     columns = np.hstack([spare.atoms(witness.tick), ball(problem.monomials[:, chosen])])
@@ -77,13 +71,13 @@ def _by_atoms(columns: Array, costs: Array, values: Array) -> Any:
     system = system[~(system == 0).all(axis=1)]  # as at x = 0 without biases
     if len(system) == len(costs):
         left, right = arb_mat(system[:, :-1].tolist()), arb_mat(system[:, -1:].tolist())
-        weights = left.solve(right, nonstop=True, algorithm="precond").entries()
+        with ctx.workprec(_SOLVING_BITS):
+            weights = left.solve(right, nonstop=True, algorithm="precond").entries()
         if (cost := np.abs(weights) @ costs).is_finite():
             return cost
     # The columns may be dependent, and the values lie in their span all the same.
-    if system.size > _MOST_EXACT_ENTRIES or not all(
-        v.is_exact() and v.is_finite() for v in system.flat
-    ):
+    is_small = system.size <= _MOST_EXACT_ENTRIES
+    if not (is_small and all(entry.is_exact() and entry.is_finite() for entry in system.flat)):
         return math.inf
     weights = solution(matrix(np.frompyfunc(arb.fmpq, 1, 1)(system)))
     return math.inf if weights is None else abs(ball(weights)) @ costs
@@ -92,17 +86,15 @@ def _by_atoms(columns: Array, costs: Array, values: Array) -> Any:
 def has_hinges(problem: Problem) -> bool:
     """Whether `_by_hinges` applies. At any depth, ReLU passes its own atoms on unchanged."""
     sigma, box = problem.sigma, problem.weights
-    is_line = box.d == 1 and box.kind != "joint" and box.inner[1] > 0
-    return (
-        is_line and sigma.is_kinked and sigma.left != 1 and (problem.depth == 2 or not sigma.left)
-    )
+    has_kink = sigma.is_kinked and sigma.left != 1 and (problem.depth == 2 or not sigma.left)
+    return has_kink and box.d == 1 and box.kind != "joint" and box.inner[1] > 0
 
 
 def _by_hinges(problem: Problem, values: Array) -> Any:
     """A bound on the norm of the broken line through these values.
 
     With c = min(radius, high/max |x|), the atoms high ± c·x give 1 at the cost 1/high, and x − t at
-    1/c. For each knot t, one of σ(±c·(x − t)) is an atom, which is a hinge plus a multiple of x − t.
+    1/c. For each knot t, one of σ(±c·(x − t)) is an atom, and a hinge plus a multiple of x − t.
     """
     if not has_hinges(problem):
         return math.inf

@@ -58,28 +58,22 @@ class Witness:
             self.tick()
             yield slice(start, min(start + step, count))
 
-    def leaves(self, low: Array, high: Array) -> tuple[Array, Array, Array]:
-        """Cut these boxes as the witness says, breadth first. Whatever it says, the leaves cover
-        them. Returns the lowest and the highest corner of each leaf, and the number of its root."""
+    def leaves(self, low: Array, high: Array) -> tuple[Array, ...]:
+        """Cut these boxes as the witness says, for p and for −p. Whatever it says, the leaves cover
+        them. Returns the lowest and the highest corner of each leaf, and its sign of p."""
         require(len(self.array("axes", "i", None)) <= _MOST_NODES, "its tree is too large")
         axes = self.indices("axes", range(-1, low.shape[1]), None)
-        cuts, root, found = self.floats("cuts", int((axes >= 0).sum())), np.arange(len(low)), []
-        while count := len(low):
-            require(count <= len(axes) and len(found) < _MOST_LEVELS, "its tree lacks a leaf")
-            own, axes = axes[:count], axes[count:]
-            found.append((low[own < 0], high[own < 0], root[own < 0]))
-            low, high, root = (np.repeat(part[own >= 0], 2, axis=0) for part in (low, high, root))
+        cuts, sides = self.floats("cuts", int((axes >= 0).sum())), np.repeat([1.0, -1.0], len(low))
+        low, high = np.vstack([low, low]), np.vstack([high, high])
+        found: list[tuple[Array, ...]] = []
+        while len(low):
+            require(len(low) <= len(axes) and len(found) < _MOST_LEVELS, "its tree lacks a leaf")
+            own, axes = np.split(axes, [len(low)])
+            found.append((low[own < 0], high[own < 0], sides[own < 0]))
+            low, high, sides = (np.repeat(part[own >= 0], 2, axis=0) for part in (low, high, sides))
             lower, axis = np.arange(0, len(low), 2), own[own >= 0]
-            at, cuts = (
-                np.clip(cuts[: len(axis)], low[lower, axis], high[lower, axis]),
-                cuts[len(axis) :],
-            )
+            at, cuts = np.split(cuts, [len(axis)])
+            at = np.clip(at, low[lower, axis], high[lower, axis])
             high[lower, axis] = low[lower + 1, axis] = at
         require(not len(axes), "its tree has a node too many")
-        low, high, root = map(np.concatenate, zip(*found, strict=True))
-        return low, high, root
-
-
-def bits(numbers: Array, count: int) -> Array:
-    """The lowest bits of each number, along a new last axis."""
-    return numbers[..., None] >> np.arange(count) & 1
+        return tuple(map(np.concatenate, zip(*found, strict=True)))

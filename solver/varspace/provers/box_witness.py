@@ -21,7 +21,7 @@ _FIRST_BAND = 1.0  # of r, where the faces are cut before the kernels see them
 def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> Witness:
     """Each sign has a tree of its own and no term is folded, so that every leaf stands alone."""
     # Where a neuron's input is always 0, the checker could not tell its side of 0.
-    dual = dual * (problem.design * problem.parameters.extent).any(axis=1)
+    dual = dual * (problem.parameters.reach(problem.design) > 0)
     if not len(rows := first_rows(problem, dual)):
         return {"rows": rows}
     cover, parts = Cover(problem, dual), defaultdict(list)

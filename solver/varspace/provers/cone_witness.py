@@ -21,7 +21,8 @@ def witness_of(search: ConeSearch) -> Witness:
     cover, width, n = search.cover, search.cover.width, len(search.cover.sources)
     faces = np.kron(np.eye(width), [[-1], [1]]) if search.has_boxes else np.zeros((1, width))
     waiting = [(0, face, 1.0 - abs(face)) for face in np.vstack([faces, faces])[::-1]]
-    depths, axes, cuts, by_corners, planes, is_open = [], [], [], [], [], []
+    depths, axes, cuts, by_corners, is_open = [], [], [], [], []
+    planes: list[Array] = []
     leaves, blocks, alphas, patterns = array("i"), array("q"), array("d"), [0]
     numbered = 0
     for kind, entries in _entries(search):

@@ -91,12 +91,14 @@ def _checked(fit: Outcome, document: Document, path: FilePath | None, clock: Clo
     return Enclosure(low, high, remark)
 
 
+def _outwards(end: float, direction: str) -> str:
+    rounded = Context(_DIGITS, direction).create_decimal(end).normalize()
+    return f"{rounded:f}" if abs(rounded.adjusted()) < _DIGITS // 2 else f"{rounded:e}"
+
+
 def sentence(low: float, high: float) -> str:
     """The claim, with each end rounded outwards from its exact value."""
-    ends = [
-        f"{Context(_DIGITS, direction).create_decimal(end).normalize():g}"
-        for end, direction in ((low, ROUND_FLOOR), (high, ROUND_CEILING))
-    ]
+    ends = _outwards(low, ROUND_FLOOR), _outwards(high, ROUND_CEILING)
     if high == math.inf:
         return f"The minimum is at least {ends[0]}. No network was shown to meet the loss exactly."
     return f"The minimum lies in [{ends[0]}, {ends[1]}]."

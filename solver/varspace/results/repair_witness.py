@@ -5,6 +5,7 @@ They are spare atoms that can take any values on the data, and for a ball around
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from flint import ctx
@@ -64,7 +65,8 @@ def repair_witness(
         return {name: np.nan_to_num(array) for name, array in witness.items()}
 
 
-def _length(posed: exact.Problem, misses: Array) -> float:
+def _length(posed: exact.Problem, misses: Array) -> Any:
+    """In the norm of the loss, for doubles or for balls."""
     if (order := posed.loss["ord"]) == math.inf:
         return abs(misses).max()
     total = abs(misses) ** int(order) @ posed.row_weights.astype(misses.dtype)
@@ -79,7 +81,7 @@ def _share(posed: exact.Problem, misses: Array, step: Array, needed: float) -> f
 
 def _stretch(posed: exact.Problem, misses: Array, neurons: Array, needed: float) -> Array | None:
     along, weights = neurons[posed.place], posed.row_weights
-    multiple = (weights * along) @ misses / max(weights @ along**2, TINY)
+    multiple = (weights * along) @ misses / np.maximum(weights @ along**2, TINY)
     share = _share(posed, misses, multiple * neurons, needed)
     return neurons * multiple * share if share < 1 else None
 
@@ -136,7 +138,7 @@ def _spare(problem: Problem, posed: exact.Problem, own: Neurons) -> tuple[Witnes
 
 
 def _sharp_atoms(problem: Problem, inputs: Array) -> Neurons:
-    """Neurons that bend at an input or just before it, facing each way; later layers pass them on."""
+    """They bend at an input or just before it, facing each way. Later layers pass them on."""
     (n, d), parameters, random = inputs.shape, problem.parameters, np.random.default_rng(0)
     count = n * math.ceil(_FEWEST_KNOTS / n)
     spans = np.where(np.ptp(inputs, axis=0) > 0, np.ptp(inputs, axis=0), abs(inputs).max() or 1.0)

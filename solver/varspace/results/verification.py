@@ -183,6 +183,10 @@ def _proven_again(fit: Solution, clock: Clock) -> _Proof:
 
 def _proven_exactly(fit: Solution, found: Enclosure) -> _Proof:
     words = "as " + found.remark if found.remark else "by the rigorous checker"
+    problem = problem_of(fit)
+    rank, free = problem.free_basis.shape[1], problem.free.functions(problem.inputs[:1]).shape[1]
+    if found.low < fit.lower_bound * (1 - _ROUNDING) and rank < free:
+        words += ", which takes inputs that are dependent only up to rounding as independent"
     return _Proof(found.low, not found.remark, words)
 
 

@@ -1,4 +1,4 @@
-"""A witness as a .npz file. Nothing in one is trusted, and its size is bounded before it is read."""
+"""A witness as a .npz file. Nothing in one is trusted, and its size is bounded first."""
 
 import hashlib
 import io

@@ -1,0 +1,414 @@
+"""The rigorous checker: its enclosures hold known minima, whatever it is handed."""
+
+import ast
+import json
+import math
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache
+
+import mpmath
+import numpy as np
+import pytest
+
+import varspace
+from cases import ROOT, name_of, named, surface, wave
+from varspace import Activation, Ball, InputError, Margin, Squared, Within, solve, verify
+from varspace.check import enclose
+from varspace.check.witness import BadWitness, Refusal
+from varspace.common.clock import Clock
+from varspace.provers import boxes
+from varspace.provers.height_witness import height_witness
+from varspace.results import storage
+from varspace.results.outcome import certificate_of, problem_of
+from varspace.results.repair_witness import repair_witness
+
+FIVE = [-1, -0.5, 0, 0.5, 1]
+SOURCES = sorted((ROOT / "solver/varspace/check").glob("*.py"))
+
+
+def assert_tight(fit, minimum=None, known_to=0):
+    report = verify(fit, exact=True)
+    low, high = report.enclosure
+    assert (report.failed, fit.status) == ((), "optimal")
+    assert 0 <= high - low < 2 * fit.tol * high
+    if minimum is not None:
+        assert Fraction(low) - Fraction(known_to) <= minimum <= Fraction(high) + Fraction(known_to)
+
+
+def test_the_checker_is_short():
+    assert sum(len(path.read_bytes().splitlines()) for path in SOURCES) <= 1500
+
+
+def test_the_checker_imports_only_numpy_flint_and_itself():
+    allowed = {"numpy", "flint", "math", "bisect", "itertools", "functools", "dataclasses"}
+    allowed |= {"typing", "collections"}
+    for path in SOURCES:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            names = [node.module] if isinstance(node, ast.ImportFrom) else []
+            names += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in names:
+                assert name.split(".")[0] in allowed or name.startswith("varspace.check"), name
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_spline_costs_its_slope_changes(seed):
+    x, y = wave(20 + 60 * seed, seed)
+    slopes = np.diff(list(map(Fraction, y))) / np.diff(list(map(Fraction, x)))
+    assert_tight(solve(x, y, bias="cover", free="affine"), sum(map(abs, np.diff(slopes))))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "options", "minimum", "known_to"),
+    [
+        (FIVE, [0, 0, 0.5, 0, 0], {"depth": 2}, 4, 0),
+        (FIVE, [0, 0, 0.5, 0, 0], {"depth": 3}, Fraction(5, 2), 0),
+        (FIVE, [0, 1, 0, 1, 0], {"depth": 3}, Fraction(28, 3), 0),
+        (FIVE, [0, 1, 0, 1, 0], {"depth": 7, "free": "affine"}, 8, 0),
+        # In units of 1/5 the inputs are doubles, and the radius restores them.
+        ([-5, -1, 2, 5], [0, 5, -5, 0], {"depth": 3, "bias": (-5, 5)}, Fraction(655, 84), 0),
+        ([-1, -0.2, 0.4, 1], [0, 1, -1, 0], {"depth": 4, "free": "constant"}, 215 / 28, 1e-14),
+        (np.linspace(-1, 1, 101), None, {"depth": 3}, 19.914845213, 1e-9),
+        (np.linspace(-1, 1, 1001), None, {"depth": 5}, 20.363534745, 1e-9),
+    ],
+)
+def test_the_values_of_deep_networks_on_a_line(x, y, options, minimum, known_to):
+    assert_tight(solve(x, np.sin(5 * x) if y is None else y, **options), minimum, known_to)
+
+
+@pytest.mark.parametrize("case", named("limiting"), ids=name_of)
+def test_limiting_neurons(case):
+    fit = solve(case["X"], case["y"], **case["options"])
+    assert_tight(fit, case["minimum"], 0 if "scales" in case else 5e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", named("reference"), ids=name_of)
+def test_the_reference_cases(case):
+    fit, middle = (
+        solve(case["X"], case["y"], **case["options"]),
+        (case["lower"] + case["upper"]) / 2,
+    )
+    assert_tight(fit, middle, case["upper"] * (1 + 1e-9) - middle)
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "tests/saved").glob("v*.json")), ids=lambda p: p.stem
+)
+def test_every_saved_file_can_be_checked(path):
+    fit, report = varspace.load(path), verify(path, exact=True)
+    assert report.ok
+    assert report.enclosure[0] >= fit.lower_bound
+    assert report.enclosure[1] == pytest.approx(fit.objective, rel=1e-7, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "options", "minimum"),
+    [
+        ([0, 1, 2, 3, -1], [0, 0.5, 1, 1.5, 3], {"bias": (0, 0)}, Fraction(7, 2)),
+        ([1, 3, 6], [1, 3, 6], {"bias": (0, 0), "weights": Ball("l2", 3)}, Fraction(1, 3)),
+        ([-1, 0, 1], [1, 0, 1], {"bias": (-1, 0), "weights": Ball("l2", 3)}, Fraction(2, 3)),
+        ([1, 1, 3], [0, 1, 2], {"bias": (0, 0), "loss": Within(0.5, math.inf)}, Fraction(1, 2)),
+        ([1, 1, 1], [0, 1, 2], {"loss": Within(1, math.inf), "bias": (0, 2)}, Fraction(1, 3)),
+        ([1, 1], [1, 7], {"loss": Within(math.sqrt(20)), "bias": (0, 0)}, None),
+        ([1, 2, 3], [1, 2.1, 2.9], {"loss": Within(0.3), "bias": (0, 0)}, None),
+        ([1, 2], [1, 4], {"activation": "relu_power", "bias": (0, 0), "depth": 2}, 1),
+        ([0, 0.5, 1], [0, 0.4, 0.6], {"activation": "tanh", "bias": (0, 0)}, None),
+        ([0, 1e-6, 1], [0, 1, 0], {}, None),
+        ([1e9, 1e9 + 1, 1e9 + 3], [0, 1, 0], {"bias": "cover", "free": "affine"}, Fraction(3, 2)),
+        ([10, 20, 40], [0, 1, 0], {"rescale": True, "activation": "arctan"}, None),
+        ([-2, 1], [-1, 1], {"loss": Margin(), "bias": "cover"}, None),
+        ([1], [3], {"loss": Squared(1.0)}, Fraction(11, 8)),
+        ([1, 2], [3, 5], {"activation": Activation("leaky_relu", alpha=1)}, 2),
+    ],
+)
+def test_the_upper_end_is_tight_in_awkward_classes(x, y, options, minimum):
+    assert_tight(solve(x, y, **options), minimum)
+
+
+def test_data_that_fit_only_up_to_rounding_have_no_upper_end():
+    report = verify(solve([1, 3], [0.1, 0.3], bias=(0, 0)), exact=True)
+    assert report.ok
+    assert report.enclosure[1] == math.inf
+    assert "is at least" in repr(report)
+
+
+def test_columns_that_are_dependent_only_up_to_rounding_are_taken_as_they_are():
+    x = np.array([0.1, 0.7, 1.3])
+    fit = solve(np.column_stack([x, 3 * x]), [0, 1, 0], free="affine")
+    report = verify(fit, exact=True)
+    assert fit.lower_bound > 0.1
+    assert report.enclosure[0] == 0  # three points off a line: an affine function fits them
+    assert "lower bound" in report.failed
+    assert "only up to rounding" in repr(report)
+
+
+@cache
+def witnessed(method):
+    """A fit by that method, its JSON and its witness."""
+    X, y = surface(7, 2)
+    with pytest.MonkeyPatch.context() as patch:
+        if method == "through_relu":
+            patch.setattr(boxes.Boxes, "applies", staticmethod(lambda problem: False))
+        fit = {
+            "line": lambda: solve(*wave(6), "abs", loss=Within(0.1), free="constant"),
+            "ramps": lambda: solve(*wave(6), depth=3),
+            "cones": lambda: solve(*surface(44, 2), "leaky_relu", free="affine"),
+            "boxes": lambda: solve(*wave(4), "gelu"),
+            "patterns": lambda: solve(X, y, depth=3, weights="l1"),
+            "semidefinite": lambda: solve(*surface(8, 5), depth=3),
+            "through_relu": lambda: solve(X, y, "softplus", free="constant"),
+            "variation": lambda: solve(*wave(5), "tanh", 3),
+            "lipschitz": lambda: solve(X[:4], y[:4], "gelu", 3),
+        }[method]()
+    assert fit.stats["proof"] == method
+    problem, document = problem_of(fit), json.loads(storage.encode(fit))
+    witness = height_witness(problem, certificate_of(fit), np.ones(len(fit.y)), Clock())
+    return fit, document, witness | repair_witness(problem, fit.network, document, lambda: None)
+
+
+TREES = ["cones", "boxes", "patterns"]
+METHODS = ["line", "ramps", *TREES, "semidefinite", "through_relu", "variation", "lipschitz"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_is_confirmed(method):
+    fit, document, witness = witnessed(method)
+    low, high = enclose(document, witness)
+    assert fit.lower_bound <= low <= high
+    assert high == pytest.approx(fit.objective, rel=fit.tol)
+
+
+@pytest.mark.parametrize("method", ["line", "ramps", *TREES])
+def test_a_lowered_height_with_a_raised_bound_is_refused(method):
+    fit, document, witness = witnessed(method)
+    stored = certificate_of(fit)
+    forged = replace(
+        fit, _certificate=replace(stored, height=stored.height * (1 - 2e-5)),
+        lower_bound=fit.lower_bound * (1 + 2e-5),
+    )  # fmt: skip
+    assert "lower bound" in verify(forged).failed
+    assert "lower bound" in verify(forged, exact=True).failed
+    if "goal" in witness:
+        low, _ = enclose(document, witness | {"goal": witness["goal"] * (1 - 2e-5)})
+        assert low <= fit.objective
+
+
+@pytest.mark.parametrize("method", ["line", "ramps", *TREES])
+def test_the_quick_check_agrees_on_heights(method):
+    """The checker's lower end gives a height that is true, and the upper end one that is false."""
+    fit, document, witness = witnessed(method)
+    (low, high), stored = enclose(document, witness), certificate_of(fit)
+    gain = float(stored.dual @ fit.y) - (method == "line") * 0.1 * math.hypot(*stored.dual)
+    true = replace(fit, _certificate=replace(stored, height=gain / low), lower_bound=low)
+    false = replace(fit, _certificate=replace(stored, height=gain / high * (1 - 1e-10)))
+    assert "lower bound" not in verify(true).failed
+    assert "lower bound" in verify(false).failed
+
+
+@pytest.mark.parametrize("method", ["cones", "boxes"])
+def test_a_dropped_leaf_is_refused(method):
+    _, document, witness = witnessed(method)
+    for place in (-1, np.argmax(witness["axes"] < 0)):
+        with pytest.raises(BadWitness):
+            enclose(document, witness | {"axes": np.delete(witness["axes"], place)})
+
+
+@pytest.mark.parametrize(
+    ("method", "name"),
+    [
+        ("cones", "alphas"), ("cones", "planes"), ("boxes", "tangents"), ("boxes", "normals"),
+        ("patterns", "plus"), ("semidefinite", "minus_1_products"), ("lipschitz", "flows"),
+    ],
+)  # fmt: skip
+def test_changed_multipliers_lose_the_bound(method, name):
+    fit, document, witness = witnessed(method)
+    assert enclose(document, witness | {name: 0.9 * witness[name]})[0] < fit.lower_bound
+
+
+@pytest.mark.parametrize("method", TREES)
+def test_a_witness_does_not_serve_a_changed_data_point(method):
+    fit, document, witness = witnessed(method)
+    X, row = fit.X.copy(), np.abs(fit.dual).argmax()
+    X[row] *= 0.99
+    low, high = enclose(document | {"problem": document["problem"] | {"X": X.tolist()}}, witness)
+    moved = solve(X, fit.y, **fit.options)
+    assert low < fit.lower_bound
+    assert low <= moved.objective
+    assert moved.lower_bound <= high
+
+
+def mutated(array, random):
+    array = np.array(array)
+    chosen = random.uniform(size=array.shape) < random.choice([2 / max(array.size, 1), 0.1, 1])
+    if array.dtype.kind == "f":
+        factor = random.choice([0, -1, 1 - 1e-4, 1 + 1e-4, 0.5, 1e-200, 1e300])
+        return np.where(chosen, array * factor, array)
+    if array.dtype.kind == "U":
+        return np.array(random.choice(METHODS))
+    return np.where(chosen, random.permutation(array.ravel()).reshape(array.shape), array)
+
+
+def assert_no_mutation_lies(method, count):
+    """Goals are first lowered, so that a leaf that escaped its check would show."""
+    fit, document, witness = witnessed(method)
+    random = np.random.default_rng(count)
+    for _ in range(count):
+        name = random.choice(list(witness))
+        forged = witness | {k: v * 0.999 for k, v in witness.items() if k.endswith("goal")}
+        with np.errstate(over="ignore"):
+            forged[name] = mutated(witness[name], random)
+        try:
+            low, high = enclose(document, forged)
+        except BadWitness:
+            continue
+        assert low <= fit.objective * (1 + 1e-9), name
+        assert high >= fit.lower_bound, name
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_mutation_gives_a_false_enclosure(method):
+    assert_no_mutation_lies(method, 5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", METHODS)
+def test_no_mutation_in_hundreds_gives_a_false_enclosure(method):
+    assert_no_mutation_lies(method, 300)
+
+
+def test_a_network_outside_its_class_is_charged_for_it():
+    fit, document, witness = witnessed("ramps")
+    network, (first, later) = document["network"], document["network"]["weights"]
+    later = [[(j, 4 * w) for j, w in row] for row in later]
+    cheap = {
+        "weights": [np.multiply(first, 2), later],
+        "bias": np.multiply(network["bias"], 2),
+        "output": np.divide(network["output"], 8),
+    }
+    high = enclose(document | {"network": network | cheap}, witness)[1]
+    assert high == pytest.approx(fit.norm, rel=1e-12)
+    idle = {"output": np.zeros(len(later)), "intercept": 1.0}
+    assert fit.norm <= enclose(document | {"network": network | idle}, witness)[1] < math.inf
+
+
+def by_hand(x, y, loss, dual, neurons=(), free=None, weights=None, **network):
+    """ReLU at depth 2 on a line. Each neuron is (w, b, output)."""
+    w, b, output = np.reshape(neurons, (-1, 3)).T
+    return {
+        "version": 2,
+        "problem": {
+            "X": [[at] for at in x], "y": y, "loss": loss, "free": free, "sample_weight": weights,
+            "activation": {"name": "relu", "built_in": True, "parameters": {}}, "depth": 2,
+            "weights": {"kind": "l2", "radius": 1.0}, "bias": [-1.0, 1.0], "rescale": False,
+        },
+        "network": {
+            "weights": [w[:, None]], "bias": b, "output": output, "scales": [np.ones(len(b))],
+            "linear": [0.0], "intercept": 0.0,
+        } | network,
+        "certificate": {"dual": dual},
+    }  # fmt: skip
+
+
+def with_penalty(kind, penalty):
+    return {"kind": kind, "penalty": penalty}
+
+
+# At x = 1 a value v costs |v|/2, and so does one at x = −1, each without touching the other.
+with mpmath.workdps(40):
+    LOGISTIC = 3 * mpmath.log(mpmath.mpf(6) / 5) + mpmath.log(5) / 2
+CUBIC = {"shift": [0.5], "scale": [0.5], "exponents": [[2], [3]], "coefficients": [0.25, 9.0]}
+HAND_MADE = {
+    "absolute": (
+        by_hand([1, -1], [4, 6], with_penalty("absolute", 1), [2, 1], [(1, 1, 2)], None, [1, 0.25]),
+        {}, 3.5,
+    ),
+    "hinge": (
+        by_hand([1, -1], [1, -1], with_penalty("hinge", 1), [2, -1], [(1, 1, 0.5)], None,
+                [1, 0.25]),
+        {}, 0.75,
+    ),
+    "logistic": (
+        by_hand([1], [1], with_penalty("logistic", 1), [0.5], [(1, 1, math.log(5) / 2)], None, [3]),
+        {"multiple": 3.0}, LOGISTIC,
+    ),
+    "logistic without neurons": (
+        by_hand([1], [1], with_penalty("logistic", 9), [0.5]), {"multiple": 1.0}, mpmath.log(2),
+    ),
+    "squared with weights, one of them 0": (
+        by_hand([1, 1], [3, 50], with_penalty("squared", 1), [1, 9], [(1, 1, 1.375)], None,
+                [2, 0]),
+        {}, 1.4375,
+    ),
+    "within in ℓ¹": (
+        by_hand([1, -1], [4, 6], {"kind": "within", "radius": 1, "ord": 1}, [1, 1],
+                [(1, 1, 2), (-1, 1, 1)], None, [1, 0.25]),
+        {"correction": [0.0, 0.0]}, 3,
+    ),
+    "within in ℓ², with ties": (
+        by_hand([1, 1], [0, 5], {"kind": "within", "radius": 5, "ord": 2}, [0, 0.5], [(1, 1, 1.5)],
+                None, [1, 4]),
+        {"correction": [0.0]}, 1.5,
+    ),
+    "a free quadratic": (
+        by_hand([-1, -0.5, 0.5, 1], [2.25, 1, 0, 0.25], None, [0.3, -0.5, 0.7, 0.1], (),
+                {"kind": "polynomial", "degree": 2}, polynomial=CUBIC),
+        {}, 0,
+    ),
+    "what a free quadratic leaves": (
+        by_hand([-1, -0.5, 0.5, 1], [0, 0, 0, 0.5], None, [-1, 2, -2, 1.001], [(1, -0.5, 1)],
+                {"kind": "polynomial", "degree": 2}),
+        {}, 1,
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", HAND_MADE)
+def test_each_loss_by_hand(name):
+    document, arrays, minimum = HAND_MADE[name]
+    witness = {key: np.array(value) for key, value in (arrays | {"argument": "line"}).items()}
+    low, high = enclose(document, witness)
+    assert low <= minimum <= high
+    assert low == pytest.approx(float(minimum), abs=1e-12)
+    assert high == pytest.approx(float(minimum), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"weights": {"kind": "simplex", "radius": 1}}, "weight set"),
+        ({"weights": {"kind": "sphere", "radius": 1}}, "weight set 'sphere'"),
+        ({"bias": [0.2, 1.5]}, "lacks 0"),
+        ({"loss": with_penalty("huber", 1)}, "this loss"),
+        ({"loss": {"kind": "margin"}}, "labels"),
+        ({"sample_weight": [-1]}, "numbers"),
+        ({"domain": [0, 1]}, "newer"),
+    ],
+)
+def test_what_the_checker_does_not_cover_is_refused(change, words):
+    document = by_hand([1], [2], None, [1])
+    with pytest.raises(Refusal, match=words):
+        enclose(document | {"problem": document["problem"] | change}, {})
+
+
+def test_your_own_activation_is_refused(tmp_path):
+    hardtanh = Activation("hardtanh", lambda t: np.clip(t, -1, 1), lipschitz=1)
+    fit = solve([0, 1], [0, 1], hardtanh)
+    fit.save(tmp_path / "fit.json")
+    for given in (fit, tmp_path / "fit.json"):
+        with pytest.raises(InputError, match=r"your own activation.*do not bound it"):
+            verify(given, exact=True)
+
+
+def test_a_check_that_runs_out_of_time_claims_nothing():
+    report = verify(witnessed("boxes")[0], exact=True, time_limit=1e-9)
+    assert report.enclosure == (0, math.inf)
+    assert "time ran out" in repr(report)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options", [{}, {"depth": 3}, {"loss": Within(1.0)}, {"loss": Within(0.05, math.inf)}], ids=str
+)
+def test_a_long_line(options):
+    assert_tight(solve(*wave(20_000), **options))
