@@ -382,6 +382,7 @@ def test_each_loss_by_hand(name):
         ({"loss": with_penalty("huber", 1)}, "this loss"),
         ({"loss": {"kind": "margin"}}, "labels"),
         ({"sample_weight": [-1]}, "numbers"),
+        ({"activation": {"name": "celu", "built_in": True, "parameters": {"alpha": 1}}}, "formula"),
         ({"domain": [0, 1]}, "newer"),
     ],
 )

@@ -13,6 +13,7 @@ import pytest
 
 import varspace
 from varspace import Activation, Ball
+from varspace.provers.boxes import Boxes
 
 ACTIVATIONS = [
     *varspace.ACTIVATIONS, "relu", "relu", "relu", "relu", "abs",
@@ -23,7 +24,8 @@ BIASES = [None, None, None, "cover", "cover", (0, 1), (-1, 0), (0, 0), (-0.3, 2)
 PENALISED = [
     name for name in ("Squared", "Absolute", "Hinge", "Logistic") if hasattr(varspace, name)
 ]
-SECONDS = 20  # for a solve, which seldom takes a tenth of one
+WITHOUT_BOXES = 8  # one seed in so many, or problems this small would never go through ReLU
+SECONDS = 3  # for a solve, which mostly takes a tenth of one; a stopped fit must pass too
 
 
 def random_problem(seed):
@@ -75,13 +77,19 @@ def random_problem(seed):
 
 def outcome(seed):
     """A word for what happened, which starts with "fault" for a disagreement, and the details."""
-    X, y, options = random_problem(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        if seed % WITHOUT_BOXES == WITHOUT_BOXES - 1:
+            patch.setattr(Boxes, "applies", staticmethod(lambda problem: False))
+        return compared(*random_problem(seed))
+
+
+def compared(X, y, options):
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             fit = varspace.solve(X, y, **options, time_limit=SECONDS)
     except varspace.InputError as error:
         return "not solved", str(error)
-    quick, exact = (varspace.verify(fit, exact=e, time_limit=3 * SECONDS) for e in (False, True))
+    quick, exact = varspace.verify(fit), varspace.verify(fit, exact=True)
     low, high = exact.enclosure
     details = f"{fit.status} by {fit.stats['proof']}: {fit.lower_bound!r} to {fit.objective!r}"
     details += f", enclosure {low!r} to {high!r}"
@@ -89,7 +97,7 @@ def outcome(seed):
         return "fault: the enclosure is empty", details
     if not quick or not exact:
         return f"fault: {'exact' if quick else 'quick'} check", details
-    if fit.status != "optimal" or fit.norm == 0:
+    if fit.status != "optimal" or fit.lower_bound == 0:
         return fit.stats["proof"], details
     if high == math.inf:
         return "fault: no upper end", details
@@ -100,10 +108,6 @@ def outcome(seed):
 
 def faults(seeds):
     return {seed: found for seed in seeds if (found := outcome(seed))[0].startswith("fault")}
-
-
-def test_a_few_random_problems():
-    assert not faults(range(12))
 
 
 @pytest.mark.slow

@@ -25,15 +25,15 @@ class Activation:
     power: int = 1
 
     @property
-    def is_kinked(self) -> bool:
-        """Then `right` is 1."""
+    def is_kinked(self) -> bool:  # then `right` is 1
         return self.gap is None and self.power == 1
 
     def series(self, z: arb, side: int, terms: int) -> list[arb]:
         """The gap's Taylor coefficients at z, by its formula on that side of 0."""
         assert self.gap is not None
-        found = self.gap(arb_series([side * z, side], prec=terms), side).coeffs()
-        return found + [arb(0)] * (terms - len(found))
+        found = self.gap(arb_series([side * z, side], prec=terms), side)
+        assert found.prec >= terms, "flint.ctx.cap cuts series short"
+        return [found[k] for k in range(terms)]
 
     @cached_property
     def at_zero(self) -> tuple[list[arb], list[arb]]:
@@ -71,10 +71,6 @@ def _mish(a: Any, side: int) -> Any:
     return -2 * a * e * e / (1 + 2 * e * (1 + e)) if side > 0 else -a * (1 - 2 / (e * (e + 2) + 2))
 
 
-def _bent_identity(a: Any, side: int) -> Any:
-    return (1 / ((a * a + 1).sqrt() + a) - 1) / 2
-
-
 def _odd(slope: float, limit: Any, half: Callable[[Any], Any]) -> Activation:
     """σ_∞ is 0, and σ′ rises to `slope` at 0 and then falls."""
     return Activation(0.0, 0.0, slope, 2 * slope, lambda a, side: side * half(a), (-limit, limit))
@@ -89,7 +85,9 @@ _FIXED = {
     "mish": Activation(0.0, 1.0, 1.089, 1.4021, _mish),
     "selu": _elu(1.0507009873554805 * 1.6732632423543772, 1.0507009873554805),
     "softplus": Activation(0, 1, 1, 1, lambda a, _: ((1 + (-a).exp()) / 2).log(), (-_LN2,) * 2),
-    "bent_identity": Activation(0.5, 1.5, 1.5, 1.5, _bent_identity, (-0.5, -0.5)),
+    "bent_identity": Activation(
+        0.5, 1.5, 1.5, 1.5, lambda a, _: (1 / ((a * a + 1).sqrt() + a) - 1) / 2, (-0.5, -0.5)
+    ),
     "tanh": _odd(1.0, 1, lambda a: 2 / (1 + (-2 * a).exp()) - 1),
     "sigmoid": _odd(0.25, 0.5, lambda a: (2 / (1 + (-a).exp()) - 1) / 2),
     "arctan": _odd(1.0, _PI / 2, lambda a: a.atan()),
@@ -97,10 +95,9 @@ _FIXED = {
 }
 
 
-def activation(name: str, parameters: Mapping[str, float]) -> Activation:
-    if name == "relu_power":
-        return Activation(0.0, 1.0, 1.0, 1.0, power=int(parameters["m"]))
-    if name in _FIXED:
-        return _FIXED[name]
-    alpha = float(parameters["alpha"])
-    return _elu(alpha, 1.0) if name == "elu" and alpha else _kinked(alpha)
+def activation(name: str, parameters: Mapping[str, float]) -> Activation | None:
+    if name == "relu_power" and (m := parameters["m"]) >= 1 and m == int(m):
+        return Activation(0.0, 1.0, 1.0, 1.0, power=int(m))
+    if name in ("elu", "leaky_relu") and (alpha := float(parameters["alpha"])) >= 0:
+        return _elu(alpha, 1.0) if name == "elu" and alpha else _kinked(alpha)
+    return _FIXED.get(name)

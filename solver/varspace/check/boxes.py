@@ -1,7 +1,7 @@
 """Smooth σ and powers of ReLU at depth 2, by a tree of boxes in (ξ, r), where r = 1/s.
 
 F(ξ, r) = Σ c_i·r·σ(t_i/r), with c = ±p, is homogeneous. So it is enough to bound it on the faces of
-the box around W×B, where the gauge is at least 1. On a leaf, each term is at most c times
+a box around W×B, where the gauge is at least 1. On a leaf, each term is at most c times
 
     slope·t + offset·r + kink·ReLU(t) + bend·(t − z·r)²/2r.
 
@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from varspace.check.activations import Activation
-from varspace.check.arithmetic import Array, Interval, bits, enclosed, joined, where
+from varspace.check.arithmetic import Array, Interval, ball, bits, enclosed, joined, where
 from varspace.check.problem import Problem
 from varspace.check.table import table_of
 from varspace.check.witness import Witness, require
@@ -30,6 +30,7 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     size, goal = witness.floats("size"), witness.floats("goal")
     require(size > 0 and goal >= 0, "its size or its goal is negative")
     whole = np.column_stack([weights.corners, (0, math.inf) if sigma.gap else (1, 1)])
+    whole[:, :d] *= np.maximum(witness.floats("stretches", d), 1)
     ends = [(axis, end) for axis in range(d + 1) for end in whole[:, axis] if end]
     faces = [np.where(np.arange(d + 2) == axis, end, whole) for axis, end in ends]
     low, high, side = witness.leaves(*np.swapaxes(faces, 0, 1))
@@ -41,6 +42,9 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     tangents, normals = (witness.floats(name, len(low), d + 1) for name in ("tangents", "normals"))
     gauges = abs(witness.floats("gauges", len(low)))
     design, m, excess = problem.design[rows] / size, sigma.power, 0.0
+    for v in np.pad(mirrors := witness.floats("reflections", None, d), ((0, 0), (0, 1))):
+        require(weights.kind in ("l2", "joint") and len(mirrors) <= d, "reflections change W")
+        design -= (design @ v)[:, None] * enclosed(2 * ball(v) / (ball(v) @ ball(v)))
     # On a leaf (ξ, r) = middle + radius·u. Affine functions are written as linear forms in (u, 1).
     corners = 2.0 * bits(np.arange(2 ** (d + 2), 2 ** (d + 3)), d + 3) - 1
     for leaf in witness.pieces(len(low), n * 2**d):

@@ -125,9 +125,10 @@ def read(document: dict[str, Any]) -> Problem:
     rows, free, depth = np.flatnonzero(weights), stored["free"], stored["depth"]
     X, y, weights = (np.array(part, float)[rows] for part in (stored["X"], stored["y"], weights))
     bias = (-radius, radius) if kind == "joint" else stored["bias"]
-    numbers = [*weights, *named["parameters"].values(), loss["radius"], loss["penalty"], depth - 2]
+    numbers = [*weights, loss["radius"], loss["penalty"], depth - 2]
+    if not (named["built_in"] and (sigma := activation(named["name"], named["parameters"]))):
+        raise Refusal("the checker has no formula for this activation")
     for is_covered, what in (
-        (named["built_in"], "an activation that is not built in"),
         (kind in (*_ORDERS, "joint"), f"the weight set {kind!r}"),
         (bias == "cover" or bias[0] <= 0 <= bias[1], "an interval of biases that lacks 0"),
         (loss["kind"] in ("within", "squared", "absolute", *LABELLED), "this loss"),
@@ -137,7 +138,6 @@ def read(document: dict[str, Any]) -> Problem:
     ):
         if not is_covered:
             raise Refusal(f"the checker has no argument for {what}")
-    sigma = activation(named["name"], named["parameters"])
     degree = free["degree"] if isinstance(free, dict) else _DEGREES[free]
     if stored["rescale"]:  # the problem is on the rounded result
         low, high = X.min(axis=0), X.max(axis=0)

@@ -33,7 +33,8 @@ def upper_end(problem: Problem, stored: dict[str, Any], witness: Witness) -> flo
     if loss["kind"] == "margin":  # scaling the network mends it
         least = min(map(below, values[place] * y))
         return above(norm / least) if least > 0 else math.inf
-    if spare := _spare(problem, witness) if "spare_output" in witness.arrays else None:
+    spare = _spare(problem, witness) if "spare_output" in witness.arrays else None
+    if spare:
         output = ball(witness.floats("spare_output", len(spare[1])))
         values, norm = values + spare[0] @ output, norm + abs(output) @ spare[1]
     if loss["ord"] == math.inf:

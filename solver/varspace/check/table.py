@@ -12,6 +12,7 @@ from varspace.check.arithmetic import Array, Interval, U, ball, enclosed
 
 _PIECES, _ORDER = 16, 8  # to a cell, and of the remainder of each one's Taylor polynomial
 _FLOORS, _BITS = 128, 128
+_EVEN_KNOTS = np.arange(49) / 8  # later ones grow, until the gap has reached its limit to rounding
 
 
 class Table:
@@ -23,7 +24,7 @@ class Table:
     """
 
     def __init__(self, sigma: Activation) -> None:
-        self.sigma, limits, knots = sigma, ball(sigma.limits), list(np.arange(49) / 8)
+        self.sigma, limits, knots = sigma, ball(sigma.limits), list(_EVEN_KNOTS)
         while abs(self._gaps(np.array([-1, 1]) * knots[-1]) - limits).sum() > 8 * U * knots[-1]:
             knots += [knots[-1] * 4 / 3, knots[-1] * 2]
         z = np.append(-np.array(knots[:0:-1]), knots)
@@ -52,9 +53,7 @@ class Table:
         self._slopes = np.linspace(sigma.left, sigma.right, _FLOORS + 1)
         self.floors = self._ranges(self._slopes, self._slopes, 0)[0].min(axis=1)
 
-    def run(
-        self, low: Array, high: Array, first: Any = np.inf, last: Any = 0
-    ) -> tuple[Array, Array]:
+    def run(self, low: Array, high: Array, first: Any = np.inf, last: Any = 0) -> tuple[Array, ...]:
         """The first and last cell of a run that holds [low, high], and these cells too."""
         first = np.minimum(np.searchsorted(self.ends[1:-1], low, "right"), first).astype(int)
         return first, np.clip(last, np.searchsorted(self.ends[1:-1], high), len(self.bends) - 1)
@@ -102,9 +101,7 @@ class Table:
         sigma, cells = self.sigma, len(z) + 1
         jump = float(sigma.at_zero[0][1]) - float(sigma.at_zero[0][0])
         values = self._gap.middle + np.where(z > 0, sigma.right - jump, sigma.left) * z
-        chords = (values[first:] - values[first - 1]) / (
-            z[first:] - z[first - 1]
-        )  # unless first = 0
+        chords = (values[first:] - values[first - 1]) / (z[first:] - z[first - 1])
         left = np.append(chords, sigma.right - jump) if first else np.full(cells, sigma.left)
         right = np.append(chords + jump, sigma.right) if first else left + jump
         found, in_run = np.full((2, cells, 4), np.nan), np.tri(cells - first, dtype=bool)

@@ -26,13 +26,11 @@ def require(condition: object, fault: str) -> None:
 
 @dataclass(frozen=True)
 class Witness:
-    """In a shape, None stands for any length."""
-
     arrays: Mapping[str, Array]
     tick: Callable[[], None]  # is called between pieces of work, and may raise to stop it
     prefix: str = ""
 
-    def array(self, name: str, kinds: str, *shape: int | None) -> Array:
+    def array(self, name: str, kinds: str, *shape: int | None) -> Array:  # None: any length
         require((name := self.prefix + name) in self.arrays, f"it has no array {name!r}")
         found = self.arrays[name]
         fits = found.dtype.kind in kinds and found.ndim == len(shape)

@@ -41,6 +41,7 @@ def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> W
         if len(children):
             waiting.append(children)
     own = {"rows": rows, "size": np.array(cover.size), "goal": np.array(height)}
+    own |= {"stretches": np.ones(problem.d), "reflections": np.zeros((0, problem.d))}
     return own | {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
 
@@ -49,7 +50,9 @@ def _with_the_checkers_table(problem: Problem, shape: layout.Shape) -> layout.Sh
     from varspace.check.activations import activation
     from varspace.check.table import table_of
 
-    table = table_of(activation(problem.activation.name, problem.activation.parameters))
+    sigma = activation(problem.activation.name, problem.activation.parameters)
+    assert sigma is not None
+    table = table_of(sigma)
     line, kink = table.kinks
     columns = np.concatenate([line[..., [0, 2, 3]], kink[..., 2:], table.bends], axis=2)
     knots = table.ends[table.ends >= 0]

@@ -1,7 +1,6 @@
 """The arrays from which the checker derives a certificate's lower bound."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import entr
 
 from varspace.common.checks import Array
@@ -44,6 +43,8 @@ def height_witness(
 
 def _most_entropy(shares: Array, row_weights: Array) -> float:
     """The multiple of the dual with the best value under the logistic loss, at any height."""
+    from scipy.optimize import minimize_scalar  # slow to load, for every command
+
     largest = shares.max()
 
     def lost(top: float) -> float:
