@@ -18,12 +18,14 @@ from varspace.check import enclose
 from varspace.check.witness import BadWitness, Refusal
 from varspace.common.clock import Clock
 from varspace.provers import boxes
+from varspace.provers.certificate import Certificate
 from varspace.provers.height_witness import height_witness
 from varspace.results import storage
 from varspace.results.outcome import certificate_of, problem_of
 from varspace.results.repair_witness import repair_witness
 
 FIVE = [-1, -0.5, 0, 0.5, 1]
+ROOM = 1e-11  # that both checks leave for rounding
 SOURCES = sorted((ROOT / "solver/varspace/check").glob("*.py"))
 
 
@@ -98,7 +100,7 @@ def test_the_reference_cases(case):
 def test_every_saved_file_can_be_checked(path):
     fit, report = varspace.load(path), verify(path, exact=True)
     assert report.ok
-    assert report.enclosure[0] >= fit.lower_bound
+    assert report.enclosure[0] >= fit.lower_bound * (1 - ROOM)
     assert report.enclosure[1] == pytest.approx(fit.objective, rel=1e-7, abs=1e-12)
 
 
@@ -175,7 +177,7 @@ METHODS = ["line", "ramps", *TREES, "semidefinite", "through_relu", "variation",
 def test_every_method_is_confirmed(method):
     fit, document, witness = witnessed(method)
     low, high = enclose(document, witness)
-    assert fit.lower_bound <= low <= high
+    assert fit.lower_bound * (1 - ROOM) <= low <= high
     assert high == pytest.approx(fit.objective, rel=fit.tol)
 
 
@@ -194,16 +196,24 @@ def test_a_lowered_height_with_a_raised_bound_is_refused(method):
         assert low <= fit.objective
 
 
-@pytest.mark.parametrize("method", ["line", "ramps", *TREES])
-def test_the_quick_check_agrees_on_heights(method):
-    """The checker's lower end gives a height that is true, and the upper end one that is false."""
-    fit, document, witness = witnessed(method)
-    (low, high), stored = enclose(document, witness), certificate_of(fit)
-    gain = float(stored.dual @ fit.y) - (method == "line") * 0.1 * math.hypot(*stored.dual)
-    true = replace(fit, _certificate=replace(stored, height=gain / low), lower_bound=low)
-    false = replace(fit, _certificate=replace(stored, height=gain / high * (1 - 1e-10)))
-    assert "lower bound" not in verify(true).failed
-    assert "lower bound" in verify(false).failed
+@pytest.mark.parametrize(
+    ("method", "x", "activation", "depth"),
+    [
+        ("line", [1.25], "relu", 2), ("patterns", [1.25], "abs", 2), ("ramps", [1.25], "relu", 3),
+        ("cones", [0.75, 1], "relu", 2), ("patterns", [1.25], "abs", 3),
+        ("boxes", [1.25], "gelu", 2), ("variation", [1.25], "tanh", 3),
+        ("lipschitz", [1.25], "tanh", 3),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("exact", [False, True])
+def test_both_checks_take_the_true_height_and_none_below_it(method, x, activation, depth, exact):
+    """At one point, the highest atom is ‖x‖ + 1."""
+    fit = solve([x], [2.25], activation, depth, proof="none")
+    for height, bound, holds in ((2.25, 1.0, True), (2.25 * (1 - 1e-10), 0.5, False)):
+        stated = replace(
+            fit, _certificate=Certificate(method, np.ones(1), height), lower_bound=bound
+        )
+        assert ("lower bound" not in verify(stated, exact=exact).failed) == holds
 
 
 @pytest.mark.parametrize("method", ["cones", "boxes"])
@@ -223,7 +233,9 @@ def test_a_dropped_leaf_is_refused(method):
 )  # fmt: skip
 def test_changed_multipliers_lose_the_bound(method, name):
     fit, document, witness = witnessed(method)
-    assert enclose(document, witness | {name: 0.9 * witness[name]})[0] < fit.lower_bound
+    assert enclose(document, witness | {name: 0.9 * witness[name]})[0] < fit.lower_bound * (
+        1 - 1e-6
+    )
 
 
 @pytest.mark.parametrize("method", TREES)
@@ -233,7 +245,7 @@ def test_a_witness_does_not_serve_a_changed_data_point(method):
     X[row] *= 0.99
     low, high = enclose(document | {"problem": document["problem"] | {"X": X.tolist()}}, witness)
     moved = solve(X, fit.y, **fit.options)
-    assert low < fit.lower_bound
+    assert low < fit.lower_bound * (1 - 1e-6)
     assert low <= moved.objective
     assert moved.lower_bound <= high
 

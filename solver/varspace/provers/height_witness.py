@@ -6,7 +6,7 @@ from scipy.special import entr
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
-from varspace.common.tolerances import EPSILON
+from varspace.common.tolerances import EPSILON, NOISE
 from varspace.model.problem import Problem
 from varspace.provers.base import Witness
 from varspace.provers.certificate import NO_METHOD, Certificate
@@ -14,6 +14,7 @@ from varspace.provers.knots import Knots
 from varspace.provers.rounding import of_order_one
 from varspace.provers.sweep import Sweep
 
+_ROOM = 20 * NOISE  # above the stated height, so that a tree closes even if that is attained
 NO_ARGUMENT: Witness = {"argument": np.array(NO_METHOD), "multiple": np.array(0.0)}
 
 
@@ -28,7 +29,7 @@ def height_witness(
     if prover is None or (prover.is_tight and prover.cost(dual, len(dual)) == np.inf):
         raise NumericalError(f"the method {certificate.method!r} does not reach this problem")
     try:
-        found = {} if problem.sigma.is_linear else prover.witness(dual, height, clock)
+        found = {} if problem.sigma.is_linear else prover.witness(dual, height * (1 + _ROOM), clock)
     except ValueError as error:
         raise NumericalError(f"the height {certificate.height!r} cannot be proven") from error
     # The sweep proves all that comparing the knots does.

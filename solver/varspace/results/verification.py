@@ -182,12 +182,16 @@ def _proven_again(fit: Solution, clock: Clock) -> _Proof:
 
 
 def _proven_exactly(fit: Solution, found: Enclosure) -> _Proof:
-    words = "as " + found.remark if found.remark else "by the rigorous checker"
-    problem = problem_of(fit)
+    """The stated height holds if the checker has confirmed all that would follow from it."""
+    if found.remark:
+        return _Proof(found.low, False, "as " + found.remark)
+    problem, stored, words = problem_of(fit), certificate_of(fit), "by the rigorous checker"
+    prover = stored.prover(problem) if stored.dual.any() else None
+    implied = 0.0 if prover is None else prover.lower_bound(stored.dual, stored.height)
     rank, free = problem.free_basis.shape[1], problem.free.functions(problem.inputs[:1]).shape[1]
     if found.low < fit.lower_bound * (1 - _ROUNDING) and rank < free:
         words += ", which takes inputs that are dependent only up to rounding as independent"
-    return _Proof(found.low, not found.remark, words)
+    return _Proof(found.low, implied <= found.low * (1 + _ROUNDING), words)
 
 
 def _bound(fit: Solution, stated: dict[str, Any], proof: _Proof) -> Iterator[Check]:
