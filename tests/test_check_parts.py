@@ -129,7 +129,7 @@ def test_the_table_holds_sigma(name):
         if 0 < cell < cells - 1:
             for found, true in zip(table.jet(np.array(z)), jet, strict=False):
                 assert holds(found + Interval(0, 1e-50), [true])
-                assert found.radius < 1e-9 * max(abs(z), 1)
+                assert found.radius < 1e-12 * max(abs(z), 1)
         for first, last in [
             (cell, cell),
             (random.integers(cell + 1), random.integers(cell, cells)),
@@ -141,6 +141,15 @@ def test_the_table_holds_sigma(name):
                 assert low <= jet[0] - (right if z > 0 else left) * at <= high
         slope, floor = table.floor(np.array(random.uniform()))
         assert jet[0] - (slope * z).low.item() >= floor.low.item()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tangents_are_known_to_rounding(name):
+    """Or a dual with much cancellation would lose what the prover has shown."""
+    z = np.outer([-1, 1], np.geomspace(1e-9, 11.9, 2000)).ravel()
+    table = table_of(sigma_of(name))
+    value, rate, _ = table.jet(z := z[abs(z) < table.ends[-2]])
+    assert (value.radius / abs(z) + rate.radius < 1e-14).all()
 
 
 @pytest.mark.parametrize("seed", range(6))

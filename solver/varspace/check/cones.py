@@ -13,7 +13,7 @@ from varspace.check.arithmetic import Array, Interval, bits
 from varspace.check.problem import Problem
 from varspace.check.witness import Witness, require
 
-_BLOCK = 64  # patterns that share their multipliers
+_BITS = 6  # patterns that differ only in so many low bits share their multipliers
 _MOST_BOX_AXES = 13
 
 
@@ -44,14 +44,14 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     planes, found = witness.floats("planes", len(low), width), 0.0
     goal, first_alpha = witness.floats("goal"), np.cumsum(concave[leaves]) - concave[leaves]
     cases = np.where(by_corners, 1.0, 2.0**convex)
-    require(cases.sum() <= _BLOCK * len(leaves), "it leaves a pattern without multipliers")
+    require(cases.sum() <= len(leaves) << _BITS, "it leaves a pattern without multipliers")
     first_case, is_closed = (np.cumsum(cases) - cases).astype(int), np.zeros(int(cases.sum()), bool)
 
     for kind in np.unique((2 * convex + by_corners)[leaves]):
         count, has_corners = divmod(int(kind), 2)
         claims = np.flatnonzero((2 * convex + by_corners)[leaves] == kind)
-        points = 2**width if has_corners else min(2**count, _BLOCK)
-        for piece in witness.pieces(len(claims), n + points * max(count, width)):
+        points = 2 ** (width if has_corners else min(count, _BITS))
+        for piece in witness.pieces(len(claims), n + points * max(count * has_corners, width) // 4):
             claim, leaf = claims[piece], leaves[claims[piece]]
             is_open, own_signs = np.unpackbits(packed[leaf], 1, n) > 0, side[leaf, None] * signs
             t = Interval.between(low[leaf], high[leaf]) @ in_frame.T
@@ -72,8 +72,10 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
                 passes = (excess.high <= 0).all(axis=1)
             else:
                 # The open convex terms add up to their largest sum over any subset.
-                subsets = (blocks[claim, None] * _BLOCK + np.arange(points)) % 2**count
-                bounds = weights.support(bits(subsets, count) @ open_terms + gain[:, None])
+                subsets = ((blocks[claim, None] << _BITS) + np.arange(points)) % 2**count
+                shared = bits(subsets[:, :1], count) @ open_terms + gain[:, None]
+                varied = bits(np.arange(points), min(count, _BITS)) @ open_terms[:, :_BITS]
+                bounds = weights.support(shared + varied)
                 passes, case = bounds <= goal, first_case[leaf, None] + subsets
             is_closed[case[passes]], found = True, max(found, bounds[passes].max(initial=0.0))
     return float(found) if is_closed.all() else math.inf

@@ -10,7 +10,7 @@ from flint import arb, ctx
 from varspace.check.activations import Activation
 from varspace.check.arithmetic import Array, Interval, U, ball, enclosed
 
-_PIECES, _ORDER = 16, 8  # to a cell, and of the remainder of each one's Taylor polynomial
+_PIECES, _ORDER = 32, 9  # to a cell, and of the remainder of each one's Taylor polynomial
 _FLOORS, _BITS = 128, 128
 _EVEN_KNOTS = np.arange(49) / 8  # later ones grow, until the gap has reached its limit to rounding
 
