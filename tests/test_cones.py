@@ -8,7 +8,7 @@ import pytest
 import pattern_oracle
 import varspace
 from cases import surface
-from cone_checker import holds
+from checked import checked_height, witness_for
 from varspace.atoms.choice import atoms_for
 from varspace.common.clock import Clock, OutOfTime
 from varspace.engine import subsets
@@ -71,7 +71,8 @@ def compare(seed):
         if attained > 1e9 * margin:
             goal = bound * (1 + 1e-8)
             assert prover.prove(dual, goal, Clock(60)).bound <= goal * (1 + 1e-14)
-            assert holds(problem, dual, goal, prover.witness(dual, goal, Clock(60)))
+            found = checked_height(prover, dual, witness_for(prover, dual, goal))
+            assert attained - margin <= found <= goal + 20 * margin
 
 
 @pytest.mark.parametrize("first", range(0, 60, 20))
@@ -121,17 +122,16 @@ def test_a_changed_witness_fails(has_boxes):
     X, y = surface(20, 2)
     fit, problem = varspace.solve(X, y), pose(X, y)
     height = pattern_oracle.height(problem, fit.dual)[1] * (1 + 1e-7)
-    witness = only(has_boxes, problem).witness(fit.dual, height, Clock())
-    assert holds(problem, fit.dual, height, witness)
-    assert not holds(problem, fit.dual, height * (1 - 1e-6), witness)
+    witness = witness_for(prover := only(has_boxes, problem), fit.dual, height)
+    assert checked_height(prover, fit.dual, witness) <= height * (1 + 1e-11)
     for change in (
-        {"nodes": witness["nodes"][:-1]},
-        {"nodes": np.delete(witness["nodes"], np.argmax(witness["nodes"] == -2))},
+        {"goal": witness["goal"] * (1 - 1e-6)},
+        {"axes": witness["axes"][:-1]},
         {"alphas": witness["alphas"] * 0.999},
-        {"alphas": np.append(1.5, witness["alphas"][1:])},
-        {"terms": np.roll(witness["terms"], 1)},
+        {"leaves": np.roll(witness["leaves"], 1)},
+        {"rows": np.roll(witness["rows"], 1)},
     ):
-        assert not holds(problem, fit.dual, height, witness | change)
+        assert checked_height(prover, fit.dual, witness | change) > height * (1 + 1e-6)
     with pytest.raises(ValueError, match="does not hold"):
         only(has_boxes, problem).witness(fit.dual, 0.99 * height, Clock())
 

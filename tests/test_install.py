@@ -65,7 +65,7 @@ def test_every_back_end_finds_the_known_norm(backend, tmp_path, capsys):
 def test_the_lowest_allowed_version_of_every_dependency_works(tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    floors = [*project["dependencies"], *extras["ecos"], *extras["sklearn"]]
+    floors = [*project["dependencies"], *extras["ecos"], *extras["exact"], *extras["sklearn"]]
     assert all(">=" in floor for floor in floors)
     pins = [floor.replace(">=", "==") for floor in floors]
     subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)

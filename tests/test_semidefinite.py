@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 import scs
 
-import semidefinite_check
 import varspace
 from cases import surface
+from checked import checked_height, witness_for
 from test_extending import LeastDeviations
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.settings import Settings
@@ -215,29 +215,19 @@ def test_its_duals_bound_the_minimum(loss, free):
 def test_a_witness_gives_the_height_without_the_solver(depth):
     for seed in range(100, 116 - 3 * depth):
         problem, _ = awkward(seed, depth)
-        prover, dual, box = Semidefinite(problem), problem.y, problem.parameters
+        prover, dual = Semidefinite(problem), problem.y
         goal = 1.1 * prover.prove(dual, 0.3 * np.abs(dual) @ ranges(problem)[0], Clock(), 5.0).bound
         if goal < math.inf:
-            arguments = (
-                problem.inputs,
-                dual,
-                problem.sigma.at_zero,
-                depth,
-                box.kind,
-                box.radius,
-                box.low,
-                box.high,
-            )
-            witness = prover.witness(dual, goal, Clock())
-            assert semidefinite_check.height(witness, *arguments) <= goal
+            found = checked_height(prover, dual, witness_for(prover, dual, goal))
+            assert found <= goal + 1e-100
 
 
 def test_a_changed_multiplier_fails():
     X, dual = surface(7, 2)
     prover = Semidefinite(posed(X, dual, "relu", 3))
     goal = 1.01 * prover.prove(dual, 1.0, Clock(), 5.0).bound
-    witness, arguments = prover.witness(dual, goal, Clock()), (X, dual, (0, 1), 3, "l2", 1, -1, 1)
-    assert semidefinite_check.height(witness, *arguments) <= goal
+    witness = witness_for(prover, dual, goal)
+    assert checked_height(prover, dual, witness) <= goal
     for name in (
         "1_products",
         "1_tilts",
@@ -250,7 +240,7 @@ def test_a_changed_multiplier_fails():
     ):
         changed = witness[key := f"plus_{name}"].copy()
         changed.flat[np.abs(changed).argmax()] += -1 if name in ("1_balls", "2_level") else 3
-        assert semidefinite_check.height(witness | {key: changed}, *arguments) > goal, name
+        assert checked_height(prover, dual, witness | {key: changed}) > goal, name
 
 
 @cache

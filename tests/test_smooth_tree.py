@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import leaves
 import varspace
 from cases import surface, wave
+from checked import checked_height, witness_for
 from varspace.atoms.choice import atoms_for
 from varspace.common.clock import Clock
 from varspace.kernels import smooth_layout as layout
@@ -240,8 +240,8 @@ def test_a_witness_is_rederived_without_search(case):
     X[-1], dual = X[0], dual - dual.mean()
     problem = pose(X, np.ones(6), activation=ALL[case], **SETS[case % len(SETS)])
     found = searched_height(problem, dual)
-    witness = Boxes(problem).witness(dual, 1.003 * found, Clock())
-    assert leaves.excesses(problem, dual, 1.003 * found, witness).max() <= 1e-13
+    witness = witness_for(prover := Boxes(problem), dual, 1.003 * found)
+    assert found <= checked_height(prover, dual, witness) <= 1.003 * found * (1 + 1e-12)
     with pytest.raises(varspace.NumericalError, match="cannot prove"):
         Boxes(problem).witness(dual, 0.999 * found, Clock())
 
@@ -249,12 +249,10 @@ def test_a_witness_is_rederived_without_search(case):
 def test_an_altered_witness_fails():
     fit = varspace.solve(*wave(5), "gelu")
     problem, (_, dual, height) = problem_of(fit), vars(certificate_of(fit)).values()
-    witness = Boxes(problem).witness(dual, height, Clock())
-    assert leaves.excesses(problem, dual, height, witness).max() <= 1e-13
-    assert leaves.excesses(problem, dual, height * (1 - 2e-5), witness).max() > 1e-6
-    for name in ("axes", "mixes"):
-        with pytest.raises(AssertionError, match="is missing"):
-            leaves.leaves_of(witness | {name: witness[name][:-1]})
+    witness = witness_for(prover := Boxes(problem), dual, height)
+    assert checked_height(prover, dual, witness) <= height * (1 + 1e-12)
+    for name in ("axes", "gauges"):
+        assert checked_height(prover, dual, witness | {name: witness[name][:-1]}) == math.inf
 
 
 @pytest.fixture(scope="module")

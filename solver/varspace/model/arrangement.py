@@ -8,6 +8,7 @@ import numpy as np
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.tolerances import EPSILON, NOISE
 from varspace.model.weights import ParameterSet
+from varspace.model.weights.norms import norm
 
 _ENTRIES_AT_ONCE = 2**21
 _PRODUCT_ULPS = 4  # planes whose triangular factor has a smaller entry do not meet in a line
@@ -46,7 +47,7 @@ def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = N
     planes = np.vstack([facets, np.unique(rows[rows.any(axis=1)], axis=0)]) * extent
     planes /= np.append(np.ones(len(facets)), np.abs(planes[len(facets) :]).max(axis=1))[:, None]
     offsets = np.append(limits, np.zeros(len(planes) - len(limits)))
-    lengths = np.linalg.norm(planes, axis=1)
+    lengths = norm(planes, 2)
     planes, offsets = planes / lengths[:, None], offsets / lengths
     facets, limits = planes[: len(facets)], offsets[: len(facets)]
     # Every vertex ends the part, inside the polytope, of a line where d planes meet.

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.model.problem import Problem
-from varspace.provers.base import Height, Prover
+from varspace.provers.base import Height, Prover, Witness
 from varspace.provers.rounding import ranges
 
 
@@ -26,15 +26,26 @@ class Lipschitz(Prover):
         problem, (reach, product), rows = self.problem, ranges(self.problem), np.flatnonzero(dual)
         if not np.isfinite(product) or not np.isfinite(reach).all():
             return Height(math.inf)
-        inputs, mass, support = problem.inputs[rows], dual[rows], problem.parameters.weight_support
-        if problem.d == 1:
+        mass, cost, _ = self._tree(problem.inputs[rows], dual[rows], reach[rows], product)
+        return Height(float(np.abs(mass) @ cost))
+
+    def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
+        (reach, product), rows = ranges(self.problem), np.flatnonzero(dual)
+        mass, _, parent = self._tree(self.problem.inputs[rows], dual[rows], reach[rows], product)
+        return {"edges": np.array([rows, rows[parent]])[:, parent >= 0], "flows": mass[parent >= 0]}
+
+    def _tree(
+        self, inputs: Array, mass: Array, cost: Array, product: float
+    ) -> tuple[Array, Array, Indices]:
+        """The mass that leaves each row, its cost per unit, and where it goes: −1 at a root."""
+        support, parent = self.problem.parameters.weight_support, np.full(len(mass), -1)
+        if self.problem.d == 1:
             order = np.argsort(inputs[:, 0])
-            carried, lengths = np.cumsum(mass[order]), support(np.diff(inputs[order], axis=0))
-            at_root = abs(carried[-1]) * reach[rows[order[-1]]]
-            return Height(float(product * np.abs(carried[:-1]) @ lengths + at_root))
-        cost, parent = reach[rows], np.full(len(rows), -1)
-        outside, order = np.ones(len(rows), bool), np.empty(len(rows), np.intp)
-        for step in range(len(rows)):  # Prim's algorithm
+            mass[order], parent[order[:-1]] = np.cumsum(mass[order]), order[1:]
+            cost[order[:-1]] = product * support(np.diff(inputs[order], axis=0))
+            return mass, cost, parent
+        outside, order = np.ones(len(mass), bool), np.empty(len(mass), np.intp)
+        for step in range(len(mass)):  # Prim's algorithm
             node = order[step] = np.where(outside, cost, np.inf).argmin()
             outside[node] = False
             lengths = product * support(inputs - inputs[node])
@@ -43,4 +54,4 @@ class Lipschitz(Prover):
         for node in order[::-1]:
             if parent[node] >= 0:
                 mass[parent[node]] += mass[node]
-        return Height(float(np.abs(mass) @ cost))
+        return mass, cost, parent
