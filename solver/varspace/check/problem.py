@@ -1,0 +1,161 @@
+"""The problem whose minimum is enclosed. Every double of the saved fit is an exact number."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from flint import arb
+
+from varspace.check.activations import Activation, activation
+from varspace.check.arithmetic import Array, Interval, U, above, ball, below, joined, rational
+from varspace.check.witness import Refusal
+
+_ORDERS, _DUALS = {"l1": 1, "l2": 2, "linf": math.inf}, {"l1": math.inf, "l2": 2, "linf": 1}
+_DEGREES = {None: -1, "constant": 0, "affine": 1}
+LABELLED = ("margin", "hinge", "logistic")
+_ENTRIES = {"activation", "depth", "weights", "bias", "free", "loss", "rescale", "sample_weight"}
+
+
+@dataclass(frozen=True)
+class WeightSet:
+    """W×B. Bounds on heights work in ξ = θ/extent, which puts it in the cube [−1, 1]^(d + 1)."""
+
+    kind: str
+    d: int
+    radius: float
+    low: float  # B lies within these ends, and holds the inner ones. They differ for "cover"
+    high: float
+    inner: tuple[float, float]
+
+    @staticmethod
+    def covering(kind: str, radius: float, inputs: Array) -> "WeightSet":
+        """B = [−C, C], where C is the largest w·x."""
+        sizes, order = abs(ball(inputs)), _DUALS[kind]
+        if order == 2:
+            sizes = np.sqrt((sizes * sizes).sum(axis=1))
+        sizes = (sizes.sum(axis=1) if order == 1 else sizes.ravel()) * arb(radius)
+        outer, inner = max(map(above, sizes)), max(map(below, sizes))
+        return WeightSet(kind, inputs.shape[1], radius, -outer, outer, (-inner, inner))
+
+    @cached_property
+    def extent(self) -> Array:
+        return np.append(np.full(self.d, self.radius), max(self.high, -self.low))
+
+    @cached_property
+    def corners(self) -> tuple[Array, Array]:
+        """Of a box around the set, in ξ."""
+        size, ones = self.extent[-1] or 1.0, np.ones(self.d)
+        low, high = below(arb(self.low) / size), above(arb(self.high) / size)
+        return np.append(-ones, low), np.append(ones, high)
+
+    def support(self, vectors: Interval) -> Array:
+        """At least sup v·ξ, for each v along the last axis. A missing last entry is 0."""
+        if self.kind == "joint":
+            return vectors.norm(2)
+        of_weights, bias = vectors[..., : self.d].norm(_DUALS[self.kind]), vectors[..., self.d :]
+        of_bias = np.maximum(*((bias * corner[-1]).high for corner in self.corners))
+        return (Interval(of_weights) + of_bias.sum(axis=-1)).high
+
+    def reach(self, vectors: Interval) -> Array:
+        """At least sup |v·ξ|."""
+        return np.maximum(self.support(vectors), self.support(-vectors))
+
+    def gauge(self, theta: Array) -> Array:
+        """For each row θ, a number c with θ in c·(W×B); ∞ if there is none."""
+        scaled, bias = Interval(theta) / self.radius, theta[:, -1]
+        if self.kind == "joint":
+            return scaled.norm(2)
+        of_bias = (Interval(abs(bias)) / abs(np.where(bias > 0, *self.inner[::-1]))).high
+        return np.maximum(scaled[:, :-1].norm(_ORDERS[self.kind]), np.where(bias, of_bias, 0))
+
+
+@dataclass(frozen=True)
+class Problem:
+    inputs: Array  # the distinct rows that the first layer sees, in lexicographic order
+    rows: Array  # those of the data whose weight is above 0; the others are dropped
+    place: Array  # of each of them among the inputs
+    y: Array
+    row_weights: Array
+    sigma: Activation
+    depth: int
+    weights: WeightSet
+    degree: int  # of the free polynomials; −1 if there are none
+    loss: dict[str, Any]  # interpolation is a radius of 0 in ℓ∞
+
+    @cached_property
+    def design(self) -> Interval:
+        """The rows a_i = (x_i, 1)·extent, so that a neuron's input is a_i·ξ."""
+        return joined([self.inputs, np.ones((len(self.inputs), 1))], 1) * self.weights.extent
+
+    @cached_property
+    def ranges(self) -> tuple[Array, float]:
+        """A bound on all atoms at each input, and the product of the layers' Lipschitz bounds."""
+        reach, product, m = Interval(self.weights.reach(self.design)), Interval(1), self.sigma.power
+        for _ in range(self.depth - 1):
+            product = product * self.sigma.lipschitz * m * Interval(reach.high.max()) ** (m - 1)
+            reach = reach**m * self.sigma.lipschitz
+        return reach.high, float(product.high)
+
+    @cached_property
+    def monomials(self) -> Array:
+        """The free functions at the inputs, as rationals, one in each column."""
+        x, (n, d) = rational(self.inputs), self.inputs.shape
+        powers = range(self.degree + 1)
+        terms = [c for k in powers for c in combinations_with_replacement(range(d), k)]
+        columns = [x[:, list(term)].prod(axis=1, initial=rational(1)) for term in terms]
+        return np.array(columns, object).reshape(-1, n).T
+
+    def totals(self, values: Array) -> Array:
+        """Of a number for each row of the data, at each distinct input."""
+        found = np.full(len(self.inputs), 0 * values[0])
+        np.add.at(found, self.place, values)
+        return found
+
+
+def read(document: dict[str, Any]) -> Problem:
+    """It refuses whatever the arguments of this package do not cover."""
+    stored, named = document["problem"], document["problem"]["activation"]
+    kind, radius = stored["weights"]["kind"], float(stored["weights"]["radius"])
+    loss = {"radius": 0.0, "ord": math.inf, "penalty": 1.0} | (stored["loss"] or {"kind": "within"})
+    loss["ord"] = float(loss["ord"]) if loss["radius"] else math.inf
+    weights = np.array(stored.get("sample_weight") or np.ones(len(stored["y"])), float)
+    rows, free, depth = np.flatnonzero(weights), stored["free"], stored["depth"]
+    X, y, weights = (np.array(part, float)[rows] for part in (stored["X"], stored["y"], weights))
+    bias = (-radius, radius) if kind == "joint" else stored["bias"]
+    numbers = [*weights, loss["radius"], loss["penalty"], depth - 2]
+    if not (named["built_in"] and (sigma := activation(named["name"], named["parameters"]))):
+        raise Refusal("the checker has no formula for this activation")
+    for is_covered, what in (
+        (kind in (*_ORDERS, "joint"), f"the weight set {kind!r}"),
+        (bias == "cover" or bias[0] <= 0 <= bias[1], "an interval of biases that lacks 0"),
+        (loss["kind"] in ("within", "squared", "absolute", *LABELLED), "this loss"),
+        (loss["kind"] not in LABELLED or (abs(y) == 1).all(), "labels other than ±1"),
+        (radius > 0 and min(numbers) >= 0 and loss["ord"] in _ORDERS.values(), "these numbers"),
+        (set(stored) <= _ENTRIES | {"X", "y", "x_names", "y_name"}, "entries newer than itself"),
+    ):
+        if not is_covered:
+            raise Refusal(f"the checker has no argument for {what}")
+    degree = free["degree"] if isinstance(free, dict) else _DEGREES[free]
+    if stored["rescale"]:  # the problem is on the rounded result
+        low, high = X.min(axis=0), X.max(axis=0)
+        is_constant = high - low <= 16 * U * abs(X).max(axis=0)
+        X = (X - (low + high) / 2) / np.where(is_constant, 1.0, (high - low) / 2)
+    elif depth == 2 and bias == "cover" and sigma.is_kinked and degree >= 0:
+        # With every knot and a free constant, a shift leaves the minimum as it is.
+        X = shifted(X, np.array(document["network"]["input_shift"], float))
+    inputs, place = np.unique(X + 0.0, axis=0, return_inverse=True)
+    if bias == "cover":
+        box = WeightSet.covering(kind, radius, inputs)
+    else:
+        box = WeightSet(kind, X.shape[1], radius, bias[0], bias[1], bias)
+    return Problem(inputs, rows, place.ravel(), y, weights, sigma, depth, box, degree, loss)
+
+
+def shifted(inputs: Array, shift: Array) -> Array:
+    """The inputs less the shift if no digit is lost, and otherwise the inputs."""
+    moved = np.nan_to_num(inputs - shift)
+    is_exact = shift.any() and (rational(moved) + rational(shift) == rational(inputs)).all()
+    return moved if is_exact else inputs
