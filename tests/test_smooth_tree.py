@@ -122,9 +122,9 @@ def test_a_tree_in_turned_axes_finds_the_highest_atom_and_has_a_witness(activati
     highest = abs(dual @ atoms.values(atoms.highest(dual[None], 1e-10))).max()
     violators = Boxes(problem).prove(dual, 0.999 * highest, clock).violators
     assert abs(dual @ atoms.values(violators)).min() > 0.999 * highest
-    witness = Boxes(problem).witness(dual, 1.01 * highest, clock)
+    witness = witness_for(Boxes(problem), dual, 1.01 * highest)
     assert len(witness["reflections"]) == 2
-    assert leaves.excesses(problem, dual, 1.01 * highest, witness).max() <= 1e-12
+    assert checked_height(Boxes(problem), dual, witness) <= 1.01 * highest * (1 + 1e-11)
 
 
 def level_of(cover, box, goal):

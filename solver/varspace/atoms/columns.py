@@ -26,7 +26,7 @@ _SAMPLES_TOWARDS_REACH = (2, 50)
 _STALLED_GROWTH, _MOST_WHEN_STALLED = 1.3, 1200
 
 # What being rid of faint and repeated inner neurons may cost, in `tol`: a kinked σ may get a proof.
-_ROOM_FOR_PRUNING = {True: 0.1, False: 10.0}
+_ROOM_FOR_PRUNING = {True: 0.1, False: 50.0}
 _MOST_REACHES = 12  # rounds of pricing against what the atoms miss, before the data is refused
 _ROUGH_ACCURACY = 1e-3  # of those rounds: any atom that is not orthogonal will do
 _FAINT = 10 * FIT  # of the largest weight: what an interior point leaves on unused atoms

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from varspace.common.checks import Array
+from varspace.common.tolerances import TINY
 from varspace.descent.soft import SoftNetwork
 from varspace.model.problem import Problem
 
-_CORNER_PER_BLUR = 1 / 3
+_CORNER_PER_BLUR = 1 / 6
 _SHARPEST_CORNER = 1e-9
 
 
@@ -66,12 +67,19 @@ class Cost:
         parameters, theta = network.problem.parameters, network.rows[0]
         gauges, normals = parameters.gauges(theta), parameters.normals(theta)
         apart, across = gauges[0] - gauges[-1], normals[0] - normals[-1]
-        root = np.hypot(apart, max(_CORNER_PER_BLUR * self.blur, _SHARPEST_CORNER))
-        gradient = (normals[0] + normals[-1] + (apart / root)[:, None] * across) / 2
-        return (gauges[0] + gauges[-1] + root) / 2, gradient, across / np.sqrt(2 * root)[:, None]
+        total, corner = gauges[0] + gauges[-1], max(_CORNER_PER_BLUR * self.blur, _SHARPEST_CORNER)
+        root = np.hypot(apart, corner * total)[:, None] + TINY
+        along = (normals[0] + normals[-1]) * (1 + corner**2 * total[:, None] / root)
+        gradient = (along + apart[:, None] / root * across) / 2
+        return (total + root[:, 0]) / 2, gradient, across / np.sqrt(2 * root)
+
+    def of_rows(self, network: SoftNetwork) -> list[Array]:
+        """For each row, the norm of its input, with that gauge."""
+        costs = [self.gauge(network)[0]]
+        for rows in network.rows[1:]:
+            costs.append(np.abs(rows) @ costs[-1] ** network.problem.sigma.power)
+        return costs
 
     def __call__(self, network: SoftNetwork) -> float:
-        costs, missed = self.gauge(network)[0], self.aim.missed(network.fitted)
-        for rows in network.rows[1:]:
-            costs = np.abs(rows) @ costs**network.problem.sigma.power
-        return float(costs[0] + missed @ (missed / self.softness) / 2)
+        missed = self.aim.missed(network.fitted)
+        return float(self.of_rows(network)[-1][0] + missed @ (missed / self.softness) / 2)

@@ -96,8 +96,11 @@ class Expansion:
         """Sets the block diagonal and the damping, and returns the gradient of the norm."""
         network, problem = self.network, self.network.problem
         parameters, power, theta = problem.parameters, problem.sigma.power, network.rows[0]
-        costs, normals, corners = cost.gauge(network)
-        prices, extra = network.prices[0][:, None], ((0, 0), (0, int(self._has_scales)))
+        (_, normals, corners), costs = cost.gauge(network), cost.of_rows(network)
+        by_cost = [np.ones(1)]  # the norm's derivatives by those costs
+        for rows, below in zip(network.rows[:0:-1], costs[-2::-1], strict=True):
+            by_cost.insert(0, by_cost[0] @ np.abs(rows) * power * below ** (power - 1))
+        prices, extra = by_cost[0][:, None], ((0, 0), (0, int(self._has_scales)))
         features = np.broadcast_to(problem.design, (len(theta), *problem.design.shape))
         if self._has_scales:
             moves = problem.sigma.can_move(network.scales[0])
@@ -117,12 +120,11 @@ class Expansion:
         for layer, (receivers, sources) in enumerate(self._edges, 1):
             weights, price = (
                 network.rows[layer][receivers, sources],
-                network.prices[layer][receivers],
+                by_cost[layer][receivers],
             )
-            gradient.append(price * np.sign(weights) * costs[sources] ** power)
+            gradient.append(price * np.sign(weights) * costs[layer - 1][sources] ** power)
             diagonal.append(price / np.abs(weights))
             damping.append(price if layer < len(self._edges) else price / network.norm)
-            costs = np.abs(network.rows[layer]) @ costs**power
         for layer in range(1, len(self._scaled)):
             damping.append(network.prices[layer][self._scaled[layer]])
             diagonal.append(_OF_SCALE * damping[-1])

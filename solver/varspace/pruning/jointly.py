@@ -13,23 +13,21 @@ from varspace.common.tolerances import FIT, SAME_OBJECTIVE, TINY
 from varspace.descent.cost import Aim, Cost
 from varspace.descent.soft import SoftNetwork
 from varspace.descent.steps import NEGLIGIBLE, descend, sharpened
-from varspace.pruning import merge
+from varspace.descent.thinning import Removal, without
 
-# Angles between neurons' values, with the shares of the norm that count as faint; boldest first.
-_LEVELS = ((6e-3, 100 * NEGLIGIBLE), (2e-3, 10 * NEGLIGIBLE), (3e-4, NEGLIGIBLE))
+_NEAR = 6e-3  # the angle between the values of neurons that may be copies
+_FAINT = 100 * NEGLIGIBLE  # of the norm, for a weight that goes along with all of those
+_FEWER = 3  # times as many copies are merged in each try as in the next
 _LOOSENESS, _BLUR = 100 * FIT, 1e-4
 _STAGES, _STEPS, _TIGHTER, _SHARPER = 3, 20, 0.1, 0.03
 
 
 def consolidated(network: SoftNetwork, aim: Aim, clock: Clock) -> Iterator[SoftNetwork]:
     """Narrower networks that meet the aim as far as Newton steps can tell, the boldest first."""
-    problem, tried = network.problem, network.size
+    problem = network.problem
     if problem.sigma.degree != 1:  # a kinked neuron's copies differ at their kinks, and are needed
-        for angle, share in _LEVELS:
-            fewer = _without_copies(network.trimmed(share), angle)
-            if fewer.size in (tried, network.size):
-                continue
-            tried, cost = fewer.size, Cost.near(aim, problem, network.norm, _LOOSENESS, _BLUR)
+        for fewer in _without_copies(network):
+            cost = Cost.near(aim, problem, network.norm, _LOOSENESS, _BLUR)
             for _ in range(_STAGES):
                 fewer = descend(fewer, cost, _STEPS, SAME_OBJECTIVE, clock)
                 cost = cost.tightened(fewer, _TIGHTER, _SHARPER)
@@ -38,20 +36,19 @@ def consolidated(network: SoftNetwork, aim: Aim, clock: Clock) -> Iterator[SoftN
         yield sharpened(network, aim, clock)
 
 
-def _without_copies(network: SoftNetwork, angle: float) -> SoftNetwork:
-    """Each neuron hands its receivers to a heavier one whose values lie within this angle."""
-    rows = [each.copy() for each in network.rows]
+def _without_copies(network: SoftNetwork) -> Iterator[SoftNetwork]:
+    """Lighter neurons hand their receivers to heavier copies: all, then only the cheapest."""
+    found = []
     for layer, values in enumerate(network.values[1:]):
-        lengths = np.linalg.norm(values, axis=0) + TINY
-        cosines = (values / lengths).T @ (values / lengths)
-        order = np.argsort(-network.prices[layer])
-        groups = merge.cliques(np.abs(cosines) > np.cos(angle), order)
-        leaders = {
-            group: neuron for neuron, group in zip(order[::-1], groups[order[::-1]], strict=True)
-        }
-        for neuron, group in enumerate(groups):
-            if (leader := leaders[group]) != neuron:
-                factor = cosines[neuron, leader] * lengths[neuron] / lengths[leader]
-                rows[layer + 1][:, leader] += factor * rows[layer + 1][:, neuron]
-                rows[layer + 1][:, neuron] = 0.0
-    return network.with_rows(rows).trimmed()
+        lengths, prices = np.linalg.norm(values, axis=0) + TINY, network.prices[layer]
+        cosines = (values / lengths).T @ (values / lengths) * (prices[:, None] < prices)
+        for neuron, copy in enumerate(np.abs(cosines).argmax(axis=1)):
+            if (cosine := cosines[neuron, copy]) ** 2 > 1 - _NEAR**2:
+                removal = Removal(layer, neuron, copy, cosine * lengths[neuron] / lengths[copy])
+                found.append((prices[neuron] * (1 - cosine**2), removal))
+    ranked = [removal for _, removal in sorted(found, key=lambda pair: pair[0])]
+    if (boldest := without(network, ranked, len(ranked)).trimmed(_FAINT)).size < network.size:
+        yield boldest
+    count = len(ranked)
+    while count > 1:
+        yield without(network, ranked, count := max(count // _FEWER, 1))

@@ -67,7 +67,7 @@ def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices)
     return neurons.below().topped(rows, scales), outgoing @ members.T * gauge**problem.sigma.power
 
 
-def cliques(compatible: Mask, order: Indices) -> Indices:
+def _cliques(compatible: Mask, order: Indices) -> Indices:
     """Greedily, groups in which every two members are compatible."""
     groups = np.full(len(order), -1)
     for seed in order:
@@ -113,7 +113,7 @@ def exact_groups(
     first, second = np.nonzero(compatible)
     compatible[first, second] = _have_a_mean(problem, neurons, first, second, tolerance)
     # In order of the active set's size, so that neighbours along a line pair up from one end.
-    return cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
+    return _cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
 
 
 def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Iterator[Indices]:
@@ -123,7 +123,7 @@ def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Ite
     distance = np.sqrt(np.maximum(2 - 2 * atoms.T @ atoms, 0.0))
     allowed = _same_kind(neurons) & (True if sides is None else sides[:, None] == sides)
     for limit in _CLOSE:
-        yield cliques(allowed & (distance < limit), np.arange(len(neurons)))
+        yield _cliques(allowed & (distance < limit), np.arange(len(neurons)))
 
 
 def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array) -> Indices:
