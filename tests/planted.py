@@ -1,6 +1,6 @@
 """Data from small ReLU networks in normal form, whose norm bounds the minimum from above.
 
-`python tests/planted.py 0 60` solves those seeds with default arguments, and prints each ratio.
+`python tests/planted.py 0 60` solves those seeds, and prints each norm over the planted one.
 """
 
 import itertools
@@ -52,8 +52,24 @@ def planted(seed):
             return X, values @ output, depth, np.abs(output).sum()
 
 
+def searched(seed):
+    """A default solve, ended once it has matched the planted norm; and that norm."""
+    X, y, depth, norm = planted(seed)
+
+    def stop_if_matched(latest):
+        if latest.objective <= norm:
+            raise KeyboardInterrupt
+
+    try:
+        return varspace.solve(X, y, depth=depth, progress=stop_if_matched), norm
+    except varspace.Interrupted as stop:
+        return stop.fit, norm
+
+
 if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
-        X, y, depth, norm = planted(seed)
-        fit = varspace.solve(X, y, depth=depth)
-        print(seed, X.shape, depth, f"{fit.norm / norm:.4f}", fit.status, fit.widths, flush=True)
+        fit, norm = searched(seed)
+        seconds = sum(fit.stats["seconds"].values())
+        print(
+            seed, fit.X.shape, f"{fit.norm / norm:.4f}", fit.widths, f"{seconds:.0f} s", flush=True
+        )

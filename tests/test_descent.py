@@ -6,7 +6,7 @@ import pytest
 import varspace
 from cases import surface
 from oracles import assert_sound
-from planted import corner, grid, planted, pyramid, scattered
+from planted import corner, grid, pyramid, scattered, searched
 from varspace.common.clock import Clock
 from varspace.descent.cost import Aim, Cost
 from varspace.descent.equations import Equations
@@ -93,8 +93,7 @@ def test_a_single_neuron_is_found_and_comes_back_at_its_own_size(name):
 @pytest.mark.filterwarnings("ignore::varspace.StoppedWarning")
 @pytest.mark.parametrize("seed", range(0, 24, 5))
 def test_no_planted_network_beats_the_search(seed):
-    X, y, depth, norm = planted(seed)
-    fit = varspace.solve(X, y, depth=depth, proof="none")
+    fit, norm = searched(seed)
     assert_sound(fit)
     assert fit.norm <= 1.001 * norm
 

@@ -52,6 +52,10 @@ class Clock:
         """Move the deadline by this much, either way."""
         self._seconds += seconds
 
+    def restore(self, seconds: float) -> None:
+        """Put the deadline this long after the start."""
+        self._seconds = seconds
+
     def allows(self, seconds: float) -> bool:
         """Whether a step of that length would overrun the deadline by no more than a moment."""
         is_allowed = seconds < _NEGLIGIBLE_STEP or seconds < self.remaining + _MOST_OVERRUN

@@ -14,6 +14,7 @@ from varspace.provers.semidefinite.effort import Effort
 from varspace.provers.semidefinite.prover import Semidefinite
 
 _SECONDS = {"auto": 10.0, "full": 90.0}  # estimated, for the first pass
+_KEPT_SHARE = 0.15  # of the time limit
 _SHORTEST_PASS = 700  # iterations; rather than have fewer, rows are left out
 _FEWEST_ROWS = 12  # a smaller subset seldom beats the formulas
 _MOST_PASSES = 8  # under "full"
@@ -55,6 +56,14 @@ def bound_by_relaxation(driver: Driver, settings: Settings) -> None:
                 if ends_pass and highest <= before * (1 + _SETTLED):
                     break
                 before = highest if ends_pass else before
+
+
+def seconds_to_keep(driver: Driver, settings: Settings) -> float:
+    """From a deep search, which may well use up the time and leave only the cheap bounds."""
+    is_deep_search = driver.master.is_priced and driver.problem.depth > 2
+    if not (is_deep_search and _expects_gain(driver.problem, 0.0, settings)):
+        return 0.0
+    return min(_SECONDS["auto"], _KEPT_SHARE * settings.time_limit)
 
 
 def relaxed_height(

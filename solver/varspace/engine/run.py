@@ -13,7 +13,7 @@ from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Driver, Observer
 from varspace.engine.floor import floor_through_relu
-from varspace.engine.relaxed import bound_by_relaxation
+from varspace.engine.relaxed import bound_by_relaxation, seconds_to_keep
 from varspace.engine.seeds import Seeds
 from varspace.engine.subsets import bound_by_subsets
 from varspace.master.form import SolverFailure
@@ -102,9 +102,19 @@ def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons 
         driver.master.add(own)
     if driver.master.is_priced and driver.atoms.subclasses():
         driver.solve_master(_FIRST_ACCURACY)
-        seeds.give_to(driver)
-    with floor_through_relu(driver, settings, run):
-        driver.run()
+    clock, kept = driver.clock, seconds_to_keep(driver, settings)
+    clock.postpone(-kept)
+    try:
+        if driver.master.is_priced:
+            seeds.give_to(driver)
+        with floor_through_relu(driver, settings, run):
+            driver.run()
+    except OutOfTime:
+        if kept:
+            _tidy_up(driver, seeds)
+        if not kept or driver.best is None:
+            raise
+    clock.restore(settings.time_limit)
     if settings.proof != "none" and driver.master.is_priced:
         bound_by_subsets(driver, settings)
     bound_by_relaxation(driver, settings)

@@ -90,29 +90,36 @@ def join(parts: Sequence[Neurons]) -> tuple[Neurons, list[Indices]]:
     places: list[Indices] = []
     for layer in range(len(parts[0].rows)):
         blocks = [part.rows[layer] for part in parts]
-        starts = np.cumsum([0, *map(len, blocks)])
-        receivers, sources, weights = zip(*map(_entries, blocks), strict=True)
-        receiver = np.concatenate(
-            [each + start for each, start in zip(receivers, starts[:-1], strict=True)]
-        )
-        if layer:
-            sources = tuple(place[each] for each, place in zip(sources, places, strict=True))
-        source, weight = np.concatenate(sources), np.concatenate(weights)
         stacked_scales = np.concatenate([part.scales[layer] for part in parts])
-        keys = _hashed(stacked_scales + 0.0, np.full(starts[-1], -1))
-        np.add.at(keys, receiver, _hashed(weight, source))
-        first, place = _first_occurrences(keys)
-        width, is_kept = (
-            len(rows[-1]) if layer else blocks[0].shape[1],
-            first[place][receiver] == receiver,
-        )
-        flat = np.bincount(
-            (place[receiver] * width + source)[is_kept], weight[is_kept], len(first) * width
-        )
-        rows.append(flat.astype(float, copy=False).reshape(len(first), width))
+        if layer:
+            distinct, first, place = _distinct_mixes(blocks, stacked_scales, places, len(rows[-1]))
+        else:
+            stacked = np.column_stack([np.vstack(blocks), stacked_scales]) + 0.0  # −0 becomes 0
+            first, place = _first_occurrences(_hashed(stacked, np.arange(stacked.shape[1])).sum(1))
+            distinct = stacked[first, :-1]
+        rows.append(distinct)
         scales.append(stacked_scales[first])
-        places = np.split(place, starts[1:-1])
+        places = np.split(place, np.cumsum([len(block) for block in blocks])[:-1])
     return Neurons(tuple(rows), tuple(scales)), places
+
+
+def _distinct_mixes(
+    blocks: list[Array], scales: Array, places: list[Indices], width: int
+) -> tuple[Array, Indices, Indices]:
+    """Of later rows, which are nearly empty: the distinct ones over the joined layer below, their
+    first occurrences, and each row's place among them."""
+    entries, start = [], 0
+    for block, place in zip(blocks, places, strict=True):
+        receivers, sources, weights = _entries(block)
+        entries.append((receivers + start, place[sources], weights))
+        start += len(block)
+    receivers, sources, weights = map(np.concatenate, zip(*entries, strict=True))
+    keys = _hashed(scales + 0.0, np.full(start, -1))
+    np.add.at(keys, receivers, _hashed(weights, sources))
+    first, place = _first_occurrences(keys)
+    rows, is_first = np.zeros((len(first), width)), first[place][receivers] == receivers
+    np.add.at(rows, (place[receivers[is_first]], sources[is_first]), weights[is_first])
+    return rows, first, place
 
 
 def _entries(matrix: Array) -> tuple[Indices, Indices, Array]:
