@@ -62,13 +62,29 @@ def ticking(monkeypatch):
     ("activation", "depth"), [("relu", 2), ("gelu", 2), ("relu", 4), ("gelu", 3)]
 )
 def test_the_time_limit_gives_the_best_pruned_network(activation, depth, seconds):
-    fit = varspace.solve(
-        *surface(25, 3), activation, depth, time_limit=seconds / (4 if depth == 2 else 1)
-    )
+    with pytest.warns(varspace.StoppedWarning, match="time_limit=.* ended the solve") as caught:
+        fit = varspace.solve(
+            *surface(25, 3), activation, depth, time_limit=seconds / (4 if depth == 2 else 1)
+        )
+    assert [warning.filename for warning in caught] == [__file__]
     assert fit.status == "stopped"
     assert_sound(fit)
     assert fit.lower_bound > 0
     assert varspace.verify(fit).ok
+
+
+@pytest.mark.usefixtures("ticking")
+def test_a_stop_stands_though_pruning_leaves_no_time_for_the_cheap_bounds(monkeypatch):
+    monkeypatch.setattr("varspace.engine.run._GRACE", 1e-3)
+    with pytest.warns(varspace.StoppedWarning):
+        fit = varspace.solve(*wave(6), "silu", 3, loss=varspace.Squared(0.01), time_limit=0.05)
+    assert varspace.verify(fit).ok
+
+
+def test_a_path_warns_once_of_all_its_stops():
+    with pytest.warns(varspace.StoppedWarning, match="2 of 2 solves") as caught:
+        varspace.penalty_path(*surface(25, 3), [0.1, 0.01], time_limit=1e-9)
+    assert len(caught) == 1
 
 
 def test_a_limit_that_passes_before_any_fit_is_a_timeout():

@@ -8,7 +8,7 @@ import pytest
 
 import varspace
 from cases import surface, wave
-from varspace import Margin, Squared, Within, solve, verify
+from varspace import Margin, Squared, StoppedWarning, Within, solve, verify
 
 SPLINE = {"bias": "cover", "free": "affine"}
 STEPS, HILL = np.arange(6.0), [0, 1, 3, 2, 1, 0]
@@ -92,7 +92,8 @@ def test_an_offered_radius_works(data, order):
 @pytest.mark.parametrize(("activation", "depth", "d"), [("relu", 2, 1), ("gelu", 3, 2)])
 def test_a_penalised_loss_always_has_an_answer(activation, depth, d):
     X, y = surface(200, d) if d > 1 else wave(200)
-    fit = solve(X, y, activation, depth, loss=Squared(0.01), free="constant", time_limit=1e-9)
+    with pytest.warns(StoppedWarning):
+        fit = solve(X, y, activation, depth, loss=Squared(0.01), free="constant", time_limit=1e-9)
     assert fit.status == "stopped"
     assert fit.objective <= np.sum((y - y.mean()) ** 2) / 2 * (1 + 1e-12)
     assert verify(fit)

@@ -216,7 +216,7 @@ def test_studies_show_the_sharper_bound_where_it_holds():
     }
     assert bounds.pop(("relu", 4)) == [8, 6, 2]
     assert list(bounds.values()) == [[None] * 3] * 3
-    assert "216, 36, 6  8, 6, 2" in repr(study)
+    assert "216, 36, 6 8, 6, 2" in " ".join(repr(study).split())
 
 
 @pytest.mark.parametrize("gap", [1e-16, 1e-14, 1e-12, 1e-10, 1e-8])

@@ -407,7 +407,8 @@ def test_full_effort_keeps_time_for_the_floor(monkeypatch):
         return Height(math.inf)
 
     monkeypatch.setattr(Boxes, "prove", endless)
-    fit = varspace.solve(*surface(10, 2), "silu", proof="full", time_limit=100)
+    with pytest.warns(varspace.StoppedWarning):
+        fit = varspace.solve(*surface(10, 2), "silu", proof="full", time_limit=100)
     assert (fit.status, fit.stats["proof"]) == ("stopped", "through_relu")
     assert varspace.verify(fit).ok
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -157,7 +158,8 @@ def _solution(driver: Driver, settings: Settings, status: str) -> Solution:
     if best is None or not best.fits:
         raise failures.beyond_precision(problem)
     if status == "stopped":
-        bound.try_formulas([driver.dual, *driver.master.other_duals()])
+        with suppress(OutOfTime):  # some of these duals take a solve
+            bound.try_formulas(chain([driver.dual], driver.master.other_duals()))
     objective, lower_bound = best.objective, failures.consistent(problem, bound, best, settings.tol)
     if status != "restricted" and objective - lower_bound <= settings.tol * objective:
         status = "optimal"
