@@ -53,7 +53,7 @@ def test_no_network_is_returned_when_every_back_end_lies(monkeypatch):
 def ticking(monkeypatch):
     """A clock that advances a millisecond whenever it is read, so that stops are repeatable."""
     ticks = itertools.count()
-    monkeypatch.setattr("varspace.common.clock.monotonic", lambda: next(ticks) / 1000)
+    monkeypatch.setattr("varspace.common.clock._now", lambda: next(ticks) / 1000)
 
 
 @pytest.mark.usefixtures("ticking")
