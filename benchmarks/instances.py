@@ -53,16 +53,16 @@ class Case:
 
 @dataclass(frozen=True)
 class NormTarget:
-    """A norm to reach where no proof is in reach, and the options with which varspace tries."""
+    """A norm to reach by search alone, as the peers do, and the options for it."""
 
     norm: float
-    tol: float
+    tol: float = 1e-6
     time_limit: float = 60.0
 
 
 NORM_TARGETS = {
-    Case("relu", 100, 5): NormTarget(12.891, tol=1e-4),
-    Case("relu", 300, 5): NormTarget(15.990, tol=1e-3),
+    Case("relu", 100, 5): NormTarget(12.891),
+    Case("relu", 300, 5): NormTarget(15.990),
     Case("relu", 1000, 10): NormTarget(15.89, tol=1e-2, time_limit=600.0),
 }
 

@@ -34,7 +34,11 @@ class Plan:
         self, case: Case, traces_memory: bool = False, repeat: bool = True, **options: Any
     ) -> Result:
         if (target := NORM_TARGETS.get(case)) is not None:
-            options = {"tol": target.tol, "time_limit": target.time_limit, **options}
+            options = {
+                "proof": "none",
+                "tol": target.tol,
+                "time_limit": target.time_limit,
+            } | options
         return measure(
             Job(case, "varspace", options, None, traces_memory), repeat and not self.quick
         )
@@ -103,7 +107,7 @@ def _small(case: Case, results: list[Result]) -> Target:
 
 
 def peers(plan: Plan) -> Section:
-    speedups = {Case("relu", 100, 2): 10, Case("gelu", 30, 1): 5, Case("relu", 100, 5): 10}
+    speedups = {Case("relu", 100, 2): 30, Case("gelu", 30, 1): 15, Case("relu", 100, 5): 20}
     if plan.quick:
         speedups = {Case("relu", 12, 2): 10, Case("gelu", 8, 1): 5}
     section = Section()
