@@ -78,6 +78,9 @@ class Cone:
         n, slacks = len(of_rows), self.slacks
         lengths = np.abs(slacks[:n] / of_rows[:, None]).max(axis=0, initial=0.0)
         of_slacks = 1 / np.where(lengths > 0, lengths, lengths.max(initial=0.0) or 1.0)
+        # A slack's unit must fit in the budget, or an error of no size in it would buy the others.
+        for shares, budget in zip(slacks[n:], self.target[n:], strict=True):
+            of_slacks /= np.maximum(np.abs(shares) * of_slacks / budget, 1.0)
         of_rows = np.append(of_rows, np.abs(slacks[n:] * of_slacks).max(axis=1, initial=0.0))
         return Cone(
             self.target / of_rows,
