@@ -6,6 +6,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, TERM_ULPS
+from varspace.model.monomials import exact_rank, exponents_up_to
 from varspace.model.problem import Problem
 
 UNDERFLOW = 1e-200
@@ -45,19 +46,23 @@ def orthogonal_allowances(problem: Problem, dual: Array) -> tuple[float, float]:
     how much higher it can be."""
     y, distance = problem.y, problem.free_span.distance_from_orthogonal(problem.design, dual)
     if problem.loss.dual_room(y, dual) < distance:
-        # Zeros leave no room, but they can stay if the other rows see the whole free part, or if it
-        # takes any values on them.
-        if 0 < len(rows := np.flatnonzero(dual)) < len(dual):
-            part = problem.on_rows(rows)
-            if part.free_basis.shape[1] in (
-                problem.free_basis.shape[1],
-                len(part.distinct_design[0]),
-            ):
-                return allowances(part, dual[rows])
+        # Zeros leave no room, but they can stay while the other entries move.
+        rows = np.flatnonzero(dual)
+        if 0 < len(rows) < len(dual) and _misses_nothing(part := problem.on_rows(rows), problem):
+            return allowances(part, dual[rows])
         return 0.0, math.inf
     error = distance * problem.loss.dual_slope(y) + _GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)
     moved = float(np.linalg.norm(ranges(problem)[0])) * distance if distance else 0.0
     return math.fsum(dual * y) - float(error), moved
+
+
+def _misses_nothing(part: Problem, whole: Problem) -> bool:
+    """Whether the free basis on some rows holds all that the free part can do there. A direction
+    that is lost in their rounding is still free if other rows show it."""
+    rank, points = part.free_basis.shape[1], part.distinct_design[0][:, :-1]
+    if rank in (whole.free_basis.shape[1], len(points)):
+        return True
+    return rank == exact_rank(points, exponents_up_to(whole.free.degree, whole.d))
 
 
 def of_order_one(dual: Array, height: float) -> tuple[Array, float]:
