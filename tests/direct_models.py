@@ -21,7 +21,7 @@ def free_columns(x, free):
 
 def model(fitted, norm, y, loss, weights=None):
     """The objective and the constraints."""
-    name, weights = type(loss).__name__, np.ones(len(y)) if weights is None else weights
+    name, weights = type(loss).__name__, np.ones(len(y)) if weights is None else np.array(weights)
     if name in TERMS:
         return weights @ TERMS[name](y, fitted) + loss.penalty * norm, []
     if name == "Margin":

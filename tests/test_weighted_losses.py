@@ -10,11 +10,23 @@ import varspace
 from cases import surface, wave
 from direct_models import free_columns, minimum, value_range
 from oracles import line_atoms
-from varspace import Absolute, Hinge, InputError, Logistic, Margin, Squared, Within, solve
+from varspace import (
+    Absolute,
+    Hinge,
+    InputError,
+    Logistic,
+    Margin,
+    Polynomial,
+    Squared,
+    Within,
+    solve,
+)
 from varspace.cli import main
 from varspace.common.clock import Clock
 from varspace.engine import subsets
+from varspace.model.posing import pose
 from varspace.provers import boxes, certificate
+from varspace.provers.lipschitz import Lipschitz
 from varspace.provers.semidefinite.prover import Semidefinite
 from varspace.provers.sweep import Sweep
 from varspace.results.outcome import problem_of
@@ -134,7 +146,8 @@ def test_long_data_take_the_banded_programme(loss):
 @pytest.mark.parametrize("loss", LOSSES[3:], ids=repr)
 @pytest.mark.parametrize("activation", ["relu", "gelu"])
 def test_a_penalised_solve_that_is_stopped_at_once_has_an_answer(loss, activation):
-    fit = solve(*data(loss, *wave(30)), activation, loss=loss, free="constant", time_limit=1e-9)
+    with pytest.warns(varspace.StoppedWarning):
+        fit = solve(*data(loss, *wave(30)), activation, loss=loss, free="constant", time_limit=1e-9)
     assert fit.status == "stopped"
     assert varspace.verify(fit)
 
@@ -157,6 +170,46 @@ def test_classes_that_the_free_part_separates():
     assert tied.objective == pytest.approx(2)
     assert_proven(apart := solve([0, 1e-3, 1], [-1, 1, 1], loss=Hinge(0.1), free="affine"))
     assert (apart.objective, apart.gap) == (0, 0)
+
+
+GRID = np.array([(a, b) for a in (-1.0, 0.0, 1.0) for b in (-1.0, 0.0, 1.0)])
+SIDES = np.array([-1.0, -1, -1, 1, -1, 1, 1, 1, 1])  # the first input, but for the middle line
+
+
+@pytest.mark.parametrize(("loss", "least"), [(Hinge(0.1), 0.4), (Margin(), 4)], ids=repr)
+def test_classes_that_the_free_part_separates_but_for_a_line(loss, least):
+    """Along the line, the slope must change by 4."""
+    assert_proven(fit := solve(GRID, SIDES, loss=loss, free="affine"))
+    assert fit.objective == pytest.approx(least)
+
+
+def test_rows_on_a_line_only_up_to_rounding_prove_nothing():
+    """A steep enough plane separates these classes, so the minimum is 0."""
+    X, dual = GRID + np.array([1.0, 0.0]), np.array([0.0, 0, 0, 1, -2, 1, 0, 0, 0])
+    X[4, 0] = np.nextafter(1.0, 0.0)
+    prover = Lipschitz(pose(X, SIDES, loss=Margin(), free="affine"))
+    assert prover.lower_bound(dual, prover.prove(dual, 0, Clock()).bound) == 0
+
+
+def test_a_row_that_no_neuron_feels_cannot_lend_its_share_of_the_radius():
+    x = np.array([-0.19, -0.19, 0.01, 0.13, 0.14, 0.75, -0.83])
+    y, weights = np.array([0.89, 0.89, -0.69, 1.77, 0.37, -0.95, 0.04]), [1, 0.2, 1, 0.2, 1, 3, 3]
+    cube, loss, free = varspace.Activation("relu_power", m=3), Within(0.3, 1), Polynomial(2)
+    fit = solve(x, y, cube, bias=(-0.6, -0.1), free=free, loss=loss, sample_weight=weights)
+    assert_proven(fit)
+    biases = np.linspace(-0.6, -0.1, 101)
+    atoms = np.hstack([np.maximum(w * x[:, None] + biases, 0) ** 3 for w in (1, -1)])
+    expected = minimum(atoms, free_columns(x, free), y, loss, weights)
+    assert fit.norm == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_sum_of_errors_over_too_many_rows_is_refused(depth):
+    x = np.linspace(-1, 1, 20_001)
+    with pytest.raises(InputError, match=r"limit of 20,000 for a fit within 9 .* Absolute"):
+        solve(x, x**2, depth=depth, loss=Within(9, 1))
+    for loss in (Within(0, 1), Within(9), Absolute(1)):
+        assert len(pose(x, x**2, depth=depth, loss=loss).y) == len(x)
 
 
 @every_loss

@@ -11,7 +11,7 @@ from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.model.activation import Activation, as_activation
 from varspace.model.charts import exact_chart
-from varspace.model.losses import Loss, as_loss
+from varspace.model.losses import Absolute, Loss, as_loss
 from varspace.model.polynomial import Polynomial, as_free_part
 from varspace.model.problem import Bias, Problem
 from varspace.model.sample_weight import as_sample_weight, weighted
@@ -83,6 +83,12 @@ def _check_size(problem: Problem) -> None:
     n = len(problem.X)
     if n > limits.MAX_ROWS and n > (most := _most_rows(problem)):
         raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
+    loss, most = problem.loss, limits.MAX_BUDGET_ROWS
+    if n > most and not loss.is_penalised and loss.slopes(problem.y) is not None:
+        raise InputError(
+            f"X has {n:,} rows, past the limit of {most:,} for a {loss.describe()}; fit a "
+            "subsample, or get the same fits from " + Absolute.usage()
+        )
 
 
 def _most_rows(problem: Problem) -> int:
