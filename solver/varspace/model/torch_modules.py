@@ -8,11 +8,15 @@ import numpy as np
 
 from varspace.common.checks import Array
 
-_PLAIN = {
-    "ReLU": "relu", "SiLU": "silu", "Mish": "mish", "SELU": "selu", "Tanh": "tanh",
+NAMES = {
+    "ReLU": "relu", "LeakyReLU": "leaky_relu", "GELU": "gelu", "SiLU": "silu", "Mish": "mish",
+    "ELU": "elu", "SELU": "selu", "Softplus": "softplus", "Tanh": "tanh", "Sigmoid": "sigmoid",
     "Softsign": "softsign",
 }  # fmt: skip
-_UNCENTRED = {"Sigmoid": "sigmoid", "Softplus": "softplus"}
+"""Of the built-in activations, by the module that computes each up to a constant."""
+
+_UNCENTRED = ("Sigmoid", "Softplus")
+_ALPHAS = {"LeakyReLU": "negative_slope", "ELU": "alpha"}
 
 
 def is_module(value: Any) -> bool:
@@ -20,34 +24,44 @@ def is_module(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
+def is_stock(module: Any) -> bool:
+    return type(module) is getattr(sys.modules["torch"].nn, type(module).__name__, None)
+
+
+def has_hooks(module: Any) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def parameters_of(module: Any) -> dict[str, float]:
+    """Those of the activation that `NAMES` gives for it."""
+    attribute = _ALPHAS.get(type(module).__name__)
+    return {} if attribute is None else {"alpha": getattr(module, attribute)}
+
+
 def _stock_name(module: Any) -> str | None:
     """None for a subclass or a module with hooks, which can compute anything."""
-    kind = type(module).__name__
-    is_stock = type(module) is getattr(sys.modules["torch"].nn, kind, None)
-    return kind if is_stock and not (module._forward_hooks or module._forward_pre_hooks) else None
+    return type(module).__name__ if is_stock(module) and not has_hooks(module) else None
 
 
 def built_in(module: Any) -> tuple[str, dict[str, float]] | None:
     """The name and parameters of the built-in activation that it computes, if there is one."""
     kind = _stock_name(module)
-    if kind in _PLAIN:
-        return _PLAIN[kind], {}
-    if kind == "GELU" and module.approximate == "none":
-        return "gelu", {}
-    if kind == "LeakyReLU":
-        name, alpha = "leaky_relu", module.negative_slope
+    if kind in _UNCENTRED or (kind == "GELU" and module.approximate != "none"):
+        return None
+    if kind in NAMES:
+        name, parameters = NAMES[kind], parameters_of(module)
     elif kind == "PReLU" and module.weight.numel() == 1:
-        name, alpha = "leaky_relu", module.weight.item()
-    elif kind == "ELU" or (kind == "CELU" and module.alpha == 1):
-        name, alpha = "elu", module.alpha
+        name, parameters = "leaky_relu", {"alpha": module.weight.item()}
+    elif kind == "CELU" and module.alpha == 1:
+        name, parameters = "elu", {"alpha": module.alpha}
     else:
         return None
-    return (name, {"alpha": alpha}) if alpha >= 0 else None
+    return (name, parameters) if parameters.get("alpha", 0) >= 0 else None
 
 
 def centred_form(module: Any) -> str | None:
     """The built-in activation that has the same σ_s, once σ(0) is taken off."""
-    return _UNCENTRED.get(_stock_name(module) or "")
+    return NAMES[kind] if (kind := _stock_name(module)) in _UNCENTRED else None
 
 
 class ModuleFunction:

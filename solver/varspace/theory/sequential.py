@@ -1,6 +1,5 @@
 """Read a network's layers from a torch.nn.Sequential, without importing PyTorch."""
 
-import sys
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -9,22 +8,13 @@ import numpy as np
 
 from varspace.common.errors import InputError
 from varspace.model.activation import Activation
+from varspace.model.torch_modules import NAMES, has_hooks, is_stock, parameters_of
 from varspace.theory.hardtanh import hardtanh
 from varspace.theory.layers import Layer, Source, as_weights, checked_layers
 
-_NAMES = {
-    "ReLU": "relu", "LeakyReLU": "leaky_relu", "GELU": "gelu", "SiLU": "silu", "Mish": "mish",
-    "ELU": "elu", "SELU": "selu", "Softplus": "softplus", "Tanh": "tanh", "Sigmoid": "sigmoid",
-    "Softsign": "softsign",
-}  # fmt: skip
 _CLIPS = ("Hardtanh", "ReLU6")
 _IDLE = ("Identity", "Dropout", "Flatten")  # in evaluation mode, on rows of inputs
 _SOFTPLUS_THRESHOLD = 20  # PyTorch's default; being linear above it, it is off by at most 2.1e-9
-
-
-def is_module(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.nn.Module)
 
 
 def read_sequential(model: Any) -> Source:
@@ -60,22 +50,20 @@ def read_activation(module: Any) -> Activation:
     if len(steps) != 1 or steps[0][0] == "Linear":
         raise InputError(
             f"a {type(module).__name__} is not an activation; pass a name, or one of "
-            + ", ".join([*_NAMES, *_CLIPS])
+            + ", ".join([*NAMES, *_CLIPS])
         )
     return _activation(*steps[0])
 
 
 def _steps(module: Any) -> Iterator[tuple[str, Any]]:
     kind = type(module).__name__
-    # A subclass or a hook can compute anything, so only the stock modules are believed.
-    stock = type(module) is getattr(sys.modules["torch"].nn, kind, None)
-    if not stock or kind not in ("Sequential", "Linear", *_NAMES, *_CLIPS, *_IDLE):
+    if not is_stock(module) or kind not in ("Sequential", "Linear", *NAMES, *_CLIPS, *_IDLE):
         raise InputError(
             f"cannot import the module {kind}; use a Sequential of Linear and one of "
-            f"{', '.join([*_NAMES, *_CLIPS])}, with any normalisation folded in. If your own class "
+            f"{', '.join([*NAMES, *_CLIPS])}, with any normalisation folded in. If your own class "
             "computes the same as such a Sequential, pass its state_dict() and the activation"
         )
-    if module._forward_hooks or module._forward_pre_hooks:
+    if has_hooks(module):
         raise InputError(f"a {kind} has hooks that may change its values; remove them first")
     if kind == "Sequential":
         for child in module:
@@ -96,18 +84,14 @@ def _linear(module: Any, before: list[Layer]) -> Layer:
 def _activation(kind: str, module: Any) -> Activation:
     if kind in _CLIPS:
         return hardtanh(float(module.min_val), float(module.max_val))
-    if kind == "LeakyReLU":
-        return Activation("leaky_relu", alpha=module.negative_slope)
-    if kind == "ELU":
-        return Activation("elu", alpha=module.alpha)
     if (kind == "GELU" and module.approximate != "none") or (
         kind == "Softplus" and (module.beta != 1 or module.threshold < _SOFTPLUS_THRESHOLD)
     ):
         raise InputError(
-            f"{module} is not the built-in {_NAMES[kind]!r}; use {kind}() with its defaults, or "
+            f"{module} is not the built-in {NAMES[kind]!r}; use {kind}() with its defaults, or "
             "pass the weights as arrays with your own varspace.Activation"
         )
-    return Activation(_NAMES[kind])
+    return Activation(NAMES[kind], None, **parameters_of(module))
 
 
 def _merged(run: list[Layer], *, factored: bool) -> Layer:

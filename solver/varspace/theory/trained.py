@@ -16,6 +16,7 @@ from varspace.engine.api import prune
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.network import Network
 from varspace.model.posing import pose
+from varspace.model.torch_modules import is_module
 from varspace.model.weights import Ball
 from varspace.theory import normal_form
 from varspace.theory.costs import Cost, product_norm, representation_costs
@@ -24,7 +25,7 @@ from varspace.theory.hardtanh import LIMITS, hardtanh
 from varspace.theory.layer_files import read_file
 from varspace.theory.layers import Source, checked_layers
 from varspace.theory.named_arrays import read_named
-from varspace.theory.sequential import is_module, read_activation, read_sequential
+from varspace.theory.sequential import read_activation, read_sequential
 
 
 @dataclass(frozen=True, eq=False, repr=False)
