@@ -92,6 +92,8 @@ def test_the_proof_is_labelled_as_resting_on_the_bound(tmp_path):
     assert label in str(report)
     assert json.loads(path.read_text())["certificate"]["rests_on"] == {"fourth_derivative": 300}
     assert varspace.verify(path, Activation("erf", erf)).failed == ("lower bound", "status")
+    with pytest.raises(InputError, match=r"Activation\('erf', function, fourth_derivative=300"):
+        varspace.verify(path)
 
 
 @pytest.mark.parametrize(

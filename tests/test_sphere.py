@@ -208,6 +208,15 @@ def test_reference_minima(activation, y, bias, on_sphere, in_ball):
         assert fit.norm == pytest.approx(minimum, rel=2e-6)
 
 
+@pytest.mark.parametrize(("m", "minimum"), [(2, 52.0085), (3, 107.756)])
+def test_reference_minima_with_a_polynomial(m, minimum):
+    activation, free = Activation("relu_power", m=m), varspace.Polynomial(m)
+    fit = varspace.solve(X8, WAVE, activation, weights="sphere", free=free)
+    assert fit.status == "optimal"
+    assert fit.norm == pytest.approx(minimum, rel=1e-5)
+    assert varspace.verify(fit)
+
+
 @pytest.mark.parametrize("m", [1, 2, 3])
 def test_splines_match_a_dense_grid(m):
     biases = np.union1d(np.linspace(-1, 1, 1001), [X8, -X8])

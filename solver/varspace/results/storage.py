@@ -204,9 +204,10 @@ def _activation(stored: Document, given: Activation | None) -> Activation:
             )
         return activation
     if given is None or given.name != name or is_built_in(given):
+        stated = "".join(f", {key}={value!r}" for key, value in stored["parameters"].items())
         raise InputError(
             f"the fit uses your own activation {name!r}, and files hold no code; pass it again "
-            f"from Python: load(path, activation=Activation({name!r}, function))"
+            f"from Python: load(path, activation=Activation({name!r}, function{stated}))"
         )
     return given
 
