@@ -53,3 +53,17 @@ def test_the_command_takes_them_together(tmp_path, monkeypatch):
     atoms, free = exact_atoms("sphere", (0.2, 1.5)), free_columns(X, Polynomial(2))
     expected = minimum(atoms, free, Y, Within(0.8, 1), WEIGHTS)
     assert varspace.load("fit.json").norm == pytest.approx(expected, rel=1e-6)
+
+
+def test_margins_hold_when_other_rows_lie_far_beyond_theirs():
+    """Some fitted values are near 30,000, so the weights alone do not show which rows bind."""
+    x = [
+        0.31902419684852656, 0.20720239340198132, -0.29379167425318675, 0.0043981608424750185,
+        -0.08156001619553299, 0.1886717911701088, 0.8993019619366382, 0.1871306602384608,
+        -0.7640277706361776, 0.1378992103174168, 0.24619144477219446, 0.7891020164247111,
+        -0.9184002836900871,
+    ]  # fmt: skip
+    y, cube = [1, 1, -1, -1, 1, 1, -1, -1, -1, 1, -1, 1, -1], varspace.Activation("relu_power", m=3)
+    fit = varspace.solve(x, y, cube, 3, weights="sphere", bias="cover", loss=varspace.Margin())
+    assert (fit.network(x) * y).min() == pytest.approx(1, abs=1e-8)
+    assert varspace.verify(fit)

@@ -64,7 +64,8 @@ def target_of(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, A
             vertex = programme.solve(atoms[:, used], SAME_OBJECTIVE, norm)
             weights[used], dual, fitted = vertex.weights, vertex.dual, vertex.fitted
     if (limits := loss.row_limits(y)) is not None:
-        fitted = with_best_free_part(problem, atoms @ weights)
+        # A vertex's slacks show exactly which rows bind, while large weights only roughly do.
+        fitted = with_best_free_part(problem, atoms @ weights) if fitted is None else fitted
         return _at_limits(problem, fitted, dual, *limits), weights
     if fitted is None:
         return _holding(problem, with_best_free_part(problem, atoms @ weights)), weights
