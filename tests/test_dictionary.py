@@ -99,3 +99,10 @@ def test_own_atoms():
 def test_unusable_dictionaries_are_refused(dictionary, message):
     with pytest.raises(varspace.InputError, match=message):
         varspace.solve(*wave(5), dictionary=dictionary, refine=False)
+
+
+def test_a_network_without_neurons_is_a_dictionary_too():
+    data, loss = ([-1, 0, 1], [1, 0, 1]), varspace.Squared(100)
+    empty = varspace.solve(*data, loss=loss).network
+    fit = varspace.solve(*data, loss=loss, dictionary=empty, refine=False)
+    assert (fit.widths, fit.objective) == ((0,), 1.0)

@@ -237,6 +237,6 @@ def slid(problem: Problem, best: Pruned, dual: Array, clock: Clock) -> Iterator[
 def _complementary(problem: Problem, atoms: Array, weights: Array, dual: Array) -> Array:
     """Under a smooth loss, without the atoms whose slack 1 − |p·a| shows that they are not needed,
     provided that the fitted values hardly notice."""
-    faint = np.abs(weights) < (1 - np.abs(dual @ atoms)) * np.abs(weights).max() * _FAINT
+    faint = np.abs(weights) < (1 - np.abs(dual @ atoms)) * np.abs(weights).max(initial=0.0) * _FAINT
     is_harmless = np.abs(atoms @ (weights * faint)).max() <= _HARMLESS * np.abs(problem.y).max()
     return weights * ~faint if is_harmless else weights
