@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -15,9 +16,10 @@ from threadpoolctl import threadpool_info
 import varspace
 from cases import surface, wave
 from oracles import assert_sound
-from varspace.common.clock import Clock
+from varspace.common.clock import Clock, OutOfTime
 from varspace.master import backends, with_highs, with_piqp
-from varspace.master.form import Point, SolverFailure
+from varspace.master.form import Form, Point, SolverFailure
+from varspace.model.losses.cone import Cone
 
 
 def crashes(*_):
@@ -203,3 +205,32 @@ def test_the_simplex_method_gives_the_same_in_slices(monkeypatch):
     monkeypatch.setattr(with_highs, "_ENTRIES_AT_ONCE", 0)
     monkeypatch.setattr(with_highs, "_LEAST_STEPS_AT_ONCE", 7)
     assert varspace.solve(*surface(30, 2), **options).norm == pytest.approx(whole.norm, rel=1e-9)
+
+
+def test_a_back_end_in_its_own_process_gives_the_same_answer_and_leaves_nothing(monkeypatch):
+    atoms = np.random.default_rng(0).normal(size=(5, 12))
+    form, started = Form(atoms, Cone.of(atoms[:, 0] + atoms[:, 1])), []
+    here = backends.solve_checked(form, "piqp", 1e-8, Clock())
+
+    class Watched(subprocess.Popen):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            started.append(self)
+
+    monkeypatch.setattr(subprocess, "Popen", Watched)
+    monkeypatch.setitem(backends._LONGEST_WORK, "piqp", 0)
+    threads = threading.active_count()
+    assert backends.solve_checked(form, "piqp", 1e-8, Clock()).weights == pytest.approx(
+        here.weights
+    )
+    with pytest.raises(OutOfTime):
+        backends.solve_checked(form, "piqp", 1e-8, Clock(0))
+    assert [process.returncode == 0 for process in started] == [True, False]
+    assert None not in [process.returncode for process in started]
+    assert threading.active_count() == threads
+
+
+def test_a_factorisation_that_would_overrun_is_not_begun(monkeypatch):
+    monkeypatch.setattr("varspace.atoms.base.AtomSet.first_atoms", None)  # using them would raise
+    with pytest.raises(TimeoutError, match="time_limit"):
+        varspace.solve(*surface(5000, 5), time_limit=5)

@@ -3,12 +3,12 @@
 import itertools
 import json
 
+import cone_checker
+import leaves
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-import cone_checker
-import leaves
 import oracles
 import varspace
 from varspace import Activation, Ball, InfeasibleError, InputError

@@ -12,7 +12,7 @@ from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST, FIT
 from varspace.master.programme import Programme
 from varspace.master.reach import OutOfReach
-from varspace.master.rows import orthonormal_rows
+from varspace.master.rows import PRODUCT_SPEED, orthonormal_rows
 from varspace.model.neurons import Neurons, join, union
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.pruner import Pruner
@@ -27,6 +27,7 @@ _STALLED_GROWTH, _MOST_WHEN_STALLED = 1.3, 1200
 
 # What being rid of faint and repeated inner neurons may cost, in `tol`: a kinked σ may get a proof.
 _ROOM_FOR_PRUNING = {True: 0.1, False: 50.0}
+_FIRST_WORK = 5  # times N³: the least that the first atoms and their programme take
 _MOST_REACHES = 12  # rounds of pricing against what the atoms miss, before the data is refused
 _ROUGH_ACCURACY = 1e-3  # of those rounds: any atom that is not orthogonal will do
 _FAINT = 10 * FIT  # of the largest weight: what an interior point leaves on unused atoms
@@ -62,6 +63,7 @@ class Columns(Master):
     def solve(self, accuracy: float) -> Answer:
         """While the atoms cannot fit the data, price against what they miss."""
         if self._needs_first_atoms:
+            self._clock.check_before(_FIRST_WORK * len(self.problem.y) ** 3 / PRODUCT_SPEED)
             self.add(self._atoms.first_atoms)
             self._needs_first_atoms = False
         for _ in range(_MOST_REACHES if self.is_priced else 0):
@@ -157,7 +159,7 @@ class Columns(Master):
         if self.size <= self._most_kept:
             return
         weighted = self._values / np.sqrt(slack + accuracy / 10)
-        rows = orthonormal_rows(weighted, self.problem.free_basis).orthonormal
+        rows = orthonormal_rows(weighted, self.problem.free_basis, self._clock).orthonormal
         idleness = self._slack.copy()
         idleness[np.argsort(-np.einsum("ij,ij->j", rows, rows))[: 2 * len(answer.dual)]] = -1.0
         idleness[self._active(answer.weights)] = -1.0

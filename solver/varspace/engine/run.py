@@ -27,7 +27,9 @@ from varspace.pruning.pruned import Pruned
 from varspace.results.outcome import Effort, Round, problem_of
 from varspace.results.solution import Solution
 
-_GRACE = 0.7  # seconds for each of the two steps that tidy up after a stop
+# A solve may overrun by a second, or by a tenth of its limit. Each of the two steps that tidy up
+# after a stop gets this share of that.
+_GRACE, _LEAST_OVERRUN, _OVERRUN_SHARE = 0.35, 1.0, 0.1
 _FIRST_ACCURACY = 1e-2  # of the answer that stands by while the seeds are solved
 _HURRIED_ACCURACY = 1e-6  # of the one master that is solved after a stop
 
@@ -84,10 +86,10 @@ def _run(
     except OutOfTime:
         pass
     except KeyboardInterrupt:
-        _tidy_up(driver, seeds)
+        _tidy_up(driver, seeds, 0.0)
         fits = driver.best is not None and driver.best.fits
         raise Interrupted(_solution(driver, settings, "stopped") if fits else None) from None
-    _tidy_up(driver, seeds)
+    _tidy_up(driver, seeds, settings.time_limit)
     if driver.best is None and problem.loss.is_penalised:  # the free part alone is an answer too
         driver.best = Pruned.of(problem, network := _free_part_alone(problem), network.widths)
     if driver.best is None and clock.has_cut_work:
@@ -112,7 +114,7 @@ def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons 
             driver.run()
     except OutOfTime:
         if kept:
-            _tidy_up(driver, seeds)
+            _tidy_up(driver, seeds, settings.time_limit)
         if not kept or driver.best is None:
             raise
     clock.restore(settings.time_limit)
@@ -121,17 +123,18 @@ def _work(driver: Driver, seeds: Seeds, settings: Settings, dictionary: Neurons 
     bound_by_relaxation(driver, settings)
 
 
-def _tidy_up(driver: Driver, seeds: Seeds) -> None:
+def _tidy_up(driver: Driver, seeds: Seeds, time_limit: float) -> None:
     """After a stop: use any seeds found so far, and prune the best answer."""
+    grace = _GRACE * max(_LEAST_OVERRUN, _OVERRUN_SHARE * time_limit)
     driver.clock.has_cut_work |= driver.clock.remaining <= 0
     is_seeded = driver.master.is_priced and driver.atoms.subclasses()
     if is_seeded and not driver.history and driver.dual.any():
-        driver.clock.extend(_GRACE)
+        driver.clock.extend(grace)
         with suppress(OutOfTime, OutOfReach, SolverFailure):
             for neurons in seeds.at_hand(driver.atoms):
                 driver.master.add(neurons)
             driver.solve_master(_HURRIED_ACCURACY)
-    driver.clock.extend(_GRACE)
+    driver.clock.extend(grace)
     with suppress(OutOfTime, SolverFailure):
         driver.prune()
 

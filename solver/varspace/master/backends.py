@@ -2,9 +2,6 @@
 
 import importlib
 import importlib.util
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 
 import numpy as np
@@ -13,15 +10,15 @@ from varspace.common.clock import Clock
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.common.tolerances import FIT
+from varspace.master.apart import Solver, solved_apart
 from varspace.master.form import Form, Point, SolverFailure
-
-Solver = Callable[[Form, float, Clock], Point]
 
 _FALLBACKS = ("lapack", "piqp", "highs", "clarabel")
 _BRIEF_WORK = 2e7  # rows² × atoms that any back end finishes within a fraction of a second
+# The work that takes about half a second, for the back ends that nothing can interrupt.
+_LONGEST_WORK = {"piqp": 4e8, "highs": 2e7, "clarabel": 2e7, "ecos": 2e7}
 _LEEWAY = 10  # solvers measure accuracy in their own ways, so this multiple of it is accepted
 _USELESS = 1e-2  # an answer with a larger error is not even worth pricing
-_POLLING_SECONDS = 0.05  # the longest that Ctrl-C waits on a solver in the background
 
 
 def check_installed(backend: str) -> None:
@@ -42,17 +39,18 @@ def solver_named(name: str) -> Solver:
 
 def solve_checked(form: Form, backend: str, accuracy: float, clock: Clock) -> Point:
     """The first answer that checks out, or else the least wrong one."""
-    large = len(form.atoms) * form.atoms.size > _BRIEF_WORK
+    work = len(form.atoms) * form.atoms.size
     if backend == "auto":
         # PIQP is the fastest on small programmes, but nothing can interrupt it on a large one.
-        backend = "lapack" if large else "piqp"
+        backend = "lapack" if work > _BRIEF_WORK else "piqp"
     names = dict.fromkeys((backend, *_FALLBACKS))
     best, least = None, np.inf
     for name in names:
-        solver = partial(solver_named(name), form, accuracy, clock)
-        blocks = large and name != "lapack" and (name != "highs" or form.cone.softness.any())
+        solver, is_sliced = solver_named(name), name == "highs" and not form.cone.softness.any()
+        if not is_sliced and work > _LONGEST_WORK.get(name, np.inf):
+            solver = partial(solved_apart, solver)
         try:
-            point = _in_background(solver, clock) if blocks else solver()
+            point = solver(form, accuracy, clock)
         except (SolverFailure, ArithmeticError, RuntimeError, ValueError):
             clock.check()
             continue
@@ -64,21 +62,3 @@ def solve_checked(form: Form, backend: str, accuracy: float, clock: Clock) -> Po
     if best is None or least > _USELESS:
         raise SolverFailure("every back end failed")
     return best
-
-
-def _in_background(solver: Callable[[], Point], clock: Clock) -> Point:
-    """Wait for a compiled solver in a way that the clock and Ctrl-C can end."""
-    future: Future[Point] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(solver())
-        except Exception as error:
-            future.set_exception(error)
-
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    while not future.done():
-        thread.join(_POLLING_SECONDS)
-        clock.check()
-    return future.result()

@@ -81,7 +81,7 @@ class Method:
 
     def run(self, accuracy: float, clock: Clock) -> Point:
         """The best iterate, which the caller checks. After a stop it is still at hand as `best`."""
-        least, idle = np.inf, 0
+        least, idle, seconds = np.inf, 0, 0.0
         # An overflow means that the iterates have diverged.
         with suppress(SolverFailure, FloatingPointError), np.errstate(over="raise"):
             for _ in range(_MOST_STEPS):
@@ -92,8 +92,11 @@ class Method:
                 is_spent = least < _NEAR_THE_END and (error > 10 * least or idle >= _IDLE_STEPS)
                 if error <= accuracy or is_spent or error == np.inf:
                     break
+                clock.check_before(seconds)
+                started = clock.elapsed
                 # A dual on the central path, not beyond the accuracy, prices well.
                 self._advance(point, error, _MOST_CENTRING * min(accuracy / error, 1.0))
+                seconds = clock.elapsed - started
         return self.best
 
     def _signed(self, pairs: Array) -> Array:

@@ -83,7 +83,7 @@ class Programme:
 
     def _in_orthonormal_rows(self, atoms: Array, size: float, accuracy: float) -> Optimum:
         """Equations stay the same under any change of rows."""
-        rows = orthonormal_rows(atoms, self._free)
+        rows = orthonormal_rows(atoms, self._free, self._clock)
         if rows.span is not None:
             self._check_reach(self._loss, without(rows.span, self._target))
         if not len(rows.transform):
@@ -100,7 +100,7 @@ class Programme:
         self, atoms: Array, size: float, model: Radial, accuracy: float
     ) -> tuple[Iterate, Optimum]:
         scales, free, y = model.scales, model.orthonormal(self._free), self._problem.y
-        rows = singular_rows(scales[:, None] * atoms, free)
+        rows = singular_rows(scales[:, None] * atoms, free, self._clock)
         assert rows.span is not None
         target = without(free, scales * model.target)
         unreached, reached = without(rows.span, target), target @ rows.span
@@ -135,7 +135,7 @@ class Programme:
 
     def _with_slacks(self, atoms: Array, size: float, accuracy: float, most: float) -> Optimum:
         """For a loss that treats the rows one by one."""
-        rows, y = singular_rows(atoms, self._free), self._problem.y
+        rows, y = singular_rows(atoms, self._free, self._clock), self._problem.y
         assert rows.span is not None
         check_limits_in_reach(self._problem, rows.span, self._clock)
         spanned = np.hstack([rows.span, self._free])

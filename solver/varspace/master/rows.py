@@ -7,11 +7,15 @@ import numpy as np
 from scipy.linalg import blas, lapack, qr, svd
 
 from varspace.common.checks import Array
+from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON
 from varspace.model.free import without
 
 _RANK_ULPS = 4  # a singular value within this many roundings of the atoms counts as 0
 _MOST_CONDITION = 3e6  # a Cholesky factor squares it, which still leaves three digits
+
+# Rows² × atoms per second. Nothing can interrupt these steps, so none is begun that would overrun.
+PRODUCT_SPEED, _SINGULAR_SPEED = 2e10, 2.5e9
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,14 @@ class Rows:
         return 1 / np.linalg.norm(self.transform, axis=1)
 
 
-def singular_rows(atoms: Array, free: Array) -> Rows:
+def _check_time(clock: Clock | None, shape: tuple[int, ...], speed: float) -> None:
+    if clock is not None:
+        clock.check_before(min(shape) ** 2 * max(shape) / speed)
+
+
+def singular_rows(atoms: Array, free: Array, clock: Clock | None = None) -> Rows:
     """By the singular value decomposition, leaving out directions that are only rounding."""
+    _check_time(clock, atoms.shape, _SINGULAR_SPEED)
     projected = without(free, atoms)
     n, m = projected.shape
     square = qr(projected.T, mode="r", check_finite=False)[0][:n].T if m > 2 * n else projected
@@ -43,9 +53,10 @@ def singular_rows(atoms: Array, free: Array) -> Rows:
     return Rows(transform, transform @ projected, span)
 
 
-def orthonormal_rows(atoms: Array, free: Array) -> Rows:
+def orthonormal_rows(atoms: Array, free: Array, clock: Clock | None = None) -> Rows:
     """By a Cholesky factor where the conditioning allows it, which is several times faster."""
     if not free.shape[1] and atoms.shape[1] >= len(atoms):
+        _check_time(clock, atoms.shape, PRODUCT_SPEED)
         gram = atoms @ atoms.T
         factor, failed = lapack.dpotrf(gram, lower=1)
         if not failed:
@@ -53,4 +64,4 @@ def orthonormal_rows(atoms: Array, free: Array) -> Rows:
             if np.linalg.norm(inverse) * np.linalg.norm(factor) < _MOST_CONDITION:
                 rows = blas.dtrmm(1.0, inverse, atoms.T, side=1, lower=1, trans_a=1).T
                 return Rows(inverse, rows, None)
-    return singular_rows(atoms, free)
+    return singular_rows(atoms, free, clock)

@@ -11,6 +11,7 @@ from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON
 from varspace.master import interior
 from varspace.master.form import Form, Point, SolverFailure
+from varspace.master.rows import PRODUCT_SPEED
 
 _ROUGH = 1e-3  # above this error, single precision gives as good a step
 _SHIFTS = (4 * EPSILON, 1e-12, 1e-9)  # of the diagonal, until the normal equations factorise
@@ -43,6 +44,7 @@ class _NormalEquations(interior.NewtonEquations):
 
 
 def solve(form: Form, accuracy: float, clock: Clock) -> Point:
+    clock.check_before(len(form.atoms) * form.atoms.size / PRODUCT_SPEED)
     start = form.cone.target @ form.atoms  # about the least-squares solution
     method = interior.Method(form, _NormalEquations(form), start, np.abs(start).mean() or 1.0)
     return method.run(accuracy, clock)

@@ -94,11 +94,8 @@ def _interruptibly(call: Callable[..., Any], *arguments: Any, **options: Any) ->
     handler = signal.getsignal(signal.SIGINT)
     if handler is None or threading.current_thread() is not threading.main_thread():
         return call(*arguments, **options)
-    pool = ThreadPoolExecutor(1)
-    try:
+    with ThreadPoolExecutor(1) as pool:  # after Ctrl-C this waits for one slice or factorisation
         running = pool.submit(call, *arguments, **options)
         while wait([running], _GLANCE).not_done:
             signal.signal(signal.SIGINT, handler)
         return running.result()
-    finally:
-        pool.shutdown(wait=False)
