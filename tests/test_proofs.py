@@ -179,3 +179,10 @@ def test_cheap_bounds_are_the_classical_ones():
 )
 def test_an_unproven_summary_says_what_would_help(options, advice):
     assert advice in varspace.solve(*surface(5, 2), proof="none", tol=1e-2, **options).summary()
+
+
+def test_a_minimum_that_hangs_on_the_last_digits_of_y_names_the_remedy():
+    x = np.linspace(-1, 1, 40)
+    fit = varspace.solve(x, np.sin(3 * x), "gelu", proof="none", tol=1e-8)
+    assert "double precision may not decide it" in fit.summary()
+    assert "Within" in fit.summary()

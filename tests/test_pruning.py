@@ -6,7 +6,11 @@ import pytest
 import varspace
 from cases import surface
 from varspace import Network
+from varspace.common.clock import Clock
+from varspace.model.neurons import Neurons
+from varspace.model.posing import pose
 from varspace.pruning.basic import basic_weights
+from varspace.pruning.pruner import Pruner
 
 X = np.linspace(-1, 1, 11)
 
@@ -78,3 +82,12 @@ def test_a_single_smooth_neuron_is_recovered(activation):
 def test_a_network_outside_the_normal_form_is_refused():
     with pytest.raises(varspace.InputError, match="outside W×B"):
         varspace.prune(Network("relu", [[[2.0]]], [0.0], [[1]], [1]), X)
+
+
+def test_a_neuron_whose_inputs_vanish_on_the_data_is_not_slid():
+    problem = pose([-1, 0, 1], [0.5, 0, 0.5], activation="abs", depth=3)
+    neurons = Neurons.shallow(np.array([[1.0, 0.0]])).topped(np.ones((1, 1)))
+    pruner = Pruner(problem, neurons, np.array([0.5]), np.zeros(3), Clock())
+    silent = Neurons.shallow(np.zeros((1, 2))).topped(np.ones((1, 1)))
+    assert not pruner._try(silent, np.ones(1))
+    assert pruner.result().objective == pytest.approx(0.5)

@@ -112,7 +112,7 @@ class Pruner:
         problem, target, dual = self._problem, self._target, self.fit.dual
         neurons = inner.with_small_fan_in(problem, neurons)
         fan_in = (neurons.rows[-1] != 0).sum(axis=1).max(initial=0)
-        moving &= 0 < len(problem.y) * len(neurons) * (fan_in + 2) <= _SLIDING_ENTRIES
+        moving &= fan_in > 0 and len(problem.y) * len(neurons) * (fan_in + 2) <= _SLIDING_ENTRIES
         with np.errstate(all="ignore"):  # a wild proposal is simply refused
             for optimise in (None, True, False)[polish : 3 if moving else 1]:
                 try:

@@ -20,6 +20,7 @@ from varspace.results.outcome import Outcome, certificate_of, problem_of
 Table = list[list[str]]
 
 _UNDECIDED = 3  # times the gap that was asked for
+_SETTLED_GAP = 0.05
 _SHOWN_NUMBERS, _SHOWN_TERMS = 6, 5  # as many as fit on a line
 
 
@@ -61,19 +62,24 @@ def _what_would_help(outcome: Outcome) -> str:
     problem, longer = problem_of(outcome), "a longer " + option("time_limit")
     if outcome.status == "restricted":
         return "To search beyond it, leave out " + spelled("refine=False", "--no-refine") + "."
+    provers, full = provers_for(problem), option("proof", "full")
+    has_proof = any(prover.is_tight for prover in provers)
+    worth = float(np.abs(outcome.dual).sum()) * problem.slack  # of a misfit, by duality
+    is_settled = outcome.status != "stopped" or outcome.gap < _SETTLED_GAP  # else p may be wild
+    is_undecided = (
+        problem.loss.interpolates and worth > _UNDECIDED * outcome.tol * outcome.objective
+    )
+    if has_proof and is_settled and is_undecided:
+        return (
+            f"A change of {problem.slack:.1g} in y can move this minimum by about {worth:.1g}, so "
+            "double precision may not decide it. To ignore the last digits of y, use "
+            + Within.usage() + "."
+        )  # fmt: skip
     if outcome.status == "stopped":
         return (
             "To narrow the gap, try " + longer + ", a larger " + option("tol") + " or fewer rows."
         )
-    provers, full = provers_for(problem), option("proof", "full")
-    if any(prover.is_tight for prover in provers):
-        worth = float(np.abs(outcome.dual).sum()) * problem.slack  # of a misfit, by duality
-        if problem.loss.interpolates and worth > _UNDECIDED * outcome.tol * outcome.objective:
-            return (
-                f"A change of {problem.slack:.1g} in y can move this minimum by about {worth:.1g}, "
-                "so double precision may not decide it. To ignore the last digits of y, use "
-                + Within.usage() + "."
-            )  # fmt: skip
+    if has_proof:
         return "To narrow the gap, try " + full + " with " + longer + ", or fewer rows or inputs."
     if any(prover.searches for prover in provers):
         return "No proof closes the gap in this class, but " + full + " may raise the bound."
