@@ -389,8 +389,7 @@ def test_each_loss_by_hand(name):
     ("change", "words"),
     [
         ({"weights": {"kind": "simplex", "radius": 1}}, "weight set"),
-        ({"weights": {"kind": "sphere", "radius": 1}}, "weight set 'sphere'"),
-        ({"bias": [0.2, 1.5]}, "lacks 0"),
+        ({"bias": [1.5, 0.2]}, "empty"),
         ({"loss": with_penalty("huber", 1)}, "this loss"),
         ({"loss": {"kind": "margin"}}, "labels"),
         ({"sample_weight": [-1]}, "numbers"),

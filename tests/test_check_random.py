@@ -21,9 +21,9 @@ ACTIVATIONS = [
     Activation("relu_power", m=3), Activation("elu", alpha=0.3),
 ]  # fmt: skip
 BIASES = [None, None, None, "cover", "cover", (0, 1), (-1, 0), (0, 0), (-0.3, 2)]
-PENALISED = [
-    name for name in ("Squared", "Absolute", "Hinge", "Logistic") if hasattr(varspace, name)
-]
+PENALISED = ["Squared", "Absolute", "Hinge", "Logistic"]
+WITHOUT_ZERO = [(0.2, 1.5), (-0.6, -0.1), (0.4, 0.4), (1e-6, 2), (-2, -0.3), (0.1, 300)]
+FIRST_SPHERE = 10_000  # from this seed on, W is the sphere or B lacks 0
 WITHOUT_BOXES = 8  # one seed in so many, or problems this small would never go through ReLU
 SECONDS = 3  # for a solve, which mostly takes a tenth of one; a stopped fit must pass too
 
@@ -60,18 +60,20 @@ def random_problem(seed):
     if kind in ("Margin", "Hinge", "Logistic"):
         y, y_unit = np.where(y > 0, 1.0, -1.0), 1.0
     if kind == "Within":
-        orders = (2, math.inf, 1)[: 2 + hasattr(varspace, "Absolute")]
-        options["loss"] = varspace.Within(pick(0.01, 0.25, 0.6) * y_unit, pick(*orders))
+        options["loss"] = varspace.Within(pick(0.01, 0.25, 0.6) * y_unit, pick(2, math.inf, 1))
     elif kind == "Margin":
         options["loss"] = varspace.Margin()
     elif kind:
         unit = y_unit if kind == "Squared" else 1.0
         options["loss"] = getattr(varspace, kind)(pick(1e-3, 0.03, 0.5) * unit)
-    if hasattr(varspace, "Polynomial"):
-        if random.uniform() < 0.1:
-            options["free"] = varspace.Polynomial(2)
-        if random.uniform() < 0.25:
-            options["sample_weight"] = np.append(1.0, random.choice([0, 0.1, 1, 1, 7], n - 1))
+    if random.uniform() < 0.1:
+        options["free"] = varspace.Polynomial(2)
+    if random.uniform() < 0.25:
+        options["sample_weight"] = np.append(1.0, random.choice([0, 0.1, 1, 1, 7], n - 1))
+    if seed >= FIRST_SPHERE:
+        weights = pick("sphere", "sphere", "sphere", "sphere", "l2", "l1", "linf")
+        options["weights"] = Ball(weights, options["weights"].radius)
+        options["bias"] = pick(*WITHOUT_ZERO, *BIASES * (weights == "sphere"))
     return X, y, options
 
 
@@ -111,8 +113,8 @@ def faults(seeds):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, 10_000, 100))
-def test_ten_thousand_random_problems(first):
+@pytest.mark.parametrize("first", range(0, FIRST_SPHERE + 1000, 100))
+def test_random_problems(first):
     assert not faults(range(first, first + 100))
 
 

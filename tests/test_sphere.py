@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-import cone_checker
-import leaves
 import oracles
 import varspace
+from checked import checked_height, witness_for
 from varspace import Activation, Ball, InfeasibleError, InputError
 from varspace.common.clock import Clock
 from varspace.kernels import sets
@@ -19,6 +18,7 @@ from varspace.model.weights import SETS
 from varspace.provers import provers_for
 from varspace.provers.boxes import Boxes
 from varspace.provers.cones import Cones
+from varspace.provers.deep_patterns import DeepPatterns
 from varspace.provers.rounding import rounding_margin
 
 X8 = np.array([-1, -0.7, -0.35, -0.1, 0.15, 0.5, 0.75, 1])
@@ -152,12 +152,11 @@ def compare(problem, dual, attained, near):
                 assert holds(kind, problem.weights.radius, problem.bias, rows).all()
                 found = np.abs(dual @ height.violators.values(problem.sigma, problem.design))
                 is_settled |= (found > goal).any()
-        if isinstance(prover, Boxes) and height.bound <= goal:
-            witness = prover.witness(dual, goal, Clock(60))
-            if 0 < len(witness.get("mixes", [])) <= 1000:
-                assert leaves.excesses(problem, dual, goal, witness).max() <= 1e-9 * goal + margin
-        if isinstance(prover, Cones) and height.bound <= goal:
-            assert cone_checker.holds(problem, dual, goal, prover.witness(dual, goal, Clock(60)))
+        if isinstance(prover, Boxes | Cones | DeepPatterns) and height.bound <= goal:
+            witness = witness_for(prover, dual, goal)
+            if len(witness.get("gauges", [])) <= 1000:
+                checked = checked_height(prover, dual, witness)
+                assert attained - margin <= checked <= goal * (1 + 1e-9) + margin, prover.method
     return is_settled
 
 
@@ -186,10 +185,20 @@ def test_a_side_of_the_cone_is_needed_in_the_witness():
     assert Cones(problem).prove(dual, goal, Clock(60)).bound == pytest.approx(1.5)
     assert Boxes(problem).prove(dual, goal, Clock(60)).bound == goal
     assert Boxes(problem).prove(dual, goal * (1 - 2e-6), Clock(60)).bound > goal * (1 - 1e-6)
-    witness = Boxes(problem).witness(dual, goal, Clock(60))
-    assert leaves.excesses(problem, dual, goal, witness).max() <= 1e-12
-    witness["sides"][np.isfinite(witness["sides"])] = 0
-    assert leaves.excesses(problem, dual, goal, witness).max() > 0.1
+    witness = witness_for(prover := Boxes(problem), dual, goal)
+    assert checked_height(prover, dual, witness) == pytest.approx(goal, rel=1e-11)
+    supports = problem.parameters.in_unit_coordinates().support(witness["normals"])
+    plain = witness["normals"] / np.maximum(supports, 1)[:, None]
+    assert checked_height(prover, dual, witness | {"normals": plain}) > 1.5 - 1e-9
+
+
+def assert_enclosed(fit, minimum=None, known_to=0):
+    report = varspace.verify(fit, exact=True)
+    low, high = report.enclosure
+    assert (fit.status, report.failed) == ("optimal", ())
+    assert 0 <= high - low < 2 * fit.tol * high
+    if minimum is not None:
+        assert low * (1 - known_to) <= minimum <= high * (1 + known_to)
 
 
 @pytest.mark.parametrize(
@@ -204,8 +213,14 @@ def test_a_side_of_the_cone_is_needed_in_the_witness():
 def test_reference_minima(activation, y, bias, on_sphere, in_ball):
     for kind, minimum in (("sphere", on_sphere), ("l2", in_ball)):
         fit = varspace.solve(X8, y, activation=activation, weights=kind, bias=bias)
-        assert fit.status == "optimal"
         assert fit.norm == pytest.approx(minimum, rel=2e-6)
+        assert_enclosed(fit, minimum, 0 if minimum == int(minimum) else 1e-6)
+
+
+@pytest.mark.parametrize(("m", "minimum"), [(2, 52.0085), (3, 107.756)])
+def test_reference_splines(m, minimum):
+    options = {"activation": Activation("relu_power", m=m), "free": varspace.Polynomial(m)}
+    assert_enclosed(varspace.solve(X8, WAVE, weights="sphere", **options), minimum, 1e-5)
 
 
 @pytest.mark.parametrize("m", [1, 2, 3])
@@ -237,7 +252,7 @@ def assert_in_class(fit, kind, bias, radius=1.0):
 def test_two_inputs_are_solved_to_optimality(activation, kind, bias):
     X, y = surface(8, 2)
     fit = varspace.solve(X, y, activation=activation, weights=Ball(kind, 2), bias=bias)
-    assert fit.status == "optimal"
+    assert_enclosed(fit)
     assert_in_class(fit, kind, bias, 2)
     if activation != "gelu":
         rows = drawn(kind, 2, bias, 2, 3000, np.random.default_rng(0))
@@ -250,7 +265,7 @@ def test_two_inputs_are_solved_to_optimality(activation, kind, bias):
 @pytest.mark.parametrize("bias", [(-0.8, 0.8), (0.2, 1.5)])
 def test_one_input_is_solved_for_every_activation(activation, bias):
     fit = varspace.solve(X8, WAVE + 1, activation=activation, weights="sphere", bias=bias)
-    assert fit.status == "optimal"
+    assert_enclosed(fit)
     assert_in_class(fit, "sphere", bias)
 
 
@@ -268,11 +283,15 @@ def test_deep_fits_stay_on_the_sphere(activation, depth, bias, is_proven):
     assert (fit.status == "optimal") == is_proven
     assert_in_class(fit, "sphere", bias)
     assert varspace.verify(fit).ok
+    report = varspace.verify(fit, exact=True)
+    assert report.ok
+    assert report.enclosure == pytest.approx((fit.lower_bound, fit.norm), rel=1e-5)
 
 
 def test_the_hull_can_close_the_gap_beyond_the_reach_of_boxes():
     fit = varspace.solve(*surface(12, 8), weights="sphere")
     assert (fit.status, fit.stats["proof"]) == ("optimal", "cones")
+    assert_enclosed(fit)
 
 
 def test_pruning_merges_only_along_the_sphere():

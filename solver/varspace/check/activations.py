@@ -39,7 +39,7 @@ class Activation:
     def at_zero(self) -> tuple[list[arb], list[arb]]:
         """σ′ left and right of 0, and then σ″."""
         if self.gap is None:
-            return [arb(0), arb(0)], [arb(0), arb(2 * (self.power == 2))]  # for powers above 1
+            return [arb(self.left), arb(int(self.power == 1))], [arb(0), arb(2 * (self.power == 2))]
         before, after = (self.series(arb(0), side, 3) for side in (-1, 1))
         return [before[1] + self.left, after[1] + self.right], [2 * before[2], 2 * after[2]]
 

@@ -147,6 +147,12 @@ def enclosed(balls: Array) -> Interval:
     return Interval(middle, np.vectorize(above, [float])(abs(balls - ball(middle))))
 
 
+def exact(balls: Array) -> Array | None:
+    """As rationals, if each ball is one number."""
+    is_exact = all(entry.is_exact() and entry.is_finite() for entry in balls.flat)
+    return np.frompyfunc(arb.fmpq, 1, 1)(balls) if is_exact else None
+
+
 def bits(numbers: Array, count: int) -> Array:
     """The lowest bits of each number, along a new last axis."""
     return numbers[..., None] >> np.arange(count) & 1

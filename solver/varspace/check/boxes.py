@@ -1,7 +1,8 @@
-"""Smooth σ and powers of ReLU at depth 2, by a tree of boxes in (ξ, r), where r = 1/s.
+"""Any σ at depth 2, by a tree of boxes in (ξ, r), where r = 1/s.
 
-F(ξ, r) = Σ c_i·r·σ(t_i/r), with c = ±p, is homogeneous. So it is enough to bound it on the faces of
-a box around W×B, where the gauge is at least 1. On a leaf, each term is at most c times
+F(ξ, r) = Σ c_i·r·σ(t_i/r), with c = ±p, is homogeneous. So it is enough to bound it where rays
+leave a box around W×B. There ξ is γ ≥ 1 times a point of W×B, and F ≤ goal·γ^m + excess is to be
+shown. On a leaf, each term is at most c times
 
     slope·t + offset·r + kink·ReLU(t) + bend·(t − z·r)²/2r.
 
@@ -26,12 +27,15 @@ Range = tuple[Array, Array]
 
 def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> float:
     sigma, weights, n, d = problem.sigma, problem.weights, len(rows), problem.weights.d
-    require(problem.depth == 2 and not sigma.is_kinked and d <= _MOST_INPUTS, "boxes do not apply")
+    require(problem.depth == 2 and d <= _MOST_INPUTS, "boxes do not apply")
     size, goal = witness.floats("size"), witness.floats("goal")
     require(size > 0 and goal >= 0, "its size or its goal is negative")
     whole = np.column_stack([weights.corners, (0, math.inf) if sigma.gap else (1, 1)])
-    whole[:, :d] *= np.maximum(witness.floats("stretches", d), 1)
-    ends = [(axis, end) for axis in range(d + 1) for end in whole[:, axis] if end]
+    stretches = witness.floats("stretches", d)
+    is_held = (stretches == 0) & (not weights.is_sphere)  # at 0, which stays in a ball
+    whole[:, :d] *= np.where(is_held, 0, np.maximum(stretches, 1))
+    ends = [(axis, whole[k, axis]) for axis, k in np.argwhere(whole.T[:-1] * [-1, 1] > 0)]
+    require(ends, "its box is a point")
     faces = [np.where(np.arange(d + 2) == axis, end, whole) for axis, end in ends]
     low, high, side = witness.leaves(*np.swapaxes(faces, 0, 1))
     relaxations = witness.array("relaxations", "u", len(low), n, 3)
@@ -50,23 +54,25 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     for leaf in witness.pieces(len(low), n * 2**d):
         r = low[leaf, -1:], high[leaf, -1:]
         box = Interval.between(low[leaf], np.where(high[leaf] < np.inf, high[leaf], low[leaf]))
-        axes = np.dstack(
-            [box.radius[..., None] * np.eye(d + 2), box.middle]
-        )  # the forms of ξ and r
+        axes = np.dstack([box.radius[..., None] * np.eye(d + 2), box.middle])  # of ξ and r
         t, c = box[:, :-1] @ design.T, Interval(size) ** m * (side[leaf, None] * dual)
         signs, alpha = side[leaf, None] * np.sign(dual), 1.0 * (t.middle > 0)
         own = slice(*np.searchsorted(listed, [leaf.start * n, leaf.stop * n]))
         alpha.flat[listed[own] - leaf.start * n] = alphas[own]
         slope, offset, kink, bend, z = _terms(sigma, signs, t, r, relaxations[leaf], alpha)
 
-        # gauge ≥ n·ξ if support(n) ≤ 1, and a power lies above its tangent at any g ≥ 0.
+        # γ^m lies above its tangent at any g ≥ 0, and n·ξ ≤ support(n)·γ for any n. So γ is at
+        # least n·ξ/support(n). On the sphere γ = ‖ξ_w‖ is at least n·ξ − (support(n) − 1)·‖ξ_w‖.
         normal, g = Interval(normals[leaf]), Interval(gauges[leaf, None])
-        normal = normal / np.maximum(weights.support(normal), 1)[:, None] * m * g ** (m - 1)
+        support, rate = np.maximum(weights.support(normal), 1)[:, None], g ** (m - 1) * m * goal
+        normal = rate * (normal if weights.is_sphere else normal / support)
         kinks = (c * kink).high  # a negative multiple of ReLU(t) is at most that of α·t
-        linear = (c * slope + Interval(np.minimum(kinks, 0)) * alpha) @ design - normal * goal
+        linear = (c * slope + Interval(np.minimum(kinks, 0)) * alpha) @ design - normal
         linear = joined([linear, (c * offset).sum()[:, None]], 1)[:, None] @ axes
         inputs = design @ axes[:, :-1]
         bound = linear[:, 0] @ corners.T + g**m * (m - 1) * goal
+        if weights.is_sphere:
+            bound += rate * (Interval(support) - 1) * (Interval(axes[:, :d]) @ corners.T).T.norm(2)
         bound += (np.maximum(kinks, 0)[:, None] @ (inputs @ corners.T).relu())[:, 0]
         moves = inputs - Interval(z[..., None]) * axes[:, -1:]
         form = moves.T @ (moves * (c * bend)[..., None])
@@ -74,7 +80,8 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
         if sigma.gap:
             bound += where(r[1] == np.inf, _softening(sigma, c, design, box, r[0])[:, None], 0)
         excess = max(excess, bound.high.max())
-    return float((Interval(goal) + excess).high)
+    held = abs(dual) @ abs(design[:, :d]) @ is_held * size * problem.ranges[1]
+    return float((held + goal + excess).high)
 
 
 def _terms(
@@ -86,17 +93,20 @@ def _terms(
     z_low = np.nextafter(np.fmin(t.low / r[0], t.low / r[1]), -np.inf)
     z_high = np.nextafter(np.fmax(t.high / r[0], t.high / r[1]), np.inf)
     z = np.clip(t.middle / ((r[0] + r[1]) / 2), z_low, z_high)
-    flat = [at_zero[0, 0], Interval(0), jump]  # σ_0, for a leaf that reaches r = ∞
+    flat = [at_zero[0, 0], Interval(0), jump]  # σ_0, for a kinked σ or a leaf that reaches r = ∞
     if sigma.gap is None:  # no derivative of a power ever falls
         (value, rate, curve, _), first, last = (_power(sigma.power, v) for v in (z, z_low, z_high))
-        is_curved, least, most, third = np.ones(z.shape, bool), first[2].low, last[2].high, last[3]
+        is_curved, least, most, third = (
+            np.bool(sigma.power > 1),
+            first[2].low,
+            last[2].high,
+            last[3],
+        )
     else:
         table, (kind, *cells) = table_of(sigma), np.moveaxis(relaxations.astype(int), 2, 0)
         run = table.run(z_low, z_high, *cells)
-        (value, rate, curve), (least, most, third) = (
-            table.jet(z),
-            np.moveaxis(table.bends[run], 2, 0),
-        )
+        value, rate, curve = table.jet(z)
+        least, most, third = np.moveaxis(table.bends[run], 2, 0)
         left, right, below, above = np.moveaxis(table.kinks[1 * (kind == _KINK), *run], 2, 0)
         # A concave kink becomes a line, and σ may stay further above that than above the kink.
         is_line, (line, floor) = (kind == _KINK) & (signs < 0), table.floor(alpha)
@@ -106,9 +116,8 @@ def _terms(
         is_curved = (kind == _PARABOLA) & (r[0] > 0) & (r[1] < np.inf)
     # Less its kink, σ is its tangent at z plus half a square times a weighted mean of σ″. In that
     # mean, what lies beyond 0 has the weight (end/(end − z))².
-    drift = (
-        Interval(np.maximum((Interval(z_high) - z).high, (z - Interval(z_low)).high)) * third / 3
-    )
+    farthest = np.maximum((Interval(z_high) - z).high, (z - Interval(z_low)).high)
+    drift = Interval(farthest) * third / 3
     end = Interval(np.maximum(np.where(z > 0, -z_low, z_high), 0))
     beyond = bend_jump * np.fmin(((end / (end + abs(z)).low) ** 2).high, 1) * np.where(z > 0, -1, 1)
     most = np.minimum((curve + drift + beyond.relu()).high, most)

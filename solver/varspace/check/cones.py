@@ -20,7 +20,7 @@ _MOST_BOX_AXES = 13
 def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> float:
     sigma, weights, n = problem.sigma, problem.weights, len(rows)
     require(problem.depth == 2 and sigma.is_kinked, "cones need a kinked σ at depth 2")
-    width = weights.d + (weights.low < weights.high)
+    width = weights.d + bool(weights.low or weights.high)
     frame = np.tril(witness.floats("frame", width, width))
     require(frame.diagonal().all(), "its frame is singular")
     has_faces = witness.array("has_faces", "b")  # or else the root is the whole cube

@@ -18,13 +18,11 @@ def _tails(values: Array) -> Array:
 
 def hinges(problem: Problem, dual: Array) -> float:
     """At depth 2, p·σ(w·x + b) is linear between the rays on which a knot meets an input. So on a
-    rectangle it is largest at a corner, or where such a ray leaves."""
+    rectangle, or the sphere's two sides of it, it is largest at a corner or where a ray leaves."""
     sigma, box = problem.sigma, problem.weights
     require(box.d == 1 and problem.depth == 2 and sigma.is_kinked, "the atoms are not hinges")
-    x, (radius, low, high) = (
-        rational(problem.inputs[:, 0]),
-        rational([box.radius, box.low, box.high]),
-    )
+    x = rational(problem.inputs[:, 0])
+    radius, low, high = rational([box.radius, box.low, box.high])
     mass, moment, left = _tails(dual), _tails(dual * x), rational(sigma.left)
 
     def value(w: Any, b: Any, start: int) -> Any:
@@ -35,9 +33,10 @@ def hinges(problem: Problem, dual: Array) -> float:
     found = [value(w, b, bisect_right(x, -b / w)) for w in (radius, -radius) for b in (low, high)]
     for start, knot in enumerate(x):
         for w in (radius, -radius):
-            b = -w * knot
-            share = high / b if b > high else low / b if b < low else 1
-            found.append(share * value(w, b, start))
+            if low <= (b := -w * knot) <= high:
+                found.append(value(w, b, start))
+            elif not box.is_sphere and 0 < (end := low if b < low else high) * b < b * b:
+                found.append(end / b * value(w, b, start))
     return above(max(found))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
-from varspace.check.arithmetic import Array, ball, rational
+from varspace.check.arithmetic import Array, ball, exact, rational
 from varspace.check.problem import Problem
 
 Neuron = list[tuple[int, float]]  # pairs of an input and its weight
@@ -17,34 +17,34 @@ Changes = list[tuple[int, Any, Any]]  # from this input on, so much more slope a
 
 class Network(NamedTuple):
     problem: Problem
-    theta: Array  # the first layer's rows (w, b)
+    theta: Array  # the first layer's rows (w, b), as balls
+    sizes: Array  # each row lies in this multiple of W×B
     later: list[list[Neuron]]
     scales: list[Array]
 
     def costs(self) -> Array:
         """A bound on the norm of each last neuron. As σ_s(c·t) = c^m·σ_cs(t), it is an atom times
         the m-th power of its input's cost. So any excess over W and B is charged."""
-        m = self.problem.sigma.power
-        costs = ball(self.problem.weights.gauge(self.theta)) ** m
+        costs = self.sizes ** (m := self.problem.sigma.power)
         for _, layer in zip(range(2, self.problem.depth), self.later, strict=True):
             costs = np.array([arb(sum(abs(w) * costs[j] for j, w in row)) ** m for row in layer])
         return costs
 
     def atoms(self, tick: Callable[[], None]) -> Array:
         """The last neurons as balls, one in each column."""
-        sigma, theta, found = np.frompyfunc(self.problem.sigma, 2, 1), ball(self.theta), []
+        sigma, found = np.frompyfunc(self.problem.sigma, 2, 1), []
         for x in self.problem.inputs:
             tick()
-            values = sigma(theta @ ball(np.append(x, 1.0)), self.scales[0])
+            values = sigma(self.theta @ ball(np.append(x, 1.0)), self.scales[0])
             for layer, scales in zip(self.later, self.scales[1:], strict=True):
                 values = sigma([arb(sum(values[j] * w for j, w in row)) for row in layer], scales)
             found.append(values)
         return np.array(found)
 
-    def on_a_line(self, output: Array, tick: Callable[[], None]) -> Array:
+    def on_line(self, theta: Array, output: Array, tick: Callable[[], None]) -> Array:
         """Their sum for one input and a kinked σ, in rationals and in near-linear time."""
         x, left = rational(self.problem.inputs[:, 0]), rational(self.problem.sigma.left)
-        neurons = [[(0, w, b)] for w, b in rational(self.theta)]
+        neurons = [[(0, w, b)] for w, b in theta]
         for layer in [*self.later, [list(enumerate(output))]]:
             tick()
             bent = [_bent(changes, x, left) for changes in neurons]
@@ -86,7 +86,8 @@ def saved(problem: Problem, stored: dict[str, Any], tick: Callable[[], None]) ->
     """The values and the norm of the saved network, as balls."""
     (first, *later), output = stored["weights"], np.array(stored["output"], float)
     theta = np.column_stack([np.reshape(first, (-1, problem.weights.d)), stored["bias"]])
-    network = Network(problem, theta, later, [abs(np.array(s, float)) for s in stored["scales"]])
-    is_line = problem.weights.d == 1 and problem.sigma.is_kinked
-    values = network.on_a_line(output, tick) if is_line else network.atoms(tick) @ ball(output)
-    return ball(values + free_part(problem, stored)), arb(ball(abs(output)) @ network.costs())
+    scales = [abs(np.array(s, float)) for s in stored["scales"]]
+    network = Network(problem, *problem.weights.placed(theta), later, scales)
+    rows = exact(network.theta) if problem.weights.d == 1 and problem.sigma.is_kinked else None
+    f = network.atoms(tick) @ ball(output) if rows is None else network.on_line(rows, output, tick)
+    return ball(f + free_part(problem, stored)), arb(ball(abs(output)) @ network.costs())

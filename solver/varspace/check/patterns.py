@@ -27,7 +27,11 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     facets = rational(np.column_stack([normals, -limits]))
     kinks = np.column_stack([problem.inputs[rows], np.ones(len(rows)), np.zeros(len(rows))])
     kinks = rational(kinks) * rational(np.append(weights.extent, 0.0))
-    t = problem.design[rows] @ enclosed(ball(vertices(*weights.corners, facets, kinks, witness))).T
+    boxes = [np.array(weights.corners)]
+    if weights.is_sphere and weights.d == 1:  # two segments
+        boxes = [np.column_stack([(w, w), boxes[0][:, 1]]) for w in (-1.0, 1.0)]
+    points = np.vstack([vertices(low, high, facets, kinks, witness) for low, high in boxes])
+    t = problem.design[rows] @ enclosed(ball(points)).T
     bend, found = Interval(1) - sigma.left, 0.0
     atoms = t * sigma.left + t.relu() * bend
     for name, signed in (("plus", dual), ("minus", -dual)):

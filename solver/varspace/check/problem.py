@@ -1,7 +1,7 @@
 """The problem whose minimum is enclosed. Every double of the saved fit is an exact number."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any
@@ -19,6 +19,13 @@ LABELLED = ("margin", "hinge", "logistic")
 _ENTRIES = {"activation", "depth", "weights", "bias", "free", "loss", "rescale", "sample_weight"}
 
 
+def _norms(rows: Array, order: float) -> Array:
+    """Of each row, as a ball."""
+    if order == 2:
+        return np.sqrt((ball(rows) * ball(rows)).sum(axis=1))
+    return ball(abs(rows)).sum(axis=1) if order == 1 else ball(abs(rows).max(axis=1))
+
+
 @dataclass(frozen=True)
 class WeightSet:
     """W×B. Bounds on heights work in ξ = θ/extent, which puts it in the cube [−1, 1]^(d + 1)."""
@@ -29,14 +36,12 @@ class WeightSet:
     low: float  # B lies within these ends, and holds the inner ones. They differ for "cover"
     high: float
     inner: tuple[float, float]
+    is_sphere: bool = False  # W is the surface of that ball; a bound for the ball holds for it too
 
     @staticmethod
     def covering(kind: str, radius: float, inputs: Array) -> "WeightSet":
         """B = [−C, C], where C is the largest w·x."""
-        sizes, order = abs(ball(inputs)), _DUALS[kind]
-        if order == 2:
-            sizes = np.sqrt((sizes * sizes).sum(axis=1))
-        sizes = (sizes.sum(axis=1) if order == 1 else sizes.ravel()) * arb(radius)
+        sizes = _norms(inputs, _DUALS[kind]) * arb(radius)
         outer, inner = max(map(above, sizes)), max(map(below, sizes))
         return WeightSet(kind, inputs.shape[1], radius, -outer, outer, (-inner, inner))
 
@@ -63,13 +68,18 @@ class WeightSet:
         """At least sup |v·ξ|."""
         return np.maximum(self.support(vectors), self.support(-vectors))
 
-    def gauge(self, theta: Array) -> Array:
-        """For each row θ, a number c with θ in c·(W×B); ∞ if there is none."""
-        scaled, bias = Interval(theta) / self.radius, theta[:, -1]
-        if self.kind == "joint":
-            return scaled.norm(2)
-        of_bias = (Interval(abs(bias)) / abs(np.where(bias > 0, *self.inner[::-1]))).high
-        return np.maximum(scaled[:, :-1].norm(_ORDERS[self.kind]), np.where(bias, of_bias, 0))
+    def placed(self, theta: Array) -> tuple[Array, Array]:
+        """Rows of c·(W×B) and their c ≥ 0, as balls. They are the rows θ, but for any bias that
+        no c allows. Rounding can do that to a neuron on the sphere, or at the end of B nearer 0."""
+        (low, high), rows = self.inner, ball(theta)
+        in_ball = theta if self.kind == "joint" else theta[:, :-1]
+        sizes = _norms(in_ball, _ORDERS.get(self.kind, 2)) / self.radius
+        far_ends = [end for end in (min(low, 0), max(high, 0)) if end]
+        for k, bias in enumerate(rows[:, -1]):
+            if not self.is_sphere:  # in a ball, c may be raised
+                sizes[k] = arb(max(map(above, [sizes[k], *(bias / end for end in far_ends)])))
+            rows[k, -1] = bias.max(low * sizes[k]).min(high * sizes[k])
+        return rows, sizes
 
 
 @dataclass(frozen=True)
@@ -129,8 +139,8 @@ def read(document: dict[str, Any]) -> Problem:
     if not (named["built_in"] and (sigma := activation(named["name"], named["parameters"]))):
         raise Refusal("the checker has no formula for this activation")
     for is_covered, what in (
-        (kind in (*_ORDERS, "joint"), f"the weight set {kind!r}"),
-        (bias == "cover" or bias[0] <= 0 <= bias[1], "an interval of biases that lacks 0"),
+        (kind in (*_ORDERS, "joint", "sphere"), f"the weight set {kind!r}"),
+        (bias == "cover" or bias[0] <= bias[1], "an empty interval of biases"),
         (loss["kind"] in ("within", "squared", "absolute", *LABELLED), "this loss"),
         (loss["kind"] not in LABELLED or (abs(y) == 1).all(), "labels other than ±1"),
         (radius > 0 and min(numbers) >= 0 and loss["ord"] in _ORDERS.values(), "these numbers"),
@@ -147,10 +157,12 @@ def read(document: dict[str, Any]) -> Problem:
         # With every knot and a free constant, a shift leaves the minimum as it is.
         X = shifted(X, np.array(document["network"]["input_shift"], float))
     inputs, place = np.unique(X + 0.0, axis=0, return_inverse=True)
+    hull = "l2" if kind == "sphere" else kind
     if bias == "cover":
-        box = WeightSet.covering(kind, radius, inputs)
+        box = WeightSet.covering(hull, radius, inputs)
     else:
-        box = WeightSet(kind, X.shape[1], radius, bias[0], bias[1], bias)
+        box = WeightSet(hull, X.shape[1], radius, bias[0], bias[1], bias)
+    box = replace(box, is_sphere=kind == "sphere")
     return Problem(inputs, rows, place.ravel(), y, weights, sigma, depth, box, degree, loss)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from flint import arb, arb_mat, ctx
 
-from varspace.check.arithmetic import Array, above, ball, below, matrix, solution
+from varspace.check.arithmetic import Array, above, ball, below, exact, matrix, solution
 from varspace.check.network import Network, saved
 from varspace.check.problem import Problem
 from varspace.check.witness import Witness, require
@@ -61,7 +61,7 @@ def _spare(problem: Problem, witness: Witness) -> tuple[Array, Array]:
     require(len(layers[-1]) + len(chosen) <= len(problem.inputs), "it has too many spare atoms")
     later = [[[(j, w) for j, w in enumerate(r[:-1]) if w] for r in k.tolist()] for k in layers[1:]]
     scales = [np.where(rows[:, -1] < 0, np.inf, rows[:, -1]) for rows in layers]
-    spare = Network(problem, layers[0][:, :-1], later, scales)
+    spare = Network(problem, *problem.weights.placed(layers[0][:, :-1]), later, scales)
     columns = np.hstack([spare.atoms(witness.tick), ball(problem.monomials[:, chosen])])
     return columns, np.append(spare.costs(), ball(0.0 * chosen))
 
@@ -77,10 +77,8 @@ def _by_atoms(columns: Array, costs: Array, values: Array) -> Any:
         if (cost := np.abs(weights) @ costs).is_finite():
             return cost
     # The columns may be dependent, and the values lie in their span all the same.
-    is_small = system.size <= _MOST_EXACT_ENTRIES
-    if not (is_small and all(entry.is_exact() and entry.is_finite() for entry in system.flat)):
-        return math.inf
-    weights = solution(matrix(np.frompyfunc(arb.fmpq, 1, 1)(system)))
+    entries = exact(system) if system.size <= _MOST_EXACT_ENTRIES else None
+    weights = None if entries is None else solution(matrix(entries))
     return math.inf if weights is None else abs(ball(weights)) @ costs
 
 
@@ -88,7 +86,10 @@ def has_hinges(problem: Problem) -> bool:
     """Whether `_by_hinges` applies. At any depth, ReLU passes its own atoms on unchanged."""
     sigma, box = problem.sigma, problem.weights
     has_kink = sigma.is_kinked and sigma.left != 1 and (problem.depth == 2 or not sigma.left)
-    return has_kink and box.d == 1 and box.kind != "joint" and box.inner[1] > 0
+    # On the sphere, the c below must be the radius.
+    least = above(arb(box.radius) * abs(problem.inputs).max()) if box.is_sphere else 0.0
+    has_biases = box.inner[0] <= 0 < box.inner[1] and least <= box.inner[1]
+    return has_kink and has_biases and box.d == 1 and box.kind != "joint"
 
 
 def _by_hinges(problem: Problem, values: Array) -> Any:

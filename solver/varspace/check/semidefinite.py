@@ -86,11 +86,8 @@ class _Layer:
     def share(self, form: Interval, witness: Witness, i: int, count: int) -> float:
         """A bound on −vᵀ·form·v, from the i-th of `count` sets of multipliers."""
         witness.tick()
-        (m, size), n, pairs = (
-            self.signed.middle.shape,
-            len(self.parts[0].middle),
-            np.arange(self.kinks),
-        )
+        m, size = self.signed.middle.shape
+        n, pairs = len(self.parts[0].middle), np.arange(self.kinks)
         given = witness.floats("products", count, m, m)[i]
         products, xi = np.maximum(given, 0), slice(1, self.weights.d + 2)
         products[pairs, pairs + self.kinks] = given[pairs, pairs + self.kinks]  # r_i·s_i = 0

@@ -7,6 +7,7 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
+from varspace.common.tolerances import EPSILON
 from varspace.kernels import smooth_layout as layout
 from varspace.kernels.slices import plain
 from varspace.model.problem import Problem
@@ -16,6 +17,7 @@ from varspace.provers.cover import Cover, corners_of, unexamined
 _TERMS_AT_ONCE = 2**18  # a few hundredths of a second
 _LEAF = -1
 _SIDES = 2  # of the cone over W×B
+_OUTWEIGHS_ALL = 1e30  # as the multiplier of a side that a whole leaf lies beyond
 _FIRST_BAND = 1.0  # of r, where the faces are cut before the kernels see them
 
 
@@ -28,7 +30,8 @@ def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> W
     cover, parts = Cover(problem, dual), defaultdict(list)
     if problem.sigma.degree is None:
         cover.shape = _with_the_checkers_table(problem, cover.shape)
-    waiting, at_once, leaves = deque([_faces(cover)]), 1 + _TERMS_AT_ONCE // len(rows), 0
+    waiting = deque([_faces(cover, problem.sigma.degree is not None)])
+    at_once, leaves = 1 + _TERMS_AT_ONCE // len(rows), 0
     while waiting:
         clock.check()
         boxes = waiting.popleft()
@@ -60,15 +63,15 @@ def _with_the_checkers_table(problem: Problem, shape: layout.Shape) -> layout.Sh
     return shape._replace(knots=plain(knots), table=plain(columns), floors=plain(table.floors))
 
 
-def _faces(cover: Cover) -> Array:
-    """Those of the box around W×B that do not hold 0, for +p and then for −p."""
+def _faces(cover: Cover, is_homogeneous: bool) -> Array:
+    """Those through which rays from 0 leave the box around W×B, for +p and then for −p."""
     corners = cover.unit.corners * np.append(cover.axes.stretches, 1.0)
-    box = np.column_stack([corners, (1, 1) if cover.shape.power > 1 else (0, np.inf)])
+    box = np.column_stack([corners, (1, 1) if is_homogeneous else (0, np.inf)])
     faces = [
         np.where(np.arange(box.shape[1]) == axis, end, box).ravel()
         for axis in range(box.shape[1] - 1)
-        for end in box[:, axis]
-        if end
+        for sign, end in zip((-1, 1), box[:, axis], strict=True)
+        if sign * end > 0
     ]
     roots = np.pad(2 * faces, ((0, 0), (0, layout.EXTRAS)))
     roots[:, layout.SIGNS] = np.repeat([1, 2], len(faces))
@@ -98,13 +101,18 @@ def _examined(cover: Cover, height: float, boxes: Array) -> tuple[Witness, Array
     axes[is_ready], cuts[is_ready] = np.where(is_leaf, _LEAF, ready[:, layout.AXIS]), own_cuts
     choices, is_cut = choices[is_leaf], axes != _LEAF
     kinks = np.flatnonzero(~np.isnan(choices[:, :rows]))
-    normals, gauges = _under_the_gauge(cover, ready[is_leaf], np.nan_to_num(choices[:, rows]))
+    sides = np.nan_to_num(choices[:, : -_SIDES - 1 : -1], posinf=_OUTWEIGHS_ALL)
+    normals, gauges = _under_the_gauge(
+        cover, ready[is_leaf], np.nan_to_num(choices[:, rows]), sides
+    )
+    relaxations = relaxations[is_leaf].astype(np.uint8)
+    relaxations[(sides == _OUTWEIGHS_ALL).any(axis=1)] = layout.KINK, 0, 0  # finite on any leaf
     notes = {
-        "axes": axes.astype(np.int8), "cuts": cuts[is_cut],
-        "relaxations": relaxations[is_leaf].astype(np.uint8),
+        "axes": axes.astype(np.int8), "cuts": cuts[is_cut], "relaxations": relaxations,
         "kinks": kinks, "alphas": choices[:, :rows].ravel()[kinks],
         "pivots": pivots[is_leaf].astype(np.int8),
-        "tangents": np.nan_to_num(choices[:, rows + 1 : -_SIDES]), "normals": normals, "gauges": gauges,
+        "tangents": np.nan_to_num(choices[:, rows + 1 : -_SIDES]),
+        "normals": normals, "gauges": gauges,
     }  # fmt: skip
     children = unexamined(np.repeat(boxes[is_cut], 2, axis=0))
     (low, high), lower = corners_of(children), 2 * np.arange(is_cut.sum())
@@ -112,9 +120,15 @@ def _examined(cover: Cover, height: float, boxes: Array) -> tuple[Witness, Array
     return notes, children
 
 
-def _under_the_gauge(cover: Cover, leaves: Array, mixes: Array) -> tuple[Array, Array]:
+def _under_the_gauge(
+    cover: Cover, leaves: Array, mixes: Array, sides: Array
+) -> tuple[Array, Array]:
     """The kernels mix the tangents of the ball's gauge and the bias's, each to the m-th power. One
-    tangent with the same slopes is no lower. Returns its normal, and the gauge where it touches."""
+    tangent with the same slopes is no lower. Returns its normal, and the gauge where it touches.
+
+    The normal takes in the multiples of the sides b − low·‖w‖ and high·‖w‖ − b, with a tangent for
+    ‖w‖ where that is subtracted. Where it is added, the checker finds it from the normal's support.
+    """
     unit, m, (low, high) = cover.unit, cover.shape.power, corners_of(leaves)
     centres = (low + high)[:, :-1] / 2
     if unit.is_box:
@@ -124,6 +138,11 @@ def _under_the_gauge(cover: Cover, leaves: Array, mixes: Array) -> tuple[Array, 
     normals = np.array((*unit.normals(centres), 0 * centres)[:2])
     of_bias = np.where(gauges[0] >= gauges[1], mixes, 1 - mixes)
     slopes = np.array([1 - of_bias, of_bias]) * gauges ** (m - 1)
-    total = slopes.sum(axis=0)
-    normal = (slopes[..., None] * normals).sum(axis=0) / np.where(total > 0, total, 1.0)[:, None]
-    return normal, total ** (1 / max(m - 1, 1))
+    normal, total = (
+        (slopes[..., None] * normals).sum(axis=0),
+        np.maximum(slopes.sum(axis=0), EPSILON),
+    )
+    factors = np.minimum([-unit.low, unit.high], 0.0)
+    normal -= (sides @ factors / m)[:, None] * normals[0]
+    normal[:, -1] -= sides @ [1, -1] / m
+    return normal / total[:, None], total ** (1 / max(m - 1, 1))
