@@ -27,12 +27,14 @@ def enclose(
     """Two doubles between which the minimum lies, from a saved fit's JSON and a witness."""
     with np.errstate(all="ignore"), ctx.workprec(BITS):
         problem, witness = read(document), Witness(arrays, tick)
-        dual = np.array(document["certificate"]["dual"], float)[problem.rows]
+        dual = np.array(document["certificate"]["dual"], float).ravel()[problem.rows]
         dual = np.ldexp(dual, -np.frexp(abs(dual).max())[1])
         exact, argument = duality.orthogonal(problem, dual), str(witness.array("argument", "U"))
         bound = height(problem, problem.totals(exact), problem.totals(dual), argument, witness)
         low = duality.lower_end(problem, exact, bound, witness)
-        return low, repair.upper_end(problem, document["network"], witness)
+        high = repair.upper_end(problem, document["network"], witness)
+    assert low <= high, "the checker is at fault: its ends have crossed"
+    return low, high
 
 
 def height(problem: Problem, dual: Array, near: Array, argument: str, witness: Witness) -> float:
@@ -47,6 +49,7 @@ def height(problem: Problem, dual: Array, near: Array, argument: str, witness: W
     # The other arguments bound a part of the dual, and the atoms' ranges bound the rest.
     if argument == "lipschitz":
         starts, ends = problem.place[witness.indices("edges", range(len(problem.y)), 2, None)]
+        require(len(starts) <= len(problem.y), "it has more edges than a forest")
         flows = witness.floats("flows", len(starts))
         np.add.at(rest, np.append(ends, starts), rational(np.append(flows, -flows)))
         steps = (Interval(problem.inputs[starts]) - problem.inputs[ends]) * weights.radius
@@ -66,7 +69,7 @@ def _through_relu(problem: Problem, dual: Array, near: Array, witness: Witness) 
     box, sigma, argument = problem.weights, problem.sigma, str(witness.array("method", "U"))
     require(problem.depth == 2 and sigma.gap, "the atoms are not mixtures of ReLU neurons")
     inputs = shifted(problem.inputs, witness.floats("shift", box.d))
-    weights = WeightSet.covering("l2" if box.kind == "joint" else box.kind, box.radius, inputs)
+    weights = WeightSet("l2" if box.kind == "joint" else box.kind, box.radius, "cover", inputs)
     relu = replace(problem, inputs=inputs, sigma=RELU, weights=weights)
     of_relu = height(relu, dual, near, argument, replace(witness, prefix="relu_"))
     moved = (Interval(relu.ranges[0]) * sigma.variation + problem.ranges[0]).high.min()

@@ -100,7 +100,8 @@ class Interval:
         size = abs(other.middle)
         spread = abs(self.middle) @ _padded((n + 1) * U * size + other.radius)
         spread = spread + self.radius @ (size + other.radius)
-        return Interval(self.middle @ other.middle, _padded(spread, n + 3))
+        middle = self.middle @ other.middle  # if it overflows, 0 times it is undefined
+        return Interval(middle, _padded(spread + 0 * middle, n + 3))
 
     def __rmatmul__(self, other: Array) -> "Interval":
         return Interval(other) @ self

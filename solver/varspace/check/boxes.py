@@ -30,10 +30,10 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     require(problem.depth == 2 and d <= _MOST_INPUTS, "boxes do not apply")
     size, goal = witness.floats("size"), witness.floats("goal")
     require(size > 0 and goal >= 0, "its size or its goal is negative")
+    features = witness.floats("features", n, d + 1)
     whole = np.column_stack([weights.corners, (0, math.inf) if sigma.gap else (1, 1)])
-    stretches = witness.floats("stretches", d)
-    is_held = (stretches == 0) & (not weights.is_sphere)  # at 0, which stays in a ball
-    whole[:, :d] *= np.where(is_held, 0, np.maximum(stretches, 1))
+    is_needed = features[:, :d].any(axis=0) | weights.is_sphere  # or else that weight can be 0
+    whole[:, :d] *= np.maximum(witness.floats("stretches", d), is_needed)
     ends = [(axis, whole[k, axis]) for axis, k in np.argwhere(whole.T[:-1] * [-1, 1] > 0)]
     require(ends, "its box is a point")
     faces = [np.where(np.arange(d + 2) == axis, end, whole) for axis, end in ends]
@@ -45,17 +45,20 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
     pivots = witness.indices("pivots", range(-1, d + 2), len(low), d + 1)
     tangents, normals = (witness.floats(name, len(low), d + 1) for name in ("tangents", "normals"))
     gauges = abs(witness.floats("gauges", len(low)))
-    design, m, excess = problem.design[rows] / size, sigma.power, 0.0
+    # The tree is for rows near the a_i/size, after reflections that leave a round W as it is.
+    true, design, m, excess = problem.design[rows] / size, Interval(features), sigma.power, 0.0
     for v in np.pad(mirrors := witness.floats("reflections", None, d), ((0, 0), (0, 1))):
         require(weights.kind in ("l2", "joint") and len(mirrors) <= d, "reflections change W")
-        design -= (design @ v)[:, None] * enclosed(2 * ball(v) / (ball(v) @ ball(v)))
+        true -= (true @ v)[:, None] * enclosed(2 * ball(v) / (ball(v) @ ball(v)))
+    apart, factors = Interval(weights.reach(true - design)), Interval(size) ** m * dual
+    moved = abs(factors) @ ((apart + weights.reach(design)) ** (m - 1) * apart) * m
     # On a leaf (ξ, r) = middle + radius·u. Affine functions are written as linear forms in (u, 1).
     corners = 2.0 * bits(np.arange(2 ** (d + 2), 2 ** (d + 3)), d + 3) - 1
     for leaf in witness.pieces(len(low), n * 2**d):
         r = low[leaf, -1:], high[leaf, -1:]
         box = Interval.between(low[leaf], np.where(high[leaf] < np.inf, high[leaf], low[leaf]))
         axes = np.dstack([box.radius[..., None] * np.eye(d + 2), box.middle])  # of ξ and r
-        t, c = box[:, :-1] @ design.T, Interval(size) ** m * (side[leaf, None] * dual)
+        t, c = box[:, :-1] @ design.T, factors * side[leaf, None]
         signs, alpha = side[leaf, None] * np.sign(dual), 1.0 * (t.middle > 0)
         own = slice(*np.searchsorted(listed, [leaf.start * n, leaf.stop * n]))
         alpha.flat[listed[own] - leaf.start * n] = alphas[own]
@@ -80,8 +83,7 @@ def height(problem: Problem, rows: Array, dual: Array, witness: Witness) -> floa
         if sigma.gap:
             bound += where(r[1] == np.inf, _softening(sigma, c, design, box, r[0])[:, None], 0)
         excess = max(excess, bound.high.max())
-    held = abs(dual) @ abs(design[:, :d]) @ is_held * size * problem.ranges[1]
-    return float((held + goal + excess).high)
+    return float((moved * sigma.lipschitz + goal + excess).high)
 
 
 def _terms(
@@ -96,12 +98,8 @@ def _terms(
     flat = [at_zero[0, 0], Interval(0), jump]  # σ_0, for a kinked σ or a leaf that reaches r = ∞
     if sigma.gap is None:  # no derivative of a power ever falls
         (value, rate, curve, _), first, last = (_power(sigma.power, v) for v in (z, z_low, z_high))
-        is_curved, least, most, third = (
-            np.bool(sigma.power > 1),
-            first[2].low,
-            last[2].high,
-            last[3],
-        )
+        least, most, third = first[2].low, last[2].high, last[3]
+        is_curved = np.full(z.shape, not sigma.is_kinked)
     else:
         table, (kind, *cells) = table_of(sigma), np.moveaxis(relaxations.astype(int), 2, 0)
         run = table.run(z_low, z_high, *cells)

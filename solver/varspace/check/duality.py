@@ -24,8 +24,6 @@ def orthogonal(problem: Problem, dual: Array) -> Array:
         room = np.maximum(dual * problem.y, 0.0)
         dual = room * problem.y
     dual, room, free = rational(dual), rational(room), problem.monomials
-    if problem.degree < 0:
-        return dual
     # The normal equations of least squares, which always have a solution.
     columns = np.column_stack([free * problem.totals(room)[:, None], problem.totals(dual)])
     return dual - room * (free @ solution(matrix(free.T) * matrix(columns)))[problem.place]

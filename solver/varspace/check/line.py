@@ -24,19 +24,14 @@ def hinges(problem: Problem, dual: Array) -> float:
     x = rational(problem.inputs[:, 0])
     radius, low, high = rational([box.radius, box.low, box.high])
     mass, moment, left = _tails(dual), _tails(dual * x), rational(sigma.left)
-
-    def value(w: Any, b: Any, start: int) -> Any:
-        """Of an atom whose knot lies just before this input."""
-        whole, beyond = w * moment[0] + b * mass[0], w * moment[start] + b * mass[start]
-        return abs(left * whole + (1 - left) * (beyond if w > 0 else whole - beyond))
-
-    found = [value(w, b, bisect_right(x, -b / w)) for w in (radius, -radius) for b in (low, high)]
-    for start, knot in enumerate(x):
-        for w in (radius, -radius):
-            if low <= (b := -w * knot) <= high:
-                found.append(value(w, b, start))
-            elif not box.is_sphere and 0 < (end := low if b < low else high) * b < b * b:
-                found.append(end / b * value(w, b, start))
+    found, rays = [], [(w, b) for w in (radius, -radius) for b in (low, high, *(-w * x))]
+    for w, b in rays:
+        end = min(max(b, low), high)  # in a rectangle, end/b times (w, b) may be an atom
+        if end == b or (not box.is_sphere and 0 < end * b < b * b):
+            start = bisect_right(x, -b / w)
+            whole, beyond = w * moment[0] + b * mass[0], w * moment[start] + b * mass[start]
+            value = left * whole + (1 - left) * (beyond if w > 0 else whole - beyond)
+            found.append(abs(value) * (end / b if b else 1))
     return above(max(found))
 
 

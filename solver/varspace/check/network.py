@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from flint import arb
@@ -11,24 +11,22 @@ from flint import arb
 from varspace.check.arithmetic import Array, ball, exact, rational
 from varspace.check.problem import Problem
 
-Neuron = list[tuple[int, float]]  # pairs of an input and its weight
+Layer = list[list[tuple[int, float]]]  # for each neuron, pairs of an input and its weight
 Changes = list[tuple[int, Any, Any]]  # from this input on, so much more slope and intercept
 
 
-class Network(NamedTuple):
-    problem: Problem
-    theta: Array  # the first layer's rows (w, b), as balls
-    sizes: Array  # each row lies in this multiple of W×B
-    later: list[list[Neuron]]
-    scales: list[Array]
+class Network:
+    """`theta` has the first layer's rows (w, b), and `costs` bounds each last neuron's norm."""
 
-    def costs(self) -> Array:
-        """A bound on the norm of each last neuron. As σ_s(c·t) = c^m·σ_cs(t), it is an atom times
-        the m-th power of its input's cost. So any excess over W and B is charged."""
-        costs = self.sizes ** (m := self.problem.sigma.power)
-        for _, layer in zip(range(2, self.problem.depth), self.later, strict=True):
+    def __init__(self, problem: Problem, theta: Array, later: list[Layer], scales: Any) -> None:
+        self.problem, self.later, self.scales, m = problem, later, scales, problem.sigma.power
+        self.theta, sizes = problem.weights.placed(theta.astype(float))
+        # As σ_s(c·t) = c^m·σ_cs(t), a neuron is an atom times the m-th power of its input's cost.
+        # So any excess over W and B is charged.
+        costs = sizes**m
+        for _, layer in zip(range(2, problem.depth), later, strict=True):
             costs = np.array([arb(sum(abs(w) * costs[j] for j, w in row)) ** m for row in layer])
-        return costs
+        self.costs = costs
 
     def atoms(self, tick: Callable[[], None]) -> Array:
         """The last neurons as balls, one in each column."""
@@ -72,22 +70,24 @@ def _bent(changes: Changes, x: Array, left: Any) -> Changes:
 
 def free_part(problem: Problem, stored: dict[str, Any]) -> Array:
     """Of the saved network, in rationals. Terms that are not free are dropped."""
-    x = rational(problem.inputs)
-    values = x @ rational(np.multiply(stored["linear"], problem.degree > 0))
+    x, d = rational(problem.inputs), problem.weights.d
+    values = x @ rational(np.reshape(stored["linear"], d) * (problem.degree > 0))
     if polynomial := stored.get("polynomial"):
-        x = (x - rational(polynomial["shift"])) / rational(polynomial["scale"])
+        shift, scale = (rational(np.reshape(polynomial[name], d)) for name in ("shift", "scale"))
         for powers, weight in zip(polynomial["exponents"], polynomial["coefficients"], strict=True):
+            powers = np.array(powers, int).reshape(d).astype(object)
             if min(powers) >= 0 and sum(powers) <= problem.degree:
-                values += (x ** np.array(powers, int).astype(object)).prod(1) * rational(weight)
-    return values + rational(stored["intercept"] * (problem.degree >= 0))
+                values += (((x - shift) / scale) ** powers).prod(1) * rational(float(weight))
+    return values + rational(float(stored["intercept"]) * (problem.degree >= 0))
 
 
 def saved(problem: Problem, stored: dict[str, Any], tick: Callable[[], None]) -> tuple[Array, arb]:
     """The values and the norm of the saved network, as balls."""
-    (first, *later), output = stored["weights"], np.array(stored["output"], float)
-    theta = np.column_stack([np.reshape(first, (-1, problem.weights.d)), stored["bias"]])
-    scales = [abs(np.array(s, float)) for s in stored["scales"]]
-    network = Network(problem, *problem.weights.placed(theta), later, scales)
+    bias, output = (np.array(stored[name], float).ravel() for name in ("bias", "output"))
+    theta = np.column_stack([np.reshape(stored["weights"][0], (-1, problem.weights.d)), bias])
+    later = [[[(j, float(w)) for j, w in row] for row in rows] for rows in stored["weights"][1:]]
+    scales = [abs(np.array(s, float)).ravel() for s in stored["scales"]]
+    network = Network(problem, theta, later, scales)
     rows = exact(network.theta) if problem.weights.d == 1 and problem.sigma.is_kinked else None
     f = network.atoms(tick) @ ball(output) if rows is None else network.on_line(rows, output, tick)
-    return ball(f + free_part(problem, stored)), arb(ball(abs(output)) @ network.costs())
+    return ball(f + free_part(problem, stored)), arb(ball(abs(output)) @ network.costs)

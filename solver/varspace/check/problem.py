@@ -1,7 +1,7 @@
 """The problem whose minimum is enclosed. Every double of the saved fit is an exact number."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any
@@ -16,6 +16,8 @@ from varspace.check.witness import Refusal
 _ORDERS, _DUALS = {"l1": 1, "l2": 2, "linf": math.inf}, {"l1": math.inf, "l2": 2, "linf": 1}
 _DEGREES = {None: -1, "constant": 0, "affine": 1}
 LABELLED = ("margin", "hinge", "logistic")
+_LOSSES = {kind: {"penalty"} for kind in ("squared", "absolute", "hinge", "logistic")}
+_LOSSES |= {"within": {"radius", "ord"}, "margin": set()}  # the numbers that each one has
 _ENTRIES = {"activation", "depth", "weights", "bias", "free", "loss", "rescale", "sample_weight"}
 
 
@@ -26,35 +28,22 @@ def _norms(rows: Array, order: float) -> Array:
     return ball(abs(rows)).sum(axis=1) if order == 1 else ball(abs(rows).max(axis=1))
 
 
-@dataclass(frozen=True)
 class WeightSet:
     """W×B. Bounds on heights work in ξ = θ/extent, which puts it in the cube [−1, 1]^(d + 1)."""
 
-    kind: str
-    d: int
-    radius: float
-    low: float  # B lies within these ends, and holds the inner ones. They differ for "cover"
-    high: float
-    inner: tuple[float, float]
-    is_sphere: bool = False  # W is the surface of that ball; a bound for the ball holds for it too
-
-    @staticmethod
-    def covering(kind: str, radius: float, inputs: Array) -> "WeightSet":
-        """B = [−C, C], where C is the largest w·x."""
-        sizes = _norms(inputs, _DUALS[kind]) * arb(radius)
-        outer, inner = max(map(above, sizes)), max(map(below, sizes))
-        return WeightSet(kind, inputs.shape[1], radius, -outer, outer, (-inner, inner))
-
-    @cached_property
-    def extent(self) -> Array:
-        return np.append(np.full(self.d, self.radius), max(self.high, -self.low))
-
-    @cached_property
-    def corners(self) -> tuple[Array, Array]:
-        """Of a box around the set, in ξ."""
-        size, ones = self.extent[-1] or 1.0, np.ones(self.d)
-        low, high = below(arb(self.low) / size), above(arb(self.high) / size)
-        return np.append(-ones, low), np.append(ones, high)
+    def __init__(self, kind: str, radius: float, bias: Any, inputs: Array) -> None:
+        # The sphere lies in its ball, so an argument need not tell them apart.
+        self.kind, self.is_sphere = "l2" if kind == "sphere" else kind, kind == "sphere"
+        self.d, self.radius, ones = inputs.shape[1], radius, np.ones(inputs.shape[1])
+        if bias == "cover":  # B = [−C, C], where C is the largest w·x
+            sizes = _norms(inputs, _DUALS[self.kind]) * arb(radius)
+            outer, inner = ((-c, c) for c in (max(map(above, sizes)), max(map(below, sizes))))
+        else:
+            outer = inner = float(bias[0]), float(bias[1])
+        (self.low, self.high), self.inner = outer, inner  # B lies in one, and holds the other
+        self.extent = np.append(radius * ones, max(self.high, -self.low))
+        low, high = (arb(end) / (self.extent[-1] or 1.0) for end in outer)
+        self.corners = np.append(-ones, below(low)), np.append(ones, above(high))  # of a box, in ξ
 
     def support(self, vectors: Interval) -> Array:
         """At least sup v·ξ, for each v along the last axis. A missing last entry is 0."""
@@ -71,13 +60,12 @@ class WeightSet:
     def placed(self, theta: Array) -> tuple[Array, Array]:
         """Rows of c·(W×B) and their c ≥ 0, as balls. They are the rows θ, but for any bias that
         no c allows. Rounding can do that to a neuron on the sphere, or at the end of B nearer 0."""
-        (low, high), rows = self.inner, ball(theta)
-        in_ball = theta if self.kind == "joint" else theta[:, :-1]
-        sizes = _norms(in_ball, _ORDERS.get(self.kind, 2)) / self.radius
-        far_ends = [end for end in (min(low, 0), max(high, 0)) if end]
+        (low, high), rows, order = self.inner, ball(theta), _ORDERS.get(self.kind, 2)
+        sizes = _norms(theta if self.kind == "joint" else theta[:, :-1], order) / self.radius
         for k, bias in enumerate(rows[:, -1]):
-            if not self.is_sphere:  # in a ball, c may be raised
-                sizes[k] = arb(max(map(above, [sizes[k], *(bias / end for end in far_ends)])))
+            if not self.is_sphere:  # in a ball, c may be raised until B reaches the bias
+                shares = [bias / end for end in (min(low, 0), max(high, 0)) if end]
+                sizes[k] = arb(max(map(above, [sizes[k], *shares])))
             rows[k, -1] = bias.max(low * sizes[k]).min(high * sizes[k])
         return rows, sizes
 
@@ -129,25 +117,27 @@ def read(document: dict[str, Any]) -> Problem:
     """It refuses whatever the arguments of this package do not cover."""
     stored, named = document["problem"], document["problem"]["activation"]
     kind, radius = stored["weights"]["kind"], float(stored["weights"]["radius"])
-    loss = {"radius": 0.0, "ord": math.inf, "penalty": 1.0} | (stored["loss"] or {"kind": "within"})
-    loss["ord"] = float(loss["ord"]) if loss["radius"] else math.inf
-    weights = np.array(stored.get("sample_weight") or np.ones(len(stored["y"])), float)
-    rows, free, depth = np.flatnonzero(weights), stored["free"], stored["depth"]
-    X, y, weights = (np.array(part, float)[rows] for part in (stored["X"], stored["y"], weights))
+    loss = stored["loss"] or {"kind": "within", "radius": 0, "ord": math.inf}
+    numbers = {name: float(value) for name, value in loss.items() if name != "kind"}
+    X, y, free = np.array(stored["X"], float), np.array(stored["y"], float), stored["free"]
+    weights, depth = np.array(stored.get("sample_weight") or [1] * len(y), float), stored["depth"]
     bias = (-radius, radius) if kind == "joint" else stored["bias"]
-    numbers = [*weights, loss["radius"], loss["penalty"], depth - 2]
     if not (named["built_in"] and (sigma := activation(named["name"], named["parameters"]))):
         raise Refusal("the checker has no formula for this activation")
     for is_covered, what in (
         (kind in (*_ORDERS, "joint", "sphere"), f"the weight set {kind!r}"),
         (bias == "cover" or bias[0] <= bias[1], "an empty interval of biases"),
-        (loss["kind"] in ("within", "squared", "absolute", *LABELLED), "this loss"),
-        (loss["kind"] not in LABELLED or (abs(y) == 1).all(), "labels other than ±1"),
-        (radius > 0 and min(numbers) >= 0 and loss["ord"] in _ORDERS.values(), "these numbers"),
+        (set(numbers) == _LOSSES.get(loss["kind"]), "this loss"),
+        (X.ndim == 2 and X.shape[:1] == y.shape == weights.shape, "data of these shapes"),
+        (loss["kind"] not in LABELLED or (abs(y[weights > 0]) == 1).all(), "labels other than ±1"),
+        (radius > 0 and min(*weights, *numbers.values(), depth - 2) >= 0, "these numbers"),
+        (numbers.get("ord", 1) in _ORDERS.values(), "this norm of the residual"),
         (set(stored) <= _ENTRIES | {"X", "y", "x_names", "y_name"}, "entries newer than itself"),
     ):
         if not is_covered:
             raise Refusal(f"the checker has no argument for {what}")
+    loss = loss | numbers | ({} if numbers.get("radius") else {"ord": math.inf})
+    X, y, weights = X[rows := np.flatnonzero(weights)], y[rows], weights[rows]
     degree = free["degree"] if isinstance(free, dict) else _DEGREES[free]
     if stored["rescale"]:  # the problem is on the rounded result
         low, high = X.min(axis=0), X.max(axis=0)
@@ -155,14 +145,9 @@ def read(document: dict[str, Any]) -> Problem:
         X = (X - (low + high) / 2) / np.where(is_constant, 1.0, (high - low) / 2)
     elif depth == 2 and bias == "cover" and sigma.is_kinked and degree >= 0:
         # With every knot and a free constant, a shift leaves the minimum as it is.
-        X = shifted(X, np.array(document["network"]["input_shift"], float))
+        X = shifted(X, np.array(document["network"]["input_shift"], float).reshape(X.shape[1]))
     inputs, place = np.unique(X + 0.0, axis=0, return_inverse=True)
-    hull = "l2" if kind == "sphere" else kind
-    if bias == "cover":
-        box = WeightSet.covering(hull, radius, inputs)
-    else:
-        box = WeightSet(hull, X.shape[1], radius, bias[0], bias[1], bias)
-    box = replace(box, is_sphere=kind == "sphere")
+    box = WeightSet(kind, radius, bias, inputs)
     return Problem(inputs, rows, place.ravel(), y, weights, sigma, depth, box, degree, loss)
 
 

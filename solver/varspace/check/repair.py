@@ -46,8 +46,8 @@ def upper_end(problem: Problem, stored: dict[str, Any], witness: Witness) -> flo
     else:
         lack, order = ball(witness.floats("correction", len(values))), int(loss["ord"])
         is_met = weights @ abs((values + lack)[place] - y) ** order <= arb(loss["radius"]) ** order
-    if not is_met or (lack == 0).all():
-        return above(norm) if is_met else math.inf
+    if (lack == 0).all() or not (is_met and (spare or has_hinges(problem))):
+        return above(norm) if is_met and (lack == 0).all() else math.inf
     return above(norm + (_by_atoms(*spare, lack) if spare else _by_hinges(problem, lack)))
 
 
@@ -61,9 +61,9 @@ def _spare(problem: Problem, witness: Witness) -> tuple[Array, Array]:
     require(len(layers[-1]) + len(chosen) <= len(problem.inputs), "it has too many spare atoms")
     later = [[[(j, w) for j, w in enumerate(r[:-1]) if w] for r in k.tolist()] for k in layers[1:]]
     scales = [np.where(rows[:, -1] < 0, np.inf, rows[:, -1]) for rows in layers]
-    spare = Network(problem, *problem.weights.placed(layers[0][:, :-1]), later, scales)
+    spare = Network(problem, layers[0][:, :-1], later, scales)
     columns = np.hstack([spare.atoms(witness.tick), ball(problem.monomials[:, chosen])])
-    return columns, np.append(spare.costs(), ball(0.0 * chosen))
+    return columns, np.append(spare.costs, ball(0.0 * chosen))
 
 
 def _by_atoms(columns: Array, costs: Array, values: Array) -> Any:
@@ -98,8 +98,6 @@ def _by_hinges(problem: Problem, values: Array) -> Any:
     With c = min(radius, high/max |x|), the atoms high ± c·x give 1 at the cost 1/high, and x − t at
     1/c. For each knot t, one of σ(±c·(x − t)) is an atom, and a hinge plus a multiple of x − t.
     """
-    if not has_hinges(problem):
-        return math.inf
     x, left, high = problem.inputs[:, 0], arb(problem.sigma.left), problem.weights.inner[1]
     price = (1 / arb(problem.weights.radius)).max(arb(abs(x).max()) / high)
     changes = abs(np.diff(np.diff(values) / np.diff(ball(x)), prepend=0)).sum()

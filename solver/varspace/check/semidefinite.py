@@ -68,9 +68,7 @@ class _Layer:
             s, flat = r - rows @ xi, slice({"linf": 0, "joint": d + 1}.get(kind, d), None)
             sides = [(high * one - xi)[flat], (xi - low * one)[flat]]
             sides += [one - (r + s)[n:].T.sum()] if kind == "l1" else []
-            self.trace = (
-                Interval(xi.sum(axis=0)) / len(balls) + Interval(r.sum(axis=0)) / energy
-            ) / 2
+            self.trace = (Interval(xi.sum(0)) / len(balls) + Interval(r.sum(0)) / energy) / 2
             self.balls, self.ranges = balls @ xi, np.append(np.ones(d + 2), reach)
         else:
             one, minus, r = np.split(np.eye(1 + 2 * n), [1, 1 + n])

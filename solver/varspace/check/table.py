@@ -55,7 +55,7 @@ class Table:
 
     def run(self, low: Array, high: Array, first: Any = np.inf, last: Any = 0) -> tuple[Array, ...]:
         """The first and last cell of a run that holds [low, high], and these cells too."""
-        first = np.minimum(np.searchsorted(self.ends[1:-1], low, "right"), first).astype(int)
+        first = np.clip(first, 0, np.searchsorted(self.ends[1:-1], low, "right")).astype(int)
         return first, np.clip(last, np.searchsorted(self.ends[1:-1], high), len(self.bends) - 1)
 
     def floor(self, alpha: Array) -> list[Interval]:

@@ -71,7 +71,7 @@ class Witness:
             low, high, sides = (np.repeat(part[own >= 0], 2, axis=0) for part in (low, high, sides))
             lower, axis = np.arange(0, len(low), 2), own[own >= 0]
             at, cuts = np.split(cuts, [len(axis)])
-            at = np.clip(at, low[lower, axis], high[lower, axis])
+            at = np.clip(at, low[lower, axis], high[lower, axis]) + 0.0  # never −0
             high[lower, axis] = low[lower + 1, axis] = at
         require(not len(axes), "its tree has a node too many")
         return tuple(map(np.concatenate, zip(*found, strict=True)))

@@ -45,6 +45,7 @@ def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> W
         if len(children):
             waiting.append(children)
     own = {"rows": rows, "size": np.array(cover.size), "goal": np.array(height)}
+    own["features"] = cover.terms.features * np.append(cover.axes.stretches > 0, True)
     own |= {"stretches": cover.axes.stretches, "reflections": cover.axes.reflections}
     return own | {name: np.concatenate(arrays) for name, arrays in parts.items()}
 

@@ -113,10 +113,4 @@ class Boxes(Prover):
         return tree.boxes if drift.bound <= room else None
 
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
-        witness = box_witness(self.problem, dual, height - self._from_tree(dual), clock)
-        if len((axes := PrincipalAxes.of(self.problem)).reflections):
-            turned = axes.turned(merged_rows(self.problem, dual)[0])[:, :-1]
-            witness |= {"reflections": axes.reflections, "turned": turned}
-        if (stand_in := self.problem.sigma.stand_in) is not None:
-            witness |= {"pieces": stand_in.pieces.copy(), "error": np.array(stand_in.error)}
-        return witness
+        return box_witness(self.problem, dual, height - self._from_tree(dual), clock)

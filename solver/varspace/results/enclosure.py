@@ -74,8 +74,14 @@ def _checked(fit: Outcome, document: Document, path: FilePath | None, clock: Clo
     from varspace.check.problem import read
     from varspace.results.repair_witness import repair_witness
 
-    with np.errstate(all="ignore"):
-        problem, row_weights, remark = problem_of(fit), read(document).row_weights, ""
+    problem, remark = problem_of(fit), ""
+    try:
+        with np.errstate(all="ignore"):
+            row_weights = read(document).row_weights
+    except (LookupError, TypeError) as fault:
+        raise _refusal(
+            f"its problem is not as varspace writes it ({fault!r}); load it and save it again"
+        ) from None
     if path is not None and os.path.exists(os.path.expanduser(path)):
         return Enclosure(*enclose(document, witness_file.read(path, document), clock.check))
     if path is not None:
@@ -91,14 +97,15 @@ def _checked(fit: Outcome, document: Document, path: FilePath | None, clock: Clo
     return Enclosure(low, high, remark)
 
 
-def _outwards(end: float, direction: str) -> str:
-    rounded = Context(_DIGITS, direction).create_decimal(end).normalize()
+def outwards(end: float, direction: str) -> str:
+    context = Context(_DIGITS, direction)
+    rounded = context.normalize(context.create_decimal(end + 0.0))  # never −0
     return f"{rounded:f}" if abs(rounded.adjusted()) < _DIGITS // 2 else f"{rounded:e}"
 
 
 def sentence(low: float, high: float) -> str:
     """The claim, with each end rounded outwards from its exact value."""
-    ends = _outwards(low, ROUND_FLOOR), _outwards(high, ROUND_CEILING)
+    ends = outwards(low, ROUND_FLOOR), outwards(high, ROUND_CEILING)
     if high == math.inf:
         return f"The minimum is at least {ends[0]}. No network was shown to meet the loss exactly."
     return f"The minimum lies in [{ends[0]}, {ends[1]}]."

@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from decimal import ROUND_FLOOR
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,13 @@ from varspace.model.normal_form import normal_form_fault
 from varspace.provers.certificate import METHODS, NO_METHOD
 from varspace.provers.rounding import of_order_one
 from varspace.results import storage
-from varspace.results.enclosure import Enclosure, enclosure_of, refuse_own_activation, sentence
+from varspace.results.enclosure import (
+    Enclosure,
+    enclosure_of,
+    outwards,
+    refuse_own_activation,
+    sentence,
+)
 from varspace.results.outcome import certificate_of, figures, problem_of
 from varspace.results.solution import Solution
 from varspace.results.storage import FilePath
@@ -42,6 +49,7 @@ class _Proof(NamedTuple):
     bound: float
     height_holds: bool
     words: str  # how it was found, or why not
+    is_exact: bool = False
 
 
 @dataclass(frozen=True)
@@ -193,11 +201,11 @@ def _proven_exactly(fit: Solution, found: Enclosure) -> _Proof:
     rank, free = problem.free_basis.shape[1], problem.free.functions(problem.inputs[:1]).shape[1]
     if found.low < fit.lower_bound * (1 - _ROUNDING) and rank < free:
         words += ", which takes inputs that are dependent only up to rounding as independent"
-    return _Proof(found.low, implied <= found.low * (1 + _ROUNDING), words)
+    return _Proof(found.low, implied <= found.low * (1 + _ROUNDING), words, is_exact=True)
 
 
 def _bound(fit: Solution, stated: dict[str, Any], proof: _Proof) -> Iterator[Check]:
-    proven, height_holds, detail = proof
+    proven, height_holds, detail, is_exact = proof
     if not (holds := fit.lower_bound <= proven * (1 + _ROUNDING)):
         detail = f"the file says {fit.lower_bound!r}, but only {proven!r} is proven, " + detail
     elif not (holds := fit.lower_bound <= fit.objective * (1 + _ROUNDING)):
@@ -205,7 +213,8 @@ def _bound(fit: Solution, stated: dict[str, Any], proof: _Proof) -> Iterator[Che
     elif not height_holds:
         detail = f"the certificate's height {certificate_of(fit).height!r} is not proven " + detail
     else:
-        detail = f"{rounded_down(fit.lower_bound)}, proven again {detail}"
+        shown = outwards(min(fit.lower_bound, proven), ROUND_FLOOR)
+        detail = f"{shown if is_exact else rounded_down(fit.lower_bound)}, proven again {detail}"
     yield Check("lower bound", holds and height_holds, detail)
     gap = fit.gap if holds else replace(fit, lower_bound=proven).gap
     supported = fit.status != "optimal" or gap <= fit.tol + _ROUNDING
