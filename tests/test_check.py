@@ -1,6 +1,7 @@
 """The rigorous checker: its enclosures hold known minima, whatever it is handed."""
 
 import ast
+import decimal
 import json
 import math
 from dataclasses import replace
@@ -19,12 +20,14 @@ from varspace.check.witness import BadWitness, Refusal
 from varspace.common.clock import Clock
 from varspace.provers import boxes
 from varspace.provers.certificate import Certificate
-from varspace.provers.height_witness import height_witness
+from varspace.provers.height_witness import NO_ARGUMENT, height_witness
 from varspace.results import storage
+from varspace.results.enclosure import sentence
 from varspace.results.outcome import certificate_of, problem_of
 from varspace.results.repair_witness import repair_witness
 
 FIVE = [-1, -0.5, 0, 0.5, 1]
+ON_SPHERE = {"weights": "sphere"}
 ROOM = 1e-11  # that both checks leave for rounding
 SOURCES = sorted((ROOT / "solver/varspace/check").glob("*.py"))
 
@@ -122,6 +125,15 @@ def test_every_saved_file_can_be_checked(path):
         ([-2, 1], [-1, 1], {"loss": Margin(), "bias": "cover"}, None),
         ([1], [3], {"loss": Squared(1.0)}, Fraction(11, 8)),
         ([1, 2], [3, 5], {"activation": Activation("leaky_relu", alpha=1)}, 2),
+        ([0], [1], {"bias": (0.25, 0.25)}, 4),
+        ([[3, 4]], [1], {"bias": (-1, -1), "weights": "sphere"}, Fraction(1, 4)),
+        ([-4, -3, -2.5, -2], [0, 1, 0, 1], {**ON_SPHERE, "activation": "abs", "depth": 3}, None),
+        (
+            np.arange(-32, 33) / 32,
+            np.arange(-32, 33) ** 2 / 1024,
+            {**ON_SPHERE, "free": "affine"},
+            63 / 16,
+        ),
     ],
 )
 def test_the_upper_end_is_tight_in_awkward_classes(x, y, options, minimum):
@@ -157,20 +169,26 @@ def witnessed(method):
             "ramps": lambda: solve(*wave(6), depth=3),
             "cones": lambda: solve(*surface(44, 2), "leaky_relu", free="affine"),
             "boxes": lambda: solve(*wave(4), "gelu"),
+            "boxes on a sphere": lambda: solve(X, y + 1, bias=(0.2, 0.4), **ON_SPHERE),
+            "boxes without 0": lambda: solve(X[:5], y[:5], "relu_power", bias=(0.2, 0.4)),
+            "patterns on a sphere": lambda: solve(
+                FIVE, [1, 1, 1, 1, 1], bias=(-0.5, 0.5), **ON_SPHERE
+            ),
             "patterns": lambda: solve(X, y, depth=3, weights="l1"),
             "semidefinite": lambda: solve(*surface(8, 5), depth=3),
             "through_relu": lambda: solve(X, y, "softplus", free="constant"),
             "variation": lambda: solve(*wave(5), "tanh", 3),
             "lipschitz": lambda: solve(X[:4], y[:4], "gelu", 3),
         }[method]()
-    assert fit.stats["proof"] == method
+    assert fit.stats["proof"] == method.split()[0]
     problem, document = problem_of(fit), json.loads(storage.encode(fit))
     witness = height_witness(problem, certificate_of(fit), np.ones(len(fit.y)), Clock())
     return fit, document, witness | repair_witness(problem, fit.network, document, lambda: None)
 
 
-TREES = ["cones", "boxes", "patterns"]
+TREES = ["cones", "boxes", "patterns", "boxes on a sphere", "boxes without 0"]
 METHODS = ["line", "ramps", *TREES, "semidefinite", "through_relu", "variation", "lipschitz"]
+METHODS += ["patterns on a sphere"]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -229,6 +247,8 @@ def test_a_dropped_leaf_is_refused(method):
     [
         ("cones", "alphas"), ("cones", "planes"), ("boxes", "tangents"), ("boxes", "normals"),
         ("patterns", "plus"), ("semidefinite", "minus_1_products"), ("lipschitz", "flows"),
+        ("boxes", "features"), ("boxes on a sphere", "features"), ("boxes on a sphere", "normals"),
+        ("boxes without 0", "normals"),
     ],
 )  # fmt: skip
 def test_changed_multipliers_lose_the_bound(method, name):
@@ -257,7 +277,7 @@ def mutated(array, random):
         factor = random.choice([0, -1, 1 - 1e-4, 1 + 1e-4, 0.5, 1e-200, 1e300])
         return np.where(chosen, array * factor, array)
     if array.dtype.kind == "U":
-        return np.array(random.choice(METHODS))
+        return np.array(random.choice(METHODS).split()[0])
     return np.where(chosen, random.permutation(array.ravel()).reshape(array.shape), array)
 
 
@@ -302,6 +322,67 @@ def test_a_network_outside_its_class_is_charged_for_it():
     assert high == pytest.approx(fit.norm, rel=1e-12)
     idle = {"output": np.zeros(len(later)), "intercept": 1.0}
     assert fit.norm <= enclose(document | {"network": network | idle}, witness)[1] < math.inf
+
+
+@pytest.mark.parametrize("method", ["boxes on a sphere", "patterns on a sphere"])
+def test_a_proof_for_the_sphere_does_not_serve_the_ball(method):
+    fit, document, witness = witnessed(method)
+    in_ball = solve(fit.X, fit.y, **fit.options | {"weights": "l2"})
+    problem = document["problem"] | {"weights": {"kind": "l2", "radius": 1.0}}
+    assert enclose(document | {"problem": problem}, witness)[0] <= in_ball.norm < 0.99 * fit.norm
+
+
+@pytest.mark.parametrize(
+    ("method", "wider"), [("boxes on a sphere", [0, 0.4]), ("boxes without 0", [0.1, 0.4])]
+)
+def test_a_proof_does_not_serve_a_wider_interval(method, wider):
+    fit, document, witness = witnessed(method)
+    minimum = solve(fit.X, fit.y, **fit.options | {"bias": wider}).norm
+    low = enclose(document | {"problem": document["problem"] | {"bias": wider}}, witness)[0]
+    assert low <= minimum < 0.999 * fit.norm
+
+
+@pytest.mark.parametrize(
+    "change", [{"weights": {"kind": "sphere", "radius": 1.0}}, {"bias": [0.25, 1.0]}]
+)
+def test_a_neuron_outside_the_cone_gives_no_upper_end_below_the_minimum(change):
+    """No neuron on the sphere is constant, and without 0 in B none bends at 0."""
+    is_sphere = "weights" in change
+    y, neuron = ([1, 1, 1], (0, 1, 1)) if is_sphere else ([0, 0, 1], (1, 0, 1))
+    document = by_hand([-2, 0, 2] if is_sphere else [-1, 0, 1], y, None, [0, 0, 0], [neuron])
+    assert enclose(document, NO_ARGUMENT)[1] == 1
+    document["problem"] |= change
+    fit = solve(document["problem"]["X"], y, **({"weights": "sphere"} if is_sphere else change))
+    spare = repair_witness(problem_of(fit), fit.network, document, lambda: None)
+    assert 1.1 < fit.lower_bound <= enclose(document, NO_ARGUMENT | spare)[1] < math.inf
+
+
+@pytest.mark.parametrize("weights", ["l2", "joint"])
+def test_a_weight_that_meets_no_input_is_held_at_zero(weights):
+    x, y = wave(4)
+    fit = solve(np.outer(x, [0.6, 0, 0.8]), y, "tanh", weights=weights)
+    document = json.loads(storage.encode(fit))
+    witness = height_witness(problem_of(fit), certificate_of(fit), np.ones(4), Clock())
+    assert list(witness["stretches"]).count(0) == 2
+    assert enclose(document, witness)[0] >= fit.lower_bound * (1 - ROOM)
+    on_sphere = document["problem"] | {"weights": {"kind": "sphere", "radius": 1}, "bias": [-1, 1]}
+    with pytest.raises(BadWitness):
+        enclose(document | {"problem": on_sphere}, witness)
+
+
+def test_cells_cannot_wrap_around():
+    fit, document, witness = witnessed("boxes")
+    cells = np.full(witness["relaxations"].shape, np.array([1, 2**64 - 1, 10**6], np.uint64))
+    forged = {"relaxations": cells, "goal": witness["goal"] / 2}
+    whole = enclose(document, witness | forged | {"relaxations": cells * np.uint64([1, 0, 1])})
+    assert enclose(document, witness | forged) == whole
+    assert whole[0] <= fit.norm
+
+
+def test_a_witness_has_no_more_edges_than_rows():
+    _, document, witness = witnessed("lipschitz")
+    with pytest.raises(BadWitness, match="edges"):
+        enclose(document, witness | {"edges": np.zeros((2, 5), int), "flows": np.zeros(5)})
 
 
 def by_hand(x, y, loss, dual, neurons=(), free=None, weights=None, **network):
@@ -395,12 +476,69 @@ def test_each_loss_by_hand(name):
         ({"sample_weight": [-1]}, "numbers"),
         ({"activation": {"name": "celu", "built_in": True, "parameters": {"alpha": 1}}}, "formula"),
         ({"domain": [0, 1]}, "newer"),
+        ({"loss": {"kind": "within", "radius": 0.5}}, "this loss"),
+        ({"loss": {"kind": "within", "radius": 0.5, "ord": 3}}, "norm of the residual"),
+        ({"loss": with_penalty("squared", 1) | {"smoothing": 1}}, "this loss"),
+        ({"X": [1]}, "shapes"),
+        ({"y": [[2]]}, "shapes"),
+        ({"sample_weight": [1, 1]}, "shapes"),
     ],
 )
 def test_what_the_checker_does_not_cover_is_refused(change, words):
     document = by_hand([1], [2], None, [1])
     with pytest.raises(Refusal, match=words):
         enclose(document | {"problem": document["problem"] | change}, {})
+
+
+def test_an_integer_bias_is_charged_in_full():
+    document = by_hand([-1, 1], [-1, -1], None, [0, 0])
+    document["problem"]["activation"]["name"] = "abs"
+    document["network"] |= {"weights": [[[0]]], "bias": [-(2**63)], "output": [-(2.0**-63)]}
+    document["network"]["scales"] = [[1]]
+    assert enclose(document, NO_ARGUMENT)[1] == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"input_shift": [[-0.875], [0], [0.875]]},
+        {"intercept": [0, 1, 0]},
+        {"linear": [[0, 1, 0]]},
+        {"polynomial": {"shift": [0, 0], "scale": [1, 1], "exponents": [[1]], "coefficients": [1]}},
+        {"polynomial": CUBIC | {"exponents": [[0]], "coefficients": [[0, 1, 0]]}},
+    ],
+)  # fmt: skip
+def test_a_network_of_the_wrong_shape_is_not_broadcast(change):
+    document = by_hand([-1, 0, 1], [0, 1, 0], None, [-1, 2, -1], free="affine", input_shift=[0])
+    document["problem"]["bias"] = "cover"
+    assert enclose(document, {"argument": np.array("line")})[0] == pytest.approx(2)
+    with pytest.raises((ValueError, TypeError), match=r"reshape|float"):
+        enclose(document | {"network": document["network"] | change}, NO_ARGUMENT)
+
+
+@pytest.mark.parametrize(
+    "change", [{"bias": None}, {"activation": {"name": "elu", "built_in": True, "parameters": {}}}]
+)
+def test_a_file_that_leaves_a_default_unsaid_is_refused(change, tmp_path):
+    document = json.loads((ROOT / "tests/saved/v1-depth-3.json").read_text())
+    document["problem"] |= change
+    (path := tmp_path / "fit.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match="load it and save it again"):
+        verify(path, exact=True)
+
+
+def test_printed_ends_are_never_rounded_inwards():
+    with decimal.localcontext(prec=3):
+        assert sentence(1.234375, 1.2353515625).endswith("[1.234375, 1.235351563].")
+    assert sentence(-0.0, 0.0).endswith("[0, 0].")
+    fit = solve([0], [0.3 - 1e-12])
+    assert "0.2999999999, proven again" in repr(verify(replace(fit, lower_bound=0.3), exact=True))
+
+
+def test_ends_that_cross_are_not_returned(monkeypatch):
+    monkeypatch.setattr("varspace.check.repair.upper_end", lambda *_: 0.0)
+    with pytest.raises(AssertionError, match="crossed"):
+        enclose(*witnessed("line")[1:])
 
 
 def test_your_own_activation_is_refused(tmp_path):

@@ -168,3 +168,17 @@ def test_the_vertices_are_all_meetings_of_planes(seed):
             expected.add(tuple(point))
     found = vertices(low, high, rational(facets), rational(kinks), Witness({}, lambda: None))
     assert sorted(map(tuple, found)) == sorted(expected)
+
+
+def test_a_matrix_product_that_overflows_proves_nothing():
+    with np.errstate(all="ignore"):
+        product = Interval(np.full((2, 2), 1e10)) @ np.array([[-1e300] * 2, [2e300] * 2])
+        assert (product.high == np.inf).all()
+        assert (product.low == -np.inf).all()
+
+
+def test_a_cut_is_never_minus_zero():
+    arrays = {"axes": np.array([0, -1, -1, -1]), "cuts": np.array([-0.0])}
+    low, high, _ = Witness(arrays, lambda: None).leaves(-np.ones((1, 1)), np.ones((1, 1)))
+    assert (low[-1, 0], high[-2, 0]) == (0, 0)
+    assert not np.signbit([low[-1, 0], high[-2, 0]]).any()

@@ -92,7 +92,7 @@ def test_a_truncated_file(kept):
         ({"stamp": None}, "did not write it"),
         ({"stamp": np.array("varspace-witness 2 0")}, "another format"),
         ({"argument": np.array("trust")}, "no known argument"),
-        ({"argument": np.array("boxes")}, "do not apply"),
+        ({"argument": np.array("patterns")}, "at depth 3"),
         ({"goal": None}, "no array 'goal'"),
         ({"goal": np.array(np.nan)}, "not finite"),
         ({"goal": np.ones(2)}, "type or shape"),

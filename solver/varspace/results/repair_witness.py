@@ -155,6 +155,22 @@ def _sharp_atoms(problem: Problem, inputs: Array) -> Neurons:
     softer = softest * (sharpest / softest) ** random.uniform(size=len(theta))
     scales = np.where(random.uniform(size=len(theta)) < 0.75, sharpest, softer)
     atoms = Neurons.shallow(theta, problem.sigma.effective(np.nan_to_num(scales)))
-    for _ in range(problem.depth - 2):
-        atoms = atoms.topped(np.eye(len(atoms)), problem.sigma.effective(np.zeros(len(atoms))))
+    for layer in range(problem.depth - 2):
+        rows, scales = np.eye(len(atoms)), np.zeros(len(atoms))
+        if not (layer or parameters.is_convex_with_zero):
+            values = atoms.values(problem.sigma, with_ones(inputs))
+            pairs = _vanishing_pairs(values, random)
+            sharp = 4 / np.maximum(abs(values @ pairs.T).max(axis=0), TINY)
+            rows, scales = np.vstack([rows, pairs]), np.append(scales, sharp)
+        atoms = atoms.topped(rows, problem.sigma.effective(scales))
     return atoms
+
+
+def _vanishing_pairs(values: Array, random: np.random.Generator) -> Array:
+    """Mixtures of two columns that are 0 at an input. They let the second layer bend there if the
+    first cannot."""
+    n, count = values.shape
+    each, other, rows = np.arange(count), random.permutation(count), np.zeros((count, count))
+    rows[each, each] = values[each % n, other]
+    rows[each, other] -= values[each % n, each]
+    return rows / np.maximum(abs(rows).sum(axis=1, keepdims=True), TINY)
