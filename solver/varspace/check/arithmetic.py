@@ -100,7 +100,8 @@ class Interval:
         size = abs(other.middle)
         spread = abs(self.middle) @ _padded((n + 1) * U * size + other.radius)
         spread = spread + self.radius @ (size + other.radius)
-        return Interval(self.middle @ other.middle, _padded(spread, n + 3))
+        middle = self.middle @ other.middle  # if it overflows, 0 times it is undefined
+        return Interval(middle, _padded(spread + 0 * middle, n + 3))
 
     def __rmatmul__(self, other: Array) -> "Interval":
         return Interval(other) @ self
@@ -145,6 +146,12 @@ def below(value: Any) -> float:
 def enclosed(balls: Array) -> Interval:
     middle = balls.astype(float)
     return Interval(middle, np.vectorize(above, [float])(abs(balls - ball(middle))))
+
+
+def exact(balls: Array) -> Array | None:
+    """As rationals, if each ball is one number."""
+    is_exact = all(entry.is_exact() and entry.is_finite() for entry in balls.flat)
+    return np.frompyfunc(arb.fmpq, 1, 1)(balls) if is_exact else None
 
 
 def bits(numbers: Array, count: int) -> Array:

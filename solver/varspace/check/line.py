@@ -18,26 +18,20 @@ def _tails(values: Array) -> Array:
 
 def hinges(problem: Problem, dual: Array) -> float:
     """At depth 2, p·σ(w·x + b) is linear between the rays on which a knot meets an input. So on a
-    rectangle it is largest at a corner, or where such a ray leaves."""
+    rectangle, or the sphere's two sides of it, it is largest at a corner or where a ray leaves."""
     sigma, box = problem.sigma, problem.weights
     require(box.d == 1 and problem.depth == 2 and sigma.is_kinked, "the atoms are not hinges")
-    x, (radius, low, high) = (
-        rational(problem.inputs[:, 0]),
-        rational([box.radius, box.low, box.high]),
-    )
+    x = rational(problem.inputs[:, 0])
+    radius, low, high = rational([box.radius, box.low, box.high])
     mass, moment, left = _tails(dual), _tails(dual * x), rational(sigma.left)
-
-    def value(w: Any, b: Any, start: int) -> Any:
-        """Of an atom whose knot lies just before this input."""
-        whole, beyond = w * moment[0] + b * mass[0], w * moment[start] + b * mass[start]
-        return abs(left * whole + (1 - left) * (beyond if w > 0 else whole - beyond))
-
-    found = [value(w, b, bisect_right(x, -b / w)) for w in (radius, -radius) for b in (low, high)]
-    for start, knot in enumerate(x):
-        for w in (radius, -radius):
-            b = -w * knot
-            share = high / b if b > high else low / b if b < low else 1
-            found.append(share * value(w, b, start))
+    found, rays = [], [(w, b) for w in (radius, -radius) for b in (low, high, *(-w * x))]
+    for w, b in rays:
+        end = min(max(b, low), high)  # in a rectangle, end/b times (w, b) may be an atom
+        if end == b or (not box.is_sphere and 0 < end * b < b * b):
+            start = bisect_right(x, -b / w)
+            whole, beyond = w * moment[0] + b * mass[0], w * moment[start] + b * mass[start]
+            value = left * whole + (1 - left) * (beyond if w > 0 else whole - beyond)
+            found.append(abs(value) * (end / b if b else 1))
     return above(max(found))
 
 

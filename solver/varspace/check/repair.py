@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from flint import arb, arb_mat, ctx
 
-from varspace.check.arithmetic import Array, above, ball, below, matrix, solution
+from varspace.check.arithmetic import Array, above, ball, below, exact, matrix, solution
 from varspace.check.network import Network, saved
 from varspace.check.problem import Problem
 from varspace.check.witness import Witness, require
@@ -46,8 +46,8 @@ def upper_end(problem: Problem, stored: dict[str, Any], witness: Witness) -> flo
     else:
         lack, order = ball(witness.floats("correction", len(values))), int(loss["ord"])
         is_met = weights @ abs((values + lack)[place] - y) ** order <= arb(loss["radius"]) ** order
-    if not is_met or (lack == 0).all():
-        return above(norm) if is_met else math.inf
+    if (lack == 0).all() or not (is_met and (spare or has_hinges(problem))):
+        return above(norm) if is_met and (lack == 0).all() else math.inf
     return above(norm + (_by_atoms(*spare, lack) if spare else _by_hinges(problem, lack)))
 
 
@@ -63,7 +63,7 @@ def _spare(problem: Problem, witness: Witness) -> tuple[Array, Array]:
     scales = [np.where(rows[:, -1] < 0, np.inf, rows[:, -1]) for rows in layers]
     spare = Network(problem, layers[0][:, :-1], later, scales)
     columns = np.hstack([spare.atoms(witness.tick), ball(problem.monomials[:, chosen])])
-    return columns, np.append(spare.costs(), ball(0.0 * chosen))
+    return columns, np.append(spare.costs, ball(0.0 * chosen))
 
 
 def _by_atoms(columns: Array, costs: Array, values: Array) -> Any:
@@ -77,10 +77,8 @@ def _by_atoms(columns: Array, costs: Array, values: Array) -> Any:
         if (cost := np.abs(weights) @ costs).is_finite():
             return cost
     # The columns may be dependent, and the values lie in their span all the same.
-    is_small = system.size <= _MOST_EXACT_ENTRIES
-    if not (is_small and all(entry.is_exact() and entry.is_finite() for entry in system.flat)):
-        return math.inf
-    weights = solution(matrix(np.frompyfunc(arb.fmpq, 1, 1)(system)))
+    entries = exact(system) if system.size <= _MOST_EXACT_ENTRIES else None
+    weights = None if entries is None else solution(matrix(entries))
     return math.inf if weights is None else abs(ball(weights)) @ costs
 
 
@@ -88,7 +86,10 @@ def has_hinges(problem: Problem) -> bool:
     """Whether `_by_hinges` applies. At any depth, ReLU passes its own atoms on unchanged."""
     sigma, box = problem.sigma, problem.weights
     has_kink = sigma.is_kinked and sigma.left != 1 and (problem.depth == 2 or not sigma.left)
-    return has_kink and box.d == 1 and box.kind != "joint" and box.inner[1] > 0
+    # On the sphere, the c below must be the radius.
+    least = above(arb(box.radius) * abs(problem.inputs).max()) if box.is_sphere else 0.0
+    has_biases = box.inner[0] <= 0 < box.inner[1] and least <= box.inner[1]
+    return has_kink and has_biases and box.d == 1 and box.kind != "joint"
 
 
 def _by_hinges(problem: Problem, values: Array) -> Any:
@@ -97,8 +98,6 @@ def _by_hinges(problem: Problem, values: Array) -> Any:
     With c = min(radius, high/max |x|), the atoms high ± c·x give 1 at the cost 1/high, and x − t at
     1/c. For each knot t, one of σ(±c·(x − t)) is an atom, and a hinge plus a multiple of x − t.
     """
-    if not has_hinges(problem):
-        return math.inf
     x, left, high = problem.inputs[:, 0], arb(problem.sigma.left), problem.weights.inner[1]
     price = (1 / arb(problem.weights.radius)).max(arb(abs(x).max()) / high)
     changes = abs(np.diff(np.diff(values) / np.diff(ball(x)), prepend=0)).sum()

@@ -68,9 +68,7 @@ class _Layer:
             s, flat = r - rows @ xi, slice({"linf": 0, "joint": d + 1}.get(kind, d), None)
             sides = [(high * one - xi)[flat], (xi - low * one)[flat]]
             sides += [one - (r + s)[n:].T.sum()] if kind == "l1" else []
-            self.trace = (
-                Interval(xi.sum(axis=0)) / len(balls) + Interval(r.sum(axis=0)) / energy
-            ) / 2
+            self.trace = (Interval(xi.sum(0)) / len(balls) + Interval(r.sum(0)) / energy) / 2
             self.balls, self.ranges = balls @ xi, np.append(np.ones(d + 2), reach)
         else:
             one, minus, r = np.split(np.eye(1 + 2 * n), [1, 1 + n])
@@ -86,11 +84,8 @@ class _Layer:
     def share(self, form: Interval, witness: Witness, i: int, count: int) -> float:
         """A bound on −vᵀ·form·v, from the i-th of `count` sets of multipliers."""
         witness.tick()
-        (m, size), n, pairs = (
-            self.signed.middle.shape,
-            len(self.parts[0].middle),
-            np.arange(self.kinks),
-        )
+        m, size = self.signed.middle.shape
+        n, pairs = len(self.parts[0].middle), np.arange(self.kinks)
         given = witness.floats("products", count, m, m)[i]
         products, xi = np.maximum(given, 0), slice(1, self.weights.d + 2)
         products[pairs, pairs + self.kinks] = given[pairs, pairs + self.kinks]  # r_i·s_i = 0
