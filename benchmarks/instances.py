@@ -53,16 +53,17 @@ class Case:
 
 @dataclass(frozen=True)
 class NormTarget:
-    """A norm to reach by search alone, as the peers do, and the options for it."""
+    """A norm to reach, proven or not, and the options with which varspace tries."""
 
     norm: float
     tol: float = 1e-6
     time_limit: float = 60.0
+    proof: str = "auto"
 
 
 NORM_TARGETS = {
-    Case("relu", 100, 5): NormTarget(12.891),
-    Case("relu", 300, 5): NormTarget(15.990),
+    Case("relu", 100, 5): NormTarget(12.891, proof="none"),
+    Case("relu", 300, 5): NormTarget(15.990, tol=1e-3),
     Case("relu", 1000, 10): NormTarget(15.89, tol=1e-2, time_limit=600.0),
 }
 

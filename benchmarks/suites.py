@@ -35,7 +35,7 @@ class Plan:
     ) -> Result:
         if (target := NORM_TARGETS.get(case)) is not None:
             options = {
-                "proof": "none",
+                "proof": target.proof,
                 "tol": target.tol,
                 "time_limit": target.time_limit,
             } | options

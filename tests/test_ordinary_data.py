@@ -118,3 +118,15 @@ def test_a_radius_just_short_of_the_data():
     fit = solve([0.5], [1.0], "gelu", loss=Within(0.999999))
     assert fit.status == "optimal"
     assert fit.norm == pytest.approx(1e-6 * solve([0.5], [1.0], "gelu").norm, rel=1e-5)
+
+
+def test_a_free_part_that_fits_only_up_to_its_conditioning_is_an_answer():
+    X = [
+        [0.9981496738271934, -0.6639313656829912],
+        [0.9981381916502736, -0.663929504892506],
+        [-0.2085545116140617, 0.07421038601366559],
+    ]
+    y = [-1.6386132629981576, -0.44838461861117357, 0.9546289327567978]
+    fit = solve(X, y, depth=3, free="affine", loss=Squared(0.03))
+    assert fit.objective < 1e-18
+    assert verify(fit)

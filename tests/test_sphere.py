@@ -3,8 +3,6 @@
 import itertools
 import json
 
-import cone_checker
-import leaves
 import numpy as np
 import pytest
 from scipy.optimize import linprog

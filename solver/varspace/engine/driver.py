@@ -51,7 +51,7 @@ class _Priced:
 
     @property
     def gap(self) -> float:
-        return 1 - self.estimate / self.answer.objective
+        return 1 - self.estimate / self.answer.objective if self.answer.objective else 0.0
 
 
 class Driver:
