@@ -15,7 +15,7 @@ from varspace.descent.soft import SoftNetwork
 from varspace.descent.steps import NEGLIGIBLE, descend, sharpened
 from varspace.descent.thinning import Removal, without
 
-_NEAR = 6e-3  # the angle between the values of neurons that may be copies
+_NEAR = 1.5e-2  # the angle between the values of neurons that may be copies
 _FAINT = 100 * NEGLIGIBLE  # of the norm, for a weight that goes along with all of those
 _FEWER = 3  # times as many copies are merged in each try as in the next
 _LOOSENESS, _BLUR = 100 * FIT, 1e-4
