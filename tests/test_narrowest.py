@@ -126,3 +126,9 @@ def test_a_smooth_deep_network_keeps_no_near_copies():
     distances = np.abs(points[:, None] - points).max(axis=2) + np.eye(len(points))
     assert distances.min() > 0.02
     assert np.concatenate(shares_of_the_norm(network)).min() > 1e-5
+
+
+def test_a_fit_without_neurons_stays_optimal():
+    fit = varspace.solve([0, 0.1, 0.7], [0.3, 0.4, 1.0], free="affine", loss=varspace.Squared(0.1))
+    assert (fit.widths, fit.status) == ((0,), "optimal")
+    assert varspace.narrowest(fit).status == "optimal"

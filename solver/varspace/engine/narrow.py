@@ -141,14 +141,14 @@ class _Search:
         return is_kept
 
     def solution(self, is_stopped: bool) -> Solution:
-        fit, best = self._fit, self._best or self._fit
+        fit, best = self._fit, self._best
+        if best is None:
+            return replace(fit, status="stopped") if is_stopped and fit.status != "optimal" else fit
         status = "stopped" if is_stopped else "converged" if fit.status == "optimal" else fit.status
         if (
             fit.status != "restricted"
             and best.objective - fit.lower_bound <= fit.tol * best.objective
         ):
             status = "optimal"
-        if best is fit:
-            return replace(fit, status=status)
         last = Round(best.objective, min(fit.history[-1].estimate, best.objective), fit.lower_bound)
         return replace(fit, network=best.network, status=status, history=(*fit.history, last))
