@@ -50,7 +50,7 @@ def test_smoothed_ascent(box):
     design, duals, theta = draw(box)
     landscape, lengths = Landscape.first_layer(None, design, box), np.geomspace(0.1, 0.02, 3)
     unit, dual, xi, velocity = landscape.unit, duals[0], theta / box.extent, 0
-    found = smoothed.ascend(landscape, (0.2, 1.0), dual, xi, lengths, Clock())
+    found = smoothed.Smoothed(landscape, (0.2, 1.0), dual, Clock()).ascend(xi, lengths)
     points = landscape.features * np.append(np.ones(box.d), box.low < box.high)
     signs = np.sign(np.maximum(xi @ points.T, 0.2 * xi @ points.T) @ dual)[:, None]
     for length in lengths:

@@ -1,5 +1,6 @@
 """The master on a finite dictionary, and which atoms come into it and go."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -10,9 +11,10 @@ from varspace.atoms.master import Answer, Master
 from varspace.common.checks import Array, Indices
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST, FIT
+from varspace.master.leeway import Leeway
 from varspace.master.programme import Programme
 from varspace.master.reach import OutOfReach
-from varspace.master.rows import PRODUCT_SPEED, orthonormal_rows
+from varspace.master.rows import PRODUCT_SPEED
 from varspace.model.neurons import Neurons, join, union
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.pruner import Pruner
@@ -22,6 +24,7 @@ _MANY_INPUTS = 4  # from here on, fresh atoms are worth more than old ones
 _MOST_ADDED = {False: (1, 60), True: (2, 60)}
 _MOST_KEPT = (3, 150)
 _MOST_SPARE = {False: 400, True: 50}  # kept beyond that, up to 2N
+_KEPT_BY_LEVERAGE = 3  # times N
 _SAMPLES_TOWARDS_REACH = (2, 50)
 _STALLED_GROWTH, _MOST_WHEN_STALLED = 1.3, 1200
 
@@ -47,6 +50,8 @@ class Columns(Master):
         self._programme = Programme(problem, settings.backend, atoms.clock)
         self._neurons, self._values = Neurons.none(problem.d, problem.depth), np.zeros((n, 0))
         self._slack = np.zeros(0)  # 1 − |p·a|, averaged over recent rounds
+        self._known_leeway: Leeway | None = None
+        self._accuracy = math.inf
         self._needs_first_atoms = settings.refine or not has_dictionary
         self._room = _ROOM_FOR_PRUNING[problem.sigma.degree == 1] * settings.tol
         has_many_inputs = problem.d >= _MANY_INPUTS
@@ -74,7 +79,8 @@ class Columns(Master):
         return self._solve(accuracy)
 
     def _solve(self, accuracy: float) -> Answer:
-        optimum = self._programme.solve(self._values, accuracy)
+        optimum = self._programme.resume(self._values, accuracy)
+        self._known_leeway, self._accuracy = None, accuracy
         return Answer(self._neurons, optimum.weights, optimum.dual, optimum.objective)
 
     def _reach_towards(self, direction: Array) -> None:
@@ -97,8 +103,26 @@ class Columns(Master):
         active = self._neurons.take(self._active(answer.weights))
         found = self._atoms.price(answer.dual, active, accuracy, effort)
         known = float(np.abs(answer.dual @ self._values).max())
-        found, height = self._best_of(found, answer.dual, known * (1 + FINEST))
-        return found, max(height, known)
+        values = self._atoms.values(found)
+        heights = np.nan_to_num(np.abs(answer.dual @ values))
+        better = np.flatnonzero(heights > known * (1 + FINEST))
+        if better.size:
+            leeway, excess = self._leeway(answer), heights[better] - min(known, 1.0)
+            better = better[leeway.deepest(values[:, better], excess, self._most_added)]
+        return found.take(better), float(heights.max(initial=known))
+
+    def _leeway(self, answer: Answer) -> Leeway:
+        """That of the last programme solved."""
+        random = self._atoms.random
+        self._known_leeway = self._known_leeway or self._programme.leeway(random)
+        if self._known_leeway is None:
+            emphasis = 1 / (self._slack_at(answer.dual) + self._accuracy / 10)
+            free = self.problem.free_basis
+            self._known_leeway = Leeway.of(self._values, emphasis, free, random, self._clock)
+        return self._known_leeway
+
+    def _slack_at(self, dual: Array) -> Array:
+        return np.maximum(1 - np.abs(dual @ self._values), 0.0)
 
     def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
         if not self.is_priced:
@@ -135,33 +159,33 @@ class Columns(Master):
         neurons, (old, _) = join([self._neurons, atoms])
         first = np.unique(old, return_index=True)[1]
         new = neurons.take(np.arange(len(first), len(neurons)))
-        values = np.hstack([self._values[:, first], self._atoms.values(new)])
+        held = self._values.T if len(first) == self.size else self._values.T[first]
+        values = np.vstack([held, self._atoms.values(new).T]).T
+        self._programme.keep(first)
         self._hold(neurons, values, np.append(self._slack[first], np.zeros(len(new))))
 
     def _hold(self, neurons: Neurons, values: Array, slack: Array) -> None:
         self._neurons, self._values, self._slack = neurons, values, slack
 
-    def exchange(self, answer: Answer, atoms: Neurons, accuracy: float, is_stalled: bool) -> None:
+    def exchange(self, answer: Answer, atoms: Neurons, is_stalled: bool) -> None:
         if is_stalled:  # with few neurons in the optimum, slack atoms are what holds p
             grown = min(int(_STALLED_GROWTH * self._most_kept), _MOST_WHEN_STALLED)
             self._most_kept = max(self._most_kept, grown)
-        self._drop_idle(answer, accuracy)
+        self._drop_idle(answer)
         self.add(atoms)
 
-    def _drop_idle(self, answer: Answer, accuracy: float) -> None:
+    def _drop_idle(self, answer: Answer) -> None:
         """Drop the atoms that have been far from tight for a while.
 
         Those with high leverage in the interior-point method's normal equations stay. Otherwise
         crowds of near copies push out lone atoms that the fit needs, and the loop cycles.
         """
-        slack = np.maximum(1 - np.abs(answer.dual @ self._values), 0.0)
-        self._slack = (self._slack + slack) / 2
+        self._slack = (self._slack + self._slack_at(answer.dual)) / 2
         if self.size <= self._most_kept:
             return
-        weighted = self._values / np.sqrt(slack + accuracy / 10)
-        rows = orthonormal_rows(weighted, self.problem.free_basis, self._clock).orthonormal
-        idleness = self._slack.copy()
-        idleness[np.argsort(-np.einsum("ij,ij->j", rows, rows))[: 2 * len(answer.dual)]] = -1.0
+        idleness, leverage = self._slack.copy(), self._leeway(answer).leverage(self._values)
+        idleness[np.argsort(-leverage)[: _KEPT_BY_LEVERAGE * len(answer.dual)]] = -1.0
         idleness[self._active(answer.weights)] = -1.0
         kept = np.sort(np.argsort(idleness)[: self._most_kept])
-        self._hold(self._neurons.take(kept), self._values[:, kept], self._slack[kept])
+        self._programme.keep(kept)
+        self._hold(self._neurons.take(kept), self._values.T[kept].T, self._slack[kept])

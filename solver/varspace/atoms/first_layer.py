@@ -10,7 +10,7 @@ from varspace.common.checks import Array, Indices
 from varspace.model import arrangement
 from varspace.model.formulas import Slopes, kink
 from varspace.model.landscape import Landscape
-from varspace.model.neurons import Neurons, union
+from varspace.model.neurons import Neurons, concatenate, union
 
 # The counts and spreads were tuned on the benchmark.
 _LEAST_SAMPLES = 32
@@ -104,6 +104,26 @@ class FirstLayer(AtomSet):
         if parameters.is_symmetric:
             theta = theta * np.where(random.random((len(theta), 1)) < _MIRRORED, -1.0, 1.0)
         return Neurons.shallow(parameters.to_boundary(theta + noise)[0], atoms.scales[0])
+
+    def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
+        """Atoms in use surround a summit, so those halfway up to it make the mesh finer at once."""
+        found = super().price(dual, active, accuracy, effort)
+        if not len(active) or not len(found):
+            return found
+        return concatenate(found, self._halfway(active, found))
+
+    def _halfway(self, atoms: Neurons, summits: Neurons) -> Neurons:
+        """From each atom to the nearest summit, in unit coordinates and log s."""
+        parameters, own = self.problem.parameters, atoms.scales[0]
+        pairs = own[:, None], summits.scales[0]
+        with np.errstate(all="ignore"):
+            apart = np.where(np.equal(*pairs), 0.0, np.log(np.divide(*pairs)) ** 2)
+        here, there = (each.rows[0] / parameters.extent for each in (atoms, summits))
+        nearest = (apart + np.square(there).sum(axis=1) - 2 * here @ there.T).argmin(axis=1)
+        theta, scales = (atoms.rows[0] + summits.rows[0][nearest]) / 2, summits.scales[0][nearest]
+        is_finite = self.sigma.can_move(scales) & self.sigma.can_move(own)
+        scales[is_finite] = np.sqrt(scales[is_finite] * own[is_finite])
+        return Neurons.shallow(parameters.to_boundary(theta)[0], scales)
 
     def _climb_kinks(self, duals: Array, theta: Array, accuracy: float) -> list[Neurons]:
         """Among the members σ_s that are piecewise linear."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.atoms.ascent import smoothed
+from varspace.atoms.ascent.smoothed import Smoothed
 from varspace.atoms.base import facing
 from varspace.atoms.first_layer import FirstLayer
 from varspace.common.checks import Array
@@ -19,10 +19,10 @@ _SHORTLIST = 10  # times as many vertices as are wanted, of which some are drawn
 _DICTIONARY_ENTRIES, _ROWS_PER_VERTEX = 5e7, 200  # the work of listing, and of finding one vertex
 
 # With many inputs: a wide ascent of many samples with their kinks smoothed, then a fine one of the
-# best. The counts and the step lengths were tuned on the benchmark.
-_LEAST_SAMPLES, _MOST_SAMPLES_PER_ROW, _MOST_WIDE_STEPS = 200, 6, 22
-_WIDE_STEPS, _FINE_STEPS = (0.1, 0.02), np.geomspace(0.02, 5e-4, 24)
-_SMOOTHED_ACCURACY = 1e-4  # beyond this, exact steps follow
+# best, then exact steps. The counts and the step lengths were tuned on the benchmark.
+_LEAST_SAMPLES, _MOST_SAMPLES_PER_ROW, _MOST_WIDE_STEPS = 200, 12, 22
+_WIDE_STEPS, _FINE_STEPS = (0.1, 0.02), np.geomspace(0.02, 1e-3, 12)
+_ROWS_AT_FULL_ACCURACY, _COARSEST = 25, 50.0
 _LEAST_EXACT_STARTS = 8
 
 
@@ -30,6 +30,14 @@ class KinkedLayer(FirstLayer):
     @staticmethod
     def applies(problem: Problem) -> bool:
         return problem.sigma.degree == 1
+
+    @property
+    def coarseness(self) -> float:
+        """With many inputs, the one highest of many summits overstates what the objective lacks."""
+        n, d = self.problem.X.shape
+        if d < _MANY_INPUTS:
+            return 1.0
+        return float(np.clip((n / _ROWS_AT_FULL_ACCURACY) ** 3, 1.0, _COARSEST))
 
     def exact_heights(self, duals: Array) -> Array | None:
         parameters, design = self.problem.parameters, self.problem.design
@@ -66,7 +74,8 @@ class KinkedLayer(FirstLayer):
             return sampled
         theta, values = self._stock
         heights = np.abs(values @ (dual / (np.abs(dual).max() or 1.0)).astype(np.float32))
-        best = np.argsort(-heights)[: _SHORTLIST * count]
+        best = np.argpartition(-heights, size := min(_SHORTLIST * count, len(heights) - 1))[:size]
+        best = best[np.argsort(-heights[best])]
         chosen = np.append(best[:count], self.random.permutation(best[count:])[:count])
         return union(sampled, Neurons.shallow(theta[chosen]))
 
@@ -76,19 +85,17 @@ class KinkedLayer(FirstLayer):
         if slopes[0] == slopes[1] or d < _MANY_INPUTS:
             return super().price(dual, active, accuracy, effort)
         parameters, extent = self.problem.parameters, self.problem.parameters.extent
-        count = effort * max(n, _LEAST_SAMPLES) * min(2 + d // 3, _MOST_SAMPLES_PER_ROW)
+        count = effort * max(n, _LEAST_SAMPLES) * 2 * min(2 + d // 3, _MOST_SAMPLES_PER_ROW // 2)
         starts = [self.sample(random.integers(n, size=count))]
         if len(active):
-            starts.append(self.perturb(active.take(random.integers(len(active), size=n // 3))))
-        xi = np.vstack([atoms.rows[0] for atoms in starts]) / extent
+            copies = random.integers(len(active), size=effort * n // 3)
+            starts.append(self.perturb(active.take(copies)))
+        smoothed = Smoothed(self._landscape, slopes, dual, self.clock)
         wide = np.geomspace(*_WIDE_STEPS, min(2 + 2 * d, _MOST_WIDE_STEPS))
-        xi = smoothed.ascend(self._landscape, slopes, dual, xi, wide, self.clock)[: 2 * n]
-        xi = np.vstack([xi, active.rows[0] / extent])
-        xi = smoothed.ascend(self._landscape, slopes, dual, xi, _FINE_STEPS, self.clock)
-        found = Neurons.shallow(parameters.to_boundary(xi * extent)[0])
-        if accuracy > _SMOOTHED_ACCURACY:
-            return found
-        best = union(active, found.take(np.arange(min(len(found), n // 3 + _LEAST_EXACT_STARTS))))
-        duals = facing(dual @ self.values(best), dual)
-        theta = self._ascend_kink(slopes, duals, best.rows[0], accuracy, are_close=True)
-        return union(Neurons.shallow(theta), found)
+        xi = smoothed.ascend(np.vstack([atoms.rows[0] for atoms in starts]) / extent, wide)
+        xi = np.vstack([xi[: 2 * n * min(effort, 2)], active.rows[0] / extent])
+        found = smoothed.ascend(xi, _FINE_STEPS) * extent
+        best = np.vstack([active.rows[0], found[: effort * n + _LEAST_EXACT_STARTS]])
+        duals = facing(dual @ self.values(Neurons.shallow(best)), dual)
+        theta = self._ascend_kink(slopes, duals, best, accuracy, are_close=True)
+        return Neurons.shallow(np.vstack([theta, parameters.to_boundary(found)[0]]))

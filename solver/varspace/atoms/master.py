@@ -61,6 +61,6 @@ class Master(ABC):
         """The atoms to add after a proof failed on these; None if no more can be added."""
         return None
 
-    def exchange(self, answer: Answer, atoms: Neurons, accuracy: float, is_stalled: bool) -> None:
+    def exchange(self, answer: Answer, atoms: Neurons, is_stalled: bool) -> None:
         """Add atoms, and drop what the answer shows to be useless."""
         self.add(atoms)

@@ -29,7 +29,7 @@ _MASTER_ACCURACY = 0.01
 _COARSEST_GAP = 1e-3  # at which a search ends that no proof can follow
 _SWING, _INERTIA = 4, 0.85  # a gap this many times the last; and the last dual's share of a blend
 _LOOSEST = 3e-2  # the master's first accuracy: a central dual prices far better than a vertex
-_ACCURACY_PER_EXCESS = 0.02  # later ones follow the excess of the highest atom over 1
+_ACCURACY_PER_EXCESS = 0.03  # later ones follow the excess of the highest atom over 1
 _PRICING_ACCURACY = 0.1  # of the master's
 _FOR_PRUNING = 10 * FIT  # a looser answer spreads weight over atoms that the optimum leaves out
 _EXACT_TOL = 1e-5  # for a smaller `tol`, the master goes all the way to the tolerance of a fit
@@ -85,7 +85,7 @@ class Driver:
             if (atoms := self._conclude(priced)) is None:
                 return
             accuracy = self._tightest
-            self._exchange(priced.answer, union(priced.atoms, atoms), accuracy, False)
+            self._exchange(priced.answer, union(priced.atoms, atoms), is_stalled=False)
 
     def solve_master(self, accuracy: float) -> Answer:
         started = self.clock.elapsed
@@ -130,7 +130,7 @@ class Driver:
                 if accuracy > _FOR_PRUNING:
                     self.solve_master(_FOR_PRUNING)
                 return priced
-            self._exchange(answer, priced.atoms, accuracy, is_stalled=idle > 1)
+            self._exchange(answer, priced.atoms, is_stalled=idle > 1)
             accuracy = min(accuracy, _ACCURACY_PER_EXCESS * (height - 1))
             accuracy = max(accuracy, self._tightest)
         return None
@@ -159,9 +159,9 @@ class Driver:
         best = min(priced, last, blend, key=lambda each: each.gap)
         return replace(best, atoms=union(priced.atoms, blend.atoms))
 
-    def _exchange(self, answer: Answer, atoms: Neurons, accuracy: float, is_stalled: bool) -> None:
+    def _exchange(self, answer: Answer, atoms: Neurons, is_stalled: bool) -> None:
         with self.clock.stage("master"):
-            self.master.exchange(answer, atoms, accuracy, is_stalled)
+            self.master.exchange(answer, atoms, is_stalled)
 
     def _log(self, estimate: float) -> None:
         upper = self._upper
@@ -178,7 +178,8 @@ class Driver:
         return not self._can_prove(answer)
 
     def _can_prove(self, answer: Answer) -> bool:
-        return any(p.is_tight for p in self.bound.affordable(answer.dual, BUDGETS["auto"]))
+        budget = min(BUDGETS[self._settings.proof], BUDGETS["auto"])
+        return any(prover.is_tight for prover in self.bound.affordable(answer.dual, budget))
 
     def _goal_at(self, answer: Answer) -> float:
         """The gap at which search ends, and the least gain that counts as progress."""

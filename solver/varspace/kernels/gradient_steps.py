@@ -54,34 +54,83 @@ def on_boundary(
 
 
 @kernel
-def with_momentum(
-    geometry: Array,
+def _rounded_gradients(
+    normals: Single, bends: Single, linear: Single, xi: Single, width: float, inputs: Single,
     gradients: Single,
-    signs: Single,
-    length: float,
-    momentum: float,
-    points: Single,
-    velocities: Single,
-) -> None:
-    """Each row of `points` takes one step of this length along its sign times its gradient."""
-    xi = np.empty(points.shape[1])
-    for row in range(len(points)):
-        square = 0.0
-        for k in range(len(xi)):
-            xi[k] = gradients[row, k]
-            square += xi[k] * xi[k]
-        factor = signs[row] * length / math.sqrt(square) if square > 0 else 0.0
-        for k in range(len(xi)):
-            xi[k] = points[row, k] + momentum * velocities[row, k] + factor * xi[k]
-        sets.project(xi, geometry)
-        for k in range(len(xi)):
-            velocities[row, k], points[row, k] = xi[k] - points[row, k], xi[k]
+) -> None:  # fmt: skip
+    """With each kink spread over this distance on either side."""
+    np.dot(normals, xi, inputs)
+    high, flat = np.float32(width), inputs.reshape(-1)
+    for j in range(len(flat)):
+        value = flat[j] if flat[j] < high else high
+        flat[j] = value if value > -high else -high
+    np.dot(bends, inputs, gradients)
+    for k in range(len(xi)):
+        for j in range(xi.shape[1]):
+            gradients[k, j] = gradients[k, j] * np.float32(1 / width) + linear[k]
 
 
 @kernel
-def clip(values: Single, limit: float) -> None:
-    """To [−limit, limit], in place."""
-    high = np.float32(limit)
-    for j in range(len(values)):
-        value = values[j] if values[j] < high else high
-        values[j] = value if value > -high else -high
+def _dots(first: Single, second: Single, size: int, out: Single) -> None:
+    """Of their columns, over the first `size` rows."""
+    for j in range(len(out)):
+        out[j] = 0.0
+    for k in range(size):
+        for j in range(len(out)):
+            out[j] += first[k, j] * second[k, j]
+
+
+@kernel
+def _project_columns(xi: Single, geometry: Array, lengths: Single, one: Array) -> None:
+    size, count = int(geometry[1]), xi.shape[1]
+    if geometry[0] != 2 or geometry[4] > 0:
+        for j in range(count):
+            for k in range(len(xi)):
+                one[k] = xi[k, j]
+            sets.project(one, geometry)
+            for k in range(len(xi)):
+                xi[k, j] = one[k]
+        return
+    _dots(xi, xi, size, lengths)
+    for j in range(count):
+        lengths[j] = np.float32(1) / np.sqrt(max(lengths[j], np.float32(1)))
+    for k in range(size):
+        for j in range(count):
+            xi[k, j] *= lengths[j]
+    low, high = np.float32(geometry[2]), np.float32(geometry[3])
+    for j in range(count if size < len(xi) else 0):
+        xi[size, j] = min(max(xi[size, j], low), high)
+
+
+@kernel
+def with_momentum(
+    normals: Single, bends: Single, linear: Single, geometry: Array, lengths: Array, widths: Array,
+    momentum: float, blocks: Single, heights: Single,
+) -> None:  # fmt: skip
+    """Each column ξ of each block takes steps of these lengths up the size of the function with the
+    gradient linear + bends·sign(normals·ξ). There is one more of the `widths` than there are steps,
+    for the final values, which go into `heights`."""
+    size, count = blocks.shape[1:]
+    inputs, one = np.empty((len(normals), count), np.float32), np.empty(size)
+    gradients, before = np.empty((size, count), np.float32), np.empty((size, count), np.float32)
+    signs, factors = np.empty(count, np.float32), np.empty(count, np.float32)
+    for block in range(len(blocks)):
+        xi = blocks[block]
+        for step in range(len(widths)):
+            _rounded_gradients(normals, bends, linear, xi, widths[step], inputs, gradients)
+            if step == len(lengths):
+                _dots(gradients, xi, size, heights[block])
+                break
+            if not step:
+                _dots(gradients, xi, size, signs)
+            _dots(gradients, gradients, size, factors)
+            length, carried = np.float32(lengths[step]), np.float32(momentum if step else 0.0)
+            for j in range(count):
+                factors[j] = np.copysign(length, signs[j]) / np.sqrt(factors[j] + np.float32(1e-30))
+            for k in range(size):
+                for j in range(count):
+                    here = xi[k, j]
+                    velocity = here - before[k, j] if step else np.float32(0)
+                    xi[k, j] = here + carried * velocity + factors[j] * gradients[k, j]
+                    before[k, j] = here
+            _project_columns(xi, geometry, factors, one)

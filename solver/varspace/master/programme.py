@@ -8,11 +8,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, ROUNDING
 from varspace.master.backends import solve_checked
-from varspace.master.form import Form, Point
+from varspace.master.form import Form, Point, SolverFailure
+from varspace.master.leeway import Leeway
 from varspace.master.newton import Iterate, Newton
 from varspace.master.reach import (
     REACHED,
@@ -21,6 +22,7 @@ from varspace.master.reach import (
     dual_without_neurons,
     free_part_alone,
 )
+from varspace.master.resumed import Resumed
 from varspace.master.rows import orthonormal_rows, singular_rows
 from varspace.model.free import without
 from varspace.model.losses import Loss
@@ -52,6 +54,7 @@ class Programme:
         self._problem, self._backend, self._clock = problem, backend, clock
         self._loss, self._free, self._target = problem.loss, problem.free_basis, problem.remainder
         self._newton = Newton[Optimum](problem, clock)
+        self._resumed: Resumed | None = None
 
     def solve(self, atoms: Array, accuracy: float, known_norm: float = math.inf) -> Optimum:
         """Raises `OutOfReach` if no combination of the atoms fits. The norm of a combination that
@@ -64,6 +67,29 @@ class Programme:
         if (idle := self._without_neurons) and np.abs(idle.dual @ atoms).max(initial=0.0) <= 1:
             return replace(idle, weights=np.zeros(atoms.shape[1]))
         return self._with_slacks(atoms / size, size, accuracy, known_norm * size)
+
+    def keep(self, kept: Indices) -> None:
+        """The atoms of the next `resume` begin with these of the last."""
+        if self._resumed is not None:
+            self._resumed.keep(kept)
+
+    def resume(self, atoms: Array, accuracy: float) -> Optimum:
+        """As `solve`, for atoms that begin with those of the last call. Faster, where it can be."""
+        resumed, self._resumed = self._resumed, None
+        if resumed is None or not resumed.rows.hold(new := atoms[:, len(resumed) :], self._free):
+            return self.solve(atoms, accuracy)
+        transform = resumed.rows.transform
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                resumed.solve(without(self._free, new).T @ transform.T, accuracy)
+        except (SolverFailure, FloatingPointError):  # the atoms kept may even be too few to fit
+            return self.solve(atoms, accuracy)
+        self._resumed, weights = resumed, resumed.weights * resumed.unit
+        return Optimum(weights, resumed.dual @ transform, float(np.abs(weights).sum()))
+
+    def leeway(self, random: np.random.Generator) -> Leeway | None:
+        """Of the last answer, where that costs next to nothing."""
+        return None if self._resumed is None else self._resumed.leeway(random)
 
     def _run(self, form: Form, accuracy: float) -> Point:
         return solve_checked(form, self._backend, accuracy, self._clock)
@@ -94,6 +120,10 @@ class Programme:
         weights = point.weights * unit
         weights += (target - rows.orthonormal @ weights) @ rows.orthonormal
         dual = point.dual @ rows.transform
+        if self._backend == "auto":
+            rows = replace(rows, transform=rows.transform / size)
+            start = Point(weights / unit, point.slack, point.ball, point.dual)
+            self._resumed = Resumed(rows, target / unit, unit / size, start, self._clock)
         return Optimum(weights / size, dual / size, float(np.abs(weights).sum()) / size)
 
     def _with_radial_loss(

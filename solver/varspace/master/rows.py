@@ -26,6 +26,13 @@ class Rows:
     orthonormal: Array
     span: Array | None  # an orthonormal basis of the range of A, unless that is everything
 
+    def hold(self, atoms: Array, free: Array) -> bool:
+        """Whether these further atoms lie in the range of A too."""
+        if self.span is None or self.span.shape[1] + free.shape[1] >= len(atoms):
+            return True
+        outside = without(self.span, without(free, atoms))
+        return bool(np.linalg.norm(outside) <= _RANK_ULPS * EPSILON * np.linalg.norm(atoms))
+
     @cached_property
     def singular(self) -> Array:
         """The singular values of A, for `singular_rows`."""
@@ -53,15 +60,28 @@ def singular_rows(atoms: Array, free: Array, clock: Clock | None = None) -> Rows
     return Rows(transform, transform @ projected, span)
 
 
+def _inverse_factor(gram: Array) -> Array | None:
+    """Of Cholesky's, where the conditioning allows it."""
+    factor, failed = lapack.dpotrf(gram, lower=1)
+    if failed:
+        return None
+    inverse = lapack.dtrtri(factor, lower=1)[0]
+    return inverse if np.linalg.norm(inverse) * np.linalg.norm(factor) < _MOST_CONDITION else None
+
+
+def are_independent(atoms: Array, free: Array) -> bool:
+    """Plainly so, of each other and of the free part. It is several times cheaper than a rank."""
+    if atoms.shape[1] + free.shape[1] > len(atoms):
+        return False
+    columns = np.hstack([atoms / (np.abs(atoms).max() or 1.0), free])
+    return _inverse_factor(columns.T @ columns) is not None
+
+
 def orthonormal_rows(atoms: Array, free: Array, clock: Clock | None = None) -> Rows:
     """By a Cholesky factor where the conditioning allows it, which is several times faster."""
     if not free.shape[1] and atoms.shape[1] >= len(atoms):
         _check_time(clock, atoms.shape, PRODUCT_SPEED)
-        gram = atoms @ atoms.T
-        factor, failed = lapack.dpotrf(gram, lower=1)
-        if not failed:
-            inverse = lapack.dtrtri(factor, lower=1)[0]
-            if np.linalg.norm(inverse) * np.linalg.norm(factor) < _MOST_CONDITION:
-                rows = blas.dtrmm(1.0, inverse, atoms.T, side=1, lower=1, trans_a=1).T
-                return Rows(inverse, rows, None)
+        if (inverse := _inverse_factor(atoms @ atoms.T)) is not None:
+            rows = blas.dtrmm(1.0, inverse, atoms.T, side=1, lower=1, trans_a=1).T
+            return Rows(inverse, rows, None)
     return singular_rows(atoms, free, clock)

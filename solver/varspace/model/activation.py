@@ -1,6 +1,7 @@
 """An activation σ and its normalized family σ_s(t) = σ(st)/s, for s in [0, ∞]."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
@@ -45,9 +46,9 @@ class Activation:
 
     def __init__(self, name: str, function: Function | None = None, **parameters: float) -> None:
         if function is None:
-            build, defaults = CATALOGUE[as_choice(name, option("activation"), ACTIVATIONS)]
+            defaults = CATALOGUE[as_choice(name, option("activation"), ACTIVATIONS)][1]
             self._parameters = _checked(name, defaults | parameters, list(defaults))
-            self._formulas = build(**self._parameters)
+            self._formulas = _built_in(name, **self._parameters)
         else:
             if not isinstance(name, str) or name in CATALOGUE or not callable(function):
                 raise InputError(
@@ -103,6 +104,12 @@ class Activation:
 
     def __setstate__(self, state: tuple[str, Function | None, dict[str, float]]) -> None:
         Activation.__init__(self, state[0], state[1], **state[2])
+
+
+@lru_cache
+def _built_in(name: str, **parameters: float) -> Formulas:
+    """One object for each, so that tables made for it serve every solve."""
+    return CATALOGUE[name][0](**parameters)
 
 
 def _checked(name: str, parameters: Mapping[str, Any], known: list[str]) -> dict[str, float]:

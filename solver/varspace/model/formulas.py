@@ -113,7 +113,10 @@ def rounded_up(exact: Fraction) -> float:
 def kink(slopes: Slopes, t: Array) -> Array:
     """The piecewise linear function with these slopes."""
     left, right = slopes
-    return (np.maximum if left <= right else np.minimum)(left * t, right * t) + 0.0
+    larger = np.maximum if left <= right else np.minimum
+    values = larger(left * t if left else 0.0, t if right == 1 else right * t)
+    values += 0.0  # −0 becomes 0
+    return values
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from scipy.linalg import lapack, lu_factor, lu_solve
 
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import FIT
-from varspace.master.rows import orthonormal_rows
+from varspace.master.rows import are_independent, orthonormal_rows
 
 _BLOCK = 64  # columns that are updated at every pivot
 _LEAST_EMPHASIS = FIT / 10  # of the largest weight: keeps light atoms fit to complete a basis
@@ -18,7 +18,9 @@ def basic_weights(atoms: Array, weights: Array, free: Array) -> Array:
     result = np.zeros_like(weights)
     if not support.size:
         return result
-    rows = orthonormal_rows(atoms[:, support], free).orthonormal
+    if are_independent(used := atoms[:, support], free):
+        return weights.copy()
+    rows = orthonormal_rows(used, free).orthonormal
     values, rank = weights[support], len(rows)
     if not rank:
         return result

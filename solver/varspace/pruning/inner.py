@@ -71,7 +71,7 @@ class InnerLayer:
         return self._if_narrower(self._lower, outgoing)
 
     def merged_exactly(self) -> Iterator[Neurons]:
-        return self._merged([merge.exact_groups(self._problem, self._lower, self._outgoing)])
+        return self._merged(merge.exact_groups(self._problem, self._lower, self._outgoing))
 
     def merged_if_close(self) -> Iterator[Neurons]:
         return self._merged(merge.close_groups(self._problem, self._lower, None))

@@ -1,6 +1,6 @@
 """Proposals for fewer or simpler neurons in a layer. Whoever asks must check that they fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -69,17 +69,9 @@ def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices)
 
 def _cliques(compatible: Mask, order: Indices) -> Indices:
     """Greedily, groups in which every two members are compatible."""
-    groups = np.full(len(order), -1)
-    for seed in order:
-        if groups[seed] < 0:
-            groups[seed], fitting = seed, compatible[seed] & (groups < 0)
-            fitting[seed] = False
-            while fitting.any():
-                other = order[fitting[order].argmax()]
-                groups[other] = seed
-                fitting &= compatible[other]
-                fitting[other] = False
-    return groups
+    from varspace.kernels.selection import cliques
+
+    return cliques(np.ascontiguousarray(compatible), order.astype(np.int64))
 
 
 def _same_kind(neurons: Neurons) -> Mask:
@@ -101,19 +93,22 @@ def _have_a_mean(
 
 
 def exact_groups(
-    problem: Problem, neurons: Neurons, outgoing: Array, tolerance: float = ON_KINK
-) -> Indices:
-    """Kinked neurons with proportional outgoing weights whose inputs never have opposite signs."""
+    problem: Problem, neurons: Neurons, outgoing: Array, tolerances: Iterable[float] = (ON_KINK,)
+) -> Iterator[Indices]:
+    """Kinked neurons with proportional outgoing weights whose inputs never have opposite signs,
+    for each tolerance of what is on a kink."""
     kinked, linear = problem.sigma.shapes(neurons.scales[-1])
-    signs = input_signs(_inputs(problem, neurons), tolerance)
-    opposed = (signs > 0).astype(np.float32) @ (signs < 0).T.astype(np.float32) > 0
     directions = outgoing / (np.linalg.norm(outgoing, axis=0) + TINY)
-    compatible = (directions.T @ directions > 1 - ROUNDING) & _same_kind(neurons) & kinked
-    compatible &= ~(opposed | opposed.T) | linear
-    first, second = np.nonzero(compatible)
-    compatible[first, second] = _have_a_mean(problem, neurons, first, second, tolerance)
-    # In order of the active set's size, so that neighbours along a line pair up from one end.
-    return _cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
+    alike = (directions.T @ directions > 1 - ROUNDING) & _same_kind(neurons) & kinked
+    inputs = _inputs(problem, neurons)
+    for tolerance in tolerances:
+        signs = input_signs(inputs, tolerance)
+        opposed = (signs > 0).astype(np.float32) @ (signs < 0).T.astype(np.float32) > 0
+        compatible = alike & (~(opposed | opposed.T) | linear)
+        first, second = np.nonzero(compatible)
+        compatible[first, second] = _have_a_mean(problem, neurons, first, second, tolerance)
+        # In order of the active set's size, so that neighbours along a line pair up from one end.
+        yield _cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
 
 
 def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Iterator[Indices]:

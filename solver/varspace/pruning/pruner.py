@@ -117,15 +117,19 @@ class Pruner:
             for optimise in (None, True, False)[polish : 3 if moving else 1]:
                 try:
                     if optimise is None:
-                        fits = [refit(target, neurons, weights, dual)]
+                        fits, is_hopeless = [refit(target, neurons, weights, dual)], False
                     else:
-                        fits = slide(target, neurons, weights, dual, optimise, self._clock)
+                        fits, is_hopeless = slide(
+                            target, neurons, weights, dual, optimise, self._clock
+                        )
                 except np.linalg.LinAlgError:
                     continue
                 if acceptable := [fit for fit in fits if self._is_acceptable(fit)]:
                     least = min(fit.objective for fit in acceptable)
                     self._accept([f for f in acceptable if f.objective <= least * (1 + _TIED)][-1])
                     return True
+                if is_hopeless:
+                    break
         return False
 
     def _drop(self, moving: bool = True) -> None:
@@ -157,9 +161,7 @@ class Pruner:
         if mirrors:
             neurons, outgoing = merge.oriented(neurons, outgoing[0])
         weights = outgoing.sum(axis=0)
-        families = [
-            (merge.exact_groups(problem, neurons, weights[None, :], near) for near in _NEAR_KINKS)
-        ]
+        families = [merge.exact_groups(problem, neurons, weights[None, :], _NEAR_KINKS)]
         if problem.sigma.degree != 1 or problem.depth > 2:
             hills = [merge.hill_groups(problem, neurons, weights, fit.dual)]
             families.append(g for g in (*hills, *merge.close_groups(problem, neurons, sides)))

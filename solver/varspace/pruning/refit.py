@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.linalg import lapack
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
@@ -21,6 +22,7 @@ _WELL_CONDITIONED = FIT / 10  # a QR factorisation with no smaller pivot needs n
 _RANK = 4.5 * EPSILON  # a singular value below this share of the largest is rounding
 _MOST_SLIDES = 8  # Newton's method has converged by then, or will not
 _LONGEST_STEP = 3.0  # in unit coordinates and log s; beyond it the expansion means nothing
+_HOPELESS = 1e-4  # of the norm: later steps do not win back a first that loses more
 _LEAST_STIFFNESS = 10 * FIT  # keeps steps finite along directions that p·a does not notice
 _OFF_THE_FACE = 10 * FINEST  # what a projector leaves of a direction that it removes
 
@@ -101,7 +103,7 @@ def _factorised(matrix: Array) -> tuple[Array, Array]:
     if 0 < matrix.shape[1] <= len(matrix):
         span, triangle = np.linalg.qr(matrix)
         if np.abs(triangle.diagonal()).min() > _WELL_CONDITIONED:
-            return span, np.linalg.inv(triangle)
+            return span, lapack.dtrtri(triangle)[0]
     left, singular, right = np.linalg.svd(matrix, full_matrices=False)
     kept = singular > _RANK * singular.max(initial=0.0)
     return left[:, kept], right[kept].T / singular[kept]
@@ -146,12 +148,13 @@ def _refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> tup
 
 def slide(
     target: Target, neurons: Neurons, weights: Array, dual: Array, optimise: bool, clock: Clock
-) -> list[Fit]:
-    """Newton's method on the optimality conditions; the fits along the way.
+) -> tuple[list[Fit], bool]:
+    """Newton's method on the optimality conditions: the fits along the way, and whether the move
+    that the data needs is hopelessly dear.
 
     Without `optimise`, only the smallest move that fits the data again.
     """
-    problem, fits, previous = target.problem, [], math.inf
+    problem, fits, previous, given = target.problem, [], math.inf, dual
     layer = LastLayer.of(problem, neurons, _NEAR_KINK if optimise else _AT_KINK).on_kinks()
     for _ in range(_MOST_SLIDES):
         clock.check()
@@ -178,10 +181,20 @@ def slide(
         along[movable] = step[: movable.sum()]
         step = np.einsum("kij,kj->ki", moves, along)
         length = float(np.abs(step).max())
+        if len(fits) == 1:
+            along[movable] = correction[: movable.sum()]
+            if _is_hopeless(fit, layer.moved(np.einsum("kij,kj->ki", moves, along)), given):
+                return fits, True
         if not NOISE < length < min(_LONGEST_STEP, 2 * previous):
             break
         layer, previous = layer.moved(step), length
-    return fits
+    return fits, False
+
+
+def _is_hopeless(fit: Fit, moved: LastLayer, dual: Array) -> bool:
+    """By weak duality, a fit costs what its neurons lose in height, weighted, above the minimum."""
+    lost = dual @ fit.atoms - moved.landscape.atoms(moved.xi, moved.scales) @ dual
+    return bool(fit.weights @ lost > _HOPELESS * np.abs(fit.weights).sum())
 
 
 def _has_settled(fits: list[Fit]) -> bool:
