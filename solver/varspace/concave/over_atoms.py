@@ -35,13 +35,29 @@ class Walks:
         self._pivots = _PIVOTS_OF_A_SEARCH if is_search else _PIVOTS_PER_ROW * n + _PIVOTS_BESIDES
         self._size = np.abs(pool).max(initial=0.0) or 1.0
         self.use(pool)
-        shifts, rows = _SHIFT * random.uniform(1, 2, n), min(n, _MOST_ATOMS if is_search else n) + 2
-        self._inverses, self._owners = np.empty((count, rows, n + 1)), np.full((count, rows), -1)
-        self._inverses[:, 0], self._owners[:, 0] = np.eye(1, n + 1, n), n
-        self._levels = np.tile(np.append(-shifts, 1.0), (count, 1))
-        self._codes = np.tile(np.append(~np.arange(n), 0).astype(np.int64), (count, 1))
-        self._signs = np.tile(np.append(-np.ones(n), 0.0), (count, 1))
+        self._shifts, rows = _SHIFT * random.uniform(1, 2, n), min(n, _MOST_ATOMS if is_search else n)
+        self._inverses = np.empty((count, rows + 2, n + 1))
+        self._owners, self._codes = (np.empty((count, size), np.int64) for size in (rows + 2, n + 1))
+        self._levels, self._signs = np.empty((2, count, n + 1))
+        self._start_at_zero(np.ones(count, bool))
         self.slopes = np.zeros((count, n))  # q
+
+    def _start_at_zero(self, walks: Mask) -> None:
+        n = len(self.pool)
+        self._inverses[walks, 0], self._owners[walks] = np.eye(1, n + 1, n), -1
+        self._owners[walks, 0], self._levels[walks] = n, np.append(-self._shifts, 1.0)
+        self._codes[walks] = np.append(~np.arange(n), 0)
+        self._signs[walks] = np.append(-np.ones(n), 0.0)
+
+    def start_near(self, mixes: Array) -> None:
+        """Before the first run: from a vertex near each of these c, where that is easy to find."""
+        from varspace.kernels.over_atoms import enter
+
+        enter(
+            self._atoms, plain(mixes), mixes @ self._atoms, self._inverses, self._owners,
+            self._levels, self._codes, self._signs,
+        )  # fmt: skip
+        self._start_at_zero(((self._codes >= 0) & (self._levels < 0)).any(axis=1))
 
     def use(self, pool: Array) -> None:
         """A pool that begins with the atoms of the last."""

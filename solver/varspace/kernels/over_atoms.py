@@ -19,6 +19,7 @@ Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 _LEAST_PIVOT = 1e-9  # for atoms of size 1: a smaller one would leave the inverse few digits
+_LEAST_FIRST_PIVOT = 1e-6  # where the choice is free
 _KINK_WEIGHT = 0.05  # a u_i seldom moves far, so its gain counts for less than an atom's
 _SHORTLIST = 24  # atoms that are priced at every pivot; the whole pool only when they gain little
 _STALE = 0.3  # that is, below this share of the best gain when the pool was last priced
@@ -41,11 +42,48 @@ def _price_pool(pool: Any, linear: Array, slopes: Any, scores: Any, listed: Indi
 
 
 @inner_kernel
-def _pivot(
-    inverse: Array, owners: Indices, levels: Array, fall: Array, leaving: int, length: float,
-    orientation: float,
+def _row_of(owners: Indices, constraint: int) -> int:
+    for row in range(len(owners)):
+        if owners[row] == constraint:
+            return row
+    return -1
+
+
+@inner_kernel
+def _falls(
+    atoms: Array, inverse: Array, owners: Indices, codes: Indices, code: int, sign: float,
+    fall: Array,
 ) -> None:  # fmt: skip
-    """The entering variable takes the place `leaving`, at the level orientation·length."""
+    """How fast each basic variable falls as this one enters."""
+    n = len(fall) - 1
+    own = _row_of(owners, n if code >= 0 else ~code)
+    for place in range(n + 1):
+        fall[place] = inverse[own, place] if code >= 0 else -sign * inverse[own, place]
+    if code >= 0 and sign:
+        for place in range(n + 1):
+            if codes[place] < 0:
+                fall[place] -= sign * atoms[code, ~codes[place]]
+        for row in range(len(owners)):
+            entry = sign * atoms[code, owners[row]] if 0 <= owners[row] < n else 0.0
+            for place in range(n + 1 if entry else 0):
+                fall[place] += entry * inverse[row, place]
+
+
+@inner_kernel
+def _pivot(
+    inverse: Array, owners: Indices, levels: Array, codes: Indices, fall: Array, leaving: int,
+    length: float, code: int, sign: float,
+) -> None:  # fmt: skip
+    """The entering variable moves by `length`, and takes the place `leaving`."""
+    if codes[leaving] < 0:
+        vacant = _row_of(owners, integer(-1))
+        owners[vacant] = ~codes[leaving]
+        for place in range(len(levels)):
+            inverse[vacant, place] = -1.0 if place == leaving else 0.0
+    if code < 0:
+        owners[_row_of(owners, ~code)] = -1
+    # A u_i is stored with its true sign, while `fall` was oriented by `sign`.
+    orientation = sign if code < 0 else 1.0
     for row in range(len(owners)):
         if owners[row] >= 0 and inverse[row, leaving]:
             factor = inverse[row, leaving] / fall[leaving]
@@ -54,15 +92,37 @@ def _pivot(
             inverse[row, leaving] = orientation * factor
     for place in range(len(levels)):
         levels[place] -= length * fall[place]
-    levels[leaving] = orientation * length
+    levels[leaving], codes[leaving] = orientation * length, code
 
 
-@inner_kernel
-def _row_of(owners: Indices, constraint: int) -> int:
-    for row in range(len(owners)):
-        if owners[row] == constraint:
-            return row
-    return -1
+@kernel
+def enter(
+    atoms: Array, mixes: Array, inputs: Array, inverses: Array, all_owners: Indices,
+    all_levels: Array, all_codes: Indices, all_signs: Array,
+) -> None:  # fmt: skip
+    """Bring the atoms of each mix c into a fresh basis, in place of the slack and of the u_i that c
+    leaves nearest to 0. That gives c if it is a vertex; otherwise some levels may be negative."""
+    n = atoms.shape[1]
+    fall = np.empty(n + 1)
+    for walk in range(len(mixes)):
+        inverse, owners, levels = inverses[walk], all_owners[walk], all_levels[walk]
+        codes, signs, count = all_codes[walk], all_signs[walk], 0
+        for code in range(len(atoms)):
+            if not mixes[walk, code] or count + 2 == len(owners):
+                continue
+            sign, leaving, best = np.sign(mixes[walk, code]), n, 0.0
+            _falls(atoms, inverse, owners, codes, integer(code), sign, fall)
+            for i in range(n if count else 0):
+                merit = abs(fall[i]) / (abs(inputs[walk, i]) + _LEAST_PIVOT)
+                if codes[i] < 0 and abs(fall[i]) > _LEAST_FIRST_PIVOT and merit > best:
+                    leaving, best = i, merit
+            if best or not count:
+                length = levels[leaving] / fall[leaving]
+                _pivot(inverse, owners, levels, codes, fall, integer(leaving), length, code, sign)
+                signs[leaving], count = sign, count + 1
+        for i in range(n):
+            if codes[i] < 0:
+                signs[i] = 1.0 if levels[i] > 0 else -1.0
 
 
 @kernel
@@ -151,23 +211,11 @@ def walk_some(
                     wanted = _STALE * merit
                 elif merit > wanted:
                     break
-            vacant = _row_of(owners, integer(-1))
-            if not merit > 0 or pivots_left[walk] <= 0 or vacant < 0:
+            if not merit > 0 or pivots_left[walk] <= 0 or _row_of(owners, integer(-1)) < 0:
                 break
             pivots_left[walk] -= 1
 
-            # How fast each basic variable falls as it enters.
-            own = _row_of(owners, n if code >= 0 else ~code)
-            for place in range(n + 1):
-                fall[place] = inverse[own, place] if code >= 0 else -sign * inverse[own, place]
-            if code >= 0 and sign:
-                for place in range(n + 1):
-                    if codes[place] < 0:
-                        fall[place] -= sign * atoms[code, ~codes[place]]
-                for row in range(len(owners)):
-                    entry = sign * atoms[code, owners[row]] if 0 <= owners[row] < n else 0.0
-                    for place in range(n + 1 if entry else 0):
-                        fall[place] += entry * inverse[row, place]
+            _falls(atoms, inverse, owners, codes, integer(code), sign, fall)
             found = 0
             for place in range(n + 1):
                 other = codes[place]
@@ -184,16 +232,8 @@ def walk_some(
             for k in range(passed):
                 signs[ahead[k]] = -signs[ahead[k]]
             leaving = ahead[passed]
-            if codes[leaving] < 0:
-                owners[vacant] = ~codes[leaving]
-                for place in range(n + 1):
-                    inverse[vacant, place] = -1.0 if place == leaving else 0.0
-            if code < 0:
-                owners[own] = -1
-            # A u_i is stored with its true sign, while `fall` was oriented by `sign`.
-            orientation = sign if code < 0 else 1.0
-            _pivot(inverse, owners, levels, fall, leaving, distances[leaving], orientation)
-            codes[leaving], signs[leaving] = code, sign
+            _pivot(inverse, owners, levels, codes, fall, leaving, distances[leaving], code, sign)
+            signs[leaving] = sign
         following = walk + 1
         if following % chain and following < len(inverses):
             for place in range(n + 1):

@@ -59,6 +59,7 @@ class KinkedAscent(Ascent):
         self._left, self._right = self._left[distinct], self._right[distinct]
         self._is_right = self._is_right[distinct]
         self._walks, self._clock = Walks(pool, len(distinct), random, is_search=True), clock
+        self._walks.start_near(rows[distinct])
         self.scales, self._heights = np.full(len(distinct), scale), np.zeros(len(distinct))
         self._has_turned = np.ones(len(distinct), bool)
 
