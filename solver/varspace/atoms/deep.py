@@ -63,12 +63,15 @@ class DeepLayer(AtomSet):
         below = self._lower.highest(duals, accuracy)
         return concatenate(self.first_atoms, lifted(self.problem, below))
 
-    def _draw_scales(self, inputs: Array) -> Array:
-        """Scales from nearly linear to nearly the limit, for neurons with these inputs."""
+    def _draw_scales(self, rows: Array, pool: Array) -> Array:
+        """Scales from nearly linear to nearly the limit, for neurons that mix the pool so."""
+        if self.sigma.degree is not None:
+            return np.ones(len(rows))
+        inputs = rows @ pool.T
         ends = np.log([_SOFTEST, _SHARPEST_PER_ROW * inputs.shape[1]])
         sharpness = self.random.uniform(ends[0], ends[1], len(inputs))
         sizes = np.maximum(np.abs(inputs).max(axis=1), _LEAST_SIZE)
-        return self.sigma.effective(np.exp(sharpness) / sizes)
+        return np.exp(sharpness) / sizes
 
     def sample(self, anchors: Indices) -> Neurons:
         pool, every = self.values(self._pool), np.arange(len(anchors))
@@ -82,7 +85,7 @@ class DeepLayer(AtomSet):
         rows = np.zeros((len(anchors), len(self._pool)))
         rows[every, first] = mix[:, 0]
         rows[every, second] = mix[:, 1]
-        return self._pool.topped(rows, self._draw_scales(rows @ pool.T))
+        return self._pool.topped(rows, self._draw_scales(rows, pool))
 
     def _over_pool(self, atoms: Neurons) -> tuple[Neurons, Array]:
         pool, (places, _) = join([atoms.below(), self._pool])
@@ -102,15 +105,15 @@ class DeepLayer(AtomSet):
         )
         rows[np.arange(count), added] += shares * random.choice([-1.0, 1.0], count)
         rows /= np.maximum(np.abs(rows).sum(axis=1, keepdims=True), _LEAST_SIZE)
-        return pool.topped(rows, self._finite(atoms.scales[-1], rows @ values.T))
+        return pool.topped(rows, self._finite(atoms.scales[-1], rows, values))
 
     def _neighbours_of(self, atoms: Neurons, copies: Indices, dual: Array) -> Neurons:
         if self.sigma.degree == 1:  # a kinked ascent turns some terms of each repeated start
             return atoms.take(copies)
         return super()._neighbours_of(atoms, copies, dual)
 
-    def _finite(self, scales: Array, inputs: Array) -> Array:
-        return np.where((scales == 0) | (scales == np.inf), self._draw_scales(inputs), scales)
+    def _finite(self, scales: Array, rows: Array, pool: Array) -> Array:
+        return np.where((scales == 0) | (scales == np.inf), self._draw_scales(rows, pool), scales)
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
         pool, rows = self._over_pool(starts)
@@ -122,7 +125,7 @@ class DeepLayer(AtomSet):
                 KinkedAscent(limit, duals[few], rows[few], values, self.random, self.clock)
             )
         if self.sigma.degree != 1:
-            scales = self._finite(starts.scales[-1], rows @ values.T)
+            scales = self._finite(starts.scales[-1], rows, values)
             ascents.append(SmoothAscent(self.sigma, duals, rows, scales, accuracy, self.clock))
         for ascent in ascents:
             ascent.run(values)

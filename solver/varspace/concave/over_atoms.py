@@ -8,7 +8,7 @@ maximum is at most max |linear + q·pool|.
 
 import numpy as np
 
-from varspace.common.checks import Array, Mask
+from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, NOISE, ROUNDING
 from varspace.kernels.slices import plain, steps_per_call
@@ -35,14 +35,15 @@ class Walks:
         self._pivots = _PIVOTS_OF_A_SEARCH if is_search else _PIVOTS_PER_ROW * n + _PIVOTS_BESIDES
         self._size = np.abs(pool).max(initial=0.0) or 1.0
         self.use(pool)
-        self._shifts, rows = _SHIFT * random.uniform(1, 2, n), min(n, _MOST_ATOMS if is_search else n)
-        self._inverses = np.empty((count, rows + 2, n + 1))
-        self._owners, self._codes = (np.empty((count, size), np.int64) for size in (rows + 2, n + 1))
+        self._shifts = _SHIFT * random.uniform(1, 2, n)
+        rows = min(n, _MOST_ATOMS if is_search else n) + 2
+        self._inverses, self._owners = np.empty((count, rows, n + 1)), np.full((count, rows), -1)
+        self._codes = np.empty((count, n + 1), np.int64)
         self._levels, self._signs = np.empty((2, count, n + 1))
-        self._start_at_zero(np.ones(count, bool))
+        self._start_at_zero(np.arange(count))
         self.slopes = np.zeros((count, n))  # q
 
-    def _start_at_zero(self, walks: Mask) -> None:
+    def _start_at_zero(self, walks: Indices) -> None:
         n = len(self.pool)
         self._inverses[walks, 0], self._owners[walks] = np.eye(1, n + 1, n), -1
         self._owners[walks, 0], self._levels[walks] = n, np.append(-self._shifts, 1.0)
@@ -57,7 +58,7 @@ class Walks:
             self._atoms, plain(mixes), mixes @ self._atoms, self._inverses, self._owners,
             self._levels, self._codes, self._signs,
         )  # fmt: skip
-        self._start_at_zero(((self._codes >= 0) & (self._levels < 0)).any(axis=1))
+        self._start_at_zero(np.flatnonzero(((self._codes >= 0) & (self._levels < 0)).any(axis=1)))
 
     def use(self, pool: Array) -> None:
         """A pool that begins with the atoms of the last."""
@@ -76,10 +77,10 @@ class Walks:
 
     def inputs(self) -> Array:
         """Each walk's u, without the shifts."""
-        inputs = np.zeros(self.slopes.shape)
-        walks, places = np.nonzero(self._codes < 0)
-        inputs[walks, ~self._codes[walks, places]] = self._inverses[walks, 0, places]
-        return np.where(np.abs(inputs) < NOISE, 0.0, inputs) * self._size
+        inputs = np.zeros(self._codes.shape)  # the last column takes the atoms
+        places = np.where(self._codes < 0, ~self._codes, len(self.pool))
+        np.put_along_axis(inputs, places, self._inverses[:, 0], axis=1)
+        return np.where(np.abs(inputs) < NOISE, 0.0, inputs * self._size)[:, :-1]
 
     def run(
         self,

@@ -59,6 +59,12 @@ def inner_kernel(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
+def summing_kernel(function: Function) -> Function:
+    """An inner kernel that may add in any order, as BLAS does, and so in vector registers."""
+    options = {"no_cpython_wrapper": True, "_nrt": False, "fastmath": {"reassoc", "contract"}}
+    return numba.njit(**options, **_OPTIONS)(function)
+
+
 def inlined(function: Function) -> Function:
     """Pasted into its caller. Numba optimises a kernel's callees again with it, so each layer above
     a large kernel would cost as much to compile as that kernel."""

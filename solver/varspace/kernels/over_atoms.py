@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import inner_kernel, integer, kernel
+from varspace.kernels.compiler import inner_kernel, integer, kernel, summing_kernel
 from varspace.kernels.line_search import kinks_passed
 
 Array = NDArray[np.float64]
@@ -25,20 +25,50 @@ _SHORTLIST = 24  # atoms that are priced at every pivot; the whole pool only whe
 _STALE = 0.3  # that is, below this share of the best gain when the pool was last priced
 
 
-@kernel
-def _price_pool(pool: Any, linear: Array, slopes: Any, scores: Any, listed: Indices) -> None:
-    """Fill the shortlist with the best atom of each residue class. Neighbours in the pool are
-    often alike, and so fall into different classes."""
-    if len(slopes):
-        np.dot(pool, slopes, scores)
-    for j in range(len(linear)):
-        scores[j] = linear[j] + (scores[j] if len(slopes) else 0.0)
+@summing_kernel
+def _product(matrix: Any, row: int, vector: Any) -> float:
+    """A call of BLAS would cost more than the sum."""
+    total = 0.0
+    for i in range(matrix.shape[1]):
+        total += matrix[row, i] * vector[i]
+    return total
+
+
+@inner_kernel
+def _shortlist(scores: Any, highest: Array, listed: Indices) -> None:
+    """The best atom of each residue class. Neighbours in the pool are often alike, and so fall
+    into different classes."""
     for place in range(len(listed)):
-        best, highest = place, abs(scores[place])
-        for j in range(place, len(scores), len(listed)):
-            if abs(scores[j]) > highest:
-                best, highest = j, abs(scores[j])
-        listed[place] = best
+        listed[place], highest[place] = place, -1.0
+    for start in range(0, len(scores), len(listed)):
+        for place in range(min(len(listed), len(scores) - start)):
+            score = abs(scores[np.uint64(start + place)])
+            listed[place] = start + place if score > highest[place] else listed[place]
+            highest[place] = max(score, highest[place])
+
+
+@inner_kernel
+def _kinks_ahead(
+    fall: Array, levels: Array, codes: Indices, signs: Array, left: Array, right: Array,
+    distances: Array, drops: Array, ahead: Indices,
+) -> int:  # fmt: skip
+    """Lists the basic variables that reach 0 no later than the first atom, and counts them."""
+    limit, found = np.inf, 0
+    for place in range(len(fall)):
+        side = signs[place] if codes[place] < 0 else 1.0
+        speed = drops[place] = side * fall[place]
+        distances[place] = (
+            max(side * levels[place], 0.0) / speed if speed > _LEAST_PIVOT else np.nan
+        )
+    for place in range(len(fall)):
+        limit = distances[place] if (codes[place] >= 0) & (distances[place] < limit) else limit
+    for place in range(len(fall)):
+        ahead[found] = place
+        found += distances[place] <= limit  # a branch would mispredict
+    for k in range(found):
+        place, code = ahead[k], codes[ahead[k]]
+        drops[place] *= left[~code] - right[~code] if code < 0 else np.inf
+    return found
 
 
 @inner_kernel
@@ -158,8 +188,7 @@ def walk_some(
     costs, prices, fall, distances, drops = (
         scratch[0], scratch[1], scratch[2], scratch[3], scratch[4],
     )  # fmt: skip
-    integers, shortlist = np.empty(n + 1 + width, np.int64), np.empty((width, n))
-    ahead, listed, scores = integers[: n + 1], integers[n + 1 :], np.zeros(width)
+    ahead, listed, highest = np.empty(n + 1, np.int64), np.empty(width, np.int64), np.empty(width)
     for walk in range(first, len(inverses)):
         if pivots_left[walk] < 0:
             continue
@@ -180,7 +209,7 @@ def walk_some(
                 size += abs(costs[place])
             for row in range(len(owners)):
                 if owners[row] >= 0:
-                    prices[owners[row]] = np.dot(inverse[row], costs)
+                    prices[owners[row]] = _product(inverse, row, costs)
             level = prices[n]
             least = accuracy * abs(level) + rounding * size
 
@@ -196,14 +225,14 @@ def walk_some(
                     gain, merit = rise, _KINK_WEIGHT * rise
             for is_fresh in range(wanted == np.inf, 2):
                 if is_fresh:
-                    _price_pool(pool, linear, pool_slopes, pool_scores, listed)
-                    for k in range(width):
-                        for i in range(n):
-                            shortlist[k, i] = atoms[listed[k], i]
-                if n:
-                    np.dot(shortlist, slopes, scores)
+                    if n:
+                        np.dot(pool, pool_slopes, pool_scores)
+                    for j in range(len(linear)):
+                        pool_scores[j] = linear[j] + (pool_scores[j] if n else 0.0)
+                    _shortlist(pool_scores, highest, listed)
                 for k in range(width):
-                    score = scores[k] + (linear[listed[k]] if len(linear) else 0.0)
+                    score = _product(atoms, listed[k], slopes)
+                    score += linear[listed[k]] if len(linear) else 0.0
                     if abs(score) - level > max(merit, least):
                         code, sign = listed[k], 1.0 if score > 0 else -1.0
                         gain = merit = abs(score) - level
@@ -216,16 +245,7 @@ def walk_some(
             pivots_left[walk] -= 1
 
             _falls(atoms, inverse, owners, codes, integer(code), sign, fall)
-            found = 0
-            for place in range(n + 1):
-                other = codes[place]
-                side = signs[place] if other < 0 else 1.0
-                speed = side * fall[place]
-                if speed > _LEAST_PIVOT:
-                    distances[place] = max(side * levels[place], 0.0) / speed
-                    drops[place] = speed * (left[~other] - right[~other]) if other < 0 else np.inf
-                    ahead[found] = place
-                    found += 1
+            found = _kinks_ahead(fall, levels, codes, signs, left, right, distances, drops, ahead)
             passed = kinks_passed(ahead, integer(found), distances, drops, gain)
             if passed == found:  # the hull is bounded, so only rounding made this a gain
                 break
