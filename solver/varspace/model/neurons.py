@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,7 @@ class Neurons:
 
     @staticmethod
     def shallow(theta: Array, scales: Array | float = 1.0) -> "Neurons":
-        return Neurons((theta,), (np.broadcast_to(scales, len(theta)).astype(float),))
+        return Neurons((theta,), (np.full(len(theta), scales, float),))
 
     @staticmethod
     def none(d: int, depth: int) -> "Neurons":
@@ -50,8 +51,7 @@ class Neurons:
 
     def topped(self, rows: Array, scales: Array | float = 1.0) -> "Neurons":
         """One more layer on top."""
-        scales = np.broadcast_to(scales, len(rows)).astype(float)
-        return Neurons((*self.rows, rows), (*self.scales, scales))
+        return Neurons((*self.rows, rows), (*self.scales, np.full(len(rows), scales, float)))
 
     def inputs(self, sigma: Formulas, design: Array) -> Array:
         """What the last layer sees: the design matrix, or the values of the layer below."""
@@ -99,7 +99,7 @@ def join(parts: Sequence[Neurons]) -> tuple[Neurons, list[Indices]]:
             distinct = stacked[first, :-1]
         rows.append(distinct)
         scales.append(stacked_scales[first])
-        places = np.split(place, np.cumsum([len(block) for block in blocks])[:-1])
+        places = [place[start:end] for start, end in pairwise(accumulate([0, *map(len, blocks)]))]
     return Neurons(tuple(rows), tuple(scales)), places
 
 
@@ -149,6 +149,9 @@ def union(*parts: Neurons) -> Neurons:
 
 def concatenate(*parts: Neurons) -> Neurons:
     """All the atoms in order, repeats included."""
+    if parts[0].depth == 2:  # there are no layers below to share
+        rows, scales = [part.rows[0] for part in parts], [part.scales[0] for part in parts]
+        return Neurons.shallow(np.concatenate(rows), np.concatenate(scales))
     joined, places = join(parts)
     return joined.take(np.concatenate(places))
 

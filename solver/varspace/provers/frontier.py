@@ -24,6 +24,7 @@ _SHARE_SPLIT = 0.3  # of the open boxes in one sweep, the worst first
 _SAMPLE = 256  # levels from each block, to find that share
 # With so few open boxes a sweep costs more than they do, so it leaves at most this of the excess.
 _FEW, _MOST_LEFT = 2000, 0.5
+_MOST_LEFT_BOLDLY = 0.01
 _MOST_FINAL = 2000  # boxes set aside, past which a sweep that has found a violator stops
 _SLOWEST_DEEPENING = 0.7  # the excess left by a sweep that stores nothing, beside the one before
 
@@ -65,13 +66,14 @@ class Frontier:
         """Boxes that hold every atom above the safe height; None if they were too many to keep."""
         return None if self._safe is None else [*self._close, *self._blocks, self._final]
 
-    def lower(self) -> None:
-        """Until the goal is proven, an atom beats it, or work or time runs out."""
+    def lower(self, is_bold: bool = False) -> None:
+        """Until the goal is proven, an atom beats it, or work or time runs out. Bold sweeps reach
+        the goal sooner, but leave a worse bound if they are cut short."""
         with ThreadPoolExecutor(self._threads) as self._pool:
             self._blocks = self._sweep(self._goal, math.inf)
             while not self._is_over and self.bound > self._floor:
                 if _bytes(self._blocks) < _MOST_BYTES:
-                    self._blocks = self._sweep(self._floor, self._next_target(), _MOST_BYTES)
+                    self._blocks = self._sweep(self._floor, self._next_target(is_bold), _MOST_BYTES)
                 else:
                     self._deepen()
 
@@ -88,13 +90,14 @@ class Frontier:
     def _is_over(self) -> bool:
         return self._is_spent or len(self.violators) > 0
 
-    def _next_target(self) -> float:
+    def _next_target(self, is_bold: bool) -> float:
         count = sum(map(len, self._blocks))
         stride = 1 + count // (_SAMPLE * len(self._blocks))
         levels = np.concatenate([block[::stride, LEVEL] for block in self._blocks])
         target = float(np.quantile(levels, 1 - _SHARE_SPLIT, method="lower"))
-        if count < _FEW:
-            target = min(target, self._floor + _MOST_LEFT * (self.bound - self._floor))
+        if is_bold or count < _FEW:
+            left = _MOST_LEFT_BOLDLY if is_bold else _MOST_LEFT
+            target = min(target, self._floor + left * (self.bound - self._floor))
         return max(math.nextafter(target, 0.0), self._floor)
 
     def _deepen(self) -> None:

@@ -20,7 +20,7 @@ from varspace.pruning import inner, merge
 from varspace.pruning.basic import basic_weights
 from varspace.pruning.jointly import consolidated
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.refit import Fit, refit, refit_keeping_signs, slide, unchanged
+from varspace.pruning.refit import Fit, refit, refit_keeping_signs, slide, stays_above, unchanged
 from varspace.pruning.target import target_of
 
 _SLIDING_ENTRIES = 2e7  # rows × parameters
@@ -117,10 +117,11 @@ class Pruner:
             for optimise in (None, True, False)[polish : 3 if moving else 1]:
                 try:
                     if optimise is None:
-                        fits, is_hopeless = [refit(target, neurons, weights, dual)], False
+                        fits = [refit(target, neurons, weights, dual)]
+                        is_hopeless = stays_above(self._ceiling, fits)
                     else:
                         fits, is_hopeless = slide(
-                            target, neurons, weights, dual, optimise, self._clock
+                            target, neurons, weights, dual, optimise, self._ceiling, self._clock
                         )
                 except np.linalg.LinAlgError:
                     continue
@@ -167,9 +168,9 @@ class Pruner:
             families.append(g for g in (*hills, *merge.close_groups(problem, neurons, sides)))
         for family in families:
             for groups in {groups.tobytes(): groups for groups in family}.values():
-                if len(np.unique(groups)) < len(groups) and self._try_groups(
-                    neurons, outgoing, groups
-                ):
+                # Groups that hold no mirror images have been tried without `mirrors`.
+                apart = len(np.unique(2 * groups + (outgoing[1] != 0))) if mirrors else len(groups)
+                if len(np.unique(groups)) < apart and self._try_groups(neurons, outgoing, groups):
                     return self._merge(mirrors) if len(self.fit.neurons) else None
 
     def _try_groups(self, neurons: Neurons, outgoing: Array, groups: Indices) -> bool:

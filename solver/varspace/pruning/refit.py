@@ -23,6 +23,8 @@ _RANK = 4.5 * EPSILON  # a singular value below this share of the largest is rou
 _MOST_SLIDES = 8  # Newton's method has converged by then, or will not
 _LONGEST_STEP = 3.0  # in unit coordinates and log s; beyond it the expansion means nothing
 _HOPELESS = 1e-4  # of the norm: later steps do not win back a first that loses more
+_FAR_TOO_DEAR = 1e-2  # of the objective: weights that pass through 0, which no slide undoes
+_STALLED = 0.1  # of the excess over the ceiling, for the change in one step
 _LEAST_STIFFNESS = 10 * FIT  # keeps steps finite along directions that p·a does not notice
 _OFF_THE_FACE = 10 * FINEST  # what a projector leaves of a direction that it removes
 
@@ -147,10 +149,11 @@ def _refit(target: Target, neurons: Neurons, weights: Array, dual: Array) -> tup
 
 
 def slide(
-    target: Target, neurons: Neurons, weights: Array, dual: Array, optimise: bool, clock: Clock
-) -> tuple[list[Fit], bool]:
-    """Newton's method on the optimality conditions: the fits along the way, and whether the move
-    that the data needs is hopelessly dear.
+    target: Target, neurons: Neurons, weights: Array, dual: Array, optimise: bool, ceiling: float,
+    clock: Clock,
+) -> tuple[list[Fit], bool]:  # fmt: skip
+    """Newton's method on the optimality conditions: the fits along the way, and whether there is
+    no hope of one that costs at most `ceiling`.
 
     Without `optimise`, only the smallest move that fits the data again.
     """
@@ -160,6 +163,8 @@ def slide(
         clock.check()
         fit, system = _refit(target, layer.neurons(), weights, dual)
         fits.append(fit)
+        if stays_above(ceiling, fits):
+            return fits, True
         if not len(neurons) or not np.isfinite(fit.weights).all() or _has_settled(fits):
             break
         if not system.penalty():
@@ -189,6 +194,13 @@ def slide(
             break
         layer, previous = layer.moved(step), length
     return fits, False
+
+
+def stays_above(ceiling: float, fits: list[Fit]) -> bool:
+    """Whether the first fit is far too dear, or else the latest has all but stopped falling."""
+    if len(fits) == 1:
+        return fits[0].objective > ceiling * (1 + _FAR_TOO_DEAR)
+    return abs(fits[-2].objective - fits[-1].objective) < _STALLED * (fits[-1].objective - ceiling)
 
 
 def _is_hopeless(fit: Fit, moved: LastLayer, dual: Array) -> bool:

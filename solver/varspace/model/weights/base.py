@@ -6,7 +6,7 @@ that is not convex, or lacks 0, may miss some rays. Those that it meets are its 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import ClassVar, Self
 
 import numpy as np
@@ -63,12 +63,12 @@ class ParameterSet(ABC):
     def is_symmetric(self) -> bool:
         return self.low == -self.high
 
-    @property
+    @cached_property
     def extent(self) -> Array:
         """The size of each coordinate, positive even for B = {0}."""
         return np.append(np.full(self.d, self.radius), max(self.high, -self.low) or self.radius)
 
-    @property
+    @cached_property
     def corners(self) -> tuple[Array, Array]:
         """The lowest and highest corner of the enclosing box."""
         side = np.full(self.d, self.radius)
@@ -79,7 +79,7 @@ class ParameterSet(ABC):
         size = float(self.extent[-1])
         return replace(self, radius=1.0, low=self.low / size, high=self.high / size)
 
-    @property
+    @cached_property
     def geometry(self) -> Array:
         """For kernels, (order, size, low, high, is_hollow): the first `size` coordinates of ξ lie
         in the unit ball of that order, and the last, if it is not among them, in [low, high]."""
@@ -146,9 +146,9 @@ class ParameterSet(ABC):
         """θ moved along its ray onto the boundary, and the divisor used (1 for θ = 0). If the ray
         misses the set, a point of the boundary near it."""
         theta = theta.copy()
-        theta[..., -1] = np.clip(
-            theta[..., -1], -np.inf if self.low < 0 else 0.0, np.inf if self.high > 0 else 0.0
-        )
+        if not self.low < 0 < self.high:
+            ends = -np.inf if self.low < 0 else 0.0, np.inf if self.high > 0 else 0.0
+            theta[..., -1] = np.clip(theta[..., -1], *ends)
         gauge = reduce(np.maximum, self.gauges(theta))
         gauge = np.where(gauge > 0, gauge, 1.0)
         theta = np.clip(theta / gauge[..., None], *self.corners)
