@@ -1,6 +1,8 @@
 """Branch and bound for kinked σ at depth 2, against the list of all activation patterns."""
 
 import itertools
+import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,8 +16,11 @@ from varspace.common.clock import Clock, OutOfTime
 from varspace.engine import subsets
 from varspace.model.posing import pose
 from varspace.provers import certificate
+from varspace.provers.cone_cover import ConeCover
+from varspace.provers.cone_memory import ConeMemory
+from varspace.provers.cone_search import ConeSearch
 from varspace.provers.cones import Cones
-from varspace.provers.rounding import UNDERFLOW, rounding_margin
+from varspace.provers.rounding import UNDERFLOW, of_order_one, rounding_margin
 
 LAYOUTS = {
     "uniform": lambda X, random: X,
@@ -150,6 +155,67 @@ def test_a_small_budget_gives_a_height_that_is_proven_again(hard):
     again = Cones(problem)
     again.cores = 2
     assert again.prove(dual, low.bound, Clock()).bound <= low.bound * (1 + 1e-14)
+
+
+def compare_after_drift(seed):
+    """Returns how often the remembered tree served."""
+    problem, dual = random_case(seed)
+    dual, random, served = of_order_one(dual, 1.0)[0], np.random.default_rng(seed), 0
+    attained = pattern_oracle.height(problem, dual)[0]
+    if not attained > 1e9 * rounding_margin(problem, dual):
+        return 0
+    goal, safety = attained * random.choice([0.99, 1.001, 1.3]), random.choice([0.01, 0.3])
+    search = ConeSearch(ConeCover(problem, dual, goal), True, goal, safe=goal * (1 - safety))
+    search.run(math.inf, Clock(60), cores=1 + seed % 2)
+    memory = replace(ConeMemory.of(problem, dual, search), work=10.0)
+    for size in (0, 1e-4, 1e-2, 0.1, 1):
+        moved = dual + size * random.normal(size=len(dual)) * np.abs(dual[::-1])
+        attained, bound = pattern_oracle.height(problem, moved)
+        margin, false_goal = rounding_margin(problem, moved), attained * (1 - 1e-7)
+        if (again := memory.reopened(moved, false_goal, Clock(60), math.inf, 1)[0]) is not None:
+            height, served = again.height + again.cover.margin, served + 1
+            assert attained - margin <= height <= bound * (1 + 1e-6) + 1000 * margin, seed
+    return served
+
+
+def test_a_remembered_tree_never_closes_below_an_atom():
+    assert sum(map(compare_after_drift, range(40))) > 40
+
+
+@pytest.mark.slow
+def test_thousands_of_remembered_trees_never_close_below_an_atom():
+    assert sum(map(compare_after_drift, range(40, 1500))) > 1500
+
+
+@pytest.mark.parametrize("weights", ["l2", "l1", "linf", "joint"])
+def test_a_remembered_tree_holds_every_atom_above_its_safe_height(weights):
+    problem, random = pose(*surface(30, 2), weights=weights), np.random.default_rng(0)
+    dual = varspace.solve(*surface(30, 2), weights=weights).dual
+    search = ConeSearch(ConeCover(problem, dual, 1.001), True, 1.001, safe=0.8)
+    search.run(math.inf, Clock(60))
+    phi = random.uniform(-1, 1, (20_000, 3))
+    phi /= np.abs(phi).max(axis=1, keepdims=True)
+    values = (
+        np.maximum(search.cover.weights(phi @ search.cover.frame.T) @ problem.design.T, 0) @ dual
+    )
+    sides, centres, halves = search.unsafe[:, 0], search.unsafe[:, 4:7], search.unsafe[:, 7:10]
+    is_kept = np.array([
+        (np.abs(point - centres) <= halves).all(axis=1)[sides * value > 0].any()
+        for point, value in zip(phi, values, strict=True)
+    ])  # fmt: skip
+    is_above = np.abs(values) > 0.8
+    assert is_above.sum() > 100
+    assert is_kept[is_above].all()
+    assert not is_kept.all()
+
+
+def test_a_nearby_dual_costs_less_than_the_first():
+    X, y = surface(80, 4)
+    dual, prover = varspace.solve(X, y).dual, Cones(pose(X, y))
+    first = prover.prove(dual, 1.0001, Clock(60))
+    second = prover.prove(dual * (1 + 1e-8 * np.arange(80)), 1.0002, Clock(60))
+    assert second.bound <= 1.0002 * (1 + 1e-14)
+    assert second.spent < 0.7 * first.spent
 
 
 def test_the_clock_stops_a_proof(hard):

@@ -60,6 +60,29 @@ def test_walks_go_on_with_a_larger_pool_and_other_slopes_one_pivot_at_a_time(mon
         walks.run(left, right, Clock(0))
 
 
+def test_walks_end_at_the_optimum_from_any_start():
+    for seed in range(30):
+        pool, left, right, random = draw(seed, 6)
+        cold, warm = Walks(pool, 6, random), Walks(pool, 6, random)
+        cold.run(left, right, Clock())
+        starts = cold.coefficients()[[0, 1, 2, 0, 1, 2]]  # its own optimum, or another's
+        starts[-1] = random.normal(size=pool.shape[1]) / pool.shape[1]  # or no vertex at all
+        warm.start_near(starts)
+        warm.run(left, right, Clock())
+        assert_optimal(warm, left, right, np.zeros((6, pool.shape[1])))
+
+
+def test_a_walk_starts_at_the_vertex_that_it_is_given():
+    random = np.random.default_rng(0)
+    pool, left = random.normal(size=(20, 50)), random.normal(size=(8, 20))
+    cold, warm = Walks(pool, 8, random), Walks(pool, 8, random)
+    cold.run(left, left - random.exponential(size=left.shape), Clock())
+    vertices = cold.coefficients()
+    assert np.count_nonzero(vertices, axis=1).max() > 3
+    warm.start_near(vertices)
+    assert warm.coefficients() == pytest.approx(vertices, abs=1e-6)
+
+
 def test_without_rows_the_best_atom_wins():
     walks = Walks(np.zeros((0, 3)), 2, np.random.default_rng(0))
     walks.run(np.zeros(0), np.zeros(0), Clock(), np.array([[1.0, -3, 2], [0, 0, 1]]))

@@ -56,7 +56,8 @@ def kernel(function: Function) -> Function:
 def inner_kernel(function: Function) -> Function:
     """For kernels that only kernels call, and that allocate nothing. They skip the costly wrapper
     for Python and the counting of references, and are cached as part of their callers."""
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    # A real call would copy every field of the records that it is given.
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 def summing_kernel(function: Function) -> Function:

@@ -14,6 +14,7 @@ from varspace.kernels.cone_state import (
     BOX_GAIN,
     CEILING,
     CENTRE,
+    CLOSED_AT,
     CORNER_LEAF,
     GOAL,
     HALF,
@@ -125,11 +126,13 @@ def close(f: Function, s: Scratch, node: Array, convex: int, concave: int) -> in
             120 + 3 * width * width + 0.15 * corners.size + 4 * rows + 2.2 * concave * width
         )
         level, offset, reach = marks[CEILING if node[IS_HIGH] else LEVEL], 0.0, 0.0
+        plane = 0.0  # the most of level·n·ξ on the box
         for k in range(width):
-            slope = node[gain + k]
+            slope, rise = node[gain + k], 0.0
             for i in range(k, width):
                 part = level * node[tangent + i] * frame[i, k]
-                slope, reach = slope - part, reach + abs(part)
+                slope, rise, reach = slope - part, rise + part, reach + abs(part)
+            plane += rise * node[centre + k] + abs(rise) * node[half + k]
             offset, slopes[k] = offset + slope * node[centre + k], slope * node[half + k]
         for j in range(concave):
             multiplier = alpha[j]
@@ -147,7 +150,10 @@ def close(f: Function, s: Scratch, node: Array, convex: int, concave: int) -> in
         for i in range(columns):
             if lanes[2, i] + lanes[0, i] > excess:
                 excess, column = lanes[2, i] + lanes[0, i], i
-        if excess + f.rounding * (f.size + reach) <= 0:
+        room = -excess - f.rounding * (f.size + reach)
+        if room >= 0:
+            # The room is at least this share of level·n·ξ, wherever that is positive.
+            marks[CLOSED_AT] = level * (1 - room / (max(plane, 0.0) + f.rounding * reach + TINY))
             for j in range(concave):
                 node[alphas + s.concave[j]] = alpha[j]
             return CORNER_LEAF

@@ -20,10 +20,11 @@ CENTRE, HALF, TANGENT, GAIN, BOX_GAIN, VECTORS = range(6)
 """Then come vectors: the box, a plane under the gauge, and the decided terms' sum in ξ and in φ.
 The open terms follow, and after room for all terms, a multiplier α for each."""
 
-GOAL, LEVEL, CEILING, SUSPECT, WORK, FOUND, LOGGED, MARKS = range(8)
+GOAL, LEVEL, CEILING, SUSPECT, WORK, FOUND, LOGGED, SAFE, CLOSED_AT, UNSAFE, MARKS = range(11)
 """The places in `Scratch.marks`. Atoms above the goal are reported. Leaves are closed at the level,
 or at the ceiling once they show such an atom. The ceiling stays above every atom that is found.
-SUSPECT is positive when `vectors[1]` may be such an atom. WORK counts nominal nanoseconds."""
+SUSPECT is positive when `vectors[1]` may be such an atom. WORK counts nominal nanoseconds.
+CLOSED_AT is the height that the last leaf has proven, and UNSAFE counts those above SAFE."""
 
 CORNER_LEAF, PATTERN_LEAF, TERM_SPLIT, MULTIPLIERS = -1, -2, -3, -4
 """What a node becomes, unless it is halved along an axis ≥ 0; the last marks α in the log."""
@@ -54,6 +55,7 @@ class Scratch(NamedTuple):
 
     marks: Array
     found: Array  # rows (ξ, F(ξ)) above the goal
+    unsafe: Array  # the leaves above SAFE, each up to the end of its TANGENT, while there is room
     log: Array  # for a witness; empty if none is wanted
     convex: Indices  # the places in the node of its open terms
     concave: Indices
@@ -66,13 +68,14 @@ class Scratch(NamedTuple):
     table: Array  # Σ r_i over each pattern of a block
 
 
-def scratch(function: Function, has_boxes: bool, most_found: int, log: int) -> Scratch:
+def scratch(function: Function, has_boxes: bool, most_found: int, unsafe: int, log: int) -> Scratch:
     n, width = function.rows.shape
     bits = width - 1 if has_boxes else 0
     low = min(bits, ROW_BITS)
     signs = (np.arange(2**low) >> np.arange(low)[:, None] & 1) * 2.0 - 1
     return Scratch(
-        np.zeros(MARKS), np.zeros((most_found, width + 1)), np.zeros(log),
+        np.zeros(MARKS), np.zeros((most_found, width + 1)),
+        np.zeros((unsafe, HEAD + GAIN * width)), np.zeros(log),
         np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros((n, width + 2)), np.zeros((4, n)),
         np.zeros((8, width)), np.zeros((2 ** (bits - low), 2**low)), signs,
         np.zeros((3, max(2**BLOCK_BITS, 2 ** (bits - low)))), np.zeros((width, 2**BLOCK_BITS)),

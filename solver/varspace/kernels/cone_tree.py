@@ -9,6 +9,7 @@ from varspace.kernels.cone_state import (
     BOX_GAIN,
     CEILING,
     CENTRE,
+    CLOSED_AT,
     CORNER_LEAF,
     COUNT,
     GAIN,
@@ -20,10 +21,12 @@ from varspace.kernels.cone_state import (
     LOGGED,
     MOST_PATTERN_BITS,
     PATTERN_LEAF,
+    SAFE,
     SIDE,
     SUSPECT,
     TANGENT,
     TERM_SPLIT,
+    UNSAFE,
     VECTORS,
     WORK,
     Array,
@@ -136,6 +139,10 @@ def _examine(f: Function, s: Scratch, work: Workspace, node: Array, first: Array
     if len(s.log):
         _log(f, s, node, kind, convex, concave)
     if kind in (CORNER_LEAF, PATTERN_LEAF):
+        if not (kind == CORNER_LEAF and marks[CLOSED_AT] <= marks[SAFE]):
+            row, marks[UNSAFE] = int(marks[UNSAFE]), marks[UNSAFE] + 1
+            for k in range(s.unsafe.shape[1] if row < len(s.unsafe) else 0):
+                s.unsafe[row, k] = node[k]
         return False
     term = 0
     if kind == TERM_SPLIT:  # the largest convex term leaves the list

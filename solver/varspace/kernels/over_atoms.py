@@ -57,6 +57,7 @@ def _kinks_ahead(
     for place in range(len(fall)):
         side = signs[place] if codes[place] < 0 else 1.0
         speed = drops[place] = side * fall[place]
+        # NaN stands for never, since it fails every comparison.
         distances[place] = (
             max(side * levels[place], 0.0) / speed if speed > _LEAST_PIVOT else np.nan
         )

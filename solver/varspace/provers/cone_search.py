@@ -17,6 +17,7 @@ _NANOSECOND = 1e-9
 _SLICE = 0.05  # between looks at the clock
 _SPARE_ROWS = 64  # on a stack; a slice ends early when they are used up
 _MOST_FOUND = 512  # atoms above the goal: about as many as the master takes in one round
+_MOST_UNSAFE = 2**19  # leaves remembered, in at most 180 MB; further threads share as much again
 _LOG_ENTRIES = 2**20  # between two readings
 _LOG_HEAD = 3  # entries before each list
 
@@ -32,14 +33,16 @@ _BISECTIONS = 6  # of the logarithm of that excess, which leaves it uncertain by
 class _Worker:
     """What one thread needs."""
 
-    def __init__(self, function: state.Function, has_boxes: bool, log: int = 0) -> None:
+    def __init__(
+        self, function: state.Function, has_boxes: bool, unsafe: int, log: int = 0
+    ) -> None:
         from varspace.kernels.over_weights import workspace
 
         self._function, self._solver = function, workspace(function.rows, function.geometry)
         # At worst, a leaf logs an α for each of its patterns, and then its terms. Pages that are
         # never written take no memory.
         room = (2**state.MOST_PATTERN_BITS + 1) * (len(function.rows) + _LOG_HEAD)
-        self.scratch = state.scratch(function, has_boxes, _MOST_FOUND, log and log + room)
+        self.scratch = state.scratch(function, has_boxes, _MOST_FOUND, unsafe, log and log + room)
         self.marks, self._log_end = self.scratch.marks, log
 
     def _call(self, stack: Array, count: int, work: float, is_shallow: bool) -> int:
@@ -58,22 +61,28 @@ class _Worker:
 
     def children(self, nodes: Array, clock: Clock) -> Array:
         stack, count = np.zeros((2 * len(nodes), nodes.shape[1])), 2 * len(nodes) - 1
-        stack[::2] = nodes
+        stack[::2], unsafe = nodes, self.marks[state.UNSAFE]
         while count > 0:
             clock.check()
             count = self._call(stack, count, _SLICE, True)
+            self.marks[state.UNSAFE] = unsafe  # these leaves are no part of the tree
         return stack[stack[:, state.SIDE] != 0]
 
 
 class ConeSearch:
-    """Shows that |p·a| ≤ `height` once no node is open. Heights are in the units of p."""
+    """Shows that |p·a| ≤ `height` once no node is open. Heights are in the units of p.
+
+    Given a `safe` height, it remembers the boxes that it does not prove below that.
+    """
 
     def __init__(
-        self, cover: ConeCover, has_boxes: bool, goal: float, is_logged: bool = False
-    ) -> None:
+        self, cover: ConeCover, has_boxes: bool, goal: float, is_logged: bool = False,
+        safe: float = 0.0,
+    ) -> None:  # fmt: skip
         self.cover, self.has_boxes, self.goal, self.level = cover, has_boxes, goal, goal
         self.nodes, self._ceiling = cover.roots(has_boxes), goal / cover.unit
-        self._workers = [_Worker(cover.function, has_boxes, is_logged * _LOG_ENTRIES)]
+        self.safe, self._room = safe, _MOST_UNSAFE if has_boxes and safe > 0 else 0
+        self._workers = [_Worker(cover.function, has_boxes, self._room, is_logged * _LOG_ENTRIES)]
         self.log: list[Array] = []
 
     @property
@@ -92,16 +101,24 @@ class ConeSearch:
         rows = [w.scratch.found[: int(w.marks[state.FOUND]), :-1] for w in self._workers]
         return self.cover.weights(np.vstack(rows))
 
+    @property
+    def unsafe(self) -> Array | None:
+        """Boxes that hold every atom above `safe`, if the tree is finished and all were kept."""
+        kept = [(each.scratch.unsafe, int(each.marks[state.UNSAFE])) for each in self._workers]
+        if len(self.nodes) or not self._room or any(count > len(rows) for rows, count in kept):
+            return None
+        return np.vstack([rows[:count] for rows, count in kept])
+
     def _aim(self, worker: _Worker, level: float) -> None:
         marks, unit = worker.marks, self.cover.unit
         marks[state.GOAL], marks[state.LEVEL] = self.goal / unit, level / unit
-        marks[state.CEILING] = max(self._ceiling, level / unit)
+        marks[state.CEILING], marks[state.SAFE] = max(self._ceiling, level / unit), self.safe / unit
 
-    def run(self, work: float, clock: Clock, cores: int = 1) -> None:
+    def run(self, work: float, clock: Clock, cores: int = 1, until_found: bool = False) -> None:
         """Close nodes at the present level, for about that much work."""
         end = self.spent + work
         while len(self._workers) < cores:
-            self._workers.append(_Worker(self.cover.function, self.has_boxes))
+            self._workers.append(_Worker(self.cover.function, self.has_boxes, self._room // cores))
         with ThreadPoolExecutor(cores) as pool:
             while len(self.nodes) and (left := end - self.spent) > 0:
                 clock.check()
@@ -117,6 +134,8 @@ class ConeSearch:
                 if logged := int(workers[0].marks[state.LOGGED]):
                     self.log.append(workers[0].scratch.log[:logged].copy())
                     workers[0].marks[state.LOGGED] = 0
+                if until_found and len(self.found):
+                    return
 
     def forecast(self, level: float, most: float, clock: Clock) -> float:
         """The work to close the open nodes at this level; inf as soon as it is seen to pass `most`.

@@ -17,10 +17,11 @@ from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers.base import Height, Prover, Witness, merged_rows
 from varspace.provers.cone_cover import ConeCover
+from varspace.provers.cone_memory import SAFETY, ConeMemory
 from varspace.provers.cone_search import ConeSearch
 from varspace.provers.cone_witness import witness_of
 from varspace.provers.knots import Knots
-from varspace.provers.rounding import UNDERFLOW, of_order_one
+from varspace.provers.rounding import of_order_one
 
 _MOST_BOX_INPUTS = 12  # a box has 2^d corners
 _MOST_CONVEX = 44  # their patterns would take weeks
@@ -37,7 +38,6 @@ _PLANNED = 0.75  # of the budget, since a level that must be raised later wastes
 _OVERRUN = 1.05  # times the budget, to finish at the planned level after all
 _LAST_SHARE = 0.02  # of the budget: with less left, the tree is given up
 _SAFE_TIME = 0.9  # of the time left, at the speed seen so far
-_LEAST_HEIGHT = 1e-12  # of the sum of the terms: a corner cannot tell less from rounding
 _WITNESS_ROOM = 1e-12  # beyond the height asked for, as in `verify`
 
 
@@ -65,6 +65,7 @@ class Cones(Prover):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._plan: _Plan | None = None
+        self._memory: ConeMemory | None = None
         self._hardness = 1.0  # the last proof's work, over what `_costs` expected
         self._hull_is_higher = False
 
@@ -103,8 +104,8 @@ class Cones(Prover):
         if plan is not None and plan.goal == goal and np.array_equal(plan.dual, dual):
             return plan
         cover, costs = ConeCover(self.problem, dual, goal), self._costs(dual)
-        aim = max(goal - cover.margin, _LEAST_HEIGHT * cover.range, UNDERFLOW * cover.unit)
-        searches = [ConeSearch(cover, kind, aim) for kind in sorted(costs, key=costs.__getitem__)]
+        aim, kinds = cover.aim(goal), sorted(costs, key=costs.__getitem__)
+        searches = [ConeSearch(cover, kind, aim, safe=aim * (1 - SAFETY)) for kind in kinds]
         plan = _Plan(dual, goal, searches, bool(searches))
         if searches:
             searches[0].run(min(_FIRST_TRY, budget), clock)
@@ -134,21 +135,32 @@ class Cones(Prover):
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         dual, unit = of_order_one(dual, 1.0)
+        spent = 0.0
+        if self._memory is not None and self._plan is None:  # a forecast has spent the budget
+            again, spent = self._memory.reopened(dual, goal * unit, clock, budget, self.cores)
+            if again is not None:
+                return self._height([again], dual, unit, spent)
+        budget = max(budget - spent, 0.0)
         plan = self._planned(dual, goal * unit, math.inf, clock, budget)
         self._plan = None
         if not plan.searches:
-            return Height(math.inf)
+            return Height(math.inf, spent=spent)
         search, expected = plan.searches[0], min(self._costs(dual).values())
         if plan.is_feasible:
             self._finish(search, clock, budget)
         if (work := budget / _PLANNED if len(search.nodes) else search.spent) > _FIRST_TRY:
             self._hardness = work / max(expected, EPSILON)
-        found = Neurons.shallow(np.vstack([each.found for each in plan.searches]))
+            self._memory = ConeMemory.of(self.problem, dual, search)
+        return self._height(plan.searches, dual, unit, spent + plan.charge())
+
+    def _height(self, searches: list[ConeSearch], dual: Array, unit: float, spent: float) -> Height:
+        """That of the first search, with the atoms that any has found."""
+        search, found = searches[0], Neurons.shallow(np.vstack([each.found for each in searches]))
         if self.problem.parameters.is_hollow and len(found):
             heights = np.abs(dual @ found.values(self.problem.sigma, self.problem.design))
             found = found.take(heights > search.goal)
             self._hull_is_higher = not len(found)
-        return Height((search.height + search.cover.margin) / unit, found, plan.charge())
+        return Height((search.height + search.cover.margin) / unit, found, spent)
 
     def _finish(self, search: ConeSearch, clock: Clock, budget: float) -> None:
         """Spend half of what is left at a time, and raise the level if the rest would not do."""

@@ -38,6 +38,7 @@ class Cover:
     def __init__(self, problem: Problem, dual: Array) -> None:
         design, total = merged_rows(problem, dual)
         self._sigma, self._parameters = problem.sigma, problem.parameters
+        self._design, self._total = design, total
         self.axes = PrincipalAxes.of(problem)
         landscape = Landscape.first_layer(self._sigma, self.axes.turned(design), self._parameters)
         self.unit, self.size, self.shape = landscape.unit, landscape.size, _shape(self._sigma)
@@ -71,6 +72,13 @@ class Cover:
         theta = self.axes.turned(centre[:, :-1] * self._parameters.extent, back=True)
         theta, gauge = self._parameters.to_boundary(theta)
         return Neurons.shallow(theta, self._sigma.effective(gauge / centre[:, -1] / self.size))
+
+    def appraised(self, boxes: Array) -> Array:
+        """With a value for the boxes that only touch the cone, in which the kernels find none."""
+        if (unknown := boxes[:, layout.VALUE] == 0).any():
+            values = self.atoms(boxes[unknown]).values(self._sigma, self._design)
+            boxes[unknown, layout.VALUE] = np.abs(self._total @ values) - self.terms.noise
+        return boxes
 
 
 def corners_of(boxes: Array) -> list[Array]:

@@ -66,14 +66,16 @@ class Frontier:
         """Boxes that hold every atom above the safe height; None if they were too many to keep."""
         return None if self._safe is None else [*self._close, *self._blocks, self._final]
 
-    def lower(self, is_bold: bool = False) -> None:
-        """Until the goal is proven, an atom beats it, or work or time runs out. Bold sweeps reach
-        the goal sooner, but leave a worse bound if they are cut short."""
+    def lower(self, bold_work: float = 0.0) -> None:
+        """Until the goal is proven, an atom beats it, or work or time runs out. The first sweeps
+        may be bold: they reach the goal sooner, but leave a worse bound if they are cut short."""
         with ThreadPoolExecutor(self._threads) as self._pool:
             self._blocks = self._sweep(self._goal, math.inf)
             while not self._is_over and self.bound > self._floor:
                 if _bytes(self._blocks) < _MOST_BYTES:
-                    self._blocks = self._sweep(self._floor, self._next_target(is_bold), _MOST_BYTES)
+                    is_bold = self.work < bold_work
+                    target, until = self._next_target(is_bold), bold_work if is_bold else math.inf
+                    self._blocks = self._sweep(self._floor, target, _MOST_BYTES, until)
                 else:
                     self._deepen()
 
@@ -110,9 +112,11 @@ class Frontier:
         left = self._sweep(height, height)
         self._proven = min(self._proven, max(_highest([*left, self._final]), height))
 
-    def _sweep(self, goal: float, target: float, most_bytes: float | None = None) -> list[Array]:
-        """The boxes above `goal` once all are down to `target`. With `most_bytes` they replace the
-        frontier, whose blocks are freed on the way."""
+    def _sweep(
+        self, goal: float, target: float, most_bytes: float | None = None, until: float = math.inf
+    ) -> list[Array]:
+        """The boxes above `goal` once all are down to `target`, or the work has reached `until`.
+        With `most_bytes` they replace the frontier, whose blocks are freed on the way."""
         waiting, size = list(self._blocks), 0
         done: list[Array] = []
         if most_bytes is not None:
@@ -121,7 +125,7 @@ class Frontier:
             if goal > self._goal or _bytes(self._close) > _MOST_BYTES_CLOSE:
                 self._safe, self._close = None, []
             safe = goal if self._safe is None else min(self._safe, goal)
-            step = partial(self._descend, safe, goal, target)
+            step = partial(self._descend, safe, goal, target, min(_SLICE, until - self.work))
             batch = [waiting.pop() for _ in range(min(self._threads, len(waiting)))]
             results = self._pool.map(step, batch) if len(batch) > 1 else [step(batch[0])]
             for kept, untouched, work, examined in results:
@@ -132,7 +136,7 @@ class Frontier:
                 kept = kept[is_open]
                 is_final = kept[:, AXIS] == FINAL
                 is_due = (kept[:, LEVEL] > target) & ~is_final
-                self._final = np.vstack([self._final, kept[is_final]])
+                self._final = np.vstack([self._final, self._cover.appraised(kept[is_final])])
                 _append(done, kept[~is_due & ~is_final])
                 size += kept.nbytes
                 due = np.vstack([untouched, kept[is_due]])
@@ -143,19 +147,19 @@ class Frontier:
             has_found = (target <= goal or len(self._final) > _MOST_FINAL) and len(
                 self.violators
             ) > 0
-            if self._is_spent or is_full or has_found:
+            if self._is_spent or is_full or has_found or self.work >= until:
                 break
         return list(chain(done, waiting))
 
     def _descend(
-        self, safe: float, goal: float, target: float, boxes: Array
+        self, safe: float, goal: float, target: float, work: float, boxes: Array
     ) -> tuple[Array, Array, float, int]:
         from varspace.kernels.smooth_tree import DEPTH, descend
 
         terms, kept = self._cover.terms, np.empty((len(boxes) + _BLOCK + DEPTH, boxes.shape[1]))
         heights, model = (float(safe), float(goal), float(target)), empty_model(terms)
         taken, stored, work, examined = descend(
-            terms, self._cover.shape, *heights, boxes, _SLICE, model, kept
+            terms, self._cover.shape, *heights, boxes, float(work), model, kept
         )
         return kept[:stored], boxes[taken:], work, examined
 

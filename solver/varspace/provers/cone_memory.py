@@ -1,0 +1,70 @@
+"""What a finished tree of boxes saves when the dual has moved a little.
+
+Outside the boxes that it remembers, p·a is below a safe height. If h(p′ − p) fits between that and
+the goal, only those boxes need a proof for p′.
+"""
+
+from dataclasses import dataclass
+
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
+from varspace.model.problem import Problem
+from varspace.provers.cone_cover import ConeCover
+from varspace.provers.cone_search import ConeSearch
+from varspace.provers.rounding import rounding_margin
+
+SAFETY = 0.01
+"""The safe height is this share below the goal: more than later duals tend to move any atom."""
+
+_MOST_FOR_DRIFT = 0.25  # of the tree's work, to show that it still serves
+_ENTRIES_AT_ONCE = 2**18  # of nodes, which take far more memory than their boxes
+
+
+@dataclass(frozen=True)
+class ConeMemory:
+    problem: Problem
+    dual: Array
+    frame: Array
+    safe: float  # with all that rounding can add
+    boxes: Array
+    work: float
+
+    @staticmethod
+    def of(problem: Problem, dual: Array, search: ConeSearch) -> "ConeMemory | None":
+        if (boxes := search.unsafe) is None:
+            return None
+        safe = search.safe + search.cover.margin + rounding_margin(problem, dual)
+        return ConeMemory(problem, dual.copy(), search.cover.frame, safe, boxes, search.spent)
+
+    def reopened(
+        self, dual: Array, goal: float, clock: Clock, budget: float, cores: int
+    ) -> tuple[ConeSearch | None, float]:
+        """A finished search for this dual, if that takes less than a new tree; and the work."""
+        cover = ConeCover(self.problem, dual, goal, self.frame)
+        most, aim = min(budget, self.work), cover.aim(goal)
+        serves, spent = self._drifts_within(dual, aim - self.safe, _MOST_FOR_DRIFT * most, clock)
+        if not serves:
+            return None, spent
+        search, step = ConeSearch(cover, True, aim), 1 + _ENTRIES_AT_ONCE // cover.node_size
+        search.nodes = search.nodes[:0]
+        for start in range(0, len(self.boxes), step):
+            search.nodes = cover.nodes(self.boxes[start : start + step], has_boxes=True)
+            search.run(most - spent - search.spent, clock, cores)
+            if len(search.nodes):
+                return None, spent + search.spent
+        return search, spent + search.spent
+
+    def _drifts_within(
+        self, dual: Array, room: float, work: float, clock: Clock
+    ) -> tuple[bool, float]:
+        """Whether h(dual − self.dual) ≤ room is proven within that work, and the work done."""
+        change = dual - self.dual
+        room -= 2 * rounding_margin(self.problem, change)  # one is for the subtraction
+        if not (room > 0 and change.any()):
+            return room > 0, 0.0
+        cover = ConeCover(self.problem, change, room)
+        if not (aim := room - cover.margin) > 0:
+            return False, 0.0
+        search = ConeSearch(cover, True, aim)
+        search.run(work, clock, until_found=True)
+        return search.height <= aim, search.spent
