@@ -211,11 +211,14 @@ def test_a_remembered_tree_holds_every_atom_above_its_safe_height(weights):
 
 def test_a_nearby_dual_costs_less_than_the_first():
     X, y = surface(80, 4)
-    dual, prover = varspace.solve(X, y).dual, Cones(pose(X, y))
-    first = prover.prove(dual, 1.0001, Clock(60))
-    second = prover.prove(dual * (1 + 1e-8 * np.arange(80)), 1.0002, Clock(60))
-    assert second.bound <= 1.0002 * (1 + 1e-14)
-    assert second.spent < 0.7 * first.spent
+    dual = np.append(varspace.solve(X, y).dual, 0.0)
+    prover, scale = Cones(pose(np.vstack([X, X[0] / 2]), np.append(y, 0))), np.abs(dual).max()
+    dual, goal = dual / scale, 1.001 / scale  # a lower dual is then scaled by another power of two
+    first = prover.prove(dual, goal, Clock(60))
+    for moved in (dual * (1 + 1e-8 * np.arange(81)), dual * (1 - 1e-9), dual + 1e-318):
+        again = prover.prove(moved, goal, Clock(60))
+        assert again.bound <= goal * (1 + 1e-14)
+        assert again.spent < 0.7 * first.spent
 
 
 def test_the_clock_stops_a_proof(hard):

@@ -18,7 +18,9 @@ from varspace.model.weights import SETS
 from varspace.provers import provers_for
 from varspace.provers.boxes import Boxes
 from varspace.provers.cones import Cones
+from varspace.provers.cover import Cover
 from varspace.provers.deep_patterns import DeepPatterns
+from varspace.provers.frontier import Frontier
 from varspace.provers.rounding import rounding_margin
 
 X8 = np.array([-1, -0.7, -0.35, -0.1, 0.15, 0.5, 0.75, 1])
@@ -158,6 +160,15 @@ def compare(problem, dual, attained, near):
                 checked = checked_height(prover, dual, witness)
                 assert attained - margin <= checked <= goal * (1 + 1e-9) + margin, prover.method
     return is_settled
+
+
+def test_an_atom_in_the_corner_of_a_box_that_only_touches_the_cone_is_reported():
+    problem, dual, _ = random_case(9, CURVED, 2, 8, 3)
+    tree = Frontier(cover := Cover(problem, dual), 0.88, Clock(60), 4e5)
+    tree.lower(bold_work=4e5)
+    found = dual @ cover.atoms(tree.violators).values(problem.sigma, problem.design)
+    assert len(found)
+    assert np.abs(found).min() > 0.88
 
 
 def seeds(quick, slow):

@@ -21,6 +21,7 @@ _UNANCHORED = 0.2  # the share of samples that lie anywhere
 _PERTURBATIONS = (0.01, 0.5)  # their least and greatest length, in unit coordinates
 _MIRRORED = 0.15  # a mirror neuron differs by an affine function, so it is often nearly as good
 _NEWTON_STEPS = 12
+_DIFFERENCES_PER_SECOND = 1e9
 # The atoms in use reach 1. Only a layer above has a use for those that come close.
 _USEFUL_HEIGHT, _USEFUL_INNER_HEIGHT = 0.9999, 0.98
 
@@ -38,6 +39,7 @@ class FirstLayer(AtomSet):
         inputs = self.problem.inputs
         steps = np.empty_like(inputs)
         for row, point in enumerate(inputs):
+            self.clock.check_before(inputs.size * (len(inputs) - row) / _DIFFERENCES_PER_SECOND)
             offsets = inputs - point
             distances = np.einsum("ij,ij->i", offsets, offsets)
             steps[row] = offsets[np.where(distances > 0, distances, np.inf).argmin()]

@@ -58,6 +58,7 @@ class KinkedLayer(FirstLayer):
     def _stock(self) -> tuple[Array, np.ndarray]:
         """Hyperplanes through d points each, and their atoms, in single precision."""
         design, d = self.problem.design, self.problem.d
+        self.clock.check()
         count = int(_STOCK_ENTRIES / len(design))
         if math.comb(len(design), d) <= count:
             points = arrangement.subsets(len(design), d)

@@ -45,8 +45,9 @@ class Clock:
         return max(self.remaining, _NEGLIGIBLE_STEP)
 
     def extend(self, seconds: float) -> None:
-        """Move the deadline to this long from now, plus what was reserved."""
-        self._seconds, self.reserved = self.elapsed + self.reserved + seconds, 0.0
+        """Move the deadline to this long from now, plus what is left of the reserve."""
+        left = min(max(self._seconds - self.elapsed, 0.0), self.reserved)
+        self._seconds, self.reserved = self.elapsed + left + seconds, 0.0
 
     def postpone(self, seconds: float) -> None:
         """Move the deadline by this much, either way."""
@@ -55,6 +56,14 @@ class Clock:
     def restore(self, seconds: float) -> None:
         """Put the deadline this long after the start."""
         self._seconds = seconds
+
+    @contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        reserved, self.reserved = self.reserved, 0.0
+        try:
+            yield
+        finally:
+            self.reserved = reserved
 
     def allows(self, seconds: float) -> bool:
         """Whether a step of that length would overrun the deadline by no more than a moment."""

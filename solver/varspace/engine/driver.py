@@ -37,7 +37,7 @@ _HARD_SEARCH = 4  # times the usual starts, before search may claim to find noth
 _PATIENCE_BEFORE_PROOF = 12  # rounds without progress: a proof needs the dual to settle as well
 _MOST_PROOFS = 30
 # Pruning takes about as long as a master, so time is kept back for it once that is noticeable.
-_SLOW_MASTER, _PRUNING_PER_MASTER, _MOST_RESERVED = 0.5, 1.3, 1 / 3
+_SLOW_MASTER, _PRUNING_PER_MASTER, _MOST_RESERVED = 0.25, 1.3, 1 / 2
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,7 @@ class Driver:
         """Turn the master's latest answer into a network, and return the best so far."""
         if self._unpruned is not None:
             rival = self.best
-            with self.clock.stage("pruning"):
+            with self.clock.stage("pruning"), self.clock.using_reserve():
                 for pruned in self.master.prune(self._unpruned):
                     self.best = pruned if pruned.beats(rival) else rival
                     # Ctrl-C in a later step must not start the same work again.

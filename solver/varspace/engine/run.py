@@ -128,7 +128,7 @@ def _tidy_up(driver: Driver, seeds: Seeds, time_limit: float) -> None:
     grace = _GRACE * max(_LEAST_OVERRUN, _OVERRUN_SHARE * time_limit)
     driver.clock.has_cut_work |= driver.clock.remaining <= 0
     is_seeded = driver.master.is_priced and driver.atoms.subclasses()
-    if is_seeded and not driver.history and driver.dual.any():
+    if is_seeded and not driver.history and driver.best is None and driver.dual.any():
         driver.clock.extend(grace)
         with suppress(OutOfTime, OutOfReach, SolverFailure):
             for neurons in seeds.at_hand(driver.atoms):

@@ -7,6 +7,9 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.model.problem import Problem
 
+# This runs even after time is up. With more, only the most extreme y are paired with the rest.
+_MOST_DIFFERENCES = 50_000_000
+
 
 def classical_duals(problem: Problem) -> Iterator[Array]:
     """The duals of the classical bounds: the highest point, the steepest pair, and for d = 1 the
@@ -29,11 +32,13 @@ def classical_duals(problem: Problem) -> Iterator[Array]:
             yield np.bincount(rows, np.diff(flow, prepend=0.0, append=0.0), len(y)).astype(float)
         return
     best, pair = 0.0, (0, 0)
-    for row in range(1, len(y)):
-        lengths = parameters.weight_support(inputs[:row] - inputs[row])
-        steepness = np.abs(y[:row] - y[row]) / np.where(lengths > 0, lengths, np.inf)
+    order = np.argsort(-np.abs(y - np.median(y)), kind="stable")
+    inputs, ranked = inputs[order], y[order]
+    for row in range(min(len(y) - 1, _MOST_DIFFERENCES // inputs.size)):
+        lengths = parameters.weight_support(inputs[row:] - inputs[row])
+        steepness = np.abs(ranked[row:] - ranked[row]) / np.where(lengths > 0, lengths, np.inf)
         if steepness.max() > best:
-            best, pair = steepness.max(), (row, int(steepness.argmax()))
+            best, pair = steepness.max(), (order[row], order[row + steepness.argmax()])
     yield _pair(y, *pair)
 
 

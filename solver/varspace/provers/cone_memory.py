@@ -6,12 +6,14 @@ the goal, only those boxes need a proof for p′.
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.model.problem import Problem
 from varspace.provers.cone_cover import ConeCover
 from varspace.provers.cone_search import ConeSearch
-from varspace.provers.rounding import rounding_margin
+from varspace.provers.rounding import ranges, rounding_margin
 
 SAFETY = 0.01
 """The safe height is this share below the goal: more than later duals tend to move any atom."""
@@ -42,7 +44,10 @@ class ConeMemory:
         """A finished search for this dual, if that takes less than a new tree; and the work."""
         cover = ConeCover(self.problem, dual, goal, self.frame)
         most, aim = min(budget, self.work), cover.aim(goal)
-        serves, spent = self._drifts_within(dual, aim - self.safe, _MOST_FOR_DRIFT * most, clock)
+        # Each dual has been scaled by a power of two of its own.
+        scale = min((0.5, 1.0, 2.0), key=lambda each: np.abs(dual - each * self.dual).sum())
+        change, room = dual - scale * self.dual, aim - scale * self.safe
+        serves, spent = _is_below(self.problem, change, room, _MOST_FOR_DRIFT * most, clock)
         if not serves:
             return None, spent
         search, step = ConeSearch(cover, True, aim), 1 + _ENTRIES_AT_ONCE // cover.node_size
@@ -54,17 +59,17 @@ class ConeMemory:
                 return None, spent + search.spent
         return search, spent + search.spent
 
-    def _drifts_within(
-        self, dual: Array, room: float, work: float, clock: Clock
-    ) -> tuple[bool, float]:
-        """Whether h(dual − self.dual) ≤ room is proven within that work, and the work done."""
-        change = dual - self.dual
-        room -= 2 * rounding_margin(self.problem, change)  # one is for the subtraction
-        if not (room > 0 and change.any()):
-            return room > 0, 0.0
-        cover = ConeCover(self.problem, change, room)
-        if not (aim := room - cover.margin) > 0:
-            return False, 0.0
-        search = ConeSearch(cover, True, aim)
-        search.run(work, clock, until_found=True)
-        return search.height <= aim, search.spent
+
+def _is_below(
+    problem: Problem, change: Array, room: float, work: float, clock: Clock
+) -> tuple[bool, float]:
+    """Whether h(change) ≤ room is proven within that work, and the work done."""
+    room -= 2 * rounding_margin(problem, change)  # one is for the subtraction that gave it
+    if np.abs(change) @ ranges(problem)[0] <= room:
+        return True, 0.0
+    cover = ConeCover(problem, change, room)
+    if not (aim := room - cover.margin) > 0:
+        return False, 0.0
+    search = ConeSearch(cover, True, aim)
+    search.run(work, clock, until_found=True)
+    return search.height <= aim, search.spent

@@ -46,7 +46,7 @@ class Pruner:
         atoms = neurons.values(problem.sigma, problem.design)
         if problem.loss.radial_form(problem.y, problem.y) and not problem.loss.interpolates:
             weights = _complementary(problem, atoms, weights, dual)
-        weights = basic_weights(atoms, weights, problem.free_basis)
+        weights = basic_weights(atoms, weights, problem.free_basis, clock)
         self._target, weights = target_of(problem, atoms, weights)
         neurons, weights = neurons.take(weights != 0), weights[weights != 0]
         neurons = inner.with_small_fan_in(problem, neurons)
