@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from varspace.common.clock import Clock
-from varspace.common.tolerances import FIT, SAME_OBJECTIVE, TINY
+from varspace.common.tolerances import FIT, TINY
 from varspace.descent.cost import Aim, Cost
 from varspace.descent.soft import SoftNetwork
 from varspace.descent.steps import NEGLIGIBLE, descend, sharpened
@@ -19,6 +19,7 @@ _NEAR = 1.5e-2  # the angle between the values of neurons that may be copies
 _FAINT = 100 * NEGLIGIBLE  # of the norm, for a weight that goes along with all of those
 _FEWER = 3  # times as many copies are merged in each try as in the next
 _LOOSENESS, _BLUR = 100 * FIT, 1e-4
+_SETTLED = 100 * FIT  # the gain of a step: well below what the pruner allows a proposal to cost
 _STAGES, _STEPS, _TIGHTER, _SHARPER = 3, 20, 0.1, 0.03
 
 
@@ -29,7 +30,7 @@ def consolidated(network: SoftNetwork, aim: Aim, clock: Clock) -> Iterator[SoftN
         for fewer in _without_copies(network):
             cost = Cost.near(aim, problem, network.norm, _LOOSENESS, _BLUR)
             for _ in range(_STAGES):
-                fewer = descend(fewer, cost, _STEPS, SAME_OBJECTIVE, clock)
+                fewer = descend(fewer, cost, _STEPS, _SETTLED, clock)
                 cost = cost.tightened(fewer, _TIGHTER, _SHARPER)
             yield sharpened(fewer, cost.aim, clock)
     if network.trimmed(NEGLIGIBLE).size < network.size:

@@ -215,13 +215,16 @@ class Pruner:
 
     def _simplify_inner_layers(self) -> None:
         for layer in reversed(range(self._problem.depth - 2)):
+            left_by: dict[object, Fit] = {}
             for propose in inner.STEPS:
-                fit = self.fit
+                if left_by.get(propose) is (fit := self.fit):
+                    continue
                 for neurons in propose(
                     inner.InnerLayer(self._problem, fit.neurons, layer, self._clock)
                 ):
                     if self._try(neurons, fit.weights):
                         break
+                left_by[propose] = self.fit
 
 
 def slid(problem: Problem, best: Pruned, dual: Array, clock: Clock) -> Iterator[Pruned]:

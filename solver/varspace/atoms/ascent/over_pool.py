@@ -18,7 +18,6 @@ _NEW_COLUMNS = 3  # offered to a smooth neuron at each pass
 _MOST_COLUMNS, _WHOLE_NEURONS = 16, 0.9  # that it moves; and the share of neurons that move all
 _NEWTON_STEPS = 10
 _NEAR_THE_KINK, _TURNED = 0.2, 0.4  # of the largest input; of the term that is easiest to turn
-_PASSES = 2
 
 
 class Ascent(ABC):
@@ -33,7 +32,7 @@ class Ascent(ABC):
 
 
 class KinkedAscent(Ascent):
-    """Fix which convex terms are active, solve the concave rest, and again while that changes."""
+    """Each run fixes which convex terms are active, and solves the concave rest."""
 
     def __init__(
         self,
@@ -72,9 +71,7 @@ class KinkedAscent(Ascent):
         if (new := pool[:, walks.pool.shape[1] :]).size:
             busy = busy | (np.abs(walks.slopes @ new).max(axis=1) > self._heights)
             walks.use(pool)
-        for _ in range(_PASSES):
-            if not busy.any():
-                break
+        if busy.any():
             walks.run(*self._slopes(), self._clock, busy=busy)
             inputs = walks.inputs()
             self._heights = (inputs * np.where(inputs > 0, self._right, self._left)).sum(axis=1)
@@ -82,7 +79,7 @@ class KinkedAscent(Ascent):
             turns = np.where(inputs == 0, busy[:, None], (inputs > 0) != self._is_right)
             turns &= self._right > self._left
             self._is_right ^= turns
-            busy = self._has_turned = np.count_nonzero(turns, axis=1) > 0
+            self._has_turned = np.count_nonzero(turns, axis=1) > 0
         self.rows, self.slopes = walks.coefficients(), walks.slopes
 
 
