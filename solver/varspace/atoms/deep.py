@@ -163,7 +163,7 @@ class DeepLayer(AtomSet):
     def _remember(self, pool: Neurons, rows: Array) -> None:
         """Keep the atoms in use, then the most recently used, which are listed first."""
         unused, capacity = ~rows.any(axis=0), max(_LEAST_POOL, _POOL_PER_ROW * len(self.problem.y))
-        self._pool = union(pool.take(np.argsort(unused, kind="stable")[:capacity]))
+        self._pool = pool.take(np.argsort(unused, kind="stable")[:capacity])
 
 
 def _sharpest(atoms: Neurons) -> Neurons:

@@ -14,6 +14,7 @@ _LEAST_ENTRY = 1e-12  # HiGHS drops entries up to this, and allows no lower sett
 _STEPS_PER_LINE = 50  # per row and column, since both methods can cycle on degenerate programmes
 _ENTRIES_AT_ONCE, _LEAST_STEPS_AT_ONCE = 2e8, 50  # about half a second of steps
 _PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
+_DEVEX = 1
 
 
 class Unbounded(SolverFailure):
@@ -52,6 +53,16 @@ class LinearProgramme:
     def drop_last_columns(self, count: int) -> None:
         total = self._highs.getNumCol()
         _checked(self._highs.deleteCols(count, np.arange(total - count, total, dtype=np.int32)))
+
+    def favour_short_runs(self) -> None:
+        """For a matrix of order 1: without the set-up that only pays over many steps."""
+        self._set(simplex_scale_strategy=0, simplex_dual_edge_weight_strategy=_DEVEX)
+
+    def restart_within(self, limits: Limits) -> None:
+        """Other limits for the rows, so unlike the last that its basis would only mislead."""
+        self._highs.clearSolver()
+        for row, (low, high) in enumerate(zip(*limits, strict=True)):
+            _checked(self._highs.changeRowBounds(row, low, high))
 
     def add_curvature(self, diagonal: Array) -> None:
         """Add ½·Σ diagonal·x² to every objective."""

@@ -109,6 +109,8 @@ def _shared(problem: Problem, lower: Neurons, outgoing: Array, clock: Clock) -> 
         return outgoing
     matrix = np.block([[values, -values], [np.ones((1, 2 * count))]])
     bounds = np.zeros(2 * count), np.ones(2 * count)
+    programme = LinearProgramme(matrix, (np.zeros(len(matrix)),) * 2, bounds, clock)
+    programme.favour_short_runs()
     for receiver, row in enumerate(outgoing):
         clock.check()
         users = (outgoing != 0).sum(axis=0) - (row != 0)
@@ -118,9 +120,9 @@ def _shared(problem: Problem, lower: Neurons, outgoing: Array, clock: Clock) -> 
         floor = np.where(problem.sigma.vanishes_below_zero & (inputs <= 0), -np.inf, inputs)
         ceiling = np.where(floor == -np.inf, 0.0, inputs)
         costs = np.tile(np.where(users > 0, _SHARED_COST, 1 / (np.abs(row) + _SMALL_SHARE)), 2)
-        limits = np.append(floor, 0.0), np.append(ceiling, np.abs(row).sum())
+        programme.restart_within((np.append(floor, 0.0), np.append(ceiling, np.abs(row).sum())))
         try:
-            parts = LinearProgramme(matrix, limits, bounds, clock).minimise(costs)[0]
+            parts = programme.minimise(costs)[0]
         except SolverFailure:
             continue
         rewritten = parts[:count] - parts[count:]
