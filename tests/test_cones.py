@@ -64,7 +64,8 @@ def random_case(seed):
 def compare(seed):
     problem, dual = random_case(seed)
     attained, bound = pattern_oracle.height(problem, dual)
-    margin, floor = rounding_margin(problem, dual), 2 * UNDERFLOW * np.abs(dual).max()
+    margin = rounding_margin(problem, dual)
+    floor = 2 * UNDERFLOW * (np.abs(dual).max() or 1.0)  # p = 0 is not rescaled
     for has_boxes in (True, False):
         prover = only(has_boxes, problem)
         for share in (0.5, 1 - 1e-7):  # false goals
