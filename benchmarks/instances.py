@@ -63,8 +63,8 @@ class NormTarget:
 
 NORM_TARGETS = {
     Case("relu", 100, 5): NormTarget(12.891, proof="none"),
-    Case("relu", 300, 5): NormTarget(15.990, tol=1e-3),
-    Case("relu", 1000, 10): NormTarget(15.89, tol=1e-2, time_limit=600.0),
+    Case("relu", 300, 5): NormTarget(15.990, tol=1e-3, proof="none"),
+    Case("relu", 1000, 10): NormTarget(15.89, tol=3e-3, time_limit=600.0, proof="none"),
 }
 
 

@@ -12,7 +12,7 @@ from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST, FIT, SAME_OBJECTIVE
 from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons, union
-from varspace.provers.certificate import BUDGETS, BestBound
+from varspace.provers.certificate import BUDGETS, LONGEST_PLAN, BestBound
 from varspace.provers.rounding import of_order_one
 from varspace.pruning.basic import basic_weights
 from varspace.pruning.pruned import Pruned
@@ -178,7 +178,7 @@ class Driver:
         return not self._can_prove(answer)
 
     def _can_prove(self, answer: Answer) -> bool:
-        budget = min(BUDGETS[self._settings.proof], BUDGETS["auto"])
+        budget = min(BUDGETS[self._settings.proof], LONGEST_PLAN)
         return any(prover.is_tight for prover in self.bound.affordable(answer.dual, budget))
 
     def _goal_at(self, answer: Answer) -> float:

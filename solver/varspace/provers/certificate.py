@@ -23,7 +23,7 @@ BUDGETS = {"none": 0.0, "auto": 15.0, "full": math.inf}
 off it, so that it holds for a whole solve."""
 
 # Without a budget, an elastic prover plans for this share of the time left, or else for so long.
-_PLANNED_TIME, _LONGEST_PLAN = 0.9, 3000.0
+_PLANNED_TIME, LONGEST_PLAN = 0.9, 3000.0
 _TELLING_WORK = 0.5  # seconds, after which the speed of proofs is known
 _USUAL_PROOFS = 20  # well above the number that fail before one stands
 
@@ -81,7 +81,7 @@ class BestBound:
         speed, seconds = float(self._cores), self._clock.seconds_by_stage.get("proof", 0.0)
         if self.spent > _TELLING_WORK and seconds:  # the machine may be slow, or shared
             speed = min(speed, self.spent / seconds)
-        return float(np.clip(_PLANNED_TIME * self._clock.remaining * speed, 0, _LONGEST_PLAN))
+        return float(np.clip(_PLANNED_TIME * self._clock.remaining * speed, 0, LONGEST_PLAN))
 
     def _left_for(self, prover: Prover) -> float:
         return self.elastic_budget if prover.is_elastic else max(self.budget - self.spent, 0.0)
