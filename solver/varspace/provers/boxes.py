@@ -25,7 +25,7 @@ _SECONDS = {1: 1.5e-5, 2: 1.5e-4, 3: 8e-4, 4: 4e-3, 5: 2e-2, 6: 1e-1}
 _LEAST_SUMMITS = 16  # the rest of the space takes as long as this many
 # A tree that would need up to the second figure gives a good bound after the first.
 _WORTH_A_START = 15.0, 120.0
-_BOLD_SHARE = 0.1  # of its time, for bold sweeps in a tree that should close within that
+_BOLD_SHARE = 0.1  # of its budget, for bold sweeps in a tree that should close within that
 _SAFETY = 3e-3  # of the goal: more than the duals of later rounds tend to move any atom
 _MOST_FOR_DRIFT = 0.25  # of a new tree's work, to show that the old one still serves
 
@@ -78,7 +78,7 @@ class Boxes(Prover):
         safe = goal * (1 - _SAFETY)
         most_work = budget * WORK_PER_SECOND - self._work
         frontier = Frontier(cover, goal, clock, most_work, boxes, safe if boxes is None else None)
-        bold = _BOLD_SHARE * min(most_work / WORK_PER_SECOND, clock.remaining, _WORTH_A_START[0])
+        bold = _BOLD_SHARE * min(most_work / WORK_PER_SECOND, _WORTH_A_START[0])
         frontier.lower(bold * WORK_PER_SECOND if self.cost(dual, len(dual)) < bold else 0.0)
         self._work += frontier.work
         if frontier.unsafe is not None and safe > 0:
