@@ -38,7 +38,7 @@ class DeepLayer(AtomSet):
 
     @cached_property
     def _lower(self) -> AtomSet:
-        return self._build(replace(self.problem, depth=self.problem.depth - 1))
+        return self._build(self.problem.at_depth(self.problem.depth - 1))
 
     @cached_property
     def _pool(self) -> Neurons:

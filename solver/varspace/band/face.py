@@ -171,7 +171,7 @@ class Face:
         )
         low, high = self._least(cost), -self._least(-cost)
         self._programme.drop_last_columns(len(parameters))
-        centre, spread = float(free @ self._offset), 0.0
+        centre, spread = float(free @ self._offset) + problem.y_shift, 0.0
         if self._room:  # no neurons, and the free part ranges over an ellipsoid
             scales = np.sqrt(problem.loss.shares_for(problem.y))[:, None]
             leverage = np.linalg.norm(free @ np.linalg.pinv(scales * self._free(problem.inputs)))

@@ -106,7 +106,7 @@ def _band(
     seen = None if asked is None else (asked - shift) / scale
     probed, interval = seen, None
     if problem.d == 1:
-        hull = np.append(problem.X, [] if asked is None else asked)
+        hull = np.append(problem.reading.X, [] if asked is None else asked)
         interval = (float(hull.min()), float(hull.max()))
         knots = outline.breaks(problem, *(np.array(interval) - shift) / scale)
         curve = outline.for_polynomials(knots, problem.free.degree)

@@ -22,5 +22,8 @@ FINEST = FIT / 100
 SAME_OBJECTIVE = FIT / 10
 """Objectives this close, relatively, count as equal: a residual that fits can explain as much."""
 
+NEGLIGIBLE_REPAIR = 10 * FIT
+"""The share of the objective that repairing a pruned network's residual may cost."""
+
 NOISE = FINEST / 1000
 """Beside numbers of order 1, a solver's output this small stands for 0."""

@@ -27,7 +27,7 @@ from varspace.model.losses.penalised import Penalised
 from varspace.model.network import Network, names_of, reordered, with_names
 from varspace.model.neurons import Neurons
 from varspace.model.polynomial import Polynomial
-from varspace.model.posing import pose
+from varspace.model.posing import pose, pose_literally
 from varspace.model.problem import Bias, Problem
 from varspace.model.sample_weight import rows_as_given
 from varspace.model.weights import Ball
@@ -251,7 +251,7 @@ def prune(
     hidden = network(points) - _with_neurons(
         network, Neurons.none(len(network.linear), network.depth), []
     )(points)
-    problem = pose(
+    problem = pose_literally(
         (points - network.input_shift) / network.input_scale, hidden,
         activation=network.activation, depth=network.depth, weights=weights, bias=bias,
     )  # fmt: skip

@@ -194,9 +194,9 @@ class Driver:
         assert best is not None
         if priced.gap > (goal := self._goal_at(answer)) and best.objective < before * (1 - goal):
             return neurons_of(best.network)  # search had stalled, and Newton steps got further
-        wanted = best.objective * (1 - PROOF_GAP * tol)
+        wanted = best.objective * (1 - PROOF_GAP * tol) + best.repair_cost
         violators = self.bound.prove(answer.dual, wanted, priced.height * (1 + _LEAST_ROOM * tol))
-        if self.bound.value >= best.objective * (1 - tol):
+        if self.is_proven:
             return None
         if not self.history:
             self.bound.try_formulas(self.master.other_duals())
@@ -204,6 +204,19 @@ class Driver:
             self.clock.check()  # the proof may have been cut short
         with self.clock.stage("pricing"):
             return None if violators is None else self.master.improved(answer.dual, violators)
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether the bound is within `tol` of the best network, its repair included."""
+        if (best := self.best) is None or not best.fits:
+            return False
+        return self.bound.value >= best.objective * (1 - self._settings.tol) + best.repair_cost
+
+    def offer(self, rival: Pruned) -> None:
+        """Consider a network that was found elsewhere."""
+        rival = rival.priced_by(self.problem, self.dual)
+        if self.best is None or not self.best.beats(rival):
+            self.best = rival
 
     def neurons_in_use(self) -> Neurons | None:
         """Those of the best answer so far, without the time that pruning takes."""
@@ -217,9 +230,10 @@ class Driver:
     def prune(self) -> Pruned | None:
         """Turn the master's latest answer into a network, and return the best so far."""
         if self._unpruned is not None:
-            rival = self.best
+            rival = self.best and self.best.priced_by(self.problem, self.dual)
             with self.clock.stage("pruning"), self.clock.using_reserve():
                 for pruned in self.master.prune(self._unpruned):
+                    pruned = pruned.priced_by(self.problem, self.dual)
                     self.best = pruned if pruned.beats(rival) else rival
                     # Ctrl-C in a later step must not start the same work again.
                     self._unpruned = None if self.best is pruned else self._unpruned

@@ -13,7 +13,7 @@ from varspace.provers.certificate import BestBound
 from varspace.provers.rounding import ranges
 from varspace.pruning.pruned import Pruned
 
-_TIED_ULPS = 4  # targets this close are one value, typed or computed twice
+_SHARE_FOR_TIES = 0.01  # of the slack of a fit; the solvers need the rest
 _MISSED_SHARE = 0.1  # of the worst miss: rows missed by less are not named
 _CLOSE_ROWS = 1e-4  # of the inputs' size: only closer rows can explain a loss of precision
 _MOSTLY_FREE = 100 * FIT  # what the free part may leave of y before cancellation matters
@@ -21,6 +21,10 @@ _OBJECTIVE_ROUNDING = 100 * NOISE  # of a sum of weights, and of rows just outsi
 _MOST_OWED = 100 * FIT  # the share of the objective that any `tol` lets the residual account for
 
 _REPORT = "please report it, with the data and the options"
+ENDED_EARLY = (
+    "the solvers failed in double precision before search had ended, so a better network may be "
+    f"near; the fit and its lower bound are valid. This is a failure of varspace: {_REPORT}"
+)
 
 
 def check_posed(problem: Problem) -> None:
@@ -37,23 +41,24 @@ def check_posed(problem: Problem) -> None:
 
 def _check_ties(problem: Problem) -> None:
     """Refuse rows with one x and different y, unless the loss allows for them."""
-    loss, y = problem.loss, problem.y
-    if np.diff(np.sort(problem.X[:, 0], kind="stable")).all():
+    if not problem.has_ties:
         return
-    points = problem.X + 0.0
-    group = np.unique(points, axis=0 if problem.d > 1 else None, return_inverse=True)[1].ravel()
+    loss, y = problem.loss, problem.y
+    group = problem.distinct_design[1]
+    violation = loss.violation(y, loss.closest_on_ties(y, group))
+    if violation <= max(_SHARE_FOR_TIES * problem.slack, problem.rounding):
+        return
     low, high = np.full(group.max() + 1, np.inf), np.full(group.max() + 1, -np.inf)
     np.minimum.at(low, group, y)
     np.maximum.at(high, group, y)
-    if not (conflicts := high - low > _TIED_ULPS * EPSILON * np.abs(y).max()).any():
-        return
-    closest = loss.closest_on_ties(y, group)
-    if (fault := loss.tie_fault(loss.violation(y, closest), problem.slack)) is None:
-        return
-    rows, others = np.flatnonzero(group == (high - low).argmax()), int(conflicts.sum()) - 1
-    cause = name_rows(rows) + " have the same x but different y"
-    cause += f" (as do the rows at {others} other value{'s' * (others > 1)} of x)" if others else ""
-    raise InfeasibleError(cause + ", so " + fault, rows)
+    rows = np.flatnonzero(group == (high - low).argmax())
+    others = int((high - low > problem.rounding).sum()) - 1
+    is_exact = (problem.reading.X[rows] == problem.reading.X[rows[0]]).all()
+    cause = name_rows(rows) + " have the same x" + ("" if is_exact else ", up to rounding,")
+    cause += " but different y"
+    if others > 0:
+        cause += f" (as do the rows at {others} other value{'s' * (others > 1)} of x)"
+    raise InfeasibleError(cause + ", so " + loss.tie_fault(violation), rows)
 
 
 def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputError:

@@ -86,7 +86,7 @@ class _Search:
         problem, network = self._problem, self._fit.network
         if not network.norm:
             return
-        neurons, fitted = neurons_of(network), network(problem.X)
+        neurons, fitted = neurons_of(network), problem.fitted(network)
         free = (
             fitted - neurons.values(problem.sigma, problem.design) @ network.output
         ) @ problem.free_basis

@@ -58,6 +58,7 @@ class _Subsets:
         assert driver.best is not None
         self._whole, self._settings, self._network = driver, settings, driver.best.network
         self._objective = driver.best.objective
+        self._fitted = driver.best.fitted
 
     @property
     def budget(self) -> float:
@@ -95,6 +96,7 @@ class _Subsets:
             whole.bound.spent += part.bound.spent
         if part.best is not None:
             self._network = part.best.network
+            self._fitted = self._network(whole.problem.inputs)
         return part
 
     def _padded(self, rows: Indices, dual: Array) -> Array:
@@ -142,4 +144,4 @@ class _Subsets:
     def _misses(self) -> Array:
         """How far the latest network is from what the loss asks at each row."""
         problem = self._whole.problem
-        return problem.loss.misses(problem.y, self._network(problem.inputs))
+        return problem.loss.misses(problem.y, self._fitted)

@@ -89,6 +89,9 @@ class FreePart(ABC):
     def to_json(self) -> Any:
         return self.argument
 
+    def check_size(self, d: int) -> None:  # noqa: B027
+        """Refuse a number of inputs for which it has too many terms."""
+
     def check(self, inputs: Array, X: Array) -> None:  # noqa: B027
         """Refuse inputs on which it cannot be used."""
 

@@ -191,10 +191,25 @@ def reordered(network: Network, names: Names | None) -> Network:
 
 
 def free_terms_of(network: Network) -> Array:
-    """As `Problem.network` took them."""
+    """The coefficients of its polynomial, or else its slopes and its intercept."""
     if network.polynomial is not None:
         return network.polynomial.coefficients
     return np.append(network.linear, network.intercept)
+
+
+def with_constant_added(network: Network, constant: float) -> Network:
+    """It joins the free polynomial's constant term if there is one, and otherwise the intercept."""
+    if not constant:
+        return network
+    moved = object.__new__(Network)
+    vars(moved).update(vars(network))
+    terms = network.polynomial
+    if terms is None or terms.exponents[0].any():
+        vars(moved).update(intercept=network.intercept + constant)
+    else:
+        coefficients = np.append(terms.coefficients[0] + constant, terms.coefficients[1:])
+        vars(moved).update(polynomial=replace(terms, coefficients=frozen(coefficients)))
+    return moved
 
 
 def with_ones(inputs: Array) -> Array:

@@ -20,6 +20,7 @@ from varspace.model.monomials import (
 )
 
 _MOST_CONDITION = 1e7  # coefficients that much larger than the values still fit to tolerance
+_LOWER = "lower the degree of " + option("free")
 
 
 def _readable(values: Array, sizes: Array) -> Array:
@@ -99,17 +100,18 @@ class Polynomial(FreePart):
         )
         return _PolynomialSpan(left[:, :rank], to_terms, shift, scale, exponents, is_resolved)
 
-    def check(self, inputs: Array, X: Array) -> None:
-        lower = "lower the degree of " + option("free")
-        if (count := math.comb(self.degree + X.shape[1], self.degree)) > MAX_TERMS:
+    def check_size(self, d: int) -> None:
+        if (count := math.comb(self.degree + d, self.degree)) > MAX_TERMS:
             raise InputError(
-                f"a polynomial of degree {self.degree} in {X.shape[1]} inputs has {count:,} terms, "
-                f"past the limit of {MAX_TERMS}; " + lower + ", or use fewer inputs"
+                f"a polynomial of degree {self.degree} in {d} inputs has {count:,} terms, "
+                f"past the limit of {MAX_TERMS}; " + _LOWER + ", or use fewer inputs"
             )
+
+    def check(self, inputs: Array, X: Array) -> None:
         if not self.span(inputs, X).is_resolved:
             raise InputError(
                 f"polynomials of degree {self.degree} are too nearly dependent on these inputs for "
-                "double precision; " + lower + ", drop far outliers, or drop an input that the "
+                "double precision; " + _LOWER + ", drop far outliers, or drop an input that the "
                 "others determine"
             )
 

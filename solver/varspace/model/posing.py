@@ -13,12 +13,20 @@ from varspace.model.activation import Activation, as_activation
 from varspace.model.charts import exact_chart
 from varspace.model.losses import Absolute, Loss, as_loss
 from varspace.model.polynomial import Polynomial, as_free_part
-from varspace.model.problem import Bias, Problem
+from varspace.model.problem import Bias, Problem, Reading
+from varspace.model.reading import read
 from varspace.model.sample_weight import as_sample_weight, weighted
 from varspace.model.weights import Ball, as_ball, family_of
 
 
-def pose(
+def pose(X: ArrayLike, y: ArrayLike, **options: Any) -> Problem:
+    """The problem that `solve` solves for these arguments."""
+    problem = read(pose_literally(X, y, **options))
+    problem.free.check(*problem.free_inputs)
+    return problem
+
+
+def pose_literally(
     X: ArrayLike,
     y: ArrayLike,
     *,
@@ -37,9 +45,10 @@ def pose(
     targets = checks.as_targets(y, len(inputs))
     row_weights = as_sample_weight(sample_weight, len(inputs))
     kept = np.flatnonzero(row_weights)
+    given = Reading(checks.frozen(inputs[kept]), checks.frozen(targets[kept]))
     problem = Problem(
-        checks.frozen(inputs[kept]),
-        checks.frozen(targets[kept]),
+        given.X,
+        given.y,
         as_activation(activation),
         checks.as_count(depth, option("depth"), 2, limits.MAX_DEPTH),
         ball,
@@ -47,10 +56,11 @@ def pose(
         as_free_part(free),
         weighted(as_loss(loss), row_weights[kept]),
         checks.as_flag(rescale, "rescale"),
+        given,
     )
     _check_size(problem)
     _check_magnitudes(problem)
-    problem.free.check(problem.inputs, problem.X)
+    problem.free.check_size(problem.d)
     if problem.loss.takes_labels and (wrong := kept[np.abs(problem.y) != 1]).size:
         raise InputError(
             problem.loss.usage() + " needs labels −1 and 1, but y has others in "

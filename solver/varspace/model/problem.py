@@ -13,21 +13,35 @@ from varspace.model.activation import Activation, formulas_of
 from varspace.model.formulas import Formulas
 from varspace.model.free import FreePart, FreeSpan, spans_of, without
 from varspace.model.losses import Loss
-from varspace.model.network import Network, with_ones
+from varspace.model.network import Network, free_terms_of, with_constant_added, with_ones
 from varspace.model.neurons import Neurons
+from varspace.model.ties import are_whole
 from varspace.model.weights import Ball, ParameterSet, family_of
 
 Bias = tuple[float, float] | str | None
 
-_SCATTER_ULPS = 2
+_OFFSET_ULPS = 4
 _FAR = 64  # times their span: from there on, the rounding of biases begins to cost digits
 _MOST_SPAN_RATIO = 1e3  # between two inputs, before one hides the other from every neuron
 _MATCHED_SIZES = (1e-2, 10.0)  # of w·x beside b, within which kinks can lie among the data
 
 
 @dataclass(frozen=True, eq=False)
+class Reading:
+    """The data as the user gave them, and how the problem departs from those; see reading.py."""
+
+    X: Array
+    y: Array
+    dependent_inputs: tuple[int, ...] = ()  # columns that the free part leaves out
+    y_shift: float = 0.0  # taken from y, and carried by the free constant
+
+
+@dataclass(frozen=True, eq=False)
 class Problem:
-    """The arguments of `solve` that define the minimum, under the same names."""
+    """The arguments of `solve` that define the minimum, under the same names.
+
+    X and y are the data as they are read: inputs that tie are equal, and y is centred.
+    """
 
     X: Array
     y: Array
@@ -38,6 +52,7 @@ class Problem:
     free: FreePart
     loss: Loss
     rescale: bool
+    reading: Reading
     is_centred: bool = False  # whether far inputs are shifted to 0, where that changes no minimum
 
     @property
@@ -54,26 +69,46 @@ class Problem:
             "rescale": self.rescale,
         } | ({} if weights is None else {"sample_weight": tuple(weights.tolist())})
 
+    @property
+    def y_shift(self) -> float:
+        return self.reading.y_shift
+
+    @property
+    def dependent_inputs(self) -> tuple[int, ...]:
+        return self.reading.dependent_inputs
+
+    @cached_property
+    def X_as_rounded(self) -> Array:
+        """X, whose size shows how coarsely it was rounded. Whole numbers were not rounded at all,
+        so those are measured from their least."""
+        return np.where(are_whole(self.X), self.X - self.X.min(axis=0), self.X)
+
     @cached_property
     def input_map(self) -> tuple[Array, Array]:
         """The shift and the scale of each input."""
+        lowest = self.X.min(axis=0)
         if self.rescale:
             spans = spans_of(self.X)
-            return (self.X.min(axis=0) + self.X.max(axis=0)) / 2, np.where(
-                spans > 0, spans / 2, 1.0
-            )
+            return (lowest + self.X.max(axis=0)) / 2, np.where(spans > 0, spans / 2, 1.0)
         if not (self.is_centred and self._ignores_shifts):
             return np.zeros(self.d), np.ones(self.d)
-        # Subtracting a value near the others is exact.
-        spans, lowest = spans_of(self.X), self.X.min(axis=0)
+        spans = spans_of(self.X_as_rounded)
         spans = np.where(spans > 0, spans, spans.max() or np.inf)
-        return np.where(np.abs(lowest) > _FAR * spans, lowest, 0.0), np.ones(self.d)
+        # The m-th power loses m times the digits. From two spans on, the subtraction is exact.
+        far = max(_FAR ** (1 / self.sigma.power), 2.0)
+        return np.where(np.abs(lowest) > far * spans, lowest, 0.0), np.ones(self.d)
 
     @property
     def _ignores_shifts(self) -> bool:
-        """Then a neuron costs the size of its w, wherever among the data its kink lies."""
-        is_shallow_kinked = self.depth == 2 and self.sigma.degree == 1
-        return is_shallow_kinked and self.bias == "cover" and self.free.has_constant
+        """Whether the minimum is the same wherever the origin lies.
+
+        With every bias, a neuron of degree m costs ‖w‖^m wherever among the data its kink lies.
+        Beyond the data, moving its kink changes it by a polynomial of degree m − 1.
+        """
+        degree = self.sigma.degree
+        if degree is None or self.depth > 2 or self.bias != "cover":
+            return False
+        return self.free.degree >= degree - 1
 
     @property
     def d(self) -> int:
@@ -99,6 +134,14 @@ class Problem:
         design, place = np.unique(self.design, axis=0, return_inverse=True)
         return design, place.ravel()
 
+    @property
+    def has_ties(self) -> bool:
+        """Whether two rows have the same input."""
+        first_input = np.sort(self.inputs[:, 0], kind="stable")
+        if np.diff(first_input).all():  # far quicker than sorting whole rows
+            return False
+        return len(self.distinct_design[0]) < len(self.y)
+
     @cached_property
     def parameters(self) -> ParameterSet:
         """W×B."""
@@ -112,8 +155,14 @@ class Problem:
         return whole
 
     @cached_property
+    def free_inputs(self) -> tuple[Array, Array]:
+        """`inputs` and `X_as_rounded` for the free part, to which a dependent input is 0."""
+        is_kept = ~np.isin(np.arange(self.d), self.dependent_inputs)
+        return self.inputs * is_kept, self.X_as_rounded * is_kept
+
+    @cached_property
     def free_span(self) -> FreeSpan:
-        return self.free.span(self.inputs, self.X)
+        return self.free.span(*self.free_inputs)
 
     @property
     def free_basis(self) -> Array:
@@ -169,7 +218,7 @@ class Problem:
         """
         n = len(self.y)
         summed = max(1.0, self.loss.violation_slope(n) / math.sqrt(n))
-        most = summed * FIT * float(np.abs(self.y).max())
+        most = summed * (FIT * float(np.abs(self.y).max()) + 4 * self._rounding_of_offset)
         if not self.free_basis.shape[1] or self.loss.takes_labels:
             return most
         span = self.free_span
@@ -180,45 +229,69 @@ class Problem:
     @property
     def rounding(self) -> float:
         """The misfit that rounding alone can leave when the free part is exact."""
-        return ROUNDING * float(np.abs(self.y).max())
+        return ROUNDING * float(np.abs(self.y).max()) + self._rounding_of_offset
+
+    @cached_property
+    def _rounding_of_offset(self) -> float:
+        """What the targets lost when they were written far from 0, unless they are whole."""
+        if not self.y_shift or are_whole(self.reading.y):
+            return 0.0
+        return _OFFSET_ULPS * EPSILON * abs(self.y_shift)
 
     def network(self, neurons: Neurons, output: Array, terms: Array) -> Network:
         """The network with these atoms and weights; `terms` are those of the free part."""
         first, (shift, scale) = neurons.rows[0], self.input_map
-        return Network(
+        network = Network(
             self.activation, (first[:, :-1] + 0.0, *neurons.rows[1:]), first[:, -1] + 0.0,
             neurons.scales, output, input_shift=shift, input_scale=scale,
             **self.free_span.arguments(terms),
         )  # fmt: skip
+        return with_constant_added(network, self.y_shift)
 
-    @cached_property
-    def pooled(self) -> "Problem":
-        """The same problem with the targets at each input averaged, for a ball around y.
+    def free_terms(self, network: Network) -> Array:
+        """As `network` took them."""
+        return free_terms_of(with_constant_added(network, -self.y_shift))
 
-        No network can follow their scatter, and a dual that shows this is huge where the radius
-        leaves little more room. The ball that is left is rounded up.
+    def fitted(self, network: Network) -> Array:
+        """The network's values on the data, measured as y is.
+
+        Far from 0, its free constant is rounded too coarsely for `tol`. That constant costs
+        nothing, so the best one within its last place is taken.
         """
-        loss = self.loss
-        if not loss.is_radial or loss.is_penalised or loss.interpolates:
-            return self
-        if loss.sample_weight is not None:  # the master then takes the scatter out by itself
-            return self
-        if np.diff(np.sort(self.X[:, 0], kind="stable")).all():
-            return self
-        place = self.distinct_design[1]
-        counts, first = np.bincount(place), self.y[np.unique(place, return_index=True)[1]][place]
-        means = first + (np.bincount(place, self.y - first) / counts)[place]
-        error = EPSILON * (math.hypot(*means) + counts.max() * math.hypot(*(self.y - first)))
-        scatter = math.hypot(*(self.y - means)) * (1 - _SCATTER_ULPS * EPSILON)
-        if scatter <= error:
-            return self
-        least = math.sqrt((scatter - error) * (scatter + error)) * (1 - _SCATTER_ULPS * EPSILON)
-        return replace(self, y=means, loss=self.loss.after_missing(least).widened(error))
+        if not self.y_shift:
+            return network(self.X)
+        values = with_constant_added(network, -self.y_shift)(self.X)
+        best = self.loss.closest_on_ties(self.y - values, np.zeros(len(values), np.intp))
+        last_place = EPSILON * abs(self.y_shift)
+        return values + best.clip(-last_place, last_place)
+
+    def repair_cost(self, dual: Array, fitted: Array) -> float:
+        """The norm that it takes to meet the constraint exactly, as a dual of height 1 shows it.
+
+        A network g that mends the residual y − f has ‖g‖ ≥ p·g, and the constraint bounds p·g from
+        below just as it bounds p·f. Between inputs that nearly tie, p is large enough for a
+        residual of 1e-9 to matter.
+        """
+        gain = float(dual @ (self.y - fitted))
+        if self.loss.is_penalised or not gain > 0:
+            return 0.0
+        return self.loss.dual_value(self.y, dual, gain, 1.0)
+
+    def at_depth(self, depth: int) -> "Problem":
+        """A class of fewer layers whose first layer sees the same inputs."""
+        return replace(self, depth=depth, is_centred=False)
 
     def on_rows(self, rows: Indices) -> "Problem":
         """The same class of networks on fewer rows, in the units that the first layer sees."""
-        bias = None if self.bias is None else (self.parameters.low, self.parameters.high)
+        X = self.inputs[rows]
+        y = self.y[rows]
         return replace(
-            self, X=self.inputs[rows], y=self.y[rows], bias=bias, loss=self.loss.on_rows(rows),
-            rescale=False, is_centred=False,
-        )  # fmt: skip
+            self,
+            X=X,
+            y=y,
+            bias=None if self.bias is None else (self.parameters.low, self.parameters.high),
+            loss=self.loss.on_rows(rows),
+            rescale=False,
+            is_centred=False,
+            reading=Reading(X, y, self.dependent_inputs),
+        )

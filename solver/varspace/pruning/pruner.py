@@ -8,7 +8,7 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock, OutOfTime
-from varspace.common.tolerances import FIT, NOISE, SAME_OBJECTIVE, TINY
+from varspace.common.tolerances import FIT, NEGLIGIBLE_REPAIR, NOISE, SAME_OBJECTIVE, TINY
 from varspace.descent.cost import Aim
 from varspace.descent.soft import SoftNetwork
 from varspace.master.form import SolverFailure
@@ -43,6 +43,7 @@ class Pruner:
         self, problem: Problem, neurons: Neurons, weights: Array, dual: Array, clock: Clock
     ) -> None:
         self._problem, self._clock = problem, clock
+        self._dual = dual  # the master's, which has seen every difference between the rows
         atoms = neurons.values(problem.sigma, problem.design)
         if problem.loss.radial_form(problem.y, problem.y) and not problem.loss.interpolates:
             weights = _complementary(problem, atoms, weights, dual)
@@ -53,9 +54,7 @@ class Pruner:
         fits = [unchanged(self._target, neurons, weights, dual)]
         if fits[0].violation > _MOST * problem.slack or clock.allows(fits[0].seconds):
             fits.insert(0, refit_keeping_signs(self._target, neurons, weights, dual, clock))
-        self.fit = min(
-            fits, key=lambda fit: (max(fit.violation, _NEGLIGIBLE * problem.slack), fit.objective)
-        )
+        self.fit = min(fits, key=self._faults)
         self._ceiling = math.inf
         self._accept(self.fit)
         with contextlib.suppress(OutOfTime):
@@ -98,10 +97,23 @@ class Pruner:
         self.fit = fit
         self._ceiling = min(self._ceiling, fit.objective * (1 + SAME_OBJECTIVE))
 
+    def _repair_cost(self, fit: Fit) -> float:
+        return self._problem.repair_cost(self._dual, fit.fitted)
+
+    def _faults(self, fit: Fit) -> tuple[float, float, float]:
+        """In the order in which they matter; a negligible one decides nothing."""
+        violation = max(fit.violation, _NEGLIGIBLE * self._problem.slack)
+        repair_share = self._repair_cost(fit) / (fit.objective + TINY)
+        return violation, max(repair_share, NEGLIGIBLE_REPAIR), fit.objective
+
     def _is_acceptable(self, fit: Fit) -> bool:
+        """A step may not save norm by leaving a residual that is dear to repair."""
         slack = self._problem.slack
         allowed = max(_USUAL * slack, min(2 * self.fit.violation, _MOST * slack))
-        return fit.violation <= allowed and fit.objective <= self._ceiling
+        if not (fit.violation <= allowed and fit.objective <= self._ceiling):
+            return False
+        most = max(NEGLIGIBLE_REPAIR * fit.objective, self._repair_cost(self.fit))
+        return self._repair_cost(fit) <= most
 
     def _try(
         self, neurons: Neurons, weights: Array, moving: bool = True, polish: bool = False

@@ -40,6 +40,7 @@ class Fit:
     objective: float
     violation: float
     atoms: Array = field(repr=False)
+    fitted: Array = field(repr=False)
 
     @property
     def seconds(self) -> float:
@@ -55,7 +56,7 @@ def _measured(
     fitted = atoms @ weights + problem.free_basis @ free
     objective = problem.loss.objective(problem.y, fitted, float(np.abs(weights).sum()))
     violation = problem.loss.violation(problem.y, fitted)
-    return Fit(neurons, weights, free, dual, objective, violation, atoms)
+    return Fit(neurons, weights, free, dual, objective, violation, atoms, fitted)
 
 
 def unchanged(target: Target, neurons: Neurons, weights: Array, dual: Array) -> Fit:

@@ -103,9 +103,17 @@ def outwards(end: float, direction: str) -> str:
     return f"{rounded:f}" if abs(rounded.adjusted()) < _DIGITS // 2 else f"{rounded:e}"
 
 
-def sentence(low: float, high: float) -> str:
+def reading_in_words(document: Document) -> str:
+    """The checker's own account of the problem that it enclosed."""
+    from varspace.check.reading import in_words
+
+    return in_words(document)
+
+
+def sentence(low: float, high: float, reading: str = "") -> str:
     """The claim, with each end rounded outwards from its exact value."""
-    ends = outwards(low, ROUND_FLOOR), outwards(high, ROUND_CEILING)
+    lowest = outwards(low, ROUND_FLOOR)
+    opening = f"With {reading}, the minimum" if reading else "The minimum"
     if high == math.inf:
-        return f"The minimum is at least {ends[0]}. No network was shown to meet the loss exactly."
-    return f"The minimum lies in [{ends[0]}, {ends[1]}]."
+        return f"{opening} is at least {lowest}. No network was shown to meet the loss exactly."
+    return f"{opening} lies in [{lowest}, {outwards(high, ROUND_CEILING)}]."

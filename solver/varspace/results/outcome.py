@@ -53,11 +53,11 @@ class Outcome:
     @property
     def X(self) -> Array:
         """The inputs, (N, d), in the user's units, without the rows of weight 0."""
-        return self._problem.X
+        return self._problem.reading.X
 
     @property
     def y(self) -> Array:
-        return self._problem.y
+        return self._problem.reading.y
 
     @property
     def options(self) -> dict[str, object]:
@@ -81,7 +81,15 @@ class Outcome:
 
     @cached_property
     def _fitted(self) -> Array:
-        return self.network(self.X)
+        """On the data as they are read."""
+        return self._problem.fitted(self.network)
+
+    @cached_property
+    def _values(self) -> Array:
+        """On the data as they were given."""
+        problem = self._problem
+        is_literal = not problem.y_shift and np.array_equal(problem.X, self.X)
+        return self._fitted if is_literal else self.network(self.X)
 
     @property
     def norm(self) -> float:
@@ -91,19 +99,20 @@ class Outcome:
     @property
     def objective(self) -> float:
         """The norm; under a penalty, the weighted loss plus penalty·norm."""
-        return self._problem.loss.objective(self.y, self._fitted, self.norm)
+        return self._problem.loss.objective(self._problem.y, self._fitted, self.norm)
 
     @property
     def residual(self) -> float:
         """max |f(x_i) − y_i|; for labels, the most by which y_i·f(x_i) falls short of 1."""
-        return self._problem.loss.residual(self.y, self._fitted)
+        return self._problem.loss.residual(self.y, self._values)
 
     @property
     def gap(self) -> float:
         """(objective − lower_bound) / objective; 0 when both are 0."""
         problem = self._problem
         may_be_exact = problem.is_free_of_neurons or problem.loss.takes_labels
-        is_exact = may_be_exact and self.norm == 0 and self.residual <= problem.slack
+        is_fitted = problem.loss.residual(problem.y, self._fitted) <= problem.slack
+        is_exact = may_be_exact and self.norm == 0 and is_fitted
         if self.objective == 0 or is_exact:
             return 0.0
         return max(0.0, (self.objective - self.lower_bound) / self.objective)
@@ -135,7 +144,7 @@ def certificate_of(outcome: Outcome) -> Certificate:
 def rms_residual(outcome: Outcome) -> float:
     """The root of the weighted mean square of what `residual` is the largest of."""
     loss = outcome._problem.loss
-    squares = loss.residuals(outcome.y, outcome._fitted) ** 2
+    squares = loss.residuals(outcome.y, outcome._values) ** 2
     return math.sqrt(np.average(squares, weights=loss.sample_weight))
 
 

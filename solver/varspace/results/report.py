@@ -36,6 +36,11 @@ def _title(problem: Problem) -> str:
     parts += ["inputs rescaled to [−1, 1]"] if problem.rescale else []
     if not problem.rescale and (shift := problem.input_map[0]).any():
         parts.append(f"inputs measured from {', '.join(map(repr, shift.tolist()))}")
+    if moved := int((problem.X != problem.reading.X).any(axis=1).sum()):
+        parts.append(f"{moved:,} row{'s' * (moved > 1)} tied to others, up to rounding")
+    if columns := problem.dependent_inputs:
+        numbers = ", ".join(str(column + 1) for column in columns)
+        parts.append(f"input {numbers} depends on the others up to rounding, so has no free term")
     return "; ".join(parts)
 
 

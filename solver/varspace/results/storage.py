@@ -13,20 +13,22 @@ import numpy as np
 from scipy import sparse
 
 from varspace.common import checks, limits
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Mask
 from varspace.common.errors import InputError
 from varspace.common.settings import Settings
+from varspace.common.tolerances import ROUNDING
 from varspace.model import losses, polynomial
 from varspace.model.activation import Activation, is_built_in
 from varspace.model.network import Network, sparse_neurons_of
-from varspace.model.posing import pose
+from varspace.model.posing import pose_literally
 from varspace.model.problem import Problem
+from varspace.model.reading import read, read_as
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
 from varspace.provers.certificate import METHODS, Certificate
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
 
-FORMAT, VERSION = "varspace-fit", 2
+FORMAT, VERSION = "varspace-fit", 3
 
 Document = dict[str, Any]
 FilePath = str | os.PathLike[str]
@@ -45,8 +47,8 @@ def _pairs(layer: Any) -> list[list[tuple[int, float]]]:
     return [pairs[start:end] for start, end in pairwise(layer.indptr.tolist())]
 
 
-def _version_for(problem: Problem) -> int:
-    """The lowest that can hold it, so that earlier releases open what they can."""
+def _first_version_for(problem: Problem) -> int:
+    """The first format that could hold this class of networks and this loss."""
     loss, bias = problem.loss.to_json() or {"kind": None}, problem.bias
     is_old = (
         loss["kind"] in (None, "squared", "within", "margin")
@@ -56,7 +58,7 @@ def _version_for(problem: Problem) -> int:
         and problem.weights.kind in ("l1", "l2", "linf", "joint")
         and (not isinstance(bias, tuple) or bias[0] <= 0 <= bias[1])
     )
-    return 1 if is_old else VERSION
+    return 1 if is_old else 2
 
 
 @cache
@@ -67,12 +69,22 @@ def _package_version() -> str | None:
         return None
 
 
+def _reading(problem: Problem) -> Document:
+    moved = np.argwhere(problem.X != problem.reading.X).tolist()
+    return {
+        "ties": [[row, column, float(problem.X[row, column])] for row, column in moved],
+        "dependent_inputs": problem.dependent_inputs,
+        "y_shift": problem.y_shift,
+    }
+
+
 def encode(outcome: Outcome) -> bytes:
     problem, network, certificate = problem_of(outcome), outcome.network, certificate_of(outcome)
     activation, (first, *later) = problem.activation, sparse_neurons_of(network).rows
+    weights = problem.loss.sample_weight
     document: Document = {
         "format": FORMAT,
-        "version": _version_for(problem),
+        "version": VERSION,
         "varspace_version": _package_version(),
         "result": figures(outcome) | {
             "tol": outcome.tol,
@@ -94,8 +106,10 @@ def encode(outcome: Outcome) -> bytes:
             "rescale": problem.rescale,
             "x_names": outcome.x_names,
             "y_name": outcome.y_name,
-            "X": problem.X.tolist(),
-            "y": problem.y.tolist(),
+            "X": outcome.X.tolist(),
+            "y": outcome.y.tolist(),
+            "sample_weight": None if weights is None else weights.tolist(),
+            "reading": _reading(problem),
         },
         "network": {
             "weights": [first[:, :-1].tolist(), *map(_pairs, later)],
@@ -108,9 +122,6 @@ def encode(outcome: Outcome) -> bytes:
             "dual": certificate.dual.tolist(),
         } | ({} if is_built_in(activation) else {"rests_on": dict(activation.parameters)}),
     }  # fmt: skip
-    if document["version"] > 1:
-        weights = problem.loss.sample_weight
-        document["problem"]["sample_weight"] = None if weights is None else weights.tolist()
     if network.polynomial is not None:
         arrays = vars(network.polynomial).items()
         document["network"]["polynomial"] = {name: array.tolist() for name, array in arrays}
@@ -236,17 +247,45 @@ def _network(stored: Document, problem: Problem) -> Network:
     return network
 
 
+def _as_read(literal: Problem, stored: Document, is_kept: Mask) -> Problem:
+    """Each part of a stored reading must be the data as they stand, or within their rounding."""
+    X = np.zeros((len(is_kept), literal.d))
+    X[is_kept] = literal.X
+    for row, column, value in stored["ties"]:
+        place = checks.as_count(row, "a tie's row", 0), checks.as_count(column, "its column", 0)
+        X[place] = checks.as_number(value, "a tie's value")
+    X = X[is_kept]
+    if (np.abs(X - literal.X) > ROUNDING * np.abs(literal.X).max(axis=0)).any():
+        raise ValueError("its reading moves an input by more than rounding")
+
+    by_rule = read(literal)
+    columns = stored["dependent_inputs"]
+    dependent = tuple(checks.as_count(k, "a dependent input", 0, literal.d - 1) for k in columns)
+    y_shift = checks.as_number(stored["y_shift"], "y_shift")
+    if y_shift not in (0.0, by_rule.y_shift):
+        raise ValueError("its reading measures y from a point that the problem does not allow")
+    problem = read_as(literal, X, dependent, y_shift)
+    if problem.free_basis.shape[1] < by_rule.free_basis.shape[1] and dependent:
+        raise ValueError("its reading calls an input dependent that is not")
+    return problem
+
+
 def _fields(document: Document, activation: Activation) -> dict[str, Any]:
     stored, result, proof = document["problem"], document["result"], document["certificate"]
     options = {name: stored[name] for name in ("depth", "bias", "rescale")}
     weights = as_sample_weight(stored.get("sample_weight"), len(stored["y"]))
-    problem = pose(
+    problem = pose_literally(
         stored["X"], stored["y"], activation=activation, weights=Ball(**stored["weights"]),
         loss=losses.from_json(stored["loss"]), free=polynomial.from_json(stored["free"]),
         sample_weight=weights, **options,
     )  # fmt: skip
-    if _version_for(problem) > document["version"]:
+    if _first_version_for(problem) > document["version"]:
         raise ValueError(f"format version {document['version']} cannot hold this problem")
+    if document["version"] >= 3:
+        problem = _as_read(problem, stored["reading"], weights > 0)
+    elif "reading" in stored:
+        raise ValueError(f"format version {document['version']} cannot hold a reading")
+    problem.free.check(*problem.free_inputs)
 
     def per_row(values: Any) -> Array:
         return checks.finite_array(values, "a dual").reshape(len(weights))[weights > 0]

@@ -18,10 +18,11 @@ from varspace.common.messages import joined, option
 from varspace.common.printing import printable
 from varspace.common.settings import Settings
 from varspace.common.threads import all_cores
-from varspace.common.tolerances import NOISE, SAME_OBJECTIVE
+from varspace.common.tolerances import NOISE, ROUNDING, SAME_OBJECTIVE
 from varspace.model.activation import Activation, is_built_in
 from varspace.model.network import sparse_neurons_of
 from varspace.model.normal_form import normal_form_fault
+from varspace.model.pooling import pooled
 from varspace.provers.certificate import METHODS, NO_METHOD
 from varspace.provers.rounding import of_order_one
 from varspace.results import storage
@@ -29,6 +30,7 @@ from varspace.results.enclosure import (
     Enclosure,
     enclosure_of,
     outwards,
+    reading_in_words,
     refuse_own_activation,
     sentence,
 )
@@ -58,6 +60,7 @@ class Verification:
 
     checks: tuple[Check, ...]
     enclosure: tuple[float, float] | None = None  # only from the exact check
+    reading: str = ""  # how the data were read, if not as they stand
 
     @property
     def failed(self) -> tuple[str, ...]:
@@ -76,7 +79,9 @@ class Verification:
             f"{'ok' if check.holds else 'FAILED':6}  {check.claim}: " + check.detail
             for check in self.checks
         )
-        return joined("\n", [*lines, *([sentence(*self.enclosure)] if self.enclosure else [])])
+        if self.enclosure is None:
+            return joined("\n", lines)
+        return joined("\n", [*lines, sentence(*self.enclosure, self.reading)])
 
 
 def verify(
@@ -111,7 +116,9 @@ def verify(
         found = enclosure_of(fit, document, witness, clock) if exact else None
         proof = _proven_again(fit, clock) if found is None else _proven_exactly(fit, found)
         checks = (_normal_form(fit), *_figures(fit, stated), *_bound(fit, stated, proof))
-    return Verification(checks, None if found is None else (found.low, found.high))
+    if found is None:
+        return Verification(checks)
+    return Verification(checks, (found.low, found.high), reading_in_words(document))
 
 
 def _agrees(stated: Any, value: float, tolerance: float) -> bool:
@@ -134,10 +141,11 @@ def _normal_form(fit: Solution) -> Check:
 
 def _figures(fit: Solution, stated: dict[str, Any]) -> Iterator[Check]:
     problem = problem_of(fit)
-    violation = problem.loss.violation(fit.y, fit.network(fit.X))
+    violation = problem.loss.violation(problem.y, problem.fitted(fit.network))
     fits = math.isfinite(fit.residual) and violation <= problem.slack
     detail = f"{fit.residual:.3g}" + ("" if fits else ", so the network does not fit the data")
-    if not (agrees := _agrees(stated.get("residual"), fit.residual, problem.slack)):
+    tolerance = problem.slack + ROUNDING * float(np.abs(fit.y).max())
+    if not (agrees := _agrees(stated.get("residual"), fit.residual, tolerance)):
         detail += f"; the file says {stated.get('residual')}"
     yield Check("residual", fits and agrees, detail)
     wrong = [
@@ -163,8 +171,9 @@ def _objective_tolerance(fit: Solution, name: str) -> float:
 def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     """The lower bound that the certificate proves, and whether its stated height holds."""
     problem, stored = problem_of(fit), certificate_of(fit)
+    pool = pooled(problem)
     if stored.method == NO_METHOD or not stored.dual.any():
-        return 0.0, True
+        return 0.0 if pool is None else pool.lower_bound(0.0), True
     if (prover := stored.prover(problem)) is None:
         return 0.0, False
     dual, goal = of_order_one(stored.dual, stored.height)
@@ -173,8 +182,9 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     prover.cores = all_cores()
     # The stored height is only the goal: what counts is the height that comes back.
     height = prover.prove(dual, goal, clock).bound
-    posed = {problem: prover, problem.pooled: type(prover)(problem.pooled)}
-    proven = max(each.lower_bound(dual, height) for each in posed.values())
+    proven = prover.lower_bound(dual, height)
+    if pool is not None:
+        proven = max(proven, pool.lower_bound(type(prover)(pool.problem).lower_bound(dual, height)))
     return proven if math.isfinite(proven) else 0.0, bool(height <= goal * (1 + _ROUNDING))
 
 
@@ -198,9 +208,6 @@ def _proven_exactly(fit: Solution, found: Enclosure) -> _Proof:
     problem, stored, words = problem_of(fit), certificate_of(fit), "by the rigorous checker"
     prover = stored.prover(problem) if stored.dual.any() else None
     implied = 0.0 if prover is None else prover.lower_bound(stored.dual, stored.height)
-    rank, free = problem.free_basis.shape[1], problem.free.functions(problem.inputs[:1]).shape[1]
-    if found.low < fit.lower_bound * (1 - _ROUNDING) and rank < free:
-        words += ", which takes inputs that are dependent only up to rounding as independent"
     return _Proof(found.low, implied <= found.low * (1 + _ROUNDING), words, is_exact=True)
 
 
@@ -219,6 +226,10 @@ def _bound(fit: Solution, stated: dict[str, Any], proof: _Proof) -> Iterator[Che
     gap = fit.gap if holds else replace(fit, lower_bound=proven).gap
     supported = fit.status != "optimal" or gap <= fit.tol + _ROUNDING
     detail = f"{fit.status}, with gap {gap:.2g} against tol {fit.tol:g}"
+    if fit.status == "optimal" and proven > fit.objective * (1 + max(fit.tol, _ROUNDING)):
+        supported = False
+        detail += f"; but the minimum is at least {rounded_down(proven)}, so the network owes "
+        detail += "its objective to its residual"
     if not (agrees := _agrees(stated.get("gap"), gap, SAME_OBJECTIVE)):
         detail += f"; the file says the gap is {stated.get('gap')}"
     yield Check("status", supported and agrees, detail)

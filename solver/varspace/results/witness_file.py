@@ -5,6 +5,7 @@ import io
 import json
 import os
 import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ MAX_BYTES = 2**30  # unpacked
 _MOST_ARRAYS = 1000
 _LONGEST_TEXT = 100  # characters
 _STAMP, _FORMAT = "stamp", "varspace-witness 1"
+_LITERAL = {"ties": [], "dependent_inputs": [], "y_shift": 0.0}
 REMEDY = "get it again from the fit's author, or remove it so that a new one is written"
 
 
@@ -28,6 +30,17 @@ def stamp_of(document: Document) -> str:
     problem = {name: value for name, value in document["problem"].items() if "_name" not in name}
     parts = problem, document["network"], document["certificate"]["dual"]
     return f"{_FORMAT} {hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()}"
+
+
+def _stamps_of(document: Document) -> Iterator[str]:
+    """The fit's stamp in each format version that can hold it, since a witness may be older than
+    the copy of the fit. Version 2 has no reading, and version 1 no sample weights either."""
+    problem = {"sample_weight": None, "reading": _LITERAL} | document["problem"]
+    yield stamp_of(document | {"problem": problem})
+    if problem.pop("reading") == _LITERAL:
+        yield stamp_of(document | {"problem": problem})
+        if problem.pop("sample_weight") is None:
+            yield stamp_of(document | {"problem": problem})
 
 
 def write(path: FilePath, witness: Witness, document: Document) -> None:
@@ -72,6 +85,6 @@ def read(path: FilePath, document: Document) -> Witness:
         stamp = str(npz.read_arrays(archive, [member], check)[_STAMP])
         if not stamp.startswith(f"{_FORMAT} "):
             raise InputError(refusal("it has another format than this varspace reads"))
-        if stamp != stamp_of(document):
+        if stamp not in _stamps_of(document):
             raise InputError(refusal("it was made for other data, another network or another dual"))
         return npz.read_arrays(archive, members, check)

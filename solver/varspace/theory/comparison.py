@@ -152,7 +152,7 @@ def compare_with_minimum(
     # These two refuse bad options before any work.
     Settings(True, proof, backend, tol, time_limit, seed)
     problem = pose(points, targets, **options)
-    compressed = trained.compress(problem.X, time_limit=time_limit)
+    compressed = trained.compress(problem.reading.X, time_limit=time_limit)
     fit = solve(
         points, targets, **options, dictionary=compressed if compressed.widths[-1] else None,
         proof=proof, backend=backend, tol=tol, time_limit=time_limit, seed=seed,

@@ -10,7 +10,7 @@ from varspace.common.checks import Array, as_sample
 from varspace.common.errors import InputError
 from varspace.common.limits import MAX_ROWS
 from varspace.common.tolerances import ROUNDING
-from varspace.model.posing import pose
+from varspace.model.posing import pose_literally
 from varspace.model.problem import Problem
 from varspace.provers.rounding import ranges
 from varspace.theory.covers import covers
@@ -23,7 +23,7 @@ def unit_ball(X: ArrayLike, **options: Any) -> Problem:
     """B_L on the points X, checked as `solve` checks it."""
     if (n := len(as_sample(X))) > MAX_ROWS:  # `solve` takes more only where a programme is banded
         raise InputError(f"X has {n:,} rows, past the limit of {MAX_ROWS:,} here; use a subsample")
-    return pose(X, np.zeros(n), **options)
+    return pose_literally(X, np.zeros(n), **options)
 
 
 def peeling_bound(problem: Problem, copies: int = 1) -> float:

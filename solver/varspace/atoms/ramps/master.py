@@ -16,7 +16,7 @@ from varspace.common.tolerances import FINEST
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.programme import ChainOptimum
 from varspace.model.charts import Chart
-from varspace.model.network import free_terms_of, neurons_of
+from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers.ramps import RampSweep
@@ -128,4 +128,4 @@ class BandedRamps(ChainMaster):
             for network in (
                 each.network for each in slid(shallow, best, optimum.dual, self._clock)
             ):
-                yield carried(neurons_of(network), network.output, free_terms_of(network))
+                yield carried(neurons_of(network), network.output, problem.free_terms(network))

@@ -18,6 +18,16 @@ from varspace.model.losses.cone import Cone
 from varspace.model.losses.radial import Radial
 
 
+def _medians(y: Array, weights: Array, groups: Indices) -> Array:
+    """For each row, the weighted median of its group."""
+    order = np.lexsort((y, groups))
+    totals = np.bincount(groups, weights)
+    sizes = np.bincount(groups)
+    ends = np.cumsum(sizes)
+    middles = np.searchsorted(np.cumsum(weights[order]), np.cumsum(totals) - totals / 2)
+    return y[order[middles.clip(ends - sizes, ends - 1)]][groups]
+
+
 @dataclass(frozen=True)
 class Flag:
     """One setting of a loss on the command line: a number, or one of `choices`."""
@@ -110,7 +120,12 @@ class Loss(ABC):
         return 1.0
 
     def closest_on_ties(self, y: Array, groups: Indices) -> Array:
-        """The fitted values of least violation that are equal within each group."""
+        """The best fitted values that are equal within each group: its weighted mean under a
+        radial loss, its weighted median under one with `slopes`, and otherwise its midrange."""
+        if self.is_radial and (radial := self.radial_form(y, y)) is not None:
+            return radial.means(y, groups)
+        if self.slopes(y) is not None:
+            return _medians(y, self.shares_for(y), groups)
         low, high = np.full(groups.max() + 1, np.inf), np.full(groups.max() + 1, -np.inf)
         np.minimum.at(low, groups, y)
         np.maximum.at(high, groups, y)
@@ -187,9 +202,9 @@ class Loss(ABC):
     def usage(cls) -> Message:
         """How to ask for this loss."""
 
-    @abstractmethod
-    def tie_fault(self, violation: float, slack: float) -> str | None:
+    def tie_fault(self, violation: float) -> str:
         """What follows from rows with one x and different y, which force this violation."""
+        return "no function meets the constraint"
 
     def remedy(self, violation: float) -> str:
         """A clause on what would be feasible, when the closest fit has this violation."""

@@ -34,7 +34,7 @@ class Interpolation(Loss):
     def usage(cls) -> Message:
         return spelled("leave out the loss", "leave out --loss")
 
-    def tie_fault(self, violation: float, slack: float) -> str:
+    def tie_fault(self, violation: float) -> str:
         average = spelled("average the ties", "average them with --ties mean")
         return (
             "no function interpolates them; " + average + ", or allow for noise with "

@@ -34,5 +34,5 @@ class Margin(OnLabels):
     def usage(cls) -> Message:
         return spelled("Margin()", "--loss margin")
 
-    def tie_fault(self, violation: float, slack: float) -> str:
+    def tie_fault(self, violation: float) -> str:
         return "no margin separates them; drop some, or use " + Hinge.usage()

@@ -67,9 +67,6 @@ class Penalised(Loss):
     def usage(cls) -> Message:
         return spelled(f"the loss {cls.__name__}(penalty)", f"--loss {cls.kind} --penalty P")
 
-    def tie_fault(self, violation: float, slack: float) -> None:
-        return None
-
     @classmethod
     def from_flags(cls, given: dict[str, Any]) -> Self:
         if not given:

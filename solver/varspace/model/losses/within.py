@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from varspace.common.checks import Array, Indices, as_number
+from varspace.common.checks import Array, as_number
 from varspace.common.digits import rounded_up
 from varspace.common.errors import InputError
 from varspace.common.messages import Message, spelled
@@ -18,7 +18,6 @@ from varspace.model.losses.radial import Radial
 
 _NORM_ULPS = 4  # of a correctly rounded norm, and of the products with it
 _OFFERED_DIGITS = 10  # of a radius in a message: finer than the tolerance of a fit
-_SHARE_FOR_TIES = 0.01  # of the slack of a fit; the solvers need the rest
 _ORDERS = {1: "¹", 2: "²", math.inf: "∞"}
 
 
@@ -75,17 +74,6 @@ class Within(Loss):
     def violation_slope(self, n: int) -> float:
         return n ** (1 / self.ord)
 
-    def closest_on_ties(self, y: Array, groups: Indices) -> Array:
-        if (radial := self.radial_form(y, y)) is not None:
-            return radial.means(y, groups)
-        if self.ord == math.inf:
-            return super().closest_on_ties(y, groups)
-        order, weights = np.lexsort((y, groups)), self.shares_for(y)
-        totals, sizes = np.bincount(groups, weights), np.bincount(groups)
-        medians = np.searchsorted(np.cumsum(weights[order]), np.cumsum(totals) - totals / 2)
-        ends = np.cumsum(sizes)
-        return y[order[medians.clip(ends - sizes, ends - 1)]][groups]
-
     @property
     def interpolates(self) -> bool:
         return self.radius == 0
@@ -140,9 +128,7 @@ class Within(Loss):
     def usage(cls) -> Message:
         return spelled("Within(radius)", "--loss within --within R")
 
-    def tie_fault(self, violation: float, slack: float) -> str | None:
-        if violation <= _SHARE_FOR_TIES * slack:
-            return None
+    def tie_fault(self, violation: float) -> str:
         return f"radius {self.radius:g} is too small; {self.remedy(violation)}"
 
     def remedy(self, violation: float) -> str:

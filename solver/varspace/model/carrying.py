@@ -1,0 +1,56 @@
+"""A network as one of greater depth that computes the same function."""
+
+import numpy as np
+from scipy import sparse
+
+from varspace.common.checks import Array, Mask
+from varspace.model.formulas import Formulas
+from varspace.model.network import Network, sparse_neurons_of
+from varspace.model.neurons import Neurons
+from varspace.model.problem import Problem
+
+
+def carried_up(network: Network, problem: Problem) -> Network | None:
+    """At the problem's depth. None if no σ_s is piecewise linear, so that none can pass it on."""
+    if network.depth < problem.depth and not problem.sigma.kinks:
+        return None
+    neurons = sparse_neurons_of(network)
+    output = network.output
+    while neurons.depth < problem.depth:
+        neurons, output = _one_layer_deeper(problem.sigma, neurons, output)
+    return problem.network(neurons, output, problem.free_terms(network))
+
+
+def _one_layer_deeper(sigma: Formulas, neurons: Neurons, output: Array) -> tuple[Neurons, Array]:
+    """A limit κ with the slopes (left, right) passes on any u ≥ 0, as u = κ(u)/right, and any u
+    at all as u = (κ(u) − κ(−u))/(left + right)."""
+    is_positive = _are_never_negative(sigma, neurons.scales[-1])
+    terms: list[tuple[Array, float, float]] = []  # a mixture u, a scale, and the factor on κ(u)
+
+    scale, (_, right) = max(sigma.kinks, key=lambda limit: abs(limit[1][1]))
+    for sign in (1.0, -1.0):
+        terms.append((np.maximum(sign * output, 0.0) * is_positive, scale, sign / right))
+
+    if not is_positive.all():
+        scale, (left, right) = max(sigma.kinks, key=lambda limit: abs(sum(limit[1])))
+        mixture = output * ~is_positive
+        if left == right:
+            terms.append((mixture, scale, 1 / right))
+        else:
+            terms.append((mixture, scale, 1 / (left + right)))
+            terms.append((-mixture, scale, -1 / (left + right)))
+
+    mixtures, scales, factors = (np.array(part) for part in zip(*terms, strict=True))
+    sizes = np.abs(mixtures).sum(axis=1)
+    used = sizes > 0
+    rows = sparse.csr_array(mixtures[used] / sizes[used, None])
+    deeper = Neurons((*neurons.rows, rows), (*neurons.scales, scales[used]))
+    return deeper, (sizes * factors)[used]
+
+
+def _are_never_negative(sigma: Formulas, scales: Array) -> Mask:
+    found = np.zeros(len(scales), bool)
+    for scale, (left, right) in sigma.kinks:
+        if left <= 0 <= right:
+            found |= True if sigma.degree == 1 else scales == scale
+    return found
