@@ -4,10 +4,10 @@ import math
 from dataclasses import asdict
 
 import numpy as np
-from flint import ctx
 
 from varspace import check
 from varspace.check.arithmetic import BITS, rational
+from varspace.check.precision import precision
 from varspace.check.witness import BadWitness, Witness
 from varspace.common.clock import Clock
 from varspace.provers.rounding import of_order_one
@@ -26,7 +26,7 @@ def checked_height(prover, dual, witness):
         "activation": {"name": sigma.name, "built_in": True, "parameters": sigma.parameters},
         "weights": asdict(problem.weights), "free": None, "loss": None, "rescale": False,
     }  # fmt: skip
-    with np.errstate(all="ignore"), ctx.workprec(BITS):
+    with np.errstate(all="ignore"), precision(BITS):
         posed, arrays = check.read({"problem": stored}), Witness(witness, lambda: None)
         totals = posed.totals(rational(dual)), posed.totals(dual)
         try:

@@ -9,13 +9,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from varspace.check import boxes, cones, duality, line, patterns, repair, semidefinite
 from varspace.check.activations import RELU
 from varspace.check.arithmetic import BITS, Array, Interval, above, ball, enclosed, rational
+from varspace.check.precision import precision
 from varspace.check.problem import Problem, WeightSet, read, shifted
-from varspace.check.witness import Witness, require
+from varspace.check.witness import CheckerFault, Witness, require
 
 _SWEEPS = {"line": line.hinges, "ramps": line.ramps, "variation": line.variation}
 _MODULES = {"cones": cones, "boxes": boxes, "patterns": patterns, "semidefinite": semidefinite}
@@ -25,7 +26,7 @@ def enclose(
     document: dict[str, Any], arrays: Mapping[str, Array], tick: Callable[[], None] = lambda: None
 ) -> tuple[float, float]:
     """Two doubles between which the minimum lies, from a saved fit's JSON and a witness."""
-    with np.errstate(all="ignore"), ctx.workprec(BITS):
+    with np.errstate(all="ignore"), precision(BITS, tick):
         problem, witness = read(document), Witness(arrays, tick)
         dual = np.array(document["certificate"]["dual"], float).ravel()[problem.rows]
         dual = np.ldexp(dual, -np.frexp(abs(dual).max())[1])
@@ -33,7 +34,8 @@ def enclose(
         bound = height(problem, problem.totals(exact), problem.totals(dual), argument, witness)
         low = duality.lower_end(problem, exact, bound, witness)
         high = repair.upper_end(problem, document["network"], witness)
-    assert low <= high, "the checker is at fault: its ends have crossed"
+    if not low <= high:
+        raise CheckerFault(f"its ends have crossed, at {low!r} and {high!r}")
     return low, high
 
 

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from flint import arb, arb_series, ctx
+from flint import arb, arb_series
 
 from varspace.check.arithmetic import BITS, above
+from varspace.check.precision import precision
+from varspace.check.witness import CheckerFault
 
 Gap = Callable[[Any, int], Any]  # of a ball or a power series a, and the sign of z
-with ctx.workprec(BITS):
-    _LN2, _PI = arb(2).log(), arb.pi()
+with precision(BITS):
+    _MINUS_LN2 = -arb(2).log()
+    _HALF_PI = arb.pi() / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +33,15 @@ class Activation:
 
     def series(self, z: arb, side: int, terms: int) -> list[arb]:
         """The gap's Taylor coefficients at z, by its formula on that side of 0."""
-        assert self.gap is not None
+        if self.gap is None:
+            raise CheckerFault("it asked for the series of an activation that has no gap")
         found = self.gap(arb_series([side * z, side], prec=terms), side)
-        assert found.prec >= terms, "flint.ctx.cap cuts series short"
+        if found.prec < terms:  # the missing coefficients would read as 0
+            raise CheckerFault(f"python-flint gave {found.prec} terms of a series, not {terms}")
         return [found[k] for k in range(terms)]
 
     @cached_property
+    @precision(BITS)
     def at_zero(self) -> tuple[list[arb], list[arb]]:
         """σ′ left and right of 0, and then σ″."""
         if self.gap is None:
@@ -53,11 +59,13 @@ class Activation:
         return kink + gaps[0].union(gaps[-1]) / scale
 
 
+@precision(BITS)
 def _kinked(left: float) -> Activation:
     return Activation(left, 1.0, max(abs(left), 1.0), above(abs(arb(left)) + abs(1 - arb(left))))
 
 
 @cache
+@precision(BITS)
 def _elu(left: float, right: float) -> Activation:
     def gap(a: Any, side: int) -> Any:
         return ((-a).exp() - 1) * arb(left * (side < 0))
@@ -71,6 +79,7 @@ def _mish(a: Any, side: int) -> Any:
     return -2 * a * e * e / (1 + 2 * e * (1 + e)) if side > 0 else -a * (1 - 2 / (e * (e + 2) + 2))
 
 
+@precision(BITS)
 def _odd(slope: float, limit: Any, half: Callable[[Any], Any]) -> Activation:
     """σ_∞ is 0, and σ′ rises to `slope` at 0 and then falls."""
     return Activation(0.0, 0.0, slope, 2 * slope, lambda a, side: side * half(a), (-limit, limit))
@@ -84,13 +93,15 @@ _FIXED = {
     "silu": Activation(0.0, 1.0, 1.1, 1.3994, lambda a, _: -a * (-a).exp() / (1 + (-a).exp())),
     "mish": Activation(0.0, 1.0, 1.089, 1.4021, _mish),
     "selu": _elu(1.0507009873554805 * 1.6732632423543772, 1.0507009873554805),
-    "softplus": Activation(0, 1, 1, 1, lambda a, _: ((1 + (-a).exp()) / 2).log(), (-_LN2,) * 2),
+    "softplus": Activation(
+        0, 1, 1, 1, lambda a, _: ((1 + (-a).exp()) / 2).log(), (_MINUS_LN2,) * 2
+    ),
     "bent_identity": Activation(
         0.5, 1.5, 1.5, 1.5, lambda a, _: (1 / ((a * a + 1).sqrt() + a) - 1) / 2, (-0.5, -0.5)
     ),
     "tanh": _odd(1.0, 1, lambda a: 2 / (1 + (-2 * a).exp()) - 1),
     "sigmoid": _odd(0.25, 0.5, lambda a: (2 / (1 + (-a).exp()) - 1) / 2),
-    "arctan": _odd(1.0, _PI / 2, lambda a: a.atan()),
+    "arctan": _odd(1.0, _HALF_PI, lambda a: a.atan()),
     "softsign": _odd(1.0, 1, lambda a: 1 - 1 / (1 + a)),
 }
 

@@ -8,10 +8,11 @@ import math
 from typing import Any
 
 import numpy as np
-from flint import arb, arb_mat, ctx
+from flint import arb, arb_mat
 
 from varspace.check.arithmetic import Array, above, ball, below, exact, matrix, solution
 from varspace.check.network import Network, saved
+from varspace.check.precision import precision
 from varspace.check.problem import Problem
 from varspace.check.witness import Witness, require
 
@@ -72,7 +73,7 @@ def _by_atoms(columns: Array, costs: Array, values: Array) -> Any:
     system = system[~(system == 0).all(axis=1)]  # as at x = 0 without biases
     if len(system) == len(costs):
         left, right = arb_mat(system[:, :-1].tolist()), arb_mat(system[:, -1:].tolist())
-        with ctx.workprec(_SOLVING_BITS):
+        with precision(_SOLVING_BITS):
             weights = left.solve(right, nonstop=True, algorithm="precond").entries()
         if (cost := np.abs(weights) @ costs).is_finite():
             return cost

@@ -5,10 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from varspace.check.activations import Activation
 from varspace.check.arithmetic import Array, Interval, U, ball, enclosed
+from varspace.check.precision import precision
 
 _PIECES, _ORDER = 32, 9  # to a cell, and of the remainder of each one's Taylor polynomial
 _FLOORS, _BITS = 128, 128
@@ -116,5 +117,5 @@ class Table:
 
 @lru_cache(16)
 def table_of(sigma: Activation) -> Table:
-    with np.errstate(all="ignore"), ctx.workprec(_BITS):
+    with np.errstate(all="ignore"), precision(_BITS):
         return Table(sigma)

@@ -19,6 +19,10 @@ class BadWitness(Refusal):
     """The witness is not of the form that its argument needs."""
 
 
+class CheckerFault(RuntimeError):
+    """The checker has failed a test of its own work, so it claims nothing."""
+
+
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise BadWitness(fault)

@@ -29,7 +29,7 @@ def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> W
         return {"rows": rows}
     cover, parts = Cover(problem, dual), defaultdict(list)
     if problem.sigma.degree is None:
-        cover.shape = _with_the_checkers_table(problem, cover.shape)
+        cover.shape = _with_the_checkers_table(problem, cover.shape, clock)
     waiting = deque([_faces(cover, problem.sigma.degree is not None)])
     at_once, leaves = 1 + _TERMS_AT_ONCE // len(rows), 0
     while waiting:
@@ -50,14 +50,17 @@ def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> W
     return own | {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
 
-def _with_the_checkers_table(problem: Problem, shape: layout.Shape) -> layout.Shape:
+def _with_the_checkers_table(problem: Problem, shape: layout.Shape, clock: Clock) -> layout.Shape:
     """A leaf that passes by the prover's own bounds on σ might just fail by the checker's."""
     from varspace.check.activations import activation
+    from varspace.check.arithmetic import BITS
+    from varspace.check.precision import precision
     from varspace.check.table import table_of
 
-    sigma = activation(problem.activation.name, problem.activation.parameters)
-    assert sigma is not None
-    table = table_of(sigma)
+    with precision(BITS, clock.check):  # the clock runs while another thread checks
+        sigma = activation(problem.activation.name, problem.activation.parameters)
+        assert sigma is not None
+        table = table_of(sigma)
     line, kink = table.kinks
     columns = np.concatenate([line[..., [0, 2, 3]], kink[..., 2:], table.bends], axis=2)
     knots = table.ends[table.ends >= 0]

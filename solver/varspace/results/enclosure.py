@@ -51,7 +51,7 @@ def enclosure_of(
         raise InputError(
             option("exact", True) + " needs python-flint; run: pip install 'varspace[exact]'"
         )
-    from varspace.check.witness import BadWitness, Refusal
+    from varspace.check.witness import BadWitness, CheckerFault, Refusal
 
     if not isinstance(path, str | os.PathLike | None):
         raise InputError(f"witness must be the path of a file, not {type(path).__name__}")
@@ -67,16 +67,22 @@ def enclosure_of(
         raise NumericalError(f"the prover's own witness cannot be checked: {fault}") from None
     except Refusal as fault:
         raise _refusal(fault) from None
+    except CheckerFault as fault:
+        raise NumericalError(
+            f"the checker is at fault: {fault}; please report this with the fit"
+        ) from None
 
 
 def _checked(fit: Outcome, document: Document, path: FilePath | None, clock: Clock) -> Enclosure:
     from varspace.check import enclose
+    from varspace.check.arithmetic import BITS
+    from varspace.check.precision import precision
     from varspace.check.problem import read
     from varspace.results.repair_witness import repair_witness
 
     problem, remark = problem_of(fit), ""
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), precision(BITS, clock.check):
             row_weights = read(document).row_weights
     except (LookupError, TypeError) as fault:
         raise _refusal(

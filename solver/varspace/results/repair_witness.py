@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from flint import ctx
 from scipy import linalg, optimize
 
 from varspace.check import problem as exact
 from varspace.check.arithmetic import BITS, ball
 from varspace.check.network import free_part, saved
+from varspace.check.precision import precision
 from varspace.check.repair import has_hinges
 from varspace.common.checks import Array
 from varspace.common.tolerances import FINEST, TINY
@@ -32,7 +32,7 @@ _OVERSHOOT = 1.01  # a step goes this much further than it must, for its own rou
 def repair_witness(
     problem: Problem, network: Network, document: Document, tick: Callable[[], None]
 ) -> Witness:
-    with np.errstate(all="ignore"), ctx.workprec(BITS):
+    with np.errstate(all="ignore"), precision(BITS, tick):
         posed = exact.read(document)
         if posed.loss["kind"] != "within":
             return {}
