@@ -32,6 +32,8 @@ def orthogonal(problem: Problem, dual: Array) -> Array:
 def lower_end(problem: Problem, dual: Array, height: float, witness: Witness) -> float:
     """From an orthogonal dual of this height."""
     kind, y, weights = problem.loss["kind"], rational(problem.y), rational(problem.row_weights)
+    if kind == "squared":
+        return _squared(problem, dual, height)
     if not dual.any() or height == math.inf or (kind in LABELLED and (dual * y < 0).any()):
         return 0.0
     gain, height = arb(dual @ y), max(height, math.ulp(0.0))
@@ -40,10 +42,6 @@ def lower_end(problem: Problem, dual: Array, height: float, witness: Witness) ->
         return max(below(value), 0.0)
     # Any multiple of the dual serves whose height is at most the penalty.
     multiple = below(arb(problem.loss["penalty"]) / height)
-    if kind == "squared":
-        square = ball(dual * dual / weights).sum()
-        multiple = max(min(multiple, below(gain / square)), 0.0)
-        return max(below(multiple * (gain - multiple * square / 2)), 0.0)
     shares = abs(dual) / weights  # of the steepest slope of each row's loss
     multiple = max(min(multiple, below(1 / shares.max())), 0.0)
     if kind != "logistic":
@@ -59,9 +57,32 @@ def _within(problem: Problem, dual: Array, y: Array, weights: Array) -> arb:
     if order != 2:
         length = (abs(dual) / weights).max() if order == 1 else abs(dual).sum()
         return arb(dual @ y - radius * length)
-    # Rows with one input share f, so their scatter about their mean uses up part of the radius.
-    totals, masses = problem.totals(dual), problem.totals(weights)
-    means = problem.totals(weights * y) / masses
-    scatter = ball(weights * (y - means[problem.place]) ** 2).sum()
+    means, masses, scatter = _pooled(problem)
+    totals = problem.totals(dual)
     left = arb(max(above(radius * radius - scatter), 0.0))
     return ball(totals * means).sum() - (left * ball(totals * totals / masses).sum()).sqrt()
+
+
+def _squared(problem: Problem, dual: Array, height: float) -> float:
+    """Half the scatter, plus the dual objective of the pooled problem at the best multiple."""
+    means, masses, scatter = _pooled(problem)
+    totals = problem.totals(dual)
+    value = scatter / 2
+    if totals.any() and height < math.inf:
+        gain = arb(totals @ means)
+        square = ball(totals * totals / masses).sum()
+        most = below(arb(problem.loss["penalty"]) / max(height, math.ulp(0.0)))
+        multiple = max(min(most, below(gain / square)), 0.0)
+        value += multiple * (gain - multiple * square / 2)
+    return max(below(value), 0.0)
+
+
+def _pooled(problem: Problem) -> tuple[Array, Array, arb]:
+    """The mean target and the total weight at each input, and the scatter Σω·(y − mean)².
+
+    Rows with one input share f, so Σω·(y − f)² is the scatter plus Σ mass·(mean − f)².
+    """
+    y, weights = rational(problem.y), rational(problem.row_weights)
+    masses = problem.totals(weights)
+    means = problem.totals(weights * y) / masses
+    return means, masses, ball(weights * (y - means[problem.place]) ** 2).sum()

@@ -71,12 +71,13 @@ def _bent(changes: Changes, x: Array, left: Any) -> Changes:
 def free_part(problem: Problem, stored: dict[str, Any]) -> Array:
     """Of the saved network, in rationals. Terms that are not free are dropped."""
     x, d = rational(problem.inputs), problem.weights.d
-    values = x @ rational(np.reshape(stored["linear"], d) * (problem.degree > 0))
+    is_free = np.isin(np.arange(d), problem.free_inputs)
+    values = x @ rational(np.reshape(stored["linear"], d) * is_free * (problem.degree > 0))
     if polynomial := stored.get("polynomial"):
         shift, scale = (rational(np.reshape(polynomial[name], d)) for name in ("shift", "scale"))
         for powers, weight in zip(polynomial["exponents"], polynomial["coefficients"], strict=True):
             powers = np.array(powers, int).reshape(d).astype(object)
-            if min(powers) >= 0 and sum(powers) <= problem.degree:
+            if min(powers) >= 0 and sum(powers) <= problem.degree and not powers[~is_free].any():
                 values += (((x - shift) / scale) ** powers).prod(1) * rational(float(weight))
     return values + rational(float(stored["intercept"]) * (problem.degree >= 0))
 

@@ -11,6 +11,7 @@ from flint import arb
 
 from varspace.check.activations import Activation, activation
 from varspace.check.arithmetic import Array, Interval, U, above, ball, below, joined, rational
+from varspace.check.reading import free_inputs, with_ties
 from varspace.check.witness import Refusal
 
 _ORDERS, _DUALS = {"l1": 1, "l2": 2, "linf": math.inf}, {"l1": math.inf, "l2": 2, "linf": 1}
@@ -19,6 +20,7 @@ LABELLED = ("margin", "hinge", "logistic")
 _LOSSES = {kind: {"penalty"} for kind in ("squared", "absolute", "hinge", "logistic")}
 _LOSSES |= {"within": {"radius", "ord"}, "margin": set()}  # the numbers that each one has
 _ENTRIES = {"activation", "depth", "weights", "bias", "free", "loss", "rescale", "sample_weight"}
+_ENTRIES |= {"reading"}
 
 
 def _norms(rows: Array, order: float) -> Array:
@@ -81,6 +83,7 @@ class Problem:
     depth: int
     weights: WeightSet
     degree: int  # of the free polynomials; −1 if there are none
+    free_inputs: tuple[int, ...]  # the columns that they may use
     loss: dict[str, Any]  # interpolation is a radius of 0 in ℓ∞
 
     @cached_property
@@ -100,9 +103,9 @@ class Problem:
     @cached_property
     def monomials(self) -> Array:
         """The free functions at the inputs, as rationals, one in each column."""
-        x, (n, d) = rational(self.inputs), self.inputs.shape
+        x, n = rational(self.inputs), len(self.inputs)
         powers = range(self.degree + 1)
-        terms = [c for k in powers for c in combinations_with_replacement(range(d), k)]
+        terms = [c for k in powers for c in combinations_with_replacement(self.free_inputs, k)]
         columns = [x[:, list(term)].prod(axis=1, initial=rational(1)) for term in terms]
         return np.array(columns, object).reshape(-1, n).T
 
@@ -137,18 +140,20 @@ def read(document: dict[str, Any]) -> Problem:
         if not is_covered:
             raise Refusal(f"the checker has no argument for {what}")
     loss = loss | numbers | ({} if numbers.get("radius") else {"ord": math.inf})
-    X, y, weights = X[rows := np.flatnonzero(weights)], y[rows], weights[rows]
+    rows = np.flatnonzero(weights)
+    X, y, weights = with_ties(stored, X)[rows], y[rows], weights[rows]
     degree = free["degree"] if isinstance(free, dict) else _DEGREES[free]
     if stored["rescale"]:  # the problem is on the rounded result
         low, high = X.min(axis=0), X.max(axis=0)
         is_constant = high - low <= 16 * U * abs(X).max(axis=0)
         X = (X - (low + high) / 2) / np.where(is_constant, 1.0, (high - low) / 2)
-    elif depth == 2 and bias == "cover" and sigma.is_kinked and degree >= 0:
-        # With every knot and a free constant, a shift leaves the minimum as it is.
+    elif depth == 2 and bias == "cover" and sigma.gap is None and degree >= sigma.power - 1:
+        # With every knot, and free polynomials of degree m − 1, a shift leaves the minimum as it is.
         X = shifted(X, np.array(document["network"]["input_shift"], float).reshape(X.shape[1]))
     inputs, place = np.unique(X + 0.0, axis=0, return_inverse=True)
     box = WeightSet(kind, radius, bias, inputs)
-    return Problem(inputs, rows, place.ravel(), y, weights, sigma, depth, box, degree, loss)
+    used = free_inputs(stored, box.d)
+    return Problem(inputs, rows, place.ravel(), y, weights, sigma, depth, box, degree, used, loss)
 
 
 def shifted(inputs: Array, shift: Array) -> Array:

@@ -27,6 +27,7 @@ def _run(args: Namespace) -> int:
         report = {"ok": result.ok, "failed": result.failed, "checks": checks}
         if result.enclosure is not None:
             report["enclosure"] = ["inf" if end == math.inf else end for end in result.enclosure]
+            report["reading"] = result.reading
         console.print_json(report)
     else:
         print(replace(result, checks=shown))

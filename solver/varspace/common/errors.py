@@ -30,10 +30,6 @@ class StoppedWarning(UserWarning):
     """The time limit ended a solve. The result is valid, but more time might improve it."""
 
 
-class NumericalWarning(RuntimeWarning):
-    """varspace's solvers failed before search had ended. The result is valid, but may be loose."""
-
-
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a solve. `fit` is the best solution so far, or None if nothing fitted yet.
 

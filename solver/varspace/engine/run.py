@@ -11,7 +11,7 @@ import numpy as np
 
 from varspace.atoms.choice import atoms_for, master_for
 from varspace.common.clock import Clock, OutOfTime
-from varspace.common.errors import Interrupted, NumericalWarning
+from varspace.common.errors import Interrupted
 from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine import failures
@@ -160,7 +160,7 @@ def _run(
     status = "stopped" if clock.has_cut_work else "converged"
     solution = _solution(driver, settings, status if settings.refine else "restricted", failure)
     if failure is not None and solution.status == "converged":
-        warnings.warn(NumericalWarning(failures.ENDED_EARLY), stacklevel=2)
+        warnings.warn(failures.ENDED_EARLY, RuntimeWarning, stacklevel=2)
     return solution
 
 

@@ -59,7 +59,8 @@ def orthogonal_allowances(problem: Problem, dual: Array) -> tuple[float, float]:
 def _misses_nothing(part: Problem, whole: Problem) -> bool:
     """Whether the free basis on some rows holds all that the free part can do there. A direction
     that is lost in their rounding is still free if other rows show it."""
-    rank, points = part.free_basis.shape[1], part.distinct_design[0][:, :-1]
+    rank = part.free_basis.shape[1]
+    points = np.unique(part.free_inputs[0], axis=0)
     if rank in (whole.free_basis.shape[1], len(points)):
         return True
     return rank == exact_rank(points, exponents_up_to(whole.free.degree, whole.d))
