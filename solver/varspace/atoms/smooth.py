@@ -26,30 +26,53 @@ class SmoothLayer(FirstLayer):
         spacing = self.problem.parameters.weight_support(self._neighbours)
         return np.where(spacing > 0, spacing, self._landscape.size)
 
+    def _steps(self, theta: Array, anchors: Indices) -> Array:
+        """The same for these rows θ. Far from 0, a neuron that bends among the data has a short w,
+        since its bias is bounded."""
+        lengths = self.problem.parameters.gauges(theta)[0]
+        return self._spacing[anchors] * np.where(lengths > 0, lengths, 1.0)
+
+    def _sizes(self, theta: Array) -> Array:
+        """At least each neuron's largest input on the data."""
+        low = self.problem.design.min(axis=0)
+        high = self.problem.design.max(axis=0)
+        sizes = np.abs(theta @ (low + high)) / 2 + np.abs(theta) @ (high - low) / 2
+        return np.where(sizes > 0, sizes, self._landscape.size)
+
     def _start(self) -> Neurons:
-        atoms, sharp = super()._start(), _SHARP / self._spacing
+        atoms = super()._start()
         if len(set(self.sigma.at_infinity)) > 1:
             return atoms
         # σ_∞ has no kink, so only finite scales can tell the points apart.
-        at_points = Neurons.shallow(self._across_gaps(0.0), np.tile(sharp / 2, 2))
-        return union(atoms, at_points, Neurons.shallow(self._across_gaps(0.5)[: len(sharp)], sharp))
+        rows = np.arange(len(self.problem.y))
+        at_points = self._across_gaps(0.0)
+        between = self._across_gaps(0.5)[rows]
+        return union(
+            atoms,
+            Neurons.shallow(at_points, _SHARP / 2 / self._steps(at_points, np.tile(rows, 2))),
+            Neurons.shallow(between, _SHARP / self._steps(between, rows)),
+        )
 
     def sample(self, anchors: Indices) -> Neurons:
-        theta, softest = super().sample(anchors).rows[0], _SOFTEST_SAMPLE / self._landscape.size
-        ratio = _SHARPEST_SAMPLE / self._spacing[anchors] / softest
+        theta = super().sample(anchors).rows[0]
+        softest = _SOFTEST_SAMPLE / self._sizes(theta)
+        ratio = _SHARPEST_SAMPLE / self._steps(theta, anchors) / softest
         return Neurons.shallow(theta, softest * ratio ** self.random.random(len(anchors)))
 
     def perturb(self, atoms: Neurons) -> Neurons:
-        theta, scales = super().perturb(atoms).rows[0], self._finite(atoms.scales[0])
-        return Neurons.shallow(theta, scales * self.random.lognormal(0, _SCALE_SPREAD, len(theta)))
+        theta = super().perturb(atoms).rows[0]
+        factors = self.random.lognormal(0, _SCALE_SPREAD, len(theta))
+        return Neurons.shallow(theta, self._finite(atoms) * factors)
 
-    def _finite(self, scales: Array) -> Array:
+    def _finite(self, atoms: Neurons) -> Array:
         """Scales that Newton steps can leave: the limits become soft and sharp neurons."""
-        sharp = self.random.choice(_SHARP / self._spacing, len(scales))
-        soft = np.maximum(scales, _SOFTEST_START / self._landscape.size)
-        return np.where(scales == np.inf, sharp, soft)
+        theta = atoms.rows[0]
+        anchors = self.random.integers(len(self.problem.y), size=len(atoms))
+        sharp = _SHARP / self._steps(theta, anchors)
+        soft = np.maximum(atoms.scales[0], _SOFTEST_START / self._sizes(theta))
+        return np.where(atoms.scales[0] == np.inf, sharp, soft)
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
-        theta, scales = starts.rows[0], self._finite(starts.scales[0])
+        theta, scales = starts.rows[0], self._finite(starts)
         limits = self._climb_kinks(duals, theta, accuracy)
         return union(*limits, self._climb_by_newton(duals, theta, scales, accuracy))

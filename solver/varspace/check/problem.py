@@ -148,7 +148,7 @@ def read(document: dict[str, Any]) -> Problem:
         is_constant = high - low <= 16 * U * abs(X).max(axis=0)
         X = (X - (low + high) / 2) / np.where(is_constant, 1.0, (high - low) / 2)
     elif depth == 2 and bias == "cover" and sigma.gap is None and degree >= sigma.power - 1:
-        # With every knot, and free polynomials of degree m − 1, a shift leaves the minimum as it is.
+        # With every knot and free polynomials of degree m − 1, no shift changes the minimum.
         X = shifted(X, np.array(document["network"]["input_shift"], float).reshape(X.shape[1]))
     inputs, place = np.unique(X + 0.0, axis=0, return_inverse=True)
     box = WeightSet(kind, radius, bias, inputs)

@@ -69,7 +69,7 @@ class _OneRow(Master):
 
     def prune(self, answer: Answer) -> Iterator[Pruned]:
         network = self.problem.network(answer.neurons, answer.weights, np.zeros(self.problem.d + 1))
-        yield Pruned(network, answer.objective, 0.0, True, network.widths)
+        yield Pruned(network, answer.objective, 0.0, True, network.widths, self.problem.y)
 
     def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
         higher = self._atoms.highest(dual[None], self._accuracy, violators)
