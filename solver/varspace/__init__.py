@@ -1,9 +1,14 @@
 """Neural networks of least deep variation norm, with proven lower bounds."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+import os
+import sys
+
+TYPE_CHECKING = False  # `typing` must not load before `_drop_current_folder` has run
 
 if TYPE_CHECKING:
+    from typing import Any
+
     from varspace.atoms.dictionary import Dictionary, Grid
     from varspace.band.minimisers import Minimisers, minimisers
     from varspace.common.errors import (
@@ -80,7 +85,7 @@ _HOMES = {
 _SUBMODULES = ("estimators", "export", "plots", "studies", "theory")
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """Everything loads on first use, so that the command handles Ctrl-C before NumPy loads."""
     for home, names in _HOMES.items():
         if name in names:
@@ -95,3 +100,22 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+def _drop_current_folder() -> None:
+    """`python -m varspace` looks there first, and would run a random.py beside the user's data."""
+    # While Python looks for the module that it is to run, "-m" stands in place of its name.
+    if sys.argv[:1] != ["-m"] or sys.flags.safe_path:
+        return
+    module = sys.orig_argv[-len(sys.argv)].removeprefix("-m")
+    if module.partition(".")[0] != __name__:
+        return
+    try:
+        folder = os.getcwd()
+    except OSError:
+        return  # it was deleted, and so is not on the path
+    if sys.path[0] == folder and os.path.dirname(__path__[0]) != folder:
+        del sys.path[0]
+
+
+_drop_current_folder()

@@ -7,6 +7,8 @@ import threading
 from functools import cache
 from typing import Any
 
+from varspace.common.search_path import restore_environment
+
 
 @cache
 def _pipe(process: int) -> tuple[Any, Any]:
@@ -18,8 +20,9 @@ def lifeline() -> Any:
     return _pipe(os.getpid())[0]
 
 
-def hold(line: Any) -> None:
+def start_worker(line: Any) -> None:
     """Call this as a worker starts, with its parent's `lifeline()`."""
+    restore_environment()
 
     def wait() -> None:
         with contextlib.suppress(EOFError, OSError):

@@ -1,6 +1,5 @@
 """A back end that nothing can interrupt runs in a process of its own, which can be ended."""
 
-import os
 import pickle
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from varspace.common.clock import Clock
+from varspace.common.search_path import child_environment
 from varspace.common.threads import one_blas_thread
 from varspace.master.form import Form, Point, SolverFailure
 
@@ -25,7 +25,7 @@ def solved_apart(solver: Solver, form: Form, accuracy: float, clock: Clock) -> P
         file.write_bytes(pickle.dumps((solver, form, accuracy, clock.allowance)))
         with subprocess.Popen(
             [sys.executable, "-m", __name__, file],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=child_environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

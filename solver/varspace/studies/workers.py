@@ -6,7 +6,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,8 +15,9 @@ from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_back
 from tqdm import tqdm
 
 from varspace.common import checks
-from varspace.common.lifeline import hold, lifeline
+from varspace.common.lifeline import lifeline, start_worker
 from varspace.common.messages import option
+from varspace.common.search_path import safe_children
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -105,24 +106,27 @@ def _pool() -> dict[str, Any]:
         return {}
     # multiprocessing's pool gives no result before the last, and hangs if a worker dies.
     chosen = backend if isinstance(backend, LokyBackend) else "loky"
-    return {"backend": chosen, "initializer": hold, "initargs": (lifeline(),)}
+    return {"backend": chosen, "initializer": start_worker, "initargs": (lifeline(),)}
 
 
 def _run(
     work: Callable[[Any], Any], tasks: dict[int, Any], workers: int
 ) -> Generator[tuple[int, Any], None, None]:
+    pool = _pool()
     # Batches are sized by past tasks, and would hold rows back when slow ones follow quick ones.
     parallel = Parallel(
-        workers, return_as="generator_unordered", batch_size=1, max_nbytes=None, **_pool()
+        workers, return_as="generator_unordered", batch_size=1, max_nbytes=None, **pool
     )
-    results = parallel(delayed(_numbered)(work, index, task) for index, task in tasks.items())
-    try:
-        for result in results:  # noqa: UP028, since `yield from` would close it too early
-            yield result
-    finally:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="joblib")  # about the tasks that we cancel
-            results.close()
+    # For the whole run, since loky replaces a worker that has grown large.
+    with safe_children() if pool and workers > 1 else nullcontext():
+        results = parallel(delayed(_numbered)(work, index, task) for index, task in tasks.items())
+        try:
+            for result in results:  # noqa: UP028, since `yield from` would close it too early
+                yield result
+        finally:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", module="joblib")  # about tasks that we cancel
+                results.close()
 
 
 def _numbered(work: Callable[[Any], Any], index: int, task: Any) -> tuple[int, Any]:
