@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -25,13 +27,22 @@ from varspace.kernels.compiler import kernel
 def value():
     return {}
 """
+CALL = "from varspace.kernels.caller import call; print(call(), len(call.stats.cache_hits))"
+OTHER_PROCESSOR = {"NUMBA_CPU_NAME": "generic"}
 
 
 @pytest.fixture
 def package(tmp_path):
     """A copy with no cache yet."""
     ignore = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(Path(varspace.__file__).parent, tmp_path / "varspace", ignore=ignore)
+    copy = shutil.copytree(Path(varspace.__file__).parent, tmp_path / "varspace", ignore=ignore)
+    (copy / "kernels/caller.py").write_text(CALLER)
+    (copy / "kernels/callee.py").write_text(CALLEE.format(1))
+    return copy
+
+
+def cached(package):
+    return set(package.parent.rglob("*.nb[ci]"))
 
 
 def run(package, code, **variables):
@@ -55,13 +66,96 @@ print("numba" in sys.modules)
 
 
 def test_the_cache_is_used_until_a_kernel_in_another_file_changes(package):
-    code = "from varspace.kernels.caller import call; print(call(), len(call.stats.cache_hits))"
-    (package / "kernels/caller.py").write_text(CALLER)
-    (package / "kernels/callee.py").write_text(CALLEE.format(1))
-    assert run(package, code) == ["1", "0"]
-    assert run(package, code) == ["1", "1"]
+    assert run(package, CALL) == ["1", "0"]
+    assert run(package, CALL) == ["1", "1"]
+    before = cached(package)
     (package / "kernels/callee.py").write_text(CALLEE.format(2))
-    assert run(package, code) == ["2", "0"]
+    assert run(package, CALL) == ["2", "0"]
+    assert len(cached(package)) == len(before) == 2
+    assert not cached(package) & before
+
+
+DAMAGE = {
+    "emptied": lambda content: b"",
+    "truncated": lambda content: content[: len(content) // 2],
+    "garbage": lambda content: content[::-1],
+    "a hole in the machine code": lambda content: content[:400] + bytes(400) + content[800:],
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_a_damaged_file_is_a_miss_and_is_mended(package, kind):
+    run(package, CALL)
+    for file in cached(package):
+        file.write_bytes(DAMAGE[kind](file.read_bytes()))
+    assert run(package, CALL) == ["1", "0"]
+    assert run(package, CALL) == ["1", "1"]
+
+
+def test_a_file_that_can_be_neither_read_nor_replaced_is_a_miss(package):
+    run(package, CALL)
+    for file in cached(package):
+        file.unlink()
+        file.mkdir()
+    assert run(package, CALL) == ["1", "0"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no limit on the size of files")
+def test_kernels_run_on_a_full_disk_and_leave_nothing_there(package):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100));"
+    assert run(package, full + CALL) == ["1", "0"]
+    assert not list((package / "kernels/__pycache__").iterdir())
+
+
+def test_unlike_processors_neither_use_nor_remove_each_others_files(package):
+    assert run(package, CALL, **OTHER_PROCESSOR) == ["1", "0"]
+    others = cached(package)
+    assert run(package, CALL) == ["1", "0"]
+    assert run(package, CALL, **OTHER_PROCESSOR) == ["1", "1"]
+    (package / "kernels/callee.py").write_text(CALLEE.format(2))
+    run(package, CALL)
+    assert others < cached(package)
+
+
+def test_releases_at_one_path_keep_their_files_in_a_shared_cache(package):
+    def run_release(number):
+        (package / "kernels/callee.py").write_text(CALLEE.format(number))
+        release = f"import importlib.metadata as m; m.version = lambda name: '{number}';"
+        return run(package, release + CALL, NUMBA_CACHE_DIR=str(package.parent / "shared"))
+
+    assert [run_release(number) for number in (1, 2, 1)] == [["1", "0"], ["2", "0"], ["1", "1"]]
+
+
+def test_files_of_earlier_releases_and_those_long_unused_are_removed(package):
+    run(package, CALL, **OTHER_PROCESSOR)
+    long_ago = time.time() - 40 * 24 * 3600
+    for file in cached(package):
+        os.utime(file, (long_ago, long_ago))
+    for suffix in ("nbi", "1.nbc"):
+        (package / f"kernels/__pycache__/sets.norm_0123456789ab-12.py311.{suffix}").touch()
+    before = cached(package)
+    assert run(package, CALL, **OTHER_PROCESSOR) == ["1", "1"]  # uses the caller's file alone
+    run(package, CALL)
+    assert [file.name.split("-")[2] for file in cached(package) & before] == ["call"]
+
+
+def test_a_process_whose_sources_were_replaced_leaves_the_cache_alone(package):
+    upgrade = f"open({str(package / 'kernels/callee.py')!r}, 'w').write({CALLEE.format(2)!r});"
+    assert run(package, "import varspace.kernels.compiler;" + upgrade + CALL) == ["2", "0"]
+    assert not cached(package)
+
+
+def test_processes_that_compile_at_once_each_keep_their_signature(package):
+    def double(value):
+        return run(package, code.format(value))
+
+    (package / "kernels/double.py").write_text(
+        "from varspace.kernels.compiler import kernel\ndouble = kernel(lambda x: 2 * x)"
+    )
+    code = "from varspace.kernels.double import *; print(double({}), len(double.stats.cache_hits))"
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(double, [1, 1.5, 1j])) == [["2", "0"], ["3.0", "0"], ["2j", "0"]]
+        assert list(pool.map(double, [1, 1.5, 1j])) == [["2", "1"], ["3.0", "1"], ["2j", "1"]]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows does not take its cache folder from HOME")

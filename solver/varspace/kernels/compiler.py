@@ -1,19 +1,17 @@
 """The one way in which kernels are compiled."""
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba.core import event
 
+from varspace.kernels.cache import KernelCache
 from varspace.kernels.stopwatch import COMPILING
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_STAMP_BYTES = 6  # tells versions apart, and keeps the cache's paths short enough for Windows
 
 integer: Callable[[int], Any] = np.int64
 """Wraps an argument that is, or starts as, a literal. Numba would compile its callee anew."""
@@ -30,27 +28,15 @@ class _Timer(event.Listener):
 event.register("numba:compiler_lock", _Timer())
 
 
-def _stamp() -> str:
-    """Changes with any file of this folder."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("[!.]*.py")))
-    return hashlib.blake2s(b"".join(sources), digest_size=_STAMP_BYTES).hexdigest()
-
-
-_STAMP = _stamp()
-
-
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compiled on first use, with IEEE arithmetic and without the GIL; cached where possible."""
-    # Numba watches a kernel's own file only, though its code includes the kernels that it calls.
-    # It names cache files after the function, so a stamp in the name retires all of them at once.
-    function.__qualname__ += f"_{_STAMP}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError, OSError):  # no folder is writable
+        dispatcher._cache = KernelCache(function)  # where cache=True would put Numba's own
+    return dispatcher
 
 
 def inner_kernel(function: Function) -> Function:

@@ -1,0 +1,123 @@
+"""Compiled kernels on disk. Whatever goes wrong with a file, the kernel is compiled again.
+
+Numba's own cache raises when a file cannot be read or written, and trusts damaged machine code. It
+also numbers its files through an index that it does not lock, so two processes can each take the
+other's code for their own, even on unlike processors. Here a file's name says all that its code
+depends on, so there is no index, and a checksum exposes a file that is damaged or half written.
+"""
+
+import hashlib
+import importlib.metadata
+import pickle
+import re
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import caching, serialize
+
+_SOURCES = Path(__file__).parent
+_TAG_BYTES = 6  # tells files apart, and keeps their paths short enough for Windows
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_KEPT_SECONDS = 30 * 24 * 3600  # how long a file outlives its last use
+_OF_NUMBA = re.compile(r".*\.py\d+\w*\.(nbi|\d+\.nbc)")  # as earlier releases left them
+
+
+def _tag(content: bytes) -> str:
+    return hashlib.blake2s(content, digest_size=_TAG_BYTES).hexdigest()
+
+
+def _stamp() -> str:
+    """Changes with any file of this folder, since a kernel's code includes those that it calls."""
+    return _tag(b"".join(path.read_bytes() for path in sorted(_SOURCES.rglob("[!.]*.py"))))
+
+
+_STAMP = _stamp()
+
+
+class KernelCache(caching.FunctionCache):
+    """One file for each signature, in the folder that Numba chooses for these sources."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """None is a miss."""
+        context.refresh()
+        with suppress(Exception):
+            file = self._file(signature, context.codegen())
+            stored_signature, code = pickle.loads(_read(file))
+            if stored_signature == signature:  # unlike types can print alike
+                return self._impl.rebuild(context, code)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not self._impl.check_cachable(compiled):
+            return
+        with suppress(OSError):
+            if _stamp() != _STAMP:
+                return  # the sources changed under this process, so its code is the stale one
+            file = self._file(signature, compiled.codegen)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            _remove_stale(file.parent, _setting(file.parent, compiled.codegen))
+            _write(file, serialize.dumps((signature, self._impl.reduce(compiled))))
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        folder = Path(self.cache_path)
+        function = self._py_func
+        overload = _tag(f"{function.__module__} {signature}".encode())
+        return folder / f"{_setting(folder, codegen)}-{_STAMP}-{function.__name__}-{overload}.nbc"
+
+
+def _setting(folder: Path, codegen: Any) -> str:
+    """A tag for the processor and the installation. Each setting looks after its own files."""
+    processor = codegen.magic_tuple()
+    versions = [sys.version, numba.__version__, np.__version__]
+    if not _is_beside_sources(folder):
+        # Machines or containers that share a home may have unlike releases at one path.
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions.append(importlib.metadata.version("varspace"))
+    return _tag(repr((processor, versions)).encode())
+
+
+def _is_beside_sources(folder: Path) -> bool:
+    return folder.parent == _SOURCES
+
+
+def _read(file: Path) -> bytes:
+    stored = file.read_bytes()
+    content = stored[_CHECKSUM_BYTES:]
+    if hashlib.sha256(content).digest() != stored[:_CHECKSUM_BYTES]:
+        raise ValueError(f"{file} is damaged")
+    with suppress(OSError):
+        file.touch()  # records the use, which many file systems do not
+    return content
+
+
+def _write(file: Path, content: bytes) -> None:
+    file.unlink(missing_ok=True)  # a damaged file may be another user's, or be open elsewhere
+    try:
+        file.write_bytes(hashlib.sha256(content).digest() + content)
+    except OSError:
+        file.unlink(missing_ok=True)  # the disk may be full
+
+
+def _remove_stale(folder: Path, setting: str) -> None:
+    for file in folder.glob("*.nb[ci]"):
+        with suppress(OSError):
+            if _is_replaced(file, setting) or _is_abandoned(file):
+                file.unlink()
+
+
+def _is_replaced(file: Path, setting: str) -> bool:
+    """Whether this installation compiled it from sources that it no longer has."""
+    if _OF_NUMBA.fullmatch(file.name):
+        return _is_beside_sources(file.parent)
+    return file.name.startswith(setting) and not file.name.startswith(f"{setting}-{_STAMP}")
+
+
+def _is_abandoned(file: Path) -> bool:
+    """Only time can tell that another processor or installation is done with a file."""
+    status = file.stat()
+    return time.time() - max(status.st_mtime, status.st_atime) > _KEPT_SECONDS
