@@ -7,7 +7,6 @@ import subprocess
 import sys
 from functools import partial
 
-import filelock
 import numpy as np
 import pytest
 
@@ -151,12 +150,26 @@ def test_a_link_to_a_running_study_is_locked_too(path):
     assert all("another study is writing" in row["error"] for row in study.rows)
 
 
-def test_a_file_system_without_locks_still_takes_a_study(path, monkeypatch):
-    def no_locks(*_, **__):
-        raise OSError(errno.ENOLCK, "No locks available")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+@pytest.mark.parametrize("left_behind", [None, "", "4321\nanother-node\n"])
+def test_a_study_resumes_on_a_file_system_without_locks(path, monkeypatch, code, left_behind):
+    def no_locks(*_):
+        raise OSError(code, "no locks")
 
-    monkeypatch.setattr(filelock.FileLock, "acquire", no_locks)
-    assert run(out=path) == studies.load(path)
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", no_locks)
+    begun = run(out=path, trials=1)
+    if left_behind is not None:  # the soft lock of a study that was killed
+        path.with_name(".study.csv.lock").write_text(left_behind)
+    resumed = run(out=path)
+    assert resumed == studies.load(path)
+    assert resumed.rows[::2] == begun.rows
+
+
+def test_a_trial_that_two_runs_wrote_counts_once(path):
+    study = run(out=path)
+    content = path.read_text()
+    path.write_text(content + content.partition("\n")[2])
+    assert studies.load(path) == study
 
 
 def test_a_study_of_the_first_format_opens_whole_and_resumes(tmp_path):

@@ -21,7 +21,10 @@ def load(path: PathLike) -> Study:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"cannot read {path!r}; give the path of a file")
     name = os.path.expanduser(path)
-    return study_of(table.parse(_content(name), name))
+    # Where there are no locks, two runs of one study may each have written the same trial.
+    rows = table.parse(_content(name), name)
+    copies = table.grouped(rows, (*table.GROUP, "trial", "seed", "fingerprint", *table.SHARED))
+    return study_of(same[-1] for same in copies.values())
 
 
 class Journal:
@@ -77,7 +80,8 @@ def _locked(name: str) -> "BaseFileLock":
     import filelock  # slow to import, and figures use this package without a journal
 
     folder, base = os.path.split(os.path.realpath(name))
-    lock = filelock.FileLock(os.path.join(folder, f".{base}.lock"))
+    # A soft lock is a mere file, which would outlive a killed study and block its resumption.
+    lock = filelock.FileLock(os.path.join(folder, f".{base}.lock"), fallback_to_soft=False)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
