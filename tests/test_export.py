@@ -170,6 +170,20 @@ def test_the_module_takes_an_own_activation():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("activation", [*EVERY, HARDTANH], ids=str)
+def test_the_module_can_be_exported_for_any_number_of_rows(activation, tmp_path):
+    import torch
+
+    network = random_network(activation, 3)
+    module = to_torch(network, activation=torch.nn.Hardtanh() if activation is HARDTANH else None)
+    rows = {0: torch.export.Dim("rows")}
+    program = torch.export.export(module, (torch.tensor(X[:7]),), dynamic_shapes=(rows,))
+    torch.export.save(program, tmp_path / "module.pt2")
+    values = torch.export.load(tmp_path / "module.pt2").module()(torch.tensor(X))
+    np.testing.assert_allclose(values.detach().numpy(), network(X), atol=1e-12)
+
+
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("activation", [*EVERY, HARDTANH], ids=str)
 def test_the_module_can_be_scripted_and_saved(activation, tmp_path):

@@ -119,11 +119,15 @@ def add_conventions(parser: Any, *, free: bool = True) -> None:
     add("--radius", type=float, default=1.0, metavar="R", help="the radius of W (default: 1)")
     add("--bias", type=_bias, metavar="LOW,HIGH", help="the interval B (default: -1,1), or cover")
     if free:
-        add(
-            "--free", type=_free, metavar="PART",
-            help="a part that costs nothing: constant, affine, or the degree of a polynomial",
-        )  # fmt: skip
+        add_free(parser)
     add("--rescale", action="store_true", help="map each input onto [−1, 1]; changes the norm")
+
+
+def add_free(parser: Any) -> None:
+    parser.add_argument(
+        "--free", type=_free, metavar="PART",
+        help="a part that costs nothing: constant, affine, or the degree of a polynomial",
+    )  # fmt: skip
 
 
 def _free(text: str) -> str | Polynomial:

@@ -54,7 +54,7 @@ def _trained_flags(parser: ArgumentParser) -> None:
     options.add_activation_parameters(group)
     add("--centred", action="store_true", help="sigmoid or softplus was trained with σ(0) = 0")
     _add_fixed_sets(group)
-    add("--free", choices=["constant", "affine"], help="the output bias costs nothing")
+    options.add_free(group)
     options.add_loss(parser)
     options.add_effort(parser)
     parser.add_argument("--out", metavar="FILE", help="save the fit of least norm as JSON")

@@ -1,4 +1,4 @@
-"""The module that `to_torch` returns. `forward` keeps to the Python that TorchScript compiles."""
+"""The module that `to_torch` returns. Both torch.export and TorchScript compile its `forward`."""
 
 import re
 from collections.abc import Callable

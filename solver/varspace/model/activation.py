@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from varspace.common.checks import Array, as_choice, as_count, as_number, real_array
 from varspace.common.errors import InputError
+from varspace.common.frozen_dict import FrozenDict
 from varspace.common.messages import option, spelled
 from varspace.model import torch_modules
 from varspace.model.catalogue import CATALOGUE
@@ -68,7 +68,7 @@ class Activation:
 
     @property
     def parameters(self) -> Mapping[str, float]:
-        return MappingProxyType(self._parameters)
+        return FrozenDict(self._parameters)
 
     def __call__(self, t: ArrayLike, scale: ArrayLike = 1.0) -> Array:
         """σ_s(t), with `t` and `scale` broadcast together. Scales 0 and inf give the limits."""

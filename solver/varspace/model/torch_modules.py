@@ -24,6 +24,15 @@ def is_module(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module)
 
 
+def is_compiled(value: Any) -> bool:
+    """Whether it came from torch.export or TorchScript."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    kinds = (torch.export.ExportedProgram, torch.fx.GraphModule, torch.jit.ScriptModule)
+    return isinstance(value, kinds)
+
+
 def is_stock(module: Any) -> bool:
     return type(module) is getattr(sys.modules["torch"].nn, type(module).__name__, None)
 

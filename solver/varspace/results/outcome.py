@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from varspace.common.checks import Array, frozen
+from varspace.common.frozen_dict import FrozenDict
 from varspace.model.network import Network
 from varspace.model.problem import Problem
 from varspace.provers.certificate import Certificate
@@ -72,11 +72,11 @@ class Outcome:
         """
         effort = self._effort
         seconds = {} if effort is None else dict.fromkeys(STAGES, 0.0) | effort.seconds
-        return MappingProxyType({
+        return FrozenDict({
             "rounds": max(len(self.history) - 1, 1),
             "atoms": None if effort is None else effort.atoms,
             "proof": self._certificate.method,
-            "seconds": MappingProxyType(seconds),
+            "seconds": FrozenDict(seconds),
         })  # fmt: skip
 
     @cached_property

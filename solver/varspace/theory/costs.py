@@ -29,9 +29,9 @@ class Cost:
 
 def product_norm(layers: list[Layer], gauges: Array, power: int) -> float:
     """Ψ: the path norm with every neuron as costly as the costliest of its layer."""
-    cost = gauges.max()
+    cost = gauges.max(initial=0.0)
     for layer in layers[1:]:
-        widest = np.abs(layer.matrix).sum(axis=1).max()
+        widest = np.abs(layer.matrix).sum(axis=1).max(initial=0.0)
         cost = widest * cost**power if widest else 0.0
     return float(cost)
 

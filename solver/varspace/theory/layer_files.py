@@ -51,13 +51,25 @@ def _arrays(path: Path) -> dict[str, Any]:
     if path.stat().st_size > limits.MAX_FILE_BYTES:
         raise InputError(too_large)
     with zipfile.ZipFile(path) as archive:
-        if any(member.endswith("/data.pkl") for member in archive.namelist()):
-            raise InputError(
-                f"{path} is a PyTorch pickle, and pickles are never loaded; pass torch.load(path), "
-                "or write it with numpy.savez(path, **model.state_dict())"
-            )
+        _refuse_pytorch(path, archive.namelist())
         npz.check_archive(archive, too_large=too_large, unusual=unusual)
         for name, count in Counter(map(npz.name_of, archive.namelist())).items():
             if count > 1:
                 raise InputError(unusual(name))
         return npz.read_arrays(archive, archive.namelist(), check)
+
+
+def _refuse_pytorch(path: Path, members: list[str]) -> None:
+    """Its archives hold pickles, which can run code, so loading one is the user's decision."""
+    names = {member.rpartition("/")[2] for member in members}
+    if names & {"archive_format", "serialized_exported_program.json"}:
+        call = "torch.export.load(path)"
+    elif "data.pkl" in names:
+        # By default PyTorch loads a state dict, but refuses a whole module.
+        call = "torch.load(path, weights_only=False)"
+    else:
+        return
+    raise InputError(
+        f"{path} was saved by PyTorch, and pickles are never loaded; if you trust the file, pass "
+        f"{call}, or else have it written with numpy.savez(path, **model.state_dict())"
+    )

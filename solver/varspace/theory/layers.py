@@ -9,6 +9,7 @@ from varspace.common import limits
 from varspace.common.checks import Array, finite_array
 from varspace.common.errors import InputError
 from varspace.model.activation import Activation
+from varspace.model.monomials import PolynomialTerms
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +35,16 @@ class Source:
     scales: list[Array] | None = None  # of each hidden neuron: 1, or 0 or inf for a limit
     linear: Array | None = None  # the slopes of a free affine part
     names: tuple[str, ...] | None = None  # of the inputs
+    polynomial: PolynomialTerms | None = None  # a free one
 
 
-def checked_layers(matrices: Any, biases: Any, inner: Any) -> list[Layer]:
-    """One Layer per matrix, the output layer last, with shapes that fit together."""
+def checked_layers(
+    matrices: Any, biases: Any, inner: Any, *, may_be_empty: bool = False
+) -> list[Layer]:
+    """One Layer per matrix, the output layer last, with shapes that fit together.
+
+    The hidden layers of an export `may_be_empty`, since a free part can fit the data alone.
+    """
     if not isinstance(matrices, list | tuple) or len(matrices) < 2:
         raise InputError(
             "a network needs a hidden layer and an output layer; pass a list of at least two "
@@ -53,7 +60,8 @@ def checked_layers(matrices: Any, biases: Any, inner: Any) -> list[Layer]:
             factor = _matrix(as_weights(factor, f"V{k - 1}"), f"V{k - 1}", columns)
             columns = len(factor)
         outer = as_weights(matrix, f"W{k}")
-        outer = _matrix(np.atleast_2d(outer) if k == depth else outer, f"W{k}", columns)
+        outer = np.atleast_2d(outer) if k == depth else outer
+        outer = _matrix(outer, f"W{k}", columns, may_be_empty)
         if k == depth and len(outer) != 1:
             raise InputError(
                 f"the last layer has {len(outer)} outputs; import them one by one, each with its "
@@ -95,8 +103,9 @@ def _per_layer(values: Any, name: str, count: int, unit: str) -> list[Any]:
     return list(values)
 
 
-def _matrix(array: Array, name: str, columns: int | None) -> Array:
-    if array.ndim != 2 or not array.size or columns not in (None, array.shape[1]):
+def _matrix(array: Array, name: str, columns: int | None, may_be_empty: bool = False) -> Array:
+    is_lacking = not array.size and not may_be_empty
+    if array.ndim != 2 or is_lacking or columns not in (None, array.shape[1]):
         raise InputError(
             f"{name} has shape {array.shape}; give it shape (outputs, {columns or 'inputs'}). "
             "Matrices from Keras or scikit-learn need transposing"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.model.activation import ACTIVATIONS, Activation
+from varspace.model.monomials import PolynomialTerms, as_polynomial_terms
 from varspace.theory.layers import Source, as_weights, checked_layers
 
 SAVE_REMEDY = "write it with numpy.savez(path, W1=..., b1=..., W2=..., b2=...)"
@@ -20,14 +22,30 @@ _SCALES = {"sigma": 1.0, "zero": 0.0, "infinity": np.inf}
 _RECORD = "activation_"  # starts the key under which an exported module records σ
 _INDEX = re.compile(r"\b\d+\b")
 _EXPORT_AGAIN = "export the fit again"
+_POLYNOMIAL = "polynomial_"  # starts the names of its arrays in an exported file
+_LATEST_VERSION = 2  # of an exported file
+
+
+def is_exported_state(arrays: Mapping[str, Any]) -> bool:
+    """Whether this is the state dict of a module from `to_torch`."""
+    return "zero_0" in arrays and "weights.0" in arrays
+
+
+def read_plain(plain: Any) -> Source:
+    """The result of `to_plain`. Unlike a file, it can hold the user's own σ."""
+    arrays: dict[str, Any] = {"linear": plain.linear}
+    for letter, layers in (("W", plain.weights), ("b", plain.biases), ("labels", plain.labels)):
+        arrays |= {f"{letter}{number}": layer for number, layer in enumerate(layers, 1)}
+    source = _exported_file(arrays, "the plain network")
+    return replace(
+        source, activation=plain.activation, names=plain.x_names, polynomial=plain.polynomial
+    )
 
 
 def read_named(arrays: Mapping[Any, Any], owner: str) -> Source:
     """`owner` names the file or the mapping in messages."""
     named = {str(name): values for name, values in arrays.items()}
-    if any(name.startswith("polynomial") for name in named):
-        raise InputError(f"{owner} has a free polynomial, which no plain network has; use the fit")
-    if "zero_0" in named and "weights.0" in named:
+    if is_exported_state(named):
         return _exported_module(named, owner)
     if "labels1" in named:
         return _exported_file(named, owner)
@@ -40,7 +58,7 @@ def read_named(arrays: Mapping[Any, Any], owner: str) -> Source:
     return _numbered(named, owner)
 
 
-def _numbered(arrays: dict[str, Any], owner: str) -> Source:
+def _numbered(arrays: dict[str, Any], owner: str, *, may_be_empty: bool = False) -> Source:
     """The arrays W1, …, WL, with any of b1, …, bL and V1, …, V(L−2)."""
     depth = sum(bool(re.fullmatch(r"W\d+", name)) for name in arrays)
     matrices, biases, inner = (
@@ -52,7 +70,7 @@ def _numbered(arrays: dict[str, Any], owner: str) -> Source:
         raise InputError(
             f"{owner} {fault}; number the layers from 1 without gaps, and {SAVE_REMEDY}"
         )
-    return Source(checked_layers(matrices, biases, inner))
+    return Source(checked_layers(matrices, biases, inner, may_be_empty=may_be_empty))
 
 
 def _state_dict(arrays: dict[str, Any], owner: str) -> Source:
@@ -101,12 +119,16 @@ def _in_order(keys: list[str], owner: str) -> list[str]:
 
 def _exported_file(arrays: dict[str, Any], owner: str) -> Source:
     """As `varspace export` writes it."""
+    if (as_weights(arrays.pop("version", 1), "version") > _LATEST_VERSION).any():
+        raise InputError(f"{owner} was exported by a later varspace; upgrade varspace to read it")
     texts = {name: np.asarray(arrays.pop(name)) for name in list(arrays) if TEXTS.fullmatch(name)}
     settings: dict[str, Any] = {
         name: np.asarray(arrays.pop(name))[()] for name in ("alpha", "m") if name in arrays
     }
-    linear, _ = arrays.pop("linear", None), arrays.pop("error", None)
-    layers = _numbered(arrays, owner).layers
+    linear = arrays.pop("linear", None)
+    arrays.pop("error", None)
+    terms = {name: arrays.pop(name) for name in list(arrays) if name.startswith(_POLYNOMIAL)}
+    layers = _numbered(arrays, owner, may_be_empty=True).layers
     scales = []
     for k, layer in enumerate(layers[:-1], 1):
         labels = texts.get(f"labels{k}", np.zeros(0))
@@ -123,13 +145,15 @@ def _exported_file(arrays: dict[str, Any], owner: str) -> Source:
         scales=scales,
         linear=_linear(linear, d, owner),
         names=None if names is None else tuple(map(str, names)),
+        polynomial=_polynomial(terms, d, owner),
     )
 
 
 def _exported_module(arrays: dict[str, Any], owner: str) -> Source:
     """The state dict of a module from `to_torch`, under the names of an exported file."""
     depth = sum(name.startswith("weights.") for name in arrays)
-    renamed = {"bias": "b1", "intercept": f"b{depth}"}
+    renamed = {name: name.replace("polynomial.0.", _POLYNOMIAL) for name in arrays}
+    renamed |= {"bias": "b1", "intercept": f"b{depth}"}
     renamed |= {f"weights.{k}": f"W{k + 1}" for k in range(depth)}
     for k in range(depth - 1):
         masks = [
@@ -152,3 +176,11 @@ def _linear(values: Any, d: int, owner: str) -> Array | None:
     if linear.shape != (d,):
         raise InputError(f"linear in {owner} does not fit W1; {_EXPORT_AGAIN}")
     return linear
+
+
+def _polynomial(arrays: dict[str, Any], d: int, owner: str) -> PolynomialTerms | None:
+    parts = {name.removeprefix(_POLYNOMIAL): values for name, values in arrays.items()}
+    try:
+        return as_polynomial_terms(parts or None, d)
+    except InputError as error:
+        raise InputError(f"the polynomial in {owner} is damaged; {_EXPORT_AGAIN}") from error

@@ -129,7 +129,7 @@ def normal_form(
     first = np.where(gauges[:, None] > 0, rows[0], parameters.project(rows[0]))  # 0 may be outside
     network = Network(
         activation, [first[:, :-1], *rows[1:]], first[:, -1], scales, row[0],
-        intercept=intercept, linear=source.linear,
+        intercept=intercept, linear=source.linear, polynomial=source.polynomial,
     )  # fmt: skip
     return with_names(network, source.names)
 

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.common.checks import as_choice, as_flag
+from varspace.common.checks import as_flag
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.common.printing import printable
 from varspace.engine.api import prune
 from varspace.model.activation import Activation, as_activation, formulas_of
 from varspace.model.network import Network
+from varspace.model.polynomial import Polynomial, as_free_part
 from varspace.model.posing import pose
-from varspace.model.torch_modules import is_module
+from varspace.model.torch_modules import is_compiled, is_module
 from varspace.model.weights import Ball
 from varspace.theory import normal_form
 from varspace.theory.costs import Cost, product_norm, representation_costs
@@ -24,7 +25,7 @@ from varspace.theory.figures import Figure, table
 from varspace.theory.hardtanh import LIMITS, hardtanh
 from varspace.theory.layer_files import read_file
 from varspace.theory.layers import Source, checked_layers
-from varspace.theory.named_arrays import read_named
+from varspace.theory.named_arrays import is_exported_state, read_named, read_plain
 from varspace.theory.sequential import read_activation, read_sequential
 
 
@@ -36,7 +37,7 @@ class TrainedNetwork:
     widths: tuple[int, ...]  # as trained, without constant neurons
     weights: Ball
     bias: tuple[float, float] | None  # None for the joint ball
-    free: str | None
+    free: str | Polynomial | None
     product_norm: float  # Ψ
     costs: dict[str, Cost]
 
@@ -80,7 +81,9 @@ class TrainedNetwork:
                 "uncentred activation, are carried exactly by constant neurons (w = 0), which "
                 f"count in every figure: the widths become {network.widths}."
             )
-        if network.linear.any():
+        if network.polynomial is not None:
+            notes.append("The polynomial is free, and is in no figure.")
+        elif network.linear.any():
             notes.append("The affine part is free, and is in no figure.")
         elif self.free:
             notes.append(f"The output bias {network.intercept:.7g} is free, and is in no figure.")
@@ -101,22 +104,21 @@ def import_network(
     inner: Sequence[ArrayLike | None] | None = None,
     weights: str | Ball = "l2",
     bias: tuple[float, float] | None = None,
-    free: str | None = None,
+    free: str | Polynomial | None = None,
 ) -> TrainedNetwork:
     """Convert a plain network with one output to normal form, and compute its norms.
 
     `model` is a list of matrices of shape (outputs, inputs) with the output layer last, the path
-    of an .npz file with arrays W1, b1, W2, …, a torch.nn.Sequential, a state dict, or a file or
-    module that varspace exported. With a list, `biases` has a vector or None per matrix, and
-    `inner` a bottleneck matrix or None between hidden layers.
+    of an .npz file with arrays W1, b1, W2, …, a torch.nn.Sequential, a state dict, or anything
+    that varspace exported. With a list, `biases` has a vector or None per matrix, and `inner` a
+    bottleneck matrix or None between hidden layers.
 
     `activation` is as in `solve`, or "hardtanh", "relu6" or a PyTorch module. "sigmoid" and
     "softplus" mean the usual functions, unless `centred`.
 
-    `weights` and `bias` choose W and B as in `solve`; free="constant" exempts the output bias,
-    and "affine" an exported affine part as well.
+    `weights`, `bias` and `free` are as in `solve`. Any free part exempts the output bias. An
+    export with an affine part or a polynomial has that free by default.
     """
-    as_choice(free, option("free"), (None, "constant", "affine"))
     if isinstance(bias, str):
         raise InputError(option("bias", bias) + " is not an interval; pass a pair (low, high)")
     # W and B are read as `solve` reads them; one point stands in for the data.
@@ -126,8 +128,7 @@ def import_network(
         source.layers,
         _activation(source, activation, as_flag(centred, option("centred"))),
     )
-    if source.linear is not None and free != "affine":
-        raise InputError("the network has a free affine part; pass " + option("free", "affine"))
+    free = _free_part(source, free)
     widths = tuple(len(layer.outer) for layer in layers[:-1])
     parameters = replace(problem.parameters, d=layers[0].outer.shape[1])
     power = formulas_of(sigma).power
@@ -155,7 +156,9 @@ def import_network(
 
 def _read(model: Any, biases: Any, inner: Any) -> Source:
     is_path = isinstance(model, str | os.PathLike)
-    if not (is_path or is_module(model) or isinstance(model, Mapping)):
+    is_ours = type(model).__module__.startswith("varspace.export")  # which we may not import
+    is_of_torch = is_module(model) or is_compiled(model)
+    if not (is_path or is_ours or is_of_torch or isinstance(model, Mapping)):
         return Source(checked_layers(model, biases, inner))
     if biases is not None or inner is not None:
         raise InputError(
@@ -164,9 +167,41 @@ def _read(model: Any, biases: Any, inner: Any) -> Source:
         )
     if is_path:
         return read_file(model)
-    if type(model).__module__ == "varspace.export":
-        model = model.state_dict()
-    return read_sequential(model) if is_module(model) else read_named(model, "the mapping")
+    if isinstance(model, Mapping):
+        return read_named(model, "the mapping")
+    if is_compiled(model):
+        return _read_compiled(model)
+    if not is_ours:
+        return read_sequential(model)
+    return read_named(model.state_dict(), "the module") if is_module(model) else read_plain(model)
+
+
+def _read_compiled(model: Any) -> Source:
+    """Its graph is not read, so it serves only if it was compiled from `to_torch`."""
+    state = model.state_dict() if is_module(model) else model.state_dict
+    if not is_exported_state(state):
+        raise InputError(
+            f"cannot read the layers of this {type(model).__name__}; pass the model that it was "
+            "compiled from or, if that only applies its Linear layers in order with one activation "
+            "between each two, its state dict and the activation"
+        )
+    return read_named(state, "the module")
+
+
+def _free_part(source: Source, given: Any) -> str | Polynomial | None:
+    """The argument `free`. It must hold what the source adds to its neurons."""
+    degree = -1 if source.linear is None else 1
+    if source.polynomial is not None:
+        degree = max(degree, source.polynomial.degree)
+    part = as_free_part(given)
+    if part.degree >= degree:
+        return part.argument
+    if given is not None:
+        raise InputError(
+            f"the network has a free part of degree {degree}, which " + option("free", given)
+            + " does not hold; leave out " + option("free")
+        )  # fmt: skip
+    return as_free_part(Polynomial(degree)).argument
 
 
 def _activation(source: Source, given: Any, centred: bool) -> Activation:
