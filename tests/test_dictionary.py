@@ -21,7 +21,7 @@ def installed(backend):
 @pytest.mark.parametrize("backend", ["piqp", "highs", "ecos", "clarabel"])
 @pytest.mark.parametrize(("data", "activation"), [(wave(12), "gelu"), (surface(12, 2), "relu")])
 def test_back_ends_agree_with_an_independent_lp_on_a_grid(data, activation, backend, monkeypatch):
-    monkeypatch.setattr(backends, "_FALLBACKS", ())
+    monkeypatch.delattr(backends, "solve_cold")
     (X, y), grid = data, varspace.Grid(directions=12, biases=21, scales=7)
     fit = varspace.solve(
         X, y, activation, dictionary=grid, refine=False, backend=installed(backend)
@@ -32,6 +32,10 @@ def test_back_ends_agree_with_an_independent_lp_on_a_grid(data, activation, back
     assert fit.widths[0] <= len(y)
     assert fit.dual @ y == pytest.approx(fit.norm, rel=1e-6)
     assert np.abs(fit.dual @ atoms).max() == pytest.approx(1, rel=1e-6)
+
+
+def ours(form, accuracy, clock):
+    return backends.solve_cold(form, accuracy, clock).point
 
 
 def cones(y):
@@ -49,14 +53,15 @@ def cones(y):
     }
 
 
-@pytest.mark.parametrize("name", ["lapack", "piqp", "highs", "ecos", "clarabel"])
+@pytest.mark.parametrize("name", ["ours", "piqp", "highs", "ecos", "clarabel"])
 @pytest.mark.parametrize("kind", cones(np.ones(9)))
 def test_each_adapter_meets_the_optimality_conditions(kind, name):
     random = np.random.default_rng(0)
     atoms, cone = np.linalg.qr(random.normal(size=(40, 9)))[0].T, cones(random.normal(size=9))[kind]
-    cone = cone.along(np.eye(9)) if len(cone.price) else cone
-    form = Form(np.pad(atoms, ((0, len(cone.target) - 9), (0, 0))), cone.in_units(np.ones(9), 1))
-    solver = backends.solver_named(installed(name))
+    further_rows = ((0, len(cone.target) - 9), (0, 0))
+    free = np.pad(np.full((9, int(cone.has_slacks)), 1 / 3), further_rows)
+    form = Form.of(np.pad(atoms, further_rows), cone, free)
+    solver = ours if name == "ours" else backends.solver_named(installed(name))
     if kind == "ellipsoid" and name in ("piqp", "highs"):
         with pytest.raises(SolverFailure, match="cone"):
             solver(form, 1e-9, Clock())

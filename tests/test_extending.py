@@ -47,7 +47,7 @@ class LeastDeviations(Loss):
     def usage(cls):
         return "LeastDeviations(penalty)"
 
-    def tie_fault(self, violation, slack):
+    def tie_fault(self, violation):
         return None
 
 

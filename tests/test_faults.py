@@ -17,7 +17,7 @@ import varspace
 from cases import surface, wave
 from oracles import assert_sound
 from varspace.common.clock import Clock, OutOfTime
-from varspace.master import backends, with_highs, with_piqp
+from varspace.master import backends, interior, with_highs, with_piqp
 from varspace.master.form import Form, Point, SolverFailure
 from varspace.model.losses.cone import Cone
 
@@ -45,6 +45,7 @@ def test_another_back_end_takes_over(broken, monkeypatch):
 
 def test_no_network_is_returned_when_every_back_end_lies(monkeypatch):
     monkeypatch.setattr(backends, "solver_named", lambda name: lies)
+    monkeypatch.setattr(interior.Method, "_advance", crashes)
     with pytest.raises(varspace.NumericalError, match="a failure of varspace") as caught:
         varspace.solve(*wave(8), "gelu")
     assert not caught.value.rows
@@ -201,7 +202,7 @@ def test_the_ctrl_c_that_ecos_catches_reaches_the_user(monkeypatch):
 def test_the_simplex_method_gives_the_same_in_slices(monkeypatch):
     options = {"dictionary": varspace.Grid(), "refine": False, "backend": "highs"}
     whole = varspace.solve(*surface(30, 2), **options)
-    monkeypatch.setattr(backends, "_FALLBACKS", ())
+    monkeypatch.delattr(backends, "solve_cold")
     monkeypatch.setattr(with_highs, "_ENTRIES_AT_ONCE", 0)
     monkeypatch.setattr(with_highs, "_LEAST_STEPS_AT_ONCE", 7)
     assert varspace.solve(*surface(30, 2), **options).norm == pytest.approx(whole.norm, rel=1e-9)
@@ -209,8 +210,8 @@ def test_the_simplex_method_gives_the_same_in_slices(monkeypatch):
 
 def test_a_back_end_in_its_own_process_gives_the_same_answer_and_leaves_nothing(monkeypatch):
     atoms = np.random.default_rng(0).normal(size=(5, 12))
-    form, started = Form(atoms, Cone.of(atoms[:, 0] + atoms[:, 1])), []
-    here = backends.solve_checked(form, "piqp", 1e-8, Clock())
+    form, started = Form.of(atoms, Cone.of(atoms[:, 0] + atoms[:, 1])), []
+    here = backends.solve_checked(form, "piqp", 1e-8, Clock()).point
 
     class Watched(subprocess.Popen):
         def __init__(self, *arguments, **options):
@@ -220,7 +221,7 @@ def test_a_back_end_in_its_own_process_gives_the_same_answer_and_leaves_nothing(
     monkeypatch.setattr(subprocess, "Popen", Watched)
     monkeypatch.setitem(backends._LONGEST_WORK, "piqp", 0)
     threads = threading.active_count()
-    assert backends.solve_checked(form, "piqp", 1e-8, Clock()).weights == pytest.approx(
+    assert backends.solve_checked(form, "piqp", 1e-8, Clock()).point.weights == pytest.approx(
         here.weights
     )
     with pytest.raises(OutOfTime):

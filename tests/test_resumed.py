@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+from varspace import Absolute, Hinge, Margin, Within
 from varspace.common.clock import Clock
 from varspace.kernels.selection import cliques, unlike
-from varspace.master import programme
-from varspace.master.leeway import Leeway
+from varspace.master import interpolating, rowwise
+from varspace.master.choice import programme_for
+from varspace.master.dikin import DikinEllipsoid
 from varspace.master.reach import OutOfReach
 from varspace.master.rows import are_independent
 from varspace.model.posing import pose
@@ -21,8 +23,9 @@ def least_norm(atoms, y, free):
 
 @pytest.fixture
 def cold_solves(monkeypatch):
-    calls, solve = [], programme.solve_checked
-    monkeypatch.setattr(programme, "solve_checked", lambda *a: calls.append(1) or solve(*a))
+    calls, solve = [], rowwise.solve_checked
+    for module in (interpolating, rowwise):
+        monkeypatch.setattr(module, "solve_checked", lambda *a: calls.append(1) or solve(*a))
     return calls
 
 
@@ -35,10 +38,10 @@ def ridges(problem, random, count):
 def test_it_follows_a_changing_dictionary_without_starting_again(free, size, cold_solves):
     random = np.random.default_rng(0)
     problem = pose(random.uniform(-1, 1, (25, 3)), random.normal(size=25), free=free)
-    master, basis = programme.Programme(problem, "auto", Clock()), problem.free_basis
+    master, basis = programme_for(problem, "auto", Clock()), problem.free_basis
     atoms = ridges(problem, random, 150)
     for accuracy in np.geomspace(1e-2, 1e-9, 8):
-        found, least = master.resume(size * atoms, accuracy), least_norm(atoms, problem.y, basis)
+        found, least = master.solve(size * atoms, accuracy), least_norm(atoms, problem.y, basis)
         assert size * found.objective == pytest.approx(least, rel=3 * accuracy)
         assert size * found.dual @ problem.y == pytest.approx(least, rel=3 * accuracy)
         assert np.abs(size * found.dual @ atoms).max() <= 1 + accuracy
@@ -50,24 +53,50 @@ def test_it_follows_a_changing_dictionary_without_starting_again(free, size, col
     assert len(cold_solves) == 1
 
 
+ROWWISE = [Absolute(0.1), Hinge(0.1), Margin(), Within(0.3, np.inf), Within(9, 1)]
+
+
+@pytest.mark.parametrize("free", [None, "constant"])
+@pytest.mark.parametrize(("rows", "count"), [(40, 150), (700, 60)])
+@pytest.mark.parametrize("loss", ROWWISE, ids=str)
+def test_either_shape_of_a_rowwise_programme_matches_the_simplex_method(
+    loss, rows, count, free, cold_solves
+):
+    random = np.random.default_rng(0)
+    problem = pose(X := random.uniform(-1, 1, (rows, 3)), np.zeros(rows))
+    atoms = ridges(problem, random, count)
+    y = atoms[:, :5] @ [2, -1, 1, -2, 1]
+    y = np.where(y > 0, 1, -1) if loss.takes_labels else y + random.uniform(-0.02, 0.02, rows)
+    atoms[:, 5] = y  # so that a margin exists
+    problem = pose(X, y, loss=loss, free=free)
+    master = programme_for(problem, "auto", Clock())
+    for accuracy in (1e-2, 1e-5, 1e-8):
+        found = master.solve(atoms / 3, accuracy)
+        simplex = programme_for(problem, "highs", Clock()).solve(atoms / 3, 1e-9)
+        assert found.objective == pytest.approx(simplex.objective, rel=10 * accuracy)
+        master.keep(np.arange(count - 10))
+        atoms = np.hstack([atoms[:, :-10], ridges(problem, random, 10)])
+    assert len(cold_solves) == 1 + 3
+
+
 def test_atoms_that_reach_new_directions_are_used():
-    master = programme.Programme(pose([0, 1, 2], [1, 1, 0]), "auto", Clock())
+    master = programme_for(pose([0, 1, 2], [1, 1, 0]), "auto", Clock())
     atoms = np.array([[0.1, 0.1, 0], [0, 0, 1], [1, 0, 0], [0, 1, 0]]).T
-    assert master.resume(atoms[:, :2], 1e-9).objective == pytest.approx(10)
-    assert master.resume(atoms, 1e-9).objective == pytest.approx(2)
+    assert master.solve(atoms[:, :2], 1e-9).objective == pytest.approx(10)
+    assert master.solve(atoms, 1e-9).objective == pytest.approx(2)
 
 
 def test_dropping_an_atom_that_the_fit_needs_is_noticed():
-    master = programme.Programme(pose([0, 1, 2], [1, 2, 3]), "auto", Clock())
-    assert master.resume(np.eye(3), 1e-9).objective == pytest.approx(6)
+    master = programme_for(pose([0, 1, 2], [1, 2, 3]), "auto", Clock())
+    assert master.solve(np.eye(3), 1e-9).objective == pytest.approx(6)
     master.keep(np.arange(2))
     with pytest.raises(OutOfReach):
-        master.resume(np.eye(3)[:, :2], 1e-9)
+        master.solve(np.eye(3)[:, :2], 1e-9)
 
 
-def leeway_of(atoms, emphasis):
+def ellipsoid_of(atoms, emphasis):
     free = np.zeros((len(atoms), 0))
-    return Leeway.of(atoms, emphasis, free, np.random.default_rng(0), Clock())
+    return DikinEllipsoid.of(atoms, emphasis, free, np.random.default_rng(0), Clock())
 
 
 def test_leverage_follows_the_normal_equations():
@@ -75,16 +104,16 @@ def test_leverage_follows_the_normal_equations():
     atoms, emphasis = random.normal(size=(40, 300)), 10 ** random.uniform(-4, 4, 300)
     normal = (atoms * emphasis) @ atoms.T
     exact = emphasis * (atoms * np.linalg.solve(normal, atoms)).sum(axis=0)
-    ratios = leeway_of(atoms, emphasis).leverage(atoms) / exact
+    ratios = ellipsoid_of(atoms, emphasis).leverage(atoms) / exact
     assert exact.max() > 1e6 * exact.min()
     assert ratios.std() < 0.4 * ratios.mean()  # χ² with 24 degrees of freedom gives 0.29
 
 
 def test_the_deepest_cuts_go_where_the_dual_has_least_room_and_none_twice():
-    leeway = leeway_of(np.eye(3), np.array([1.0, 1e4, 1e2]))
+    ellipsoid = ellipsoid_of(np.eye(3), np.array([1.0, 1e4, 1e2]))
     atoms = np.array([[1, 0, 0], [0, 1, 0], [0, -1.01, 0], [0, 0, 1]]).T
-    assert leeway.deepest(atoms, np.ones(4), 4).tolist() == [1, 3, 0]
-    assert leeway.deepest(atoms, np.ones(4), 2).tolist() == [1, 3]
+    assert ellipsoid.deepest(atoms, np.ones(4), 4).tolist() == [1, 3, 0]
+    assert ellipsoid.deepest(atoms, np.ones(4), 2).tolist() == [1, 3]
 
 
 def test_unlike_rows_are_chosen_greedily():

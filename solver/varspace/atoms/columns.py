@@ -11,8 +11,8 @@ from varspace.atoms.master import Answer, Master
 from varspace.common.checks import Array, Indices
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST, FIT
-from varspace.master.leeway import Leeway
-from varspace.master.programme import Programme
+from varspace.master.choice import programme_for
+from varspace.master.dikin import DikinEllipsoid
 from varspace.master.reach import OutOfReach
 from varspace.master.rows import PRODUCT_SPEED
 from varspace.model.neurons import Neurons, join, union
@@ -30,6 +30,9 @@ _STALLED_GROWTH, _MOST_WHEN_STALLED = 1.3, 1200
 
 # What being rid of faint and repeated inner neurons may cost, in `tol`: a kinked σ may get a proof.
 _ROOM_FOR_PRUNING = {True: 0.1, False: 50.0}
+_SMALL_ATOMS = 0.1  # the quantile of their sizes
+_WIDEST_RANGE = 1e3  # an atom no more than this times as large as those does no harm
+_CEILING_STEP = 1e3  # by which the largest size allowed falls each time
 _FIRST_WORK = 5  # times N³: the least that the first atoms and their programme take
 _MOST_REACHES = 12  # rounds of pricing against what the atoms miss, before the data is refused
 _ROUGH_ACCURACY = 1e-3  # of those rounds: any atom that is not orthogonal will do
@@ -42,16 +45,22 @@ def _count(rule: tuple[int, int], n: int) -> int:
     return rule[0] * n + rule[1]
 
 
+def _sizes(values: Array) -> Array:
+    return np.abs(values).max(axis=0, initial=0.0)
+
+
 class Columns(Master):
     def __init__(self, atoms: AtomSet, settings: Settings, has_dictionary: bool) -> None:
         problem, n = atoms.problem, len(atoms.problem.y)
         super().__init__(problem)
         self.is_priced, self._atoms, self._clock = settings.refine, atoms, atoms.clock
-        self._programme = Programme(problem, settings.backend, atoms.clock)
+        self._backend = settings.backend
+        self._programme = programme_for(problem, settings.backend, atoms.clock)
         self._neurons, self._values = Neurons.none(problem.d, problem.depth), np.zeros((n, 0))
         self._slack = np.zeros(0)  # 1 − |p·a|, averaged over recent rounds
-        self._known_leeway: Leeway | None = None
+        self._known_ellipsoid: DikinEllipsoid | None = None
         self._accuracy = math.inf
+        self._ceiling = math.inf  # on the size of an atom
         self._needs_first_atoms = settings.refine or not has_dictionary
         self._room = _ROOM_FOR_PRUNING[problem.sigma.degree == 1] * settings.tol
         has_many_inputs = problem.d >= _MANY_INPUTS
@@ -79,9 +88,21 @@ class Columns(Master):
         return self._solve(accuracy)
 
     def _solve(self, accuracy: float) -> Answer:
-        optimum = self._programme.resume(self._values, accuracy)
-        self._known_leeway, self._accuracy = None, accuracy
+        optimum = self._programme.solve(self._values, accuracy)
+        self._known_ellipsoid, self._accuracy = None, accuracy
         return Answer(self._neurons, optimum.weights, optimum.dual, optimum.objective)
+
+    def leave_out_the_largest(self) -> bool:
+        sizes = _sizes(self._values)
+        if not (self.is_priced and sizes.any()):
+            return False
+        small = np.quantile(sizes[sizes > 0], _SMALL_ATOMS)
+        if not sizes.max() > _WIDEST_RANGE * small:
+            return False
+        self._ceiling = sizes.max() / _CEILING_STEP
+        self._keep(np.flatnonzero(sizes <= self._ceiling))
+        self._programme = programme_for(self.problem, self._backend, self._clock)
+        return True
 
     def _reach_towards(self, direction: Array) -> None:
         atoms, count = self._atoms, _count(_SAMPLES_TOWARDS_REACH, len(direction))
@@ -105,27 +126,31 @@ class Columns(Master):
         known = float(np.abs(answer.dual @ self._values).max())
         values = self._atoms.values(found)
         heights = np.nan_to_num(np.abs(answer.dual @ values))
+        if self._ceiling < math.inf:
+            heights[_sizes(values) > self._ceiling] = 0.0
         better = np.flatnonzero(heights > known * (1 + FINEST))
         if better.size:
-            leeway, excess = self._leeway(answer), heights[better] - min(known, 1.0)
-            better = better[leeway.deepest(values[:, better], excess, self._most_added)]
+            ellipsoid, excess = self._ellipsoid(answer), heights[better] - min(known, 1.0)
+            better = better[ellipsoid.deepest(values[:, better], excess, self._most_added)]
         return found.take(better), float(heights.max(initial=known))
 
-    def _leeway(self, answer: Answer) -> Leeway:
+    def _ellipsoid(self, answer: Answer) -> DikinEllipsoid:
         """That of the last programme solved."""
         random = self._atoms.random
-        self._known_leeway = self._known_leeway or self._programme.leeway(random)
-        if self._known_leeway is None:
+        self._known_ellipsoid = self._known_ellipsoid or self._programme.ellipsoid(random)
+        if self._known_ellipsoid is None:
             emphasis = 1 / (self._slack_at(answer.dual) + self._accuracy / 10)
             free = self.problem.free_basis
-            self._known_leeway = Leeway.of(self._values, emphasis, free, random, self._clock)
-        return self._known_leeway
+            self._known_ellipsoid = DikinEllipsoid.of(
+                self._values, emphasis, free, random, self._clock
+            )
+        return self._known_ellipsoid
 
     def _slack_at(self, dual: Array) -> Array:
         return np.maximum(1 - np.abs(dual @ self._values), 0.0)
 
     def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
-        if not self.is_priced:
+        if not self.is_priced or self._ceiling < math.inf:
             return None
         starts = self._best_of(violators, dual, 0.0)[0]
         climbed = self._atoms.climb(facing(dual @ self._atoms.values(starts), dual), starts, FINEST)
@@ -146,6 +171,7 @@ class Columns(Master):
         """The highest distinct atoms above `floor`, and the greatest |p·a| of all."""
         values = self._atoms.values(atoms)
         heights = np.nan_to_num(np.abs(dual @ values))
+        heights[_sizes(values) > self._ceiling] = 0.0
         order, height = np.argsort(-heights), float(heights.max(initial=0.0))
         order = order[heights[order] > floor]
         # Many starts reach the same summit.
@@ -183,9 +209,11 @@ class Columns(Master):
         self._slack = (self._slack + self._slack_at(answer.dual)) / 2
         if self.size <= self._most_kept:
             return
-        idleness, leverage = self._slack.copy(), self._leeway(answer).leverage(self._values)
+        idleness, leverage = self._slack.copy(), self._ellipsoid(answer).leverage(self._values)
         idleness[np.argsort(-leverage)[: _KEPT_BY_LEVERAGE * len(answer.dual)]] = -1.0
         idleness[self._active(answer.weights)] = -1.0
-        kept = np.sort(np.argsort(idleness)[: self._most_kept])
+        self._keep(np.sort(np.argsort(idleness)[: self._most_kept]))
+
+    def _keep(self, kept: Indices) -> None:
         self._programme.keep(kept)
         self._hold(self._neurons.take(kept), self._values.T[kept].T, self._slack[kept])

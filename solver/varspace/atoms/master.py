@@ -61,6 +61,14 @@ class Master(ABC):
         """The atoms to add after a proof failed on these; None if no more can be added."""
         return None
 
+    def leave_out_the_largest(self) -> bool:
+        """Give up the atoms that are far larger than the rest. Returns whether there were any.
+
+        Far from 0, a neuron that bends among the data is tiny beside the others. Those can then
+        serve only by cancelling one another, in digits that a double does not have.
+        """
+        return False
+
     def exchange(self, answer: Answer, atoms: Neurons, is_stalled: bool) -> None:
         """Add atoms, and drop what the answer shows to be useless."""
         self.add(atoms)

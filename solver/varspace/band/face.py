@@ -16,8 +16,8 @@ from varspace.band.dictionaries import ExactDictionary
 from varspace.common.checks import Array, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, FINEST, FIT, ROUNDING
+from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
-from varspace.master.programme import Programme
 from varspace.master.reach import with_best_free_part
 from varspace.master.with_highs import Limits, LinearProgramme, Unbounded
 from varspace.model.free import without
@@ -97,7 +97,7 @@ class Face:
             return limits
         values = np.zeros(len(problem.y))
         if not self._room and problem.remainder.any():
-            programme = Programme(problem, "auto", self._clock)
+            programme = programme_for(problem, "auto", self._clock)
             values = atoms @ programme.solve(atoms, _FITTED_ACCURACY).weights
         fitted = with_best_free_part(problem, values)
         return fitted, fitted

@@ -10,6 +10,8 @@ from varspace.atoms.base import AtomSet
 from varspace.atoms.master import Answer, Master
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST, FIT, SAME_OBJECTIVE
+from varspace.master.form import SolverFailure
+from varspace.master.reach import OutOfReach
 from varspace.model.network import neurons_of
 from varspace.model.neurons import Neurons, union
 from varspace.provers.certificate import BUDGETS, LONGEST_PLAN, BestBound
@@ -78,6 +80,19 @@ class Driver:
 
     def run(self, rounds: float = math.inf) -> None:
         """Until the gap is proven closed, nothing better is found, or `rounds` are spent."""
+        while True:
+            try:
+                self._search_and_prove(rounds)
+            except (OutOfReach, SolverFailure):
+                if not self.master.leave_out_the_largest():
+                    raise
+            else:
+                fits = self.best is None or self.best.fits
+                if fits or not self.master.leave_out_the_largest():
+                    return
+            self._upper = math.inf
+
+    def _search_and_prove(self, rounds: float) -> None:
         accuracy = _LOOSEST
         for _ in range(_MOST_PROOFS):
             if (priced := self._converge(accuracy, rounds)) is None:

@@ -17,8 +17,8 @@ from varspace.descent import thinning
 from varspace.descent.cost import Aim, Cost
 from varspace.descent.soft import SoftNetwork
 from varspace.descent.steps import descend, sharpened
+from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
-from varspace.master.programme import Programme
 from varspace.master.reach import OutOfReach
 from varspace.model.network import neurons_of
 from varspace.model.normal_form import normal_form_fault
@@ -125,7 +125,7 @@ class _Search:
         problem, fit, neurons = self._problem, self._fit, network.neurons
         try:
             atoms = neurons.values(problem.sigma, problem.design)
-            optimum = Programme(problem, "auto", self.clock).solve(atoms, SAME_OBJECTIVE)
+            optimum = programme_for(problem, "auto", self.clock).solve(atoms, SAME_OBJECTIVE)
             pruner = Pruner(problem, neurons, optimum.weights, optimum.dual, self.clock)
             pruned = pruner.result(fit.unmerged_widths)
         except (OutOfReach, SolverFailure):

@@ -9,16 +9,17 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT
-from varspace.master import second_order
-from varspace.master.form import Form, Point, SolverFailure
+from varspace.master.blocks import SIDES, Atoms, Ball, Block, Slacks, Step, raised_to
+from varspace.master.form import Form, Point, Residuals, SolverFailure
 
-_SIDES = np.array([[1.0], [-1.0]])
 _MOST_STEPS = 200  # a dense programme needs about 20, and a long chain about 60
 _TO_BOUNDARY = 0.995  # the share of the longest step that is taken
 _MOST_CENTRING = 0.3
-_LEAST_FIRST_COST = 1e-3  # a nearly free atom would start so heavy that its two parts cancel
 # Below this error, a tenfold rise or a few steps with no gain mean that rounding has taken over.
-_NEAR_THE_END, _IDLE_STEPS = 10 * FIT, 3
+_NEAR_THE_END = 10 * FIT
+_IDLE_STEPS = 3
+_FIRST_ROOM = 0.3  # of a warm start under the constraints, as a share of its excess over them
+_FIRST_LEVEL = 2.0  # no product of a warm start lies below this times their mean
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,7 @@ class NewtonEquations(ABC):
     """M·Δp + F·Δc = missing and Fᵀ(p + Δp) = 0, for the free columns F."""
 
     @abstractmethod
-    def factorise(self, terms: Terms, error: float) -> None:
-        """`error` is the iterate's, and tells how much precision is needed."""
+    def factorise(self, terms: Terms) -> None: ...
 
     @abstractmethod
     def solve(self, missing: Array, dual: Array) -> tuple[Array, Array, Array]:
@@ -45,131 +45,172 @@ class NewtonEquations(ABC):
 
 
 @dataclass(frozen=True)
-class _Step:
-    primal: Array
+class _Direction:
+    """A Newton step, with the primal and dual lengths that keep it inside the cones."""
+
+    steps: dict[Block, Step]
     dual: Array
-    p: Array
     free: Array
-    ball: tuple[Array, Array]
+    forward: float
+    backward: float
 
 
 class Method:
-    """Complementary pairs lie in two flat vectors, `primal` and `dual`, with one pair for the ball.
+    """An iterate, and the steps that take it along the central path."""
 
-    First come v⁺ and v⁻ against cost ∓ p·a, then the slacks u, then the room under their ceilings.
-    The ball's pair is (1, z) against (a multiplier, −radii∘p). All products begin near `level`.
-    """
-
-    def __init__(self, form: Form, equations: NewtonEquations, start: Array, level: float) -> None:
-        cone, (n, m) = form.cone, form.atoms.shape
-        self._form, self._equations, self._costs = form, equations, np.tile(form.costs, 2)
-        self._capped, count = np.flatnonzero(cone.ceiling < np.inf), len(cone.price)
-        self._v, self._u = slice(0, 2 * m), slice(2 * m, 2 * m + count)
-        self._room = slice(2 * m + count, None)
-        # A dear slack starts small, so that its multiplier starts at its price.
-        slack = np.minimum(cone.ceiling / 2, level / np.maximum(cone.price, level))
-        slacks = np.append(slack, (cone.ceiling - slack)[self._capped])
-        costs = np.maximum(form.costs, _LEAST_FIRST_COST)
-        self.primal = np.append(np.maximum(_SIDES * start, 0.0) + level / costs, slacks)
-        self.dual = np.append(np.tile(costs, 2), level / slacks)
-        self.p, self.free = np.zeros(n), np.zeros(form.free_count)
-        # Counted as one pair among thousands, the ball would be neared too soon to move along it.
-        self._ball_weight = m * float(cone.radii.any())
-        axis = np.append(1.0, np.zeros(n))
-        self.ball = axis, axis * self._ball_weight * level
+    def __init__(
+        self,
+        form: Form,
+        equations: NewtonEquations,
+        blocks: tuple[Atoms, Slacks | None, Ball | None],
+        dual: Array,
+        free: Array,
+    ) -> None:
+        self._form = form
+        self._equations = equations
+        self._atoms, self._slacks, self._ball = blocks
+        self._blocks = [block for block in blocks if block is not None]
+        self._dual = dual
+        self._free = free
         self.best = self._point()
+        self.error = np.inf
+
+    @staticmethod
+    def cold(form: Form, equations: NewtonEquations, weights: Array, level: float) -> "Method":
+        """From p = 0, near these weights, and with all products near `level`."""
+        cone = form.cone
+        n, m = form.atoms.shape
+        atoms = Atoms.cold(form.costs, weights, level)
+        slacks = Slacks.cold(cone, level) if cone.has_slacks else None
+        # Counted as one pair among thousands, the ball would be neared too soon to move along it.
+        ball = Ball(n, m, level) if cone.has_ball else None
+        free = np.zeros(form.free.shape[1])
+        return Method(form, equations, (atoms, slacks, ball), np.zeros(n), free)
+
+    @staticmethod
+    def warm(form: Form, equations: NewtonEquations, last: Point, accuracy: float) -> "Method":
+        """From the answer for other atoms, in a linear programme whose atoms cost 1.
+
+        Divided by its height, the last dual is feasible again and nearly central. So about five
+        steps do what takes twenty from a cold start.
+        """
+        heights = last.dual @ form.atoms
+        height = max(float(np.abs(heights).max()), 1.0)
+        divisor = height + _FIRST_ROOM * max(height - 1, accuracy)
+        dual = last.dual / divisor
+
+        parts = np.maximum(SIDES * last.weights, 0.0)
+        room = 1 - SIDES * (heights / divisor)
+        level = _FIRST_LEVEL * float((parts * room).mean())
+        if not level > 0:
+            raise SolverFailure("the last answer has no weights to start from")
+        atoms = Atoms(form.costs, np.maximum(parts, level / room), room)
+        slacks = _warm_slacks(form, last.slack, dual, level) if form.cone.has_slacks else None
+        return Method(form, equations, (atoms, slacks, None), dual, last.free)
 
     def run(self, accuracy: float, clock: Clock) -> Point:
-        """The best iterate, which the caller checks. After a stop it is still at hand as `best`."""
-        least, idle, seconds = np.inf, 0, 0.0
+        """The best iterate. After a stop it is still at hand as `best`, with its `error`."""
+        idle_steps = 0
+        step_seconds = 0.0
         # An overflow means that the iterates have diverged.
         with suppress(SolverFailure, FloatingPointError), np.errstate(over="raise"):
-            for _ in range(_MOST_STEPS):
+            for count in range(_MOST_STEPS):
                 clock.check()
-                error, idle = self._form.error(point := self._point()), idle + 1
-                if error < least:
-                    self.best, least, idle = point, error, 0
-                is_spent = least < _NEAR_THE_END and (error > 10 * least or idle >= _IDLE_STEPS)
-                if error <= accuracy or is_spent or error == np.inf:
+                point = self._point()
+                residuals = self._form.residuals(point)
+                error = self._form.error(point, residuals)
+                idle_steps += 1
+                if error < self.error:
+                    self.best = point
+                    self.error = error
+                    idle_steps = 0
+                if (count and error <= accuracy) or self._is_spent(error, idle_steps):
                     break
-                clock.check_before(seconds)
+                clock.check_before(step_seconds)
                 started = clock.elapsed
-                # A dual on the central path, not beyond the accuracy, prices well.
-                self._advance(point, error, _MOST_CENTRING * min(accuracy / error, 1.0))
-                seconds = clock.elapsed - started
+                # A dual on the central path, and not beyond the accuracy, prices well.
+                self._advance(residuals, _MOST_CENTRING * accuracy / max(error, accuracy))
+                step_seconds = clock.elapsed - started
         return self.best
 
-    def _signed(self, pairs: Array) -> Array:
-        return np.subtract(*pairs[self._v].reshape(2, -1))
+    def _is_spent(self, error: float, idle_steps: int) -> bool:
+        has_stalled = error > 10 * self.error or idle_steps >= _IDLE_STEPS
+        return error == np.inf or (self.error < _NEAR_THE_END and has_stalled)
 
     def _point(self) -> Point:
-        primal = self.primal
-        return Point(self._signed(primal), primal[self._u], self.ball[0][1:], self.p, self.free)
+        slack = np.zeros(0) if self._slacks is None else self._slacks.slack
+        ball = np.zeros(0) if self._ball is None else self._ball.primal[1:]
+        return Point(self._atoms.weights, slack, ball, self._dual, self._free)
 
-    def _advance(self, point: Point, error: float, least_centring: float) -> None:
-        form, cone, primal, dual = self._form, self._form.cone, self.primal, self.dual
-        v, u, room, capped = self._v, self._u, self._room, self._capped
-        ratio, missing = primal / dual, form.missing(point)
-        atom_error = self._costs - (_SIDES * (self.p @ form.atoms)).ravel() - dual[v]
-        slack_error, stiffness = cone.price - self.p @ cone.slacks - dual[u], 1 / ratio[u]
-        slack_error[capped] += dual[room]
-        stiffness[capped] += 1 / ratio[room]
-        scaling, softness, spike = None, cone.softness, None
-        if self._ball_weight:
-            scaling = second_order.Scaling(*self.ball)
-            softness, spike = softness + scaling.level * cone.radii**2, cone.radii * scaling.spike
-        emphasis = ratio[v].reshape(2, -1).sum(axis=0)
-        self._equations.factorise(Terms(emphasis, 1 / stiffness, softness, spike), error)
-
-        def newton(goal: Array, ball_change: Array) -> _Step:
-            """The step that changes primal∘dual by `goal`."""
-            of_atoms, pull = goal[v] / dual[v] - ratio[v] * atom_error, goal[u] / primal[u]
-            pull[capped] -= goal[room] / primal[room]
-            of_slacks = (pull - slack_error) / stiffness
-            left = missing - form.atoms @ self._signed(of_atoms) - cone.slacks @ of_slacks
-            if scaling is not None:
-                left -= cone.radii * scaling.offset(ball_change)
-            p, tilt, free = self._equations.solve(left, self.p)
-            tilt, of_slacks = (_SIDES * tilt).ravel(), of_slacks + p @ cone.slacks / stiffness
-            step = np.concatenate([of_atoms + ratio[v] * tilt, of_slacks, -of_slacks[capped]])
-            rest = slice(v.stop, None)
-            of_rest = (goal[rest] - dual[rest] * step[rest]) / primal[rest]
-            ball = (
-                scaling.steps(ball_change, -cone.radii * p) if scaling else (0 * ball_change,) * 2
-            )
-            return _Step(step, np.append(atom_error - tilt, of_rest), p, free, ball)
-
-        products = primal * dual
-        guess = newton(-products, -self.ball[0])
-        gap = float(products.sum() + self.ball[0] @ self.ball[1])
-        centring = max((self._gap_after(guess) / gap) ** 3, least_centring)
-        centre = centring * gap / (len(products) + self._ball_weight)
-        change = (
-            scaling.change(centre * self._ball_weight, *guess.ball) if scaling else self.ball[0]
+    def _advance(self, residuals: Residuals, least_centring: float) -> None:
+        """A step straight at the optimum shows how far along the path the real one can aim."""
+        self._equations.factorise(self._linearised(residuals.heights))
+        guess = self._direction(residuals.missing, 0.0, {})
+        gap = sum(block.gap for block in self._blocks)
+        gap_after = sum(
+            block.gap_after(step, guess.forward, guess.backward)
+            for block, step in guess.steps.items()
         )
-        step = newton(centre - products - guess.primal * guess.dual, change)
-        forward, backward = self._lengths(step)
-        if cone.softness.any():
+        centring = max((gap_after / gap) ** 3, least_centring)
+        level = centring * gap / sum(block.degree for block in self._blocks)
+        self._move(self._direction(residuals.missing, level, guess.steps))
+
+    def _linearised(self, heights: Array) -> Terms:
+        cone = self._form.cone
+        emphasis = self._atoms.linearise(heights)
+        give = np.zeros(0)
+        if self._slacks is not None:
+            give = self._slacks.linearise(cone.pressure(self._dual))
+        if self._ball is None:
+            return Terms(emphasis, give, cone.softness, None)
+        scaling = self._ball.linearise()
+        softness = cone.softness + scaling.level * cone.radii**2
+        return Terms(emphasis, give, softness, cone.radii * scaling.spike)
+
+    def _direction(self, missing: Array, level: float, guess: dict[Block, Step]) -> _Direction:
+        """Newton's step to the point of the central path at this level."""
+        cone = self._form.cone
+        missing = missing - self._form.atoms @ self._atoms.offset(level, guess.get(self._atoms))
+        if self._slacks is not None:
+            missing -= cone.slacks @ self._slacks.offset(level, guess.get(self._slacks))
+        if self._ball is not None:
+            missing -= cone.radii * self._ball.offset(level, guess.get(self._ball))
+
+        dual, heights, free = self._equations.solve(missing, self._dual)
+        steps: dict[Block, Step] = {self._atoms: self._atoms.step(heights)}
+        if self._slacks is not None:
+            steps[self._slacks] = self._slacks.step(cone.pressure(dual))
+        if self._ball is not None:
+            steps[self._ball] = self._ball.step(-cone.radii * dual)
+
+        steepness = [block.steepness(step) for block, step in steps.items()]
+        forward, backward = (
+            _TO_BOUNDARY / max(_TO_BOUNDARY, *side) for side in zip(*steepness, strict=True)
+        )
+        return _Direction(steps, dual, free, forward, backward)
+
+    def _move(self, direction: _Direction) -> None:
+        forward = direction.forward
+        backward = direction.backward
+        if self._form.cone.is_quadratic:  # p is then a primal unknown too
             forward = backward = min(forward, backward)
-        self.primal, self.free = primal + forward * step.primal, self.free + forward * step.free
-        self.dual, self.p = dual + backward * step.dual, self.p + backward * step.p
-        self.ball = self.ball[0] + forward * step.ball[0], self.ball[1] + backward * step.ball[1]
+        for block, step in direction.steps.items():
+            block.move(step, forward, backward)
+        self._free = self._free + forward * direction.free
+        self._dual = self._dual + backward * direction.dual
 
-    def _gap_after(self, step: _Step) -> float:
-        """The sum of the complementary products."""
-        forward, backward = self._lengths(step)
-        pairs = (self.primal + forward * step.primal) @ (self.dual + backward * step.dual)
-        ball = (self.ball[0] + forward * step.ball[0]) @ (self.ball[1] + backward * step.ball[1])
-        return float(pairs + ball)
 
-    def _lengths(self, step: _Step) -> tuple[float, float]:
-        """Primal and dual step lengths of at most 1 that keep the iterate inside its cones."""
-        lengths = []
-        for side, (values, change) in enumerate(
-            ((self.primal, step.primal), (self.dual, step.dual))
-        ):
-            steepest = float(-(change / values).min())
-            if self._ball_weight:
-                steepest = max(steepest, second_order.steepness(self.ball[side], step.ball[side]))
-            lengths.append(_TO_BOUNDARY / max(_TO_BOUNDARY, steepest))
-        return lengths[0], lengths[1]
+def _warm_slacks(form: Form, slack: Array, dual: Array, level: float) -> Slacks:
+    """Near these values, and with no product below the level."""
+    cone = form.cone
+    is_capped = cone.ceiling < np.inf
+    surplus = cone.price - cone.pressure(dual)
+    slack = slack.clip(0.0, cone.ceiling)
+    primal = np.append(slack, (cone.ceiling - slack)[is_capped])
+    multipliers = np.maximum(np.append(surplus, -surplus[is_capped]), 0.0)
+    primal, multipliers = raised_to(level, primal, multipliers)
+
+    # A slack and the room above it must still add up to its ceiling.
+    slack, room = np.split(primal, [len(slack)])
+    slack[is_capped] *= cone.ceiling[is_capped] / (slack[is_capped] + room)
+    return Slacks(cone, slack, multipliers)

@@ -8,6 +8,7 @@ from varspace.common.tolerances import FINEST, FIT
 from varspace.master.form import SolverFailure
 from varspace.master.newton import Iterate, Newton
 from varspace.model.free import without
+from varspace.model.losses import Loss
 from varspace.model.losses.radial import Radial
 from varspace.model.problem import Problem
 
@@ -21,6 +22,15 @@ class OutOfReach(Exception):
     def __init__(self, direction: Array, violation: float) -> None:
         self.direction = direction / np.abs(direction).max()
         self.violation = violation  # of the closest fit
+
+
+def check_reach(
+    problem: Problem, loss: Loss, unreached: Array, scales: Array | float = 1.0
+) -> None:
+    """Raise `OutOfReach` unless the loss allows for this part of y, in rows with these scales."""
+    violation = loss.violation(unreached, 0 * unreached)
+    if violation > REACHED * problem.slack:
+        raise OutOfReach(scales * unreached, violation)
 
 
 def check_limits_in_reach(problem: Problem, span: Array, clock: Clock) -> None:
@@ -52,7 +62,9 @@ def with_best_free_part(problem: Problem, values: Array) -> Array:
         def closest(model: Radial, accuracy: float) -> tuple[Iterate, Array]:
             return Iterate(fitted := model.closest(basis, values), 0.0), fitted
 
-        return Newton[Array](problem, Clock(), Iterate(values, 0.0)).run(closest, FINEST**2)
+        # A large free part within the values would start the steps where a logistic loss is flat.
+        start = Iterate(without(basis, values), 0.0)
+        return Newton[Array](problem, Clock(), start).run(closest, FINEST**2)
     values = values + basis @ ((y - values) @ basis)
     if (slopes := loss.slopes(y)) is not None:
         return values + _least_deviations(basis, y - values, slopes, Clock())[0]

@@ -16,8 +16,11 @@ _ECOS_INTERRUPTED = -4  # it catches Ctrl-C itself
 def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
     cone, (n, m) = form.cone, form.atoms.shape
     weights, ball, slack = cp.Variable(m), cp.Variable(n), None
-    total, cost = form.atoms @ weights, cp.norm1(weights)
+    total, cost = form.atoms @ weights, form.costs @ cp.abs(weights)
     rules = []
+    free = cp.Variable(form.free.shape[1]) if form.free.size else None
+    if free is not None:
+        total += form.free @ free
     if cone.softness.any():
         error = cp.Variable(n)
         total += cp.multiply(np.sqrt(cone.softness), error)
@@ -49,6 +52,7 @@ def solve(name: str, form: Form, accuracy: float, clock: Clock) -> Point:
         np.zeros(0) if slack is None else slack.value,
         np.zeros(n) if ball.value is None else ball.value,
         -equations.dual_value,  # CVXPY's sign is the opposite of ours
+        np.zeros(0) if free is None else free.value,
     )
 
 

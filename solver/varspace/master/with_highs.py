@@ -1,7 +1,10 @@
 """HiGHS: the simplex method, which ends on a vertex, or its active-set method for a quadratic."""
 
+from typing import Any
+
 import highspy
 import numpy as np
+from scipy import sparse
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
@@ -25,7 +28,7 @@ class LinearProgramme:
     """min cost·x with matrix·x and x between their limits. A new run starts from the last basis."""
 
     def __init__(
-        self, matrix: Array, rows: Limits, columns: Limits, clock: Clock, tolerance: float = FINEST
+        self, matrix: Any, rows: Limits, columns: Limits, clock: Clock, tolerance: float = FINEST
     ) -> None:
         self._highs, self._clock = highspy.Highs(), clock
         self._set(
@@ -37,17 +40,18 @@ class LinearProgramme:
             qp_regularization_value=0.0,
         )
         none = np.zeros(0, np.int32)
-        _checked(self._highs.addRows(len(matrix), *rows, 0, none, none, np.zeros(0)))
+        _checked(self._highs.addRows(matrix.shape[0], *rows, 0, none, none, np.zeros(0)))
         self.add_columns(matrix, columns)
 
     def _set(self, **options: object) -> None:
         for name, value in options.items():
             self._highs.setOptionValue(name, value)
 
-    def add_columns(self, matrix: Array, limits: Limits) -> None:
-        (column, row), count = np.nonzero(matrix.T), matrix.shape[1]
-        starts = np.searchsorted(column, np.arange(count)).astype(np.int32)
-        entries = len(row), starts, row.astype(np.int32), matrix[row, column]
+    def add_columns(self, matrix: Any, limits: Limits) -> None:
+        columns = sparse.csc_array(matrix)
+        count = columns.shape[1]
+        starts = columns.indptr[:-1].astype(np.int32)
+        entries = columns.nnz, starts, columns.indices.astype(np.int32), columns.data
         _checked(self._highs.addCols(count, np.zeros(count), *limits, *entries))
 
     def drop_last_columns(self, count: int) -> None:
@@ -97,10 +101,12 @@ class LinearProgramme:
         )
         _checked(highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost))
         for _ in range(0, steps, at_once):
+            self._clock.check()
             _checked(highs.run())
             if highs.getModelStatus() != statuses.kIterationLimit or highs.getHessianNumNz():
                 break
         if (status := highs.getModelStatus()) != statuses.kOptimal:
+            self._clock.check()
             failure = Unbounded if status == statuses.kUnbounded else SolverFailure
             raise failure(f"HiGHS ended with {status.name}")
         solution = highs.getSolution()
@@ -114,24 +120,34 @@ def _checked(status: object) -> None:
 
 
 def solve(form: Form, accuracy: float, clock: Clock) -> Point:
-    cone, (n, m) = form.cone, form.atoms.shape
-    if cone.radii.any() or (cone.softness.any() and len(cone.price)):
+    cone = form.cone
+    if cone.has_ball or (cone.is_quadratic and (cone.has_slacks or form.free.size)):
         raise SolverFailure("HiGHS lacks this cone")
-    if cone.softness.any():
-        on_dual = LinearProgramme(
-            form.atoms.T,
-            (-np.ones(m), np.ones(m)),
-            (np.full(n, -np.inf), np.full(n, np.inf)),
-            clock,
-        )
-        on_dual.add_curvature(cone.softness)
-        dual, multipliers = on_dual.minimise(-cone.target)
-        return Point(-multipliers, np.zeros(0), np.zeros(n), dual)
-    matrix = np.hstack([form.atoms, -form.atoms, cone.slacks])
-    ceiling = np.append(np.full(2 * m, np.inf), cone.ceiling)
+    return _quadratic(form, clock) if cone.is_quadratic else _linear(form, clock)
+
+
+def _quadratic(form: Form, clock: Clock) -> Point:
+    """On the dual."""
+    unbounded = np.full(len(form.atoms), np.inf)
     programme = LinearProgramme(
-        matrix, (cone.target, cone.target), (np.zeros(len(ceiling)), ceiling), clock
+        form.atoms.T, (-form.costs, form.costs), (-unbounded, unbounded), clock
     )
-    values, dual = programme.minimise(np.append(np.ones(2 * m), cone.price))
-    up, down, slack = np.split(values, [m, 2 * m])
-    return Point(up - down, slack, np.zeros(n), dual)
+    programme.add_curvature(form.cone.softness)
+    dual, multipliers = programme.minimise(-form.cone.target)
+    return Point(-multipliers, np.zeros(0), np.zeros(0), dual)
+
+
+def _linear(form: Form, clock: Clock) -> Point:
+    """The unknowns are v⁺, v⁻, u and c."""
+    cone = form.cone
+    m = len(form.costs)
+    unbounded = np.full(form.free.shape[1], np.inf)
+    blocks = (form.atoms, -form.atoms, cone.slacks, form.free)
+    matrix = sparse.hstack([sparse.csc_array(block) for block in blocks])
+    floor = np.append(np.zeros(2 * m + len(cone.price)), -unbounded)
+    ceiling = np.concatenate([np.full(2 * m, np.inf), cone.ceiling, unbounded])
+    programme = LinearProgramme(matrix, (cone.target, cone.target), (floor, ceiling), clock)
+    costs = np.concatenate([form.costs, form.costs, cone.price, np.zeros(len(unbounded))])
+    values, dual = programme.minimise(costs)
+    up, down, slack, free = np.split(values, np.cumsum([m, m, len(cone.price)]))
+    return Point(up - down, slack, np.zeros(0), dual, free)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from varspace.common.checks import Array
+from varspace.common.compensated import product
 from varspace.common.tolerances import EPSILON
 
 _RANK_ULPS = 8  # a spread or a singular value within this many roundings of the inputs counts as 0
@@ -44,16 +45,19 @@ class FreeSpan:
 
     @property
     def roundings(self) -> Array:
-        """The ulps in each function's value times a number. Products with 1 are exact."""
-        return np.append(np.ones(len(self.to_terms) - 1), 0.0)
+        """The ulps in each function's value."""
+        return np.zeros(len(self.to_terms))
 
     def distance_from_orthogonal(self, design: Array, dual: Array) -> float:
         """A bound on the distance from p to a vector exactly orthogonal to the free part."""
         if not self.basis.shape[1]:
             return 0.0
-        terms = self.values(design) * dual[:, None]
-        sums = np.array([math.fsum(column) for column in terms.T])
-        errors = EPSILON * (np.abs(sums) + self.roundings * np.abs(terms).sum(axis=0))
+        # Far from 0 these sums cancel, so the products keep their rounding errors.
+        terms = product(self.values(design), dual[:, None])
+        leads = np.array([math.fsum(column) for column in terms.lead.T])
+        sums = leads + terms.rest.sum(axis=0)
+        ulps = self.roundings + len(dual) * EPSILON
+        errors = EPSILON * (np.abs(leads) + np.abs(sums) + ulps * np.abs(terms.lead).sum(axis=0))
         along = np.abs(sums @ self.to_terms) + errors @ np.abs(self.to_terms)
         return 2 * float(np.linalg.norm(along))  # the basis is orthonormal only to rounding
 

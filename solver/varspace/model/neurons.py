@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varspace.common.checks import Array, Indices, Mask
+from varspace.common.compensated import exactly, product
 from varspace.model.activation import normalized
 from varspace.model.formulas import Formulas
 
 _LARGE_LAYER, _SPARSE_SHARE = 1e6, 0.02  # from this size and up to this fill, sparse products win
+_FAR = 1e3  # times its span: from there on, an input costs digits
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which mixes bits well
 
 
@@ -59,9 +61,11 @@ class Neurons:
 
     def values(self, sigma: Formulas, design: Array) -> Array:
         """The atoms on the data, one per column."""
-        for rows, scales in zip(self.rows, self.scales, strict=True):
-            design = normalized(sigma, _times(design, rows), scales)
-        return design
+        values = design
+        for layer, (rows, scales) in enumerate(zip(self.rows, self.scales, strict=True)):
+            inputs = _times(values, rows) if layer else first_inputs(design, rows)
+            values = normalized(sigma, inputs, scales)
+        return values
 
     def take(self, chosen: Indices | Mask) -> "Neurons":
         """The chosen atoms, and only the neurons that feed them."""
@@ -72,6 +76,32 @@ class Neurons:
                 chosen = np.flatnonzero(rows[layer].any(axis=0))
                 rows[layer] = rows[layer][:, chosen]
         return Neurons(tuple(rows), tuple(scales))
+
+
+def first_inputs(design: Array, theta: Array) -> Array:
+    """w·x + b for each row of the design and each neuron.
+
+    Far from 0, the two terms of a neuron that bends among the data nearly cancel. So they are added
+    once, at a point c of the data and in twice the precision, and w·(x − c) is added to that.
+    """
+    centre = _far_centre(design)
+    if centre is None:
+        return design @ theta.T
+    at_centre = exactly(theta[:, -1] * centre[-1])
+    for column in np.flatnonzero(centre[:-1]):
+        at_centre += product(theta[:, column], centre[column])
+    return (design - centre) @ theta.T + at_centre.rounded()
+
+
+def _far_centre(design: Array) -> Array | None:
+    """The first row, in the columns that are far from 0 for their span; None if no input is."""
+    if not len(design):
+        return None
+    sizes = np.abs(design[0])
+    if not (sizes > _FAR * np.abs(design[-1] - design[0]))[:-1].any():  # a quick look
+        return None
+    is_far = sizes > _FAR * np.ptp(design, axis=0)
+    return design[0] * is_far if is_far[:-1].any() else None
 
 
 def _times(values: Array, rows: Array) -> Array:

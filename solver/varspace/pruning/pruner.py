@@ -48,7 +48,7 @@ class Pruner:
         if problem.loss.radial_form(problem.y, problem.y) and not problem.loss.interpolates:
             weights = _complementary(problem, atoms, weights, dual)
         weights = basic_weights(atoms, weights, problem.free_basis, clock)
-        self._target, weights = target_of(problem, atoms, weights)
+        self._target, weights = target_of(problem, atoms, weights, clock)
         neurons, weights = neurons.take(weights != 0), weights[weights != 0]
         neurons = inner.with_small_fan_in(problem, neurons)
         fits = [unchanged(self._target, neurons, weights, dual)]

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from varspace.common.checks import Array, Mask
-from varspace.common.clock import Clock
+from varspace.common.clock import Clock, OutOfTime
 from varspace.common.tolerances import FIT, SAME_OBJECTIVE
+from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
-from varspace.master.programme import Programme
 from varspace.master.reach import OutOfReach, with_best_free_part
 from varspace.model.losses import Interpolation, Loss
 from varspace.model.problem import Problem
@@ -47,7 +47,7 @@ class Target:
         return self._columns @ multipliers + self.pull
 
 
-def target_of(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, Array]:
+def target_of(problem: Problem, atoms: Array, weights: Array, clock: Clock) -> tuple[Target, Array]:
     """Also the weights to go on with: for a loss that is not smooth, those of a vertex."""
     loss, y = problem.loss, problem.y
     if loss.interpolates:
@@ -58,10 +58,9 @@ def target_of(problem: Problem, atoms: Array, weights: Array) -> tuple[Target, A
         rows = sparse.diags_array(model.scales, format="csr")
         return Target(problem, rows, rows @ model.target, 0 * y, model.loss), weights
     used, weights, dual, fitted = weights != 0, weights.copy(), np.zeros(len(y)), None
-    with contextlib.suppress(SolverFailure, OutOfReach):
+    with contextlib.suppress(SolverFailure, OutOfReach, OutOfTime):
         if used.any():
-            programme, norm = Programme(problem, "highs", Clock()), float(np.abs(weights).sum())
-            vertex = programme.solve(atoms[:, used], SAME_OBJECTIVE, norm)
+            vertex = programme_for(problem, "highs", clock).solve(atoms[:, used], SAME_OBJECTIVE)
             weights[used], dual, fitted = vertex.weights, vertex.dual, vertex.fitted
     if (limits := loss.row_limits(y)) is not None:
         # A vertex's slacks show exactly which rows bind, while large weights only roughly do.

@@ -45,7 +45,7 @@ class BandedEquations(NewtonEquations):
         self._entries = (2 * self._width + rows - columns, columns), np.tile(linked.data, 2)
         self._band = np.zeros((3 * self._width + 1, len(self._order)), order="F")
 
-    def factorise(self, terms: Terms, error: float) -> None:
+    def factorise(self, terms: Terms) -> None:
         n, self._terms = len(self._nodes), terms
         self._softness = terms.softness[:n] + self._squared_slacks @ terms.give
         # Rows at one node act like springs side by side. Only interpolation has rigid ones.
@@ -101,24 +101,3 @@ class BandedEquations(NewtonEquations):
         tilt[self._is_folded] = at_rows @ self._folded
         tilt[~self._is_folded] = weights / self._terms.emphasis[~self._is_folded]
         return step, tilt, np.append(states, amounts[:free])
-
-
-class WithBudget(NewtonEquations):
-    """The form has one more row, which sums slacks. It is eliminated last."""
-
-    def __init__(self, others: NewtonEquations, slacks: sparse.csr_array) -> None:
-        self._others, self._slacks, self._budget = others, slacks, slacks[[-1]].toarray()[0]
-
-    def factorise(self, terms: Terms, error: float) -> None:
-        self._others.factorise(terms, error)
-        self._column = (self._slacks @ (terms.give * self._budget))[:-1]
-        self._response = step, tilt, _ = self._others.solve(self._column, 0 * self._column)
-        # The pivot as a sum of squares: as a difference, it would cancel near the optimum.
-        of_slacks = np.append(-step, 1.0) @ self._slacks
-        self._pivot = terms.give @ of_slacks**2 + terms.emphasis @ tilt**2
-
-    def solve(self, missing: Array, dual: Array) -> tuple[Array, Array, Array]:
-        parts = self._others.solve(missing[:-1], dual[:-1])
-        amount = (missing[-1] - self._column @ parts[0]) / self._pivot
-        step, tilt, free = (a - amount * b for a, b in zip(parts, self._response, strict=True))
-        return np.append(step, amount), tilt, free

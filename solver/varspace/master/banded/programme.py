@@ -3,8 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +13,8 @@ from varspace.common.clock import Clock, OutOfTime
 from varspace.common.tolerances import FIT, NOISE
 from varspace.master import interior
 from varspace.master.banded.chain import Chain
-from varspace.master.banded.equations import BandedEquations, WithBudget
+from varspace.master.banded.equations import BandedEquations
+from varspace.master.dense import WithBudget
 from varspace.master.form import Form, Point, SolverFailure
 from varspace.master.newton import Iterate, Newton
 from varspace.master.reach import REACHED
@@ -40,25 +40,10 @@ class ChainOptimum:
 class _ChainForm(Form):
     """The atoms are sparse and have costs, and the states and the free part are free unknowns."""
 
-    atom_costs: Array
-    free: Any
-
-    @cached_property
-    def costs(self) -> Array:
-        return self.atom_costs
-
-    @property
-    def free_count(self) -> int:
-        return self.free.shape[1]
-
-    def missing(self, point: Point) -> Array:
-        return super().missing(point) - self.free @ point.free
-
-    def _equation_error(self, point: Point) -> float:
+    def equation_error(self, point: Point, missing: Array) -> float:
         """Beside the largest unknown, since slopes can be far larger than values."""
-        size = max(np.abs(point.weights).max(), np.abs(point.free).max(), 1.0)
-        stray = np.abs(point.dual @ self.free).max() / np.abs(point.dual).max(initial=1.0)
-        return float(max(super()._equation_error(point) / size, stray))
+        size = max(np.abs(point.weights).max(), np.abs(point.free).max(initial=1.0))
+        return float(super().equation_error(point, missing) / size)
 
 
 def solve_chain(
@@ -109,7 +94,7 @@ def _solve(
     )
     banded = BandedEquations(atoms, states, chain.places, nodes[rows], cone.slacks, basis)
     equations = WithBudget(banded, cone.slacks) if count > len(own_rows) else banded
-    method = interior.Method(form, equations, np.zeros(len(costs)), level)
+    method = interior.Method.cold(form, equations, np.zeros(len(costs)), level)
     with suppress(*[OutOfTime] * loss.is_penalised, np.linalg.LinAlgError):
         method.run(accuracy, clock)
     point = method.best

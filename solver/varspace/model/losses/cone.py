@@ -1,6 +1,7 @@
 """The one conic form in which every loss states what it asks of the fitted values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,6 @@ class Cone:
     slacks: Any  # a matrix; losses give sparse ones
     price: Array
     ceiling: Array
-    slack_units: Array | float = 1.0  # the loss's own slacks are these times u
 
     @staticmethod
     def of(
@@ -46,6 +46,46 @@ class Cone:
             ceiling * per_slack,
         )  # fmt: skip
 
+    @cached_property
+    def is_quadratic(self) -> bool:
+        return bool(self.softness.any())
+
+    @cached_property
+    def has_ball(self) -> bool:
+        return bool(self.radii.any())
+
+    @property
+    def has_slacks(self) -> bool:
+        return len(self.price) > 0
+
+    @cached_property
+    def has_budget(self) -> bool:
+        """Whether the last row is no point's, but sums the slacks of the others."""
+        return bool((self.slacks != 0).sum() > len(self.price))
+
+    @cached_property
+    def _transposed_slacks(self) -> Any:
+        return self.slacks.T  # SciPy would build it anew for every product
+
+    def pressure(self, dual: Array) -> Array:
+        """slacksᵀp: what the dual offers for a unit of each slack."""
+        return self._transposed_slacks @ dual
+
+    def slack_gains(self, dual: Array) -> Array:
+        return np.maximum(self.pressure(dual) - self.price, 0.0)
+
+    def dual_objective(self, dual: Array) -> float:
+        """For a dual that no slack without a ceiling gains from."""
+        value = self.target @ dual
+        if self.is_quadratic:
+            value -= self.softness @ dual**2 / 2
+        if self.has_ball:
+            value -= np.linalg.norm(self.radii * dual)
+        if self.has_slacks:
+            is_capped = self.ceiling < np.inf
+            value -= self.ceiling[is_capped] @ self.slack_gains(dual)[is_capped]
+        return float(value)
+
     def lengthened(self, n: int, count: int, of_rows: float, of_norm: float) -> "Cone":
         """Sparse, with `count` further equations after the first n, and with rows and norm
         divided by these."""
@@ -59,16 +99,6 @@ class Cone:
             self.price * (of_rows / of_norm),
             self.ceiling / of_rows,
         )
-
-    def along(self, basis: Array) -> "Cone":
-        """With the rows of the points replaced by their combinations in the columns of `basis`.
-
-        It is for cones that have only slacks, since the other terms would not stay diagonal.
-        """
-        n, slacks = len(basis), sparse.csr_array(self.slacks)
-        target = np.append(self.target[:n] @ basis, self.target[n:])
-        slacks = np.vstack([basis.T @ slacks[:n], slacks[n:].toarray()])
-        return replace(self, target=target, softness=0 * target, radii=0 * target, slacks=slacks)
 
     def in_units(self, of_rows: Array, of_norm: float) -> "Cone":
         """With the first rows and the norm divided by these, and all else of order 1.
@@ -89,5 +119,4 @@ class Cone:
             slacks * of_slacks / of_rows[:, None],
             self.price * (of_slacks / of_norm),
             self.ceiling / of_slacks,
-            self.slack_units * of_slacks,
         )

@@ -18,7 +18,7 @@ _ALIKE = 0.955  # the cosine, under M⁻¹, from which two atoms hold the dual i
 
 
 @dataclass(frozen=True)
-class Leeway:
+class DikinEllipsoid:
     moves: Array  # one in each row
     emphasis: Array
 
@@ -29,9 +29,9 @@ class Leeway:
     @staticmethod
     def of(
         atoms: Array, emphasis: Array, free: Array, random: np.random.Generator, clock: Clock
-    ) -> "Leeway":
+    ) -> "DikinEllipsoid":
         transform = orthonormal_rows(atoms * np.sqrt(emphasis), free, clock).transform
-        return Leeway(Leeway.draws(random, len(transform)) @ transform, emphasis)
+        return DikinEllipsoid(DikinEllipsoid.draws(random, len(transform)) @ transform, emphasis)
 
     def leverage(self, atoms: Array) -> Array:
         """How much of the dual each of the programme's own atoms holds, up to a common factor."""

@@ -1,0 +1,107 @@
+"""The programme for a loss that is piecewise linear in each row.
+
+The rows stay as they are, with their slacks. So two rows that nearly coincide matter only if both
+bind, and the Newton equations can be in the atoms where those are fewer.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from varspace.common.checks import Array, Indices
+from varspace.master.backends import Solved, is_tall, solve_checked, solve_warm
+from varspace.master.dikin import DikinEllipsoid
+from varspace.master.form import Form, SolverFailure
+from varspace.master.programme import Optimum, Programme
+from varspace.master.reach import check_limits_in_reach, dual_without_neurons, free_part_alone
+from varspace.master.rows import orthonormal_rows
+from varspace.model.losses.cone import Cone
+
+
+class Rowwise(Programme):
+    """In the form, atoms are divided by `size`, and the rows by `unit`."""
+
+    _size: float
+    _cone: Cone
+    _solved: Solved | None = None
+
+    @cached_property
+    def _unit(self) -> float:
+        return float(np.abs(self._problem.remainder).max()) or 1.0
+
+    @cached_property
+    def _without_neurons(self) -> Optimum | None:
+        problem = self._problem
+        if (dual := dual_without_neurons(problem)) is None:
+            return None
+        fitted = free_part_alone(problem)
+        return Optimum(np.zeros(0), dual, problem.loss.objective(problem.y, fitted, 0.0), fitted)
+
+    def _solve(self, atoms: Array, kept: Indices | None, accuracy: float) -> Optimum:
+        last = self._solved
+        self._solved = None
+        idle = self._without_neurons
+        if idle is not None and np.abs(idle.dual @ atoms).max(initial=0.0) <= 1:
+            return replace(idle, weights=np.zeros(atoms.shape[1]))
+        if last is not None and kept is not None and self._backend == "auto":
+            form = self._form(atoms)
+            with suppress(SolverFailure):
+                return self._optimum(form, solve_warm(form, last, kept, accuracy, self._clock))
+        return self._start(atoms, accuracy)
+
+    def _start(self, atoms: Array, accuracy: float) -> Optimum:
+        problem = self._problem
+        self._size = self._usual_size(atoms)
+        if not problem.loss.is_penalised:
+            span = orthonormal_rows(atoms / self._size, problem.free_basis, self._clock).span
+            if span is not None:
+                check_limits_in_reach(problem, span, self._clock)
+
+        # The best free part is taken out first, or a large one would hide the neurons' share.
+        cone = problem.loss.cone(problem.y)
+        n = len(problem.y)
+        offset = np.pad(problem.y - problem.remainder, (0, len(cone.target) - n))
+        cone = replace(cone, target=cone.target - offset)
+        self._cone = cone.lengthened(n, 0, self._unit, self._unit / self._size)
+        form = self._form(atoms)
+        return self._optimum(form, solve_checked(form, self._backend, accuracy, self._clock))
+
+    def _usual_size(self, atoms: Array) -> float:
+        """Of an atom that the answer may use. Under a penalty, far smaller ones cannot pay."""
+        loss = self._problem.loss
+        sizes = np.abs(atoms).max(axis=0)
+        if not sizes.any():
+            return 1.0
+        least = loss.norm_price / loss.heaviest if loss.is_penalised else 0.0
+        return float(min(max(np.median(sizes[sizes > 0]), least), sizes.max()))
+
+    def _form(self, atoms: Array) -> Form:
+        cone = self._cone
+        budget_rows = ((0, len(cone.target) - len(atoms)), (0, 0))
+        if not is_tall(atoms.shape, has_slacks=True):
+            cone = replace(cone, slacks=cone.slacks.toarray())
+        free = np.pad(self._problem.free_basis, budget_rows)
+        return Form.of(np.pad(atoms / self._size, budget_rows), cone, free)
+
+    def _optimum(self, form: Form, solved: Solved) -> Optimum:
+        self._solved = solved
+        problem = self._problem
+        point = solved.point
+        n = len(problem.y)
+        norm_unit = self._unit / self._size
+        cost = form.objective(point) + abs(float(point.dual @ form.residuals(point).missing))
+        from_slacks = (form.cone.target - form.cone.slacks @ point.slack)[:n]
+        return Optimum(
+            weights=point.weights * norm_unit,
+            dual=point.dual[:n] / self._size,
+            objective=cost * norm_unit * problem.loss.norm_price,
+            fitted=from_slacks * self._unit + (problem.y - problem.remainder),
+        )
+
+    def ellipsoid(self, random: np.random.Generator) -> DikinEllipsoid | None:
+        if self._solved is None or (equations := self._solved.equations) is None:
+            return None
+        moves = equations.inverse_root(DikinEllipsoid.draws(random, equations.size))
+        return DikinEllipsoid(moves[:, : len(self._problem.y)], equations.emphasis)

@@ -1,0 +1,100 @@
+"""The programme for a smooth loss, as a sequence of weighted least-squares models.
+
+A model sees only a Euclidean distance, so its rows may be rotated. Along the singular vectors of
+the atoms they are as few as the atoms' rank, and each can be scaled by itself.
+"""
+
+import bisect
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from varspace.common.checks import Array, Indices
+from varspace.common.tolerances import EPSILON, ROUNDING
+from varspace.master.backends import solve_checked
+from varspace.master.form import Form
+from varspace.master.newton import Iterate, Newton
+from varspace.master.programme import Optimum, Programme, largest_entry
+from varspace.master.reach import REACHED, check_reach
+from varspace.master.rows import singular_rows
+from varspace.model.free import without
+from varspace.model.losses.radial import Radial
+
+_LEAST_PROVEN_ROOM = math.sqrt(ROUNDING)
+_RIDGES = np.geomspace(EPSILON**2, 1.0, 64)  # over the largest squared singular value
+
+
+class Smooth(Programme):
+    @cached_property
+    def _newton(self) -> Newton[Optimum]:
+        return Newton(self._problem, self._clock)
+
+    def _solve(self, atoms: Array, kept: Indices | None, accuracy: float) -> Optimum:
+        size = largest_entry(atoms)
+        return self._newton.run(partial(self._minimise, atoms / size, size), accuracy)
+
+    def _minimise(
+        self, atoms: Array, size: float, model: Radial, accuracy: float
+    ) -> tuple[Iterate, Optimum]:
+        scales, free, y = model.scales, model.orthonormal(self._problem.free_basis), self._problem.y
+        rows = singular_rows(scales[:, None] * atoms, free, self._clock)
+        assert rows.span is not None
+        target = without(free, scales * model.target)
+        unreached, reached = without(rows.span, target), target @ rows.span
+        check_reach(self._problem, model.loss, unreached, scales)
+        singular, atoms = rows.singular, rows.singular[:, None] * rows.orthonormal
+
+        def answer(
+            weights: Array, dual: Array, left: Array, owed: float
+        ) -> tuple[Iterate, Optimum]:
+            iterate = Iterate(model.target - left / scales, float(np.abs(weights).sum()))
+            objective = self._problem.loss.objective(y, iterate.fitted, iterate.norm) + owed
+            return iterate, Optimum(weights, scales * dual, objective)
+
+        # Some room must be left, or the dual's share of what is out of reach has no end.
+        missed = math.hypot(*unreached)
+        loss = model.loss.after_missing(missed, REACHED * self._problem.slack)
+        highest = float(np.abs(reached @ atoms).max(initial=0.0))
+        multiplier = loss.multiplier(math.hypot(*reached) / (highest or 1.0) / size)
+        if highest * size <= multiplier or not highest:
+            return answer(np.zeros(atoms.shape[1]), target / (multiplier or 1.0), target, 0.0)
+        unit, ridge = _ridge_fit(singular, reached, lambda p: loss.multiplier(p / size) / size)
+        length = np.sqrt(singular**2 + ridge)
+        cone = loss.cone(reached).in_units(length * unit, unit / size)
+        form = Form.of(atoms / length[:, None], cone)
+        point = solve_checked(form, self._backend, accuracy, self._clock).point
+        weights, dual = point.weights * unit, point.dual / length / size
+        residual = reached - atoms @ weights
+        owed = math.hypot(*dual) * loss.violation(residual, 0 * residual)
+        # A larger share of what is out of reach would lose more to rounding than it proves.
+        for_proof = model.loss.after_missing(missed, _LEAST_PROVEN_ROOM * missed)
+        dual = rows.span @ dual + unreached / (for_proof.multiplier(math.hypot(*dual)) or math.inf)
+        return answer(weights / size, dual, unreached + rows.span @ residual, owed)
+
+
+def _ridge_fit(
+    singular: Array, target: Array, multiplier: Callable[[float], float]
+) -> tuple[float, float]:
+    """‖v‖₂ and the ridge for the programme with ‖v‖₂ in place of ‖v‖₁, to within a small factor.
+
+    Along the singular vectors they show how large the unknowns are, and which term leads each row.
+    """
+    ridges = _RIDGES * singular.max(initial=0.0) ** 2
+    size = math.hypot(*target)
+    if not size:
+        return 1.0, 1.0
+
+    def fit(ridge: float) -> tuple[float, float]:
+        """‖v‖₂, and ‖p‖₂ for the dual of height 1."""
+        dual = target / size / (singular**2 + ridge)
+        norm = float(np.linalg.norm(singular * dual))
+        return size * norm, float(np.linalg.norm(dual)) / norm
+
+    def is_too_soft(ridge: float) -> bool:
+        norm, dual_length = fit(ridge)
+        return ridge * norm > multiplier(dual_length)
+
+    ridge = ridges[min(bisect.bisect(ridges, False, key=is_too_soft), len(ridges) - 1)]
+    return fit(ridge)[0], ridge
