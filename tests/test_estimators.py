@@ -8,10 +8,18 @@ from unittest import SkipTest
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.datasets import load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, train_test_split
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    cross_val_predict,
+    train_test_split,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
@@ -218,3 +226,80 @@ def test_cross_validation_keeps_up_with_ridge_on_the_diabetes_data(split):
         kind().fit(X, y).score(X_test, y_test) for kind in (VariationRegressorCV, RidgeCV)
     )
     assert ours > ridge - 0.05
+
+
+EVERY = [VariationRegressor(), VariationClassifier(), VariationRegressorCV([1.0, 0.1], 2)]
+
+
+@pytest.mark.parametrize("model", EVERY, ids=repr)
+@pytest.mark.parametrize("name", ["X", "y", "sample_weight"])
+@pytest.mark.parametrize("container", [np.ma.array, list])
+def test_masked_values_are_refused(model, name, container):
+    data = {"X": TENT[0].copy(), "y": np.array(TENT[1]), "sample_weight": np.ones(6)}
+    data[name][4] = -9999
+    data[name] = container(np.ma.masked_equal(data[name], -9999))
+    with pytest.raises(varspace.InputError, match=f"{name} has masked values in row 4"):
+        model.fit(**data)
+
+
+@pytest.mark.parametrize("model", EVERY, ids=repr)
+def test_masks_in_prediction_and_scoring(model):
+    X, y = TENT
+    plain = model.fit(X, y).predict(X)
+    assert np.array_equal(model.fit(np.ma.array(X), np.ma.array(y)).predict(np.ma.array(X)), plain)
+    with pytest.raises(varspace.InputError, match="X has masked"):
+        model.predict(np.ma.masked_equal(X, 0))
+    with pytest.raises(varspace.InputError, match="y has masked"):
+        model.score(X, np.ma.masked_equal(y, 1))
+
+
+def test_rows_that_differ_by_rounding_are_merged():
+    model = VariationRegressor().fit([[3 * 0.1], [0], [0.3], [1]], [2, 0, 2, 1])
+    weighted = VariationRegressor().fit([[0], [0.3], [1]], [0, 2, 1], sample_weight=[1, 2, 1])
+    assert model.solution_.X.tolist() == [[0], [0.3], [1]]
+    assert model.solution_.objective == weighted.solution_.objective
+
+
+GROUPS = np.array(list("abc") * 4)
+
+
+def validation_loss(cv, **arguments):
+    x, y = wave(12)
+    return VariationRegressorCV([1.0, 0.1], cv).fit(x[:, None], y, **arguments).validation_loss_
+
+
+def folds_by_group():
+    return [(np.flatnonzero(label != GROUPS), np.flatnonzero(label == GROUPS)) for label in "abc"]
+
+
+@pytest.mark.parametrize("cv", [3, 5, GroupKFold(3), LeaveOneGroupOut()], ids=repr)
+def test_a_group_stays_in_one_fold(cv):
+    assert validation_loss(cv, groups=GROUPS) == pytest.approx(validation_loss(folds_by_group()))
+
+
+def test_a_pipeline_routes_the_groups():
+    x, y = wave(12)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(VariationRegressorCV([1.0, 0.1], LeaveOneGroupOut()))
+        pipeline.fit(x[:, None], y, groups=GROUPS)
+    assert pipeline[-1].validation_loss_ == pytest.approx(validation_loss(folds_by_group()))
+
+
+@pytest.mark.parametrize("container", [np.array, list, pd.Series])
+def test_a_split_may_be_a_pair_of_masks(container):
+    masks = [(container(label != GROUPS), container(label == GROUPS)) for label in "abc"]
+    assert np.array_equal(validation_loss(masks), validation_loss(folds_by_group()))
+
+
+@pytest.mark.parametrize(
+    ("cv", "groups", "message"),
+    [
+        (list(KFold(3).split(GROUPS)), GROUPS, "both in training and in validation"),
+        (3, GROUPS[:5], "one label per row"),
+        (3, np.zeros(12), "only one label"),
+        ([(np.ones(5, bool), np.ones(5, bool))], None, "does not fit the 12 rows"),
+    ],
+)
+def test_splits_that_do_not_fit_are_refused(cv, groups, message):
+    with pytest.raises(varspace.InputError, match=message):
+        validation_loss(cv, groups=groups)

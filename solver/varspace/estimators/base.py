@@ -7,15 +7,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from varspace.common.checks import Array, as_choice
 from varspace.common.errors import StoppedWarning
 from varspace.engine.api import solve
+from varspace.estimators.masks import refuse_masked
 from varspace.model.losses import Loss
 from varspace.model.losses.penalised import Penalised
+from varspace.model.ties import groups_of, tied
 from varspace.model.weights import family_of
 
 CLASS_OPTIONS = ("activation", "depth", "weights", "bias", "free", "rescale")
@@ -53,7 +55,8 @@ class VariationEstimator(BaseEstimator):
             self.solution_ = solve(X, y, loss=loss, sample_weight=weights, **options)
         if hasattr(self, "feature_names_in_"):
             self.solution_ = replace(self.solution_, x_names=tuple(self.feature_names_in_))
-        self.network_, self.norm_ = self.solution_.network, self.solution_.norm
+        self.network_ = self.solution_.network
+        self.norm_ = self.solution_.norm
         if self.solution_.status == "stopped":
             self._warn_of_a_stop("the fit")
 
@@ -67,7 +70,20 @@ class VariationEstimator(BaseEstimator):
 
     def _values(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "network_")
+        refuse_masked(X=X)
         return self.network_(validate_data(self, X, reset=False))
+
+
+class Regressor(RegressorMixin, VariationEstimator):
+    """What the two regressors do once they are fitted."""
+
+    def predict(self, X: ArrayLike) -> Array:
+        return self._values(X)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The coefficient of determination R² of the predictions."""
+        refuse_masked(y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
 
 def merged_rows(X: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -76,11 +92,16 @@ def merged_rows(X: Array, y: Array, weights: Array) -> tuple[Array, Array, Array
     scikit-learn expects whole weights and repeated rows to predict alike. Minimisers differ away
     from the data and `tol` is loose, so that holds only if both pose the very same problem.
     """
-    X, y, weights = (np.asarray(part, float)[weights > 0] for part in (X, y, weights))
-    rows, place = np.unique(np.column_stack([X, y]) + 0.0, axis=0, return_inverse=True)
-    if len(rows) == len(y) and (weights == 1).all():
+    kept = weights > 0
+    X = np.asarray(X, float)[kept]
+    y = np.asarray(y, float)[kept]
+    weights = weights[kept]
+    keys = np.column_stack([groups_of(X), y + 0.0])
+    _, first, place = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    if len(first) == len(y) and (weights == 1).all():
         return X, y, weights
-    return rows[:, :-1], rows[:, -1], np.bincount(place.ravel(), weights).astype(float)
+    totals = np.bincount(place.ravel(), weights).astype(float)
+    return tied(X)[first] + 0.0, y[first] + 0.0, totals
 
 
 def _seed(state: Any) -> int:

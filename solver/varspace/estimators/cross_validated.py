@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
-from sklearn.model_selection import check_cv
 from sklearn.utils.validation import validate_data
 
 from varspace.common.checks import Array, check_sample_size
-from varspace.common.errors import InputError
 from varspace.common.settings import Settings
 from varspace.engine.api import walk
 from varspace.engine.penalties import falling_penalties, needs_no_neurons
-from varspace.estimators.base import CLASS_OPTIONS, EFFORT_OPTIONS, VariationEstimator, merged_rows
+from varspace.estimators.base import CLASS_OPTIONS, EFFORT_OPTIONS, Regressor, merged_rows
+from varspace.estimators.masks import refuse_masked
+from varspace.estimators.splits import Split, splits_of
 from varspace.model.activation import Activation
 from varspace.model.losses import Absolute, Squared
 from varspace.model.polynomial import Polynomial
@@ -30,10 +29,12 @@ _RATIO = 1e-4  # of the last penalty to the first
 # Small penalties take the longest. So the walk ends once the penalty is this many times below the
 # best one, and the validation loss is these many times the best and the training loss. Without the
 # last, a quickly varying function would end it: its first few neurons do harm as well.
-_PAST_THE_BEST, _CLEARLY_WORSE, _OVERFITTED = 3.0, 1.05, 1.5
+_PAST_THE_BEST = 3.0
+_CLEARLY_WORSE = 1.05
+_OVERFITTED = 1.5
 
 
-class VariationRegressorCV(RegressorMixin, VariationEstimator):
+class VariationRegressorCV(Regressor):
     """A `VariationRegressor` with the penalty of least validation loss.
 
     `penalties` is a count, spaced as in `varspace.penalty_path`, or the penalties themselves. With
@@ -43,6 +44,9 @@ class VariationRegressorCV(RegressorMixin, VariationEstimator):
     """
 
     _losses = (Squared, Absolute)
+
+    # Under metadata routing the groups arrive unasked, as they do for a group splitter.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
         self,
@@ -77,20 +81,30 @@ class VariationRegressorCV(RegressorMixin, VariationEstimator):
         self.time_limit = time_limit
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the penalty and fit all rows. Rows with one label in `groups` share a fold."""
         check_sample_size(X)
+        refuse_masked(X=X, y=y, sample_weight=sample_weight, groups=groups)
         points, targets = validate_data(self, X, y, y_numeric=True)
-        weights, options = as_sample_weight(sample_weight, len(points)), self._options()
-        self.penalties_, self.validation_loss_ = self._validate(points, targets, weights, options)
+        weights = as_sample_weight(sample_weight, len(points))
+        options = self._options()
+        splits = splits_of(self.cv, points, targets, weights, groups)
+        self.penalties_, self.validation_loss_ = self._validate(
+            points, targets, weights, splits, options
+        )
         self.penalty_ = float(self.penalties_[self.validation_loss_.argmin()])
         self._solve(points, targets, weights, self._loss_class()(self.penalty_), options)
         return self
 
-    def predict(self, X: ArrayLike) -> Array:
-        return self._values(X)
-
     def _validate(
-        self, X: Array, y: Array, weights: Array, options: dict[str, Any]
+        self, X: Array, y: Array, weights: Array, splits: list[Split], options: dict[str, Any]
     ) -> tuple[Array, Array]:
         """The penalties that were tried, and the weighted mean loss on the rows held out."""
         loss = self._loss_class()(1.0)
@@ -102,13 +116,8 @@ class VariationRegressorCV(RegressorMixin, VariationEstimator):
             chosen = {name: options[name] for name in CLASS_OPTIONS}
             return pose(*data, loss=loss, sample_weight=merged, **chosen)
 
-        splits = [s for s in check_cv(self.cv).split(X, y) if all(weights[r].any() for r in s)]
-        if not splits:
-            raise InputError(
-                "no split has a positive weight both in training and in validation; "
-                "give more rows a weight, or change cv"
-            )
-        whole, is_count = posed(slice(None)), not isinstance(self.penalties, Iterable)
+        whole = posed(slice(None))
+        is_count = not isinstance(self.penalties, Iterable)
         given = [1.0] if is_count and needs_no_neurons(whole) else self.penalties
         penalties = np.array(falling_penalties(whole, settings, given, _RATIO))
         # The loss is a sum, so a fold's penalty is in proportion to its share of the weight.
@@ -116,7 +125,9 @@ class VariationRegressorCV(RegressorMixin, VariationEstimator):
             walk(posed(rows), settings, penalties * (weights[rows].sum() / weights.sum()))
             for rows, _ in splits
         ]
-        held_out, losses, is_stopped = np.concatenate([rows for _, rows in splits]), [], False
+        held_out = np.concatenate([rows for _, rows in splits])
+        losses = []
+        is_stopped = False
         for penalty, fits in zip(penalties, zip(*paths, strict=True), strict=True):
             values = [fit.network(X[rows]) for fit, (_, rows) in zip(fits, splits, strict=True)]
             terms = loss.terms(y[held_out], np.concatenate(values))

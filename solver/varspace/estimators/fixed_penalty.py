@@ -5,14 +5,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from varspace.common.checks import Array, check_sample_size
 from varspace.common.errors import InputError
-from varspace.estimators.base import VariationEstimator
+from varspace.estimators.base import Regressor, VariationEstimator
+from varspace.estimators.masks import refuse_masked
 from varspace.model.activation import Activation
 from varspace.model.losses import Absolute, Hinge, Logistic, Loss, Margin, Squared
 from varspace.model.polynomial import Polynomial
@@ -58,7 +59,7 @@ class _WithPenalty(VariationEstimator):
         return unpenalised if self.penalty == 0 else penalised(self.penalty)
 
 
-class VariationRegressor(RegressorMixin, _WithPenalty):
+class VariationRegressor(Regressor, _WithPenalty):
     """The network that minimises ½·Σ(f(x_i) − y_i)² + penalty·norm; `penalty=0` interpolates.
 
     `loss` is "squared" or "absolute". The other parameters are those of `varspace.solve`, with
@@ -70,13 +71,11 @@ class VariationRegressor(RegressorMixin, _WithPenalty):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         check_sample_size(X)
+        refuse_masked(X=X, y=y, sample_weight=sample_weight)
         points, targets = validate_data(self, X, y, y_numeric=True)
         weights = as_sample_weight(sample_weight, len(points))
         self._solve(points, targets, weights, self._loss(None), self._options())
         return self
-
-    def predict(self, X: ArrayLike) -> Array:
-        return self._values(X)
 
 
 def _has_probabilities(classifier: "VariationClassifier") -> bool:
@@ -97,6 +96,7 @@ class VariationClassifier(ClassifierMixin, _WithPenalty):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         check_sample_size(X)
+        refuse_masked(X=X, y=y, sample_weight=sample_weight)
         points, labels = validate_data(self, X, y)
         check_classification_targets(labels)
         weights = as_sample_weight(sample_weight, len(points))
@@ -121,6 +121,11 @@ class VariationClassifier(ClassifierMixin, _WithPenalty):
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         is_second = self.decision_function(X) > 0
         return self.classes_[is_second.astype(int)]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of the labels that are predicted rightly."""
+        refuse_masked(y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: ArrayLike) -> Array:
