@@ -179,8 +179,8 @@ def test_a_damaged_row_is_never_dropped(load, header, position, damaged):
         ("x,y\n1,2\n3,4\nfoo,bar\n5,6\n7,8\n", "line 4"),
         pytest.param("1," * 20_000, "more than 16,384 columns", id="wide"),
         (b"\xd0\xcf\x11\xe0", r"old \.xls"),
-        (b"\x89PNG\0\0\1", "not a text table"),
-        (CLEAN.encode("utf-16")[:-1], "not a text table.*--encoding"),
+        (b"\x89PNG\0\0\1", "no rows of numbers; give a text table"),
+        (CLEAN.encode("utf-16")[:-1], "no rows of numbers.*--encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
     ],
 )
@@ -205,7 +205,6 @@ def test_bad_options_are_named(load, options):
 def test_names_survive_numbers_that_look_nothing_like_prose(load, encoding, names, body):
     data = load(("\t".join(names) + "\n" + body).encode(encoding))
     assert (*data.x_names, data.y_name) == names
-    assert any("read as Windows-1252" in note for note in data.notes) == (encoding == "cp1252")
 
 
 def test_a_named_encoding_is_obeyed(load):

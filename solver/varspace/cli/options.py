@@ -51,6 +51,7 @@ def add_data(parser: ArgumentParser, *, target: bool = True) -> None:
         add("--ties", choices=["mean"], help="average the targets of rows with equal inputs")
         add("--sample-weight", metavar="COLUMN", help="each row's weight in the loss; 0 drops it")
     add("--drop-missing", action="store_true", help="leave out rows with missing values")
+    add("--summary-rows", choices=["drop", "keep"], help="rows that look like totals or means")
     add("--sep", metavar="CHAR", help="the separator: a character, tab or space")
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     add("--header", action="store_true", default=None, help="the first row holds names")
@@ -75,6 +76,7 @@ def dataset(args: Namespace) -> Dataset:
         drop_missing=args.drop_missing,
         ties=args.ties,
         sample_weight=args.sample_weight,
+        summary_rows=args.summary_rows,
     )
 
 

@@ -23,7 +23,12 @@ def _run(args: Namespace) -> None:
     options.check_outputs(args.out, inputs=[args.fit, args.data])
     fit = load(args.fit)
     points = select_inputs(
-        options.table(args), fit.x_names, fit.X.shape[1], x=args.x, drop_missing=args.drop_missing
+        options.table(args),
+        fit.x_names,
+        fit.X.shape[1],
+        x=args.x,
+        drop_missing=args.drop_missing,
+        summary_rows=args.summary_rows,
     )
     with np.errstate(all="ignore"):
         values = fit.network(points.X)

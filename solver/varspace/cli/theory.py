@@ -220,7 +220,9 @@ def _points(args: Namespace, d: int | None = None) -> Points:
     if d is None:
         columns = roles.find_all(table, args.x) if args.x else roles.candidates(table, [], [])
         d = max(1, len(columns))
-    data = select_inputs(table, None, d, x=args.x, drop_missing=args.drop_missing)
+    data = select_inputs(
+        table, None, d, x=args.x, drop_missing=args.drop_missing, summary_rows=args.summary_rows
+    )
     console.note(*notes_on(data))
     return data
 

@@ -29,7 +29,8 @@ def table_of_archive(archive: zipfile.ZipFile, sheet: str | int | None) -> Table
                 + f" with one of {listed(list(members))}"
             )
         return table_of_array(npz.unpack(archive, members[str(sheet)]))
-    parts, notes = [], []
+    parts = []
+    notes = []
     for name, array in npz.read_arrays(archive, members.values(), _check_header).items():
         if array.ndim:
             parts += _named_parts(name, array)

@@ -4,17 +4,18 @@ A line is a title only if it could be neither the header nor a damaged row of da
 be, the reader stops and names the option that decides.
 """
 
+import itertools
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from varspace.common.errors import InputError
 from varspace.common.messages import option, spelled
-from varspace.tables.arguments import DECIMAL, HEADER, SEPARATOR, SKIP
+from varspace.tables.arguments import DECIMAL, ENCODING, HEADER, SEPARATOR, SKIP
 from varspace.tables.cells import is_number, is_text, parse_columns
+from varspace.tables.comments import settle_comments, uncommented
+from varspace.tables.shape import Shape, entries, filled, has_number, is_wordy, shape_of
 from varspace.tables.splitting import SPACE, Grid, Row, split_line
 from varspace.tables.table import SAMPLE_ROWS, Column, Table, check_size, counted, places, quoted
 from varspace.tables.units import holds_units
@@ -26,33 +27,28 @@ _NAME_OF_LABELS = re.compile(
     r"|station|city|state|country|region|species|model)\W*",
     re.IGNORECASE,
 )
-_TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 _SEPARATORS = {SPACE: "spaces", "\t": "tabs", ",": "commas", ";": "semicolons"}
-
-
-@dataclass(frozen=True)
-class _Shape:
-    """What the last rows of data look like."""
-
-    sample: list[Row]
-    width: int
-    filled: int  # the width without the empty columns at the end
-    numeric: frozenset[int]
-
-    def fits(self, row: Row) -> bool:
-        text = {place for place, cell in enumerate(row.cells) if is_text(cell)}
-        alike = len(row.cells) == self.width and not text & self.numeric
-        return _has_number(row) and (alike or not text)
 
 
 def arrange(
     grid: Grid, *, header: bool | None, find_title: bool, decimal: str | None, notes: list[str]
 ) -> Table:
     """The table in a grid of cells."""
+    grid = settle_comments(grid, notes)
     rows = _without_footer(grid, notes)
-    shape = _shape(rows)
+    shape = shape_of(rows)
+    if shape is None:
+        raise InputError(
+            "there are no rows of numbers; give a text table with one point a line, and check "
+            + SEPARATOR
+            + ", "
+            + SKIP
+            + " and "
+            + ENCODING
+        )
     start = _end_of_title(grid, shape, header) if find_title else 0
     if start:
+        _refuse_table_in_title(grid, rows[:start], len(rows) - start)
         notes.append(f"Skipped the title, up to {grid.unit} {rows[start - 1].line}.")
     names, body = _take_header(grid, rows[start:], shape, header, decimal)
     if names and body and _is_units(body[0], Row(0, names, "")):
@@ -66,7 +62,6 @@ def arrange(
         notes.append(f"There is no header: the data start at {grid.unit} {body[0].line}.")
     if comments := [row.line for row in grid.comments if row.line > body[0].line]:
         notes.append(f"Skipped comments among the data, {places(grid.unit, comments)}.")
-    _refuse_totals(grid, body[-1])
     check_size(len(body), len(body) * shape.width)
     cells = list(zip(*_rectangle(grid, body, shape, names), strict=True))
     lines = [row.line for row in body]
@@ -82,87 +77,42 @@ def arrange(
     return Table(columns, np.array(lines, dtype=np.intp), tuple(notes), grid.unit)
 
 
-def _has_number(row: Row) -> bool:
-    return any(map(is_number, row.cells))
-
-
-def _is_wordy(row: Row) -> bool:
-    """Whether the row holds words, and no numbers, whole or damaged like 1;2 or 3.5x."""
-    text = list(filter(is_text, row.cells))
-    damaged = all(re.match(r"\W*\d", cell) and not re.search(r"[^\W\d]{3}", cell) for cell in text)
-    errors = all(re.fullmatch(r"#[A-Z/0]+[!?]", cell) for cell in text)
-    return not (damaged or errors or _has_number(row))
-
-
 def _is_units(row: Row, above: Row | None) -> bool:
-    names = above if above and not _has_number(above) else None
+    names = above if above and not has_number(above) else None
     all_pure_numbers = all(cell.strip() == "-" for cell in row.cells)
     return all_pure_numbers or (any(map(is_text, row.cells)) and holds_units(row, names))
-
-
-def _filled(cells: list[str]) -> int:
-    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
-
-
-def _entries(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row.cells)
 
 
 def _without_footer(grid: Grid, notes: list[str]) -> list[Row]:
     """The rows, less any closing remarks that an empty line sets apart."""
     rows = grid.rows
     end = len(rows)
-    while end and _is_wordy(rows[end - 1]):
+    while end and is_wordy(rows[end - 1]):
         end -= 1
     if not 0 < end < len(rows) or rows[end].line == rows[end - 1].line + 1:
         return rows
-    if any(_entries(row) == _entries(rows[end - 1]) for row in rows[end:]):
+    if any(entries(row) == entries(rows[end - 1]) for row in rows[end:]):
         return rows
     notes.append(f"Skipped the footer, {places(grid.unit, (row.line for row in rows[end:]))}.")
     return rows[:end]
 
 
-def _shape(rows: list[Row]) -> _Shape:
-    sample: list[Row] = []
-    for row in reversed(rows):
-        if _has_number(row):
-            sample.append(row)
-        elif len(sample) > 1 and _is_wordy(row):
-            break
-        if len(sample) == SAMPLE_ROWS:
-            break
-    if not sample:
-        raise InputError(
-            "there are no rows of numbers; give a table with one point a line, "
-            "and check " + SEPARATOR + " and " + SKIP
-        )
-    sample.reverse()
-    width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
-    check_size(0, 0, width)
-    sample = [row for row in sample if len(row.cells) == width]
-    numeric = frozenset(
-        place
-        for place, cells in enumerate(zip(*(row.cells for row in sample), strict=True))
-        if any(map(is_number, cells))
-    )
-    return _Shape(sample, width, max(_filled(row.cells) for row in sample), numeric)
-
-
-def _end_of_title(grid: Grid, shape: _Shape, header: bool | None) -> int:
+def _end_of_title(grid: Grid, shape: Shape, header: bool | None) -> int:
     """The index of the header, or of the first row of data if there is none."""
     rows = grid.rows
     first = next((index for index, row in enumerate(rows) if shape.fits(row)), 0)
     while first and (
-        not _is_wordy(rows[first - 1])
+        not is_wordy(rows[first - 1])
         or _is_units(rows[first - 1], rows[first - 2] if first > 1 else None)
     ):
         first -= 1
     if not first:
         return 0
-    index, words = first - 1, rows[first - 1]
+    index = first - 1
+    words = rows[index]
     if not _names(words, shape, grid.separator):
         set_apart = rows[first].line > words.line + 1 and grid.separator == SPACE
-        if not set_apart and _entries(words) > 1:
+        if not set_apart and entries(words) > 1:
             return index  # a header of the wrong width, which is reported later
         # Words amid a header and its data are a damaged row, not a title.
         above = rows[index - 1] if index else None
@@ -170,7 +120,7 @@ def _end_of_title(grid: Grid, shape: _Shape, header: bool | None) -> int:
             return index - 1
         return first
     above = rows[index - 1] if index else None
-    rival = above and above.line == words.line - 1 and _entries(above) >= max(_entries(words), 2)
+    rival = above and above.line == words.line - 1 and entries(above) >= max(entries(words), 2)
     if above and rival and len(above.cells) == len(words.cells) and header is not False:
         raise InputError(
             f"{places(grid.unit, [above.line, words.line])} ({quoted(words.raw)}) could each be "
@@ -180,6 +130,23 @@ def _end_of_title(grid: Grid, shape: _Shape, header: bool | None) -> int:
             "with #; otherwise correct or remove it"
         )
     return index
+
+
+def _refuse_table_in_title(grid: Grid, title: list[Row], n_rows_below: int) -> None:
+    """A title with more rows of numbers than follow it may be the data, above their summary."""
+
+    def form(row: Row) -> list[bool]:
+        return list(map(is_number, row.cells))
+
+    for numeric, run in itertools.groupby(title, form):
+        rows = list(run)
+        if sum(numeric) > 1 and len(rows) > max(n_rows_below - 1, 2):
+            raise InputError(
+                f"there are two tables, one from {grid.unit} {rows[0].line} and one after "
+                f"{grid.unit} {title[-1].line}; remove the second, or pass "
+                + option("skip", title[-1].line)
+                + " to read it alone"
+            )
 
 
 def _readings(row: Row, separator: str) -> Iterator[list[str]]:
@@ -193,13 +160,13 @@ def _readings(row: Row, separator: str) -> Iterator[list[str]]:
         yield re.split(r"\s+(?![\s(\[])", row.raw.strip())  # "time (s) height (m)"
 
 
-def _names(row: Row, shape: _Shape, separator: str) -> list[str]:
+def _names(row: Row, shape: Shape, separator: str) -> list[str]:
     """A name for each column, or none if the row has too many or too few."""
     labelled = separator == SPACE and row.raw.split()[:1] == ["Data:"]
     for cells in _readings(row, separator):
-        whole = shape.filled <= len(cells) and 0 < _filled(cells) <= shape.width
+        whole = shape.filled <= len(cells) and 0 < filled(cells) <= shape.width
         # A spreadsheet pads a title to the width of the table.
-        padded = _filled(cells) == 1 < shape.filled
+        padded = filled(cells) == 1 < shape.filled
         if whole and not padded and not (labelled and cells is row.cells):
             return cells
     if len(row.cells) == shape.width - 1 and _starts_with_row_names(row, shape, separator):
@@ -207,7 +174,7 @@ def _names(row: Row, shape: _Shape, separator: str) -> list[str]:
     return []
 
 
-def _starts_with_row_names(header: Row, shape: _Shape, separator: str) -> bool:
+def _starts_with_row_names(header: Row, shape: Shape, separator: str) -> bool:
     """Whether it is plainly the first column that has no name. Otherwise any name may be lost."""
     firsts = [row.cells[0].strip() for row in shape.sample]
     if len(set(firsts)) < len(firsts):
@@ -242,13 +209,13 @@ def _counts_from_one(header: Row, sample: list[Row]) -> bool:
 
 
 def _take_header(
-    grid: Grid, rows: list[Row], shape: _Shape, header: bool | None, decimal: str | None
+    grid: Grid, rows: list[Row], shape: Shape, header: bool | None, decimal: str | None
 ) -> tuple[list[str], list[Row]]:
     """The names, if any, and the rows of data."""
     top = rows[0]
     if header is False:
         return [], rows
-    if not _is_wordy(top) and (names := _commented_names(grid, top, shape)):
+    if not is_wordy(top) and (names := _commented_names(grid, top, shape)):
         return names, rows
     names = _names(top, shape, grid.separator)
     where = f"{grid.unit} {top.line} ({quoted(top.raw)})"
@@ -257,10 +224,10 @@ def _take_header(
     # pandas names its columns 0, 1, 2, ..., by default after an index that counts from 0.
     indexed = numbered == ["", *counting[:-1]]
     counts = indexed and all(row.cells[0] == str(at) for at, row in enumerate(rows[1:SAMPLE_ROWS]))
-    if header or _is_wordy(top) or counts:
+    if header or is_wordy(top) or counts:
         if not names:
             raise InputError(
-                f"the header in {where} has {counted(_filled(top.cells), 'name')} but the data "
+                f"the header in {where} has {counted(filled(top.cells), 'name')} but the data "
                 f"have {counted(shape.filled, 'column')}{_split_at(grid)}; name every column "
                 "(rownames, for one that labels the rows), pass "
                 + option("skip", top.line)
@@ -288,7 +255,7 @@ def _take_header(
     return [], rows
 
 
-def _refuse_split_decimals(grid: Grid, top: Row, shape: _Shape) -> None:
+def _refuse_split_decimals(grid: Grid, top: Row, shape: Shape) -> None:
     """One name above rows like 1,5 may head a single column with decimal commas."""
     above = [row for row in grid.rows if row.line == top.line - 1 and len(row.cells) == 1]
     if above and all(re.fullmatch(r"-?\d+,\d+", row.raw) for row in shape.sample):
@@ -301,9 +268,10 @@ def _refuse_split_decimals(grid: Grid, top: Row, shape: _Shape) -> None:
         )
 
 
-def _commented_names(grid: Grid, top: Row, shape: _Shape) -> list[str]:
+def _commented_names(grid: Grid, top: Row, shape: Shape) -> list[str]:
     """The names in the last comment above the data, where numpy.savetxt puts them."""
-    above = [row for row in grid.comments if row.line < top.line and _is_wordy(row)]
+    comments = [uncommented(row, grid.separator) for row in grid.comments if row.line < top.line]
+    above = list(filter(is_wordy, comments))
     if len(above) > 1 and _is_units(above[-1], above[-2]):
         above.pop()
     if above:
@@ -315,30 +283,21 @@ def _commented_names(grid: Grid, top: Row, shape: _Shape) -> list[str]:
     return []
 
 
-def _refuse_totals(grid: Grid, last: Row) -> None:
-    if any(map(_TOTAL.fullmatch, last.cells[:2])):
-        raise InputError(
-            f"{grid.unit} {last.line} ({quoted(last.raw)}) looks like a summary of the rows above; "
-            "remove it, or start it with #"
-        )
-
-
-def _rectangle(grid: Grid, body: list[Row], shape: _Shape, names: list[str]) -> list[list[str]]:
+def _rectangle(grid: Grid, body: list[Row], shape: Shape, names: list[str]) -> list[list[str]]:
     """The cells, with every row as wide as the table. Only empty ends are added or removed."""
-    width, needed = shape.width, max(shape.filled, _filled(names))
+    width = shape.width
+    needed = max(shape.filled, filled(names))
     table = [row.cells for row in body]
     for index, cells in enumerate(table):
         if len(cells) != width:
-            if len(cells) < needed or _filled(cells) > width:
+            if len(cells) < needed or filled(cells) > width:
                 row = body[index]
                 skip = ", " + option("skip", row.line) + " if it is a title"
                 raise InputError(
                     f"{grid.unit} {row.line} ({quoted(row.raw)}) has "
                     f"{counted(len(cells), 'field')} where other rows have {needed}"
-                    f"{_split_at(grid)}; correct it (write NA for a missing value), start it with "
-                    "# to leave it out, or pass "
-                    + SEPARATOR
-                    + ("" if names or index > SAMPLE_ROWS else skip)
+                    f"{_split_at(grid)}; correct it (write NA for a missing value), remove it, "
+                    "or pass " + SEPARATOR + ("" if names or index > SAMPLE_ROWS else skip)
                 )
             table[index] = (cells + [""] * width)[:width]
     return table

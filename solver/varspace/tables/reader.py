@@ -11,7 +11,7 @@ from varspace.common.messages import message_of, option
 from varspace.files import npz
 from varspace.tables.arguments import ENCODING, HEADER, SHEET, SKIP
 from varspace.tables.arrays import table_of_archive, table_of_array
-from varspace.tables.decoding import FORMATS, decode, read_bytes
+from varspace.tables.decoding import FORMATS, decode, decode_as, read_bytes
 from varspace.tables.layout import arrange
 from varspace.tables.sheets import read_sheet
 from varspace.tables.splitting import as_separator, split_text
@@ -89,7 +89,8 @@ def _parse(
         with npz.damage_explained(_damaged):
             return table_of_array(data)
     else:
-        grid = split_text(decode(data, encoding, notes), separator, decimal, skip or 0)
+        text = decode_as(data, encoding) if encoding else decode(data)
+        grid = split_text(text, separator, decimal, skip or 0)
     return arrange(grid, header=header, find_title=skip is None, decimal=decimal, notes=notes)
 
 

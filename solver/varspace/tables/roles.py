@@ -8,7 +8,8 @@ import numpy as np
 
 from varspace.common.errors import InputError
 from varspace.common.messages import option, spelled
-from varspace.tables.arguments import INPUTS, TARGET
+from varspace.tables.arguments import INPUTS
+from varspace.tables.splitting import comment_text
 from varspace.tables.table import (
     MOST_LISTED,
     MOST_LISTED_COLUMNS,
@@ -24,6 +25,7 @@ Keys = Key | Sequence[Key]
 
 _ROW_NAMES = re.compile(r"row[._]?names?|unnamed:0(\.\d+)?|\.\.\.1")
 _ROW_NUMBERS = re.compile(r"#|id|idx|index|level_0|n[or]\.?|obs|row([._]?(id|no|num|number))?")
+_ALSO_MEASURED = re.compile(r"#|idx|index|n[or]\.?|obs|row")
 _REMARKS = re.compile(r"(name|note|remark|comment|description)s?")
 
 
@@ -80,7 +82,8 @@ def find_all(table: Table, keys: Keys) -> list[Column]:
 
 def is_index(table: Table, column: Column) -> bool:
     """Whether the column plainly labels the rows. Counting 0, 1, 2, ... is not enough."""
-    name, values = loose(column.heading), column.values
+    name = loose(column.heading)
+    values = column.values
     if _ROW_NAMES.fullmatch(name):
         return True
     first = column is table.columns[0]
@@ -92,9 +95,39 @@ def is_index(table: Table, column: Column) -> bool:
         return whole
     if _ROW_NUMBERS.fullmatch(name) and whole:
         return len(np.unique(known)) == len(known)
-    # Labels start with a letter, unlike numbers with a unit or a currency sign.
     labels = set(column.text.values())
-    return first and len(labels) == len(values) and all(label[:1].isalpha() for label in labels)
+    return first and len(labels) == len(values) and all(map(_is_label, labels))
+
+
+def _is_label(text: str) -> bool:
+    """Whether the text starts as a name does, and not as a date or an amount like $5 or 5 kg."""
+    return text[:1].isalpha() or not text[:1].isprintable() or comment_text(text) is not None
+
+
+def may_be_measured(table: Table, column: Column) -> bool:
+    """Whether a column that passes for row numbers could be a measurement instead.
+
+    An index may be one of prices, NO a gas and obs an observation. Such a column is beyond doubt
+    only if it comes first or holds the numbers of the rows.
+    """
+    return (
+        bool(_ALSO_MEASURED.fullmatch(loose(column.heading)))
+        and is_index(table, column)
+        and column is not table.columns[0]
+        and not column.text
+        and not counts_rows(np.sort(column.values))
+    )
+
+
+def refuse_doubtful_labels(table: Table, taken: Sequence[Column]) -> None:
+    """Ask for the inputs if one of the columns that would be skipped could be an input."""
+    last = max(column.number for column in taken)
+    for column in table.columns:
+        if column.number < last and column not in taken and may_be_measured(table, column):
+            raise InputError(
+                f"{column.label} could be an input or label the rows; list the inputs with "
+                + INPUTS
+            )
 
 
 def candidates(table: Table, taken: Sequence[Column], notes: list[str]) -> list[Column]:
@@ -107,42 +140,6 @@ def candidates(table: Table, taken: Sequence[Column], notes: list[str]) -> list[
             else:
                 columns.append(column)
     return columns
-
-
-def default_target(table: Table, inputs: Sequence[Column], notes: list[str]) -> Column:
-    """The last column, unless the names say plainly that y is the response to x."""
-    columns = [c for c in table.columns if c in inputs or not is_index(table, c)]
-    free = [column for column in columns if column not in inputs]
-    if not free:
-        raise InputError(
-            f"no column is left for the target; {overview(table)}. Check "
-            + INPUTS
-            + " and "
-            + TARGET
-        )
-    called_y = [column for column in free if loose(column.heading) == "y"]
-    if called_y and free[-1] not in called_y:
-        y = called_y[0]
-        others = [loose(column.heading) for column in (inputs or free) if column is not y]
-        by_name = all(re.fullmatch(r"x[._]?\d*", name) for name in others)
-        if by_name and len(called_y) == 1 and not (inputs and "z" in map(loose, table.names)):
-            notes.append(
-                f"The target is {y.label} because of its name; " + TARGET + " chooses another."
-            )
-            return y
-        if "x" in others and not inputs:
-            notes.append(
-                f"The target is the last column, so {quoted(y.name)} is an input; "
-                + TARGET
-                + " chooses another."
-            )
-            return free[-1]
-        raise InputError(
-            f"the target could be {y.label} or {free[-1].label}; choose it with " + TARGET
-        )
-    if len(free) > 1 and free[-1] is not columns[-1] and not called_y:
-        raise InputError("the last column is an input, so choose the target with " + TARGET)
-    return free[-1]
 
 
 def note_possible_indices(table: Table, inputs: Sequence[Column], notes: list[str]) -> None:

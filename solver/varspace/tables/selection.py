@@ -10,10 +10,12 @@ from varspace.common.checks import Array, Indices, as_choice, as_count, as_flag,
 from varspace.common.errors import InputError
 from varspace.common.frames import are_given
 from varspace.common.messages import message_of, option
+from varspace.model.ties import groups_of
 from varspace.tables import roles
 from varspace.tables.arguments import DECIMAL, DROP_MISSING, INPUTS, SEPARATOR, SKIP, TARGET
 from varspace.tables.cells import SAVE_THE_VALUES, UNSAVED_FORMULA, is_number
 from varspace.tables.roles import Key, Keys
+from varspace.tables.summaries import LONGEST_BLOCK, Summary, find_summary
 from varspace.tables.table import (
     MOST_LISTED_COLUMNS,
     SAMPLE_ROWS,
@@ -24,6 +26,8 @@ from varspace.tables.table import (
     places,
     quoted,
 )
+from varspace.tables.targets import default_target
+from varspace.tables.uncertainties import without_uncertainties
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,54 +62,28 @@ def select(
     drop_missing: bool = False,
     ties: str | None = None,
     sample_weight: Key | None = None,
+    summary_rows: str | None = None,
 ) -> Dataset:
     """The data to fit. `x`, `y` and `sample_weight` take names or numbers from 1.
 
     The target defaults to the last column, and the inputs to all others that do not label the
     rows. `ties="mean"` merges rows with equal inputs; otherwise they pass, conflicting or not.
     Rows of weight 0 are left out, and merged rows get their weighted mean and their total weight.
+    Rows that look like totals or means are refused, unless `summary_rows` is "drop" or "keep".
     """
     ties = as_choice(ties, option("ties"), (None, "mean"))
     notes = list(table.notes)
     with _attributed(table):
-        inputs = [] if x is None else roles.find_all(table, x)
-        weights = (
-            [] if sample_weight is None else [roles.find(table, sample_weight, "sample_weight")]
-        )
-        if y is None:
-            others = tuple(column for column in table.columns if column not in weights)
-            target = roles.default_target(
-                replace(table, columns=others or table.columns), inputs, notes
-            )
-        else:
-            target = roles.find(table, y, "y")
-        if target in inputs:
-            raise InputError(f"{target.label} is both input and target; take it out of " + INPUTS)
-        if weights and weights[0] in (*inputs, target):
-            role = "the target" if weights[0] is target else "an input"
-            raise InputError(
-                f"{weights[0].label} is {role}; give "
-                + option("sample_weight")
-                + " a column of its own"
-            )
-        if x is None:
-            inputs = roles.candidates(table, [target, *weights], notes)
-            roles.note_possible_indices(table, inputs, notes)
-        else:
-            _note_unused(table, [*inputs, target, *weights], notes)
-        if not inputs:
-            raise InputError(
-                f"no column is left as an input beside {target.label}; "
-                + (
-                    "the others label the rows, so name one with " + INPUTS + " if it is an input"
-                    if len(table.columns) > 1
-                    else "give at least two columns, and check " + SEPARATOR
-                )
-            )
-        values, lines = _complete_rows(table, [*inputs, target, *weights], drop_missing, notes)
+        data, summary = _split_off_summary(table, summary_rows)
+        inputs, target, weights = _choose_columns(data, x, y, sample_weight, notes)
+        used = [*inputs, target, *weights]
+        if summary:
+            _settle_summary(table, summary, used, summary_rows, drop_missing, notes)
+        values, lines = _complete_rows(data, used, drop_missing, notes)
         if weights:
-            values, lines = _weighted_rows(table, weights[0], values, lines, notes)
-    X, targets = values[:, : len(inputs)], values[:, len(inputs)]
+            values, lines = _weighted_rows(data, weights[0], values, lines, notes)
+    X = values[:, : len(inputs)]
+    targets = values[:, len(inputs)]
     masses = values[:, -1] if weights else np.ones(len(X))
     if ties:
         X, targets, masses, lines = _average_ties(X, targets, masses, lines, notes)
@@ -113,9 +91,15 @@ def select(
     by = "".join(f", weighted by {column.name}" for column in weights)
     notes.insert(0, f"{_usage(names, lines)}, and the target {target.name}{by}.")
     return Dataset(
-        frozen(X), names, lines, tuple(notes), table.unit, frozen(targets), target.name,
-        frozen(masses) if weights else None,
-    )  # fmt: skip
+        X=frozen(X),
+        x_names=names,
+        lines=lines,
+        notes=tuple(notes),
+        unit=table.unit,
+        y=frozen(targets),
+        y_name=target.name,
+        sample_weight=frozen(masses) if weights else None,
+    )
 
 
 def select_inputs(
@@ -125,6 +109,7 @@ def select_inputs(
     *,
     x: Keys | None = None,
     drop_missing: bool = False,
+    summary_rows: str | None = None,
 ) -> Points:
     """The d inputs at which to evaluate a fit whose inputs were called `names`.
 
@@ -135,14 +120,15 @@ def select_inputs(
     notes = list(table.notes)
     unnamed = not are_given(names)
     with _attributed(table):
-        if x is None and (unnamed or not table.has_header):
-            inputs = roles.candidates(table, [], notes)
-            roles.note_possible_indices(table, inputs, notes)
+        data, summary = _split_off_summary(table, summary_rows)
+        if x is None and (unnamed or not data.has_header):
+            inputs = roles.candidates(data, [], notes)
+            roles.note_possible_indices(data, inputs, notes)
             if d > 1:
                 notes.append("The columns were matched by position.")
         else:
-            inputs = _by_name(table, names or ()) if x is None else roles.find_all(table, x)
-            _note_unused(table, inputs, notes)
+            inputs = _by_name(data, names or ()) if x is None else roles.find_all(data, x)
+            _note_unused(data, inputs, notes)
         if len(inputs) != d:
             raise InputError(
                 f"the fit takes {counted(d, 'input')}"
@@ -152,9 +138,92 @@ def select_inputs(
                 + f" gives {len(inputs)}; "
                 "list the columns in the fit's order with " + INPUTS
             )
-        X, lines = _complete_rows(table, inputs, drop_missing, notes)
+        if summary:
+            _settle_summary(table, summary, inputs, summary_rows, drop_missing, notes)
+        X, lines = _complete_rows(data, inputs, drop_missing, notes)
     used = tuple(column.name for column in inputs)
     return Points(frozen(X), used, lines, (f"{_usage(used, lines)}.", *notes), table.unit)
+
+
+def _choose_columns(
+    table: Table, x: Keys | None, y: Key | None, sample_weight: Key | None, notes: list[str]
+) -> tuple[list[Column], Column, list[Column]]:
+    """The inputs, the target, and a list that holds the column of weights if there is one."""
+    inputs = [] if x is None else roles.find_all(table, x)
+    weights = [] if sample_weight is None else [roles.find(table, sample_weight, "sample_weight")]
+    if y is None:
+        others = tuple(column for column in table.columns if column not in weights)
+        target = default_target(replace(table, columns=others or table.columns), inputs, notes)
+    else:
+        target = roles.find(table, y, "y")
+    if target in inputs:
+        raise InputError(f"{target.label} is both input and target; take it out of " + INPUTS)
+    if weights and weights[0] in (*inputs, target):
+        role = "the target" if weights[0] is target else "an input"
+        raise InputError(
+            f"{weights[0].label} is {role}; give "
+            + option("sample_weight")
+            + " a column of its own"
+        )
+    if x is None:
+        inputs = _default_inputs(table, target, weights, notes)
+    else:
+        _note_unused(table, [*inputs, target, *weights], notes)
+    return inputs, target, weights
+
+
+def _default_inputs(
+    table: Table, target: Column, weights: list[Column], notes: list[str]
+) -> list[Column]:
+    """All other columns, but for those that label the rows or hold the target's error bars."""
+    taken = [target, *weights]
+    roles.refuse_doubtful_labels(table, taken)
+    inputs = without_uncertainties(roles.candidates(table, taken, notes), target, notes)
+    roles.note_possible_indices(table, inputs, notes)
+    if not inputs:
+        raise InputError(
+            f"no column is left as an input beside {target.label}; "
+            + (
+                "the others were skipped, so name one with " + INPUTS + " if it is an input"
+                if len(table.columns) > 1
+                else "give at least two columns, and check " + SEPARATOR
+            )
+        )
+    return inputs
+
+
+def _split_off_summary(table: Table, summary_rows: str | None) -> tuple[Table, Summary | None]:
+    """The table without the rows that look like a summary, and those rows."""
+    if as_choice(summary_rows, option("summary_rows"), (None, "drop", "keep")) == "keep":
+        return table, None
+    summary = find_summary(table)
+    return table.without(summary.rows) if summary else table, summary
+
+
+def _settle_summary(
+    table: Table,
+    summary: Summary,
+    used: Sequence[Column],
+    summary_rows: str | None,
+    drop_missing: bool,
+    notes: list[str],
+) -> None:
+    """Leave the summary out if the user said so, or would drop it for its gaps. Otherwise ask."""
+    where = places(table.unit, table.lines[summary.rows], most=LONGEST_BLOCK)
+    what = f"a summary of the other rows (their {listed(summary.statistics)})"
+    numbers = {column.number for column in used}
+    values = [column.values[summary.rows] for column in table.columns if column.number in numbers]
+    have_gaps = np.isnan(values).any(axis=0).all()
+    if summary_rows is None and not (drop_missing and have_gaps):
+        verb = "looks" if len(summary.rows) == 1 else "look"
+        raise InputError(
+            f"{where} {verb} like {what}; pass "
+            + option("summary_rows", "drop")
+            + " if that is so, or "
+            + option("summary_rows", "keep")
+            + " if all rows are data"
+        )
+    notes.append(f"Dropped {where}, as {what}.")
 
 
 @contextlib.contextmanager
@@ -265,13 +334,12 @@ def _average_ties(
     X: Array, y: Array, weights: Array, lines: Indices, notes: list[str]
 ) -> tuple[Array, Array, Array, Indices]:
     """One row for each distinct point, where it first appears."""
-    _, first, group, sizes = np.unique(
-        X + 0.0, axis=0, return_index=True, return_inverse=True, return_counts=True
-    )
+    group = groups_of(X)
+    _, first, sizes = np.unique(group, return_index=True, return_counts=True)
     if len(first) == len(X):
         return X, y, weights, lines
-    group = group.ravel()
-    conflicting, totals = np.bincount(group, y != y[first][group]) > 0, np.bincount(group, weights)
+    conflicting = np.bincount(group, y != y[first][group]) > 0
+    totals = np.bincount(group, weights)
     # Dividing first cannot overflow, and a repeated value stays exactly what it was.
     means = np.where(conflicting, np.bincount(group, y / (totals[group] / weights)), y[first])
     notes.append(

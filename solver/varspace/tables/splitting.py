@@ -17,6 +17,8 @@ _NAMED = {"tab": "\t", "\\t": "\t", "space": SPACE, "comma": ",", "semicolon": "
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 # A spreadsheet's error value, such as #N/A or #DIV/0!, starts a row of data and not a comment.
 _COMMENT = re.compile(r"\s*(?:(?!#N/A|#[A-Z/0]+[!?]|##+[,;\t])#+|%+|//)")
+# After a number, a sign starts a comment if a space follows it or no further digit does.
+_CLOSING_COMMENT = re.compile(r"(?<=\d)(?:\s*#|\s+%|\s+//)(?: .*|\D*)$")
 _RULE = re.compile(r"(?=.*(?:---|===))[-=+|:\s]+|```\w*\s*")
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
 _LONGEST_CELL = 50  # lines; a quote that stays open for longer is a stray one
@@ -30,7 +32,7 @@ class Row(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """The rows of a file that are not empty, and apart from them its comments."""
+    """The rows of a file that are not empty, and apart from them the lines of comments."""
 
     rows: list[Row]
     comments: list[Row]
@@ -55,8 +57,8 @@ def comment_text(line: str) -> str | None:
 
 
 def split_text(text: str, separator: str | None, decimal: str | None, skip: int) -> Grid:
-    check_size(text.count("\n") // LINES_PER_ROW, 0)
-    lines = text.split("\n")
+    """The rows and comments of a text, after its first `skip` lines."""
+    lines = _lines(text)
     if hint := _EXCEL_HINT.fullmatch(lines[0]):
         separator = separator or as_separator(hint[1])
         skip = max(skip, 1)
@@ -68,8 +70,8 @@ def split_text(text: str, separator: str | None, decimal: str | None, skip: int)
         start = line.lstrip()[:1]
         if number <= used or not start or (start in "-=+|:`" and _RULE.fullmatch(line)):
             continue
-        if start in "#%/" and (comment := comment_text(line)) is not None:
-            grid.comments.append(Row(number, split_line(comment, separator), comment))
+        if start in "#%/" and comment_text(line) is not None:
+            grid.comments.append(Row(number, split_line(line, separator), line))
             continue
         if line.count('"') % 2 and separator != SPACE:
             line = _whole_record(lines[number - 1 : number + _LONGEST_CELL], separator)
@@ -78,6 +80,15 @@ def split_text(text: str, separator: str | None, decimal: str | None, skip: int)
         if "".join(cells).strip():
             grid.rows.append(Row(number, cells, line))
     return grid
+
+
+def _lines(text: str) -> list[str]:
+    """The lines, whatever ends them, without the invisible marks that open and close a file."""
+    text = text.lstrip("\ufeff").rstrip("\x1a")
+    for ending in ("\r\r\n", "\r\n", "\r"):
+        text = text.replace(ending, "\n")
+    check_size(text.count("\n") // LINES_PER_ROW, 0)
+    return text.split("\n")
 
 
 def _count_separators(text: str, separator: str) -> int:
@@ -115,30 +126,49 @@ def _whole_record(lines: list[str], separator: str) -> str:
 
 
 def _likeliest_separator(lines: list[str], decimal: str | None) -> str:
-    """The one that puts the most digits into numbers, judged at the end, far from any title."""
+    """The one that puts the most digits into numbers, judged at the end, far from any title.
+
+    Lines that start with a comment sign count only if no others hold numbers, since every label
+    may start with one.
+    """
+    separators = ("\t", ";", "|", SPACE, ",") if decimal == "," else ("\t", ";", ",", "|", SPACE)
+    for with_comments in (False, True):
+        sample = _last_lines(lines, with_comments=with_comments)
+        merits = {separator: _merit(separator, sample) for separator in separators}
+        if any(digits for _, digits in merits.values()):
+            break
+    return max(separators, key=merits.__getitem__)  # the first wins a tie
+
+
+def _last_lines(lines: list[str], *, with_comments: bool) -> list[str]:
+    """The last lines that hold a digit, without the comments that close them."""
     sample: list[str] = []
     for line in reversed(lines):
-        if re.search("[0-9]", line) and comment_text(line) is None:
-            sample.append(line[:_SAMPLE_WIDTH])
+        if re.search("[0-9]", line) and (with_comments or comment_text(line) is None):
+            sample.append(_CLOSING_COMMENT.sub("", line[:_SAMPLE_WIDTH]))
             if len(sample) == SAMPLE_ROWS:
                 break
+    return sample
 
-    # Typed tables mix tabs with spaces.
+
+def _merit(separator: str, sample: list[str]) -> tuple[bool, int]:
+    """Whether the separator is beyond doubt, and how many digits it puts into numbers."""
+    digits = 0
+    parted = 0
+    for line in sample:
+        cells = [cell.strip() for cell in split_line(line, separator)]
+        # A tab or semicolon that only indents or ends the line separates nothing.
+        parts = sum(map(bool, cells)) if separator in "\t;" else len(cells)
+        if parts > 1 or separator == SPACE:
+            numbers = [c for c in cells if is_number(c) and (separator != "," or " " not in c)]
+            digits += sum(map(str.isdigit, "".join(numbers)))
+            parted += bool(numbers)
+    # Tabs and semicolons are rarely anything else, unlike the spaces and commas in labels.
+    is_telling = separator in "\t;" and 2 * parted > len(sample)
+    return is_telling and not _has_spaced_numbers(sample), digits
+
+
+def _has_spaced_numbers(sample: list[str]) -> bool:
+    """Whether some line parts its numbers by spaces alone. Typed tables mix tabs with spaces."""
     bare = (line.split() for line in sample if "\t" not in line)
-    spaced = any(len(words) > 1 and all(map(is_number, words)) for words in bare)
-
-    def merit(separator: str) -> tuple[bool, int]:
-        digits, parted = 0, 0
-        for line in sample:
-            cells = [cell.strip() for cell in split_line(line, separator)]
-            # A tab or semicolon that only indents or ends the line separates nothing.
-            parts = sum(map(bool, cells)) if separator in "\t;" else len(cells)
-            if parts > 1 or separator == SPACE:
-                numbers = [c for c in cells if is_number(c) and (separator != "," or " " not in c)]
-                digits += sum(map(str.isdigit, "".join(numbers)))
-                parted += bool(numbers)
-        # Tabs and semicolons are rarely anything else, unlike the spaces and commas in labels.
-        return separator in "\t;" and 2 * parted > len(sample) and not spaced, digits
-
-    # The first wins a tie.
-    return max(("\t", ";", "|", SPACE, ",") if decimal == "," else "\t;,| ", key=merit)
+    return any(len(words) > 1 and all(map(is_number, words)) for words in bare)

@@ -1,7 +1,7 @@
 """A parsed file, and the words that messages use for its parts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,11 @@ class Column:
     def label(self) -> str:
         return f"column {self.number}" + (f" ({quoted(self.heading)})" if self.heading else "")
 
+    def take(self, rows: Indices) -> "Column":
+        """The column of these rows alone."""
+        text = {new: self.text[old] for new, old in enumerate(rows.tolist()) if old in self.text}
+        return replace(self, values=self.values[rows], text=text)
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -54,6 +59,13 @@ class Table:
     @cached_property
     def has_header(self) -> bool:
         return any(column.heading for column in self.columns)
+
+    def without(self, rows: Sequence[int]) -> "Table":
+        """The table less these rows, and less any unnamed column that only they filled."""
+        kept = np.delete(np.arange(len(self.lines)), rows)
+        columns = (column.take(kept) for column in self.columns)
+        filled = (c for c in columns if c.heading or c.text or not np.isnan(c.values).all())
+        return replace(self, columns=tuple(filled), lines=self.lines[kept])
 
 
 def check_size(n_rows: int, n_cells: int, n_columns: int = 0) -> None:
@@ -96,7 +108,7 @@ def listed(words: Sequence[str], most: int = MOST_LISTED) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def places(unit: str, lines: Iterable[int]) -> str:
+def places(unit: str, lines: Iterable[int], most: int = MOST_LISTED) -> str:
     """'line 3' or 'lines 3, 5 and 8'."""
     words = [str(line) for line in lines]
-    return f"{unit}{'' if len(words) == 1 else 's'} {listed(words)}"
+    return f"{unit}{'' if len(words) == 1 else 's'} {listed(words, most)}"
