@@ -10,6 +10,7 @@ import varspace
 from cases import ROOT
 
 RECORDS = sorted((ROOT / "tests/released").glob("*.json"))
+SETTINGS = ("Absolute", "Hinge", "Logistic", "Margin", "Polynomial", "Squared", "Within")
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -58,10 +59,19 @@ def test_the_first_release_is_on_record():
     assert "1e644db" in [path.stem for path in RECORDS]
 
 
+def documented(name, record):
+    """Of a loss or a free part, the manual shows only the constructor and its arguments."""
+    if name.removeprefix("varspace.") not in SETTINGS:
+        return record
+    arguments = {entry[0] for entry in record["parameters"]}
+    return record | {"members": {k: v for k, v in record["members"].items() if k in arguments}}
+
+
 def test_names_and_signatures(released):
     present = surface.names()
     for name, old in released["names"].items():
         new = present[name]
+        old = documented(name, old)
         assert not broken_calls(old.get("parameters"), new.get("parameters")), name
         for part in ("bases", "entries", "members"):
             assert set(old.get(part, ())) <= set(new.get(part, ())), name

@@ -22,6 +22,7 @@ Single = NDArray[np.float32]
 
 _MOST_CONDITION = 500  # of a Cholesky factor in single precision, as one random vector shows it
 _MOST_WHITENED = 1e5  # the condition that one pass removes, from vectors in single precision
+_TALL_PASSES = 4  # each gains about five digits, and rows that bind cost up to twelve
 _MOST_PASSES = 4  # they remove any condition that doubles can hold
 
 
@@ -195,12 +196,18 @@ class AtomEquations(NewtonEquations):
         self._normal.factorise(np.append(self._stiffness, 1 / terms.emphasis))
 
     def solve(self, missing: Array, dual: Array) -> tuple[Array, Array, Array]:
-        right_side = (self._stiffness * missing) @ self._columns
-        right_side[self._count :] += dual @ self._columns[:, self._count :]
-        unknowns = self._normal.solve_twice(right_side)[0]
-        step = self._stiffness * (missing - self._columns @ unknowns)
-        weights, free = np.split(unknowns, [self._count])
-        return step, weights / self._emphasis, free
+        """Each pass corrects what the last left of BᵀΔp = (w/emphasis, −Fᵀp). Where a row binds,
+        D⁻¹ is huge, so Δp is corrected and never recomputed."""
+        count = self._count
+        step = self._stiffness * missing
+        unknowns = np.zeros(self._columns.shape[1])
+        wanted = np.append(np.zeros(count), -dual @ self._columns[:, count:])
+        for _ in range(_TALL_PASSES):
+            correction = self._normal.solve(step @ self._columns - wanted)[0]
+            unknowns += correction
+            step -= self._stiffness * (self._columns @ correction)
+            wanted[:count] = unknowns[:count] / self._emphasis
+        return step, wanted[:count], unknowns[count:]
 
 
 class WithBudget(NewtonEquations):

@@ -14,7 +14,7 @@ from varspace.master.form import Form, Point, Residuals, SolverFailure
 
 _MOST_STEPS = 200  # a dense programme needs about 20, and a long chain about 60
 _TO_BOUNDARY = 0.995  # the share of the longest step that is taken
-_MOST_CENTRING = 0.3
+_LAST_GAP = 0.3  # of the one asked for: no step aims lower
 # Below this error, a tenfold rise or a few steps with no gain mean that rounding has taken over.
 _NEAR_THE_END = 10 * FIT
 _IDLE_STEPS = 3
@@ -129,7 +129,7 @@ class Method:
                 clock.check_before(step_seconds)
                 started = clock.elapsed
                 # A dual on the central path, and not beyond the accuracy, prices well.
-                self._advance(residuals, _MOST_CENTRING * accuracy / max(error, accuracy))
+                self._advance(residuals, _LAST_GAP * accuracy * self._form.objective(point))
                 step_seconds = clock.elapsed - started
         return self.best
 
@@ -142,7 +142,7 @@ class Method:
         ball = np.zeros(0) if self._ball is None else self._ball.primal[1:]
         return Point(self._atoms.weights, slack, ball, self._dual, self._free)
 
-    def _advance(self, residuals: Residuals, least_centring: float) -> None:
+    def _advance(self, residuals: Residuals, least_gap: float) -> None:
         """A step straight at the optimum shows how far along the path the real one can aim."""
         self._equations.factorise(self._linearised(residuals.heights))
         guess = self._direction(residuals.missing, 0.0, {})
@@ -151,8 +151,8 @@ class Method:
             block.gap_after(step, guess.forward, guess.backward)
             for block, step in guess.steps.items()
         )
-        centring = max((gap_after / gap) ** 3, least_centring)
-        level = centring * gap / sum(block.degree for block in self._blocks)
+        wanted_gap = max((gap_after / gap) ** 3 * gap, min(gap, least_gap))
+        level = wanted_gap / sum(block.degree for block in self._blocks)
         self._move(self._direction(residuals.missing, level, guess.steps))
 
     def _linearised(self, heights: Array) -> Terms:
