@@ -157,7 +157,7 @@ def _solve(job: Job) -> tuple[varspace.Network, Result]:
         proof_seconds=fit.stats["seconds"]["proof"],
     )  # fmt: skip
     if job.checks:
-        from varspace.check.table import table_of
+        from varspace.check.arguments.boxes.table import table_of
 
         table_of.cache_clear()  # a referee's one call pays for the bounds on σ
         started = time.perf_counter()

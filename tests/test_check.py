@@ -1,6 +1,5 @@
 """The rigorous checker: its enclosures hold known minima, whatever it is handed."""
 
-import ast
 import decimal
 import json
 import math
@@ -12,24 +11,22 @@ import mpmath
 import numpy as np
 import pytest
 
-import varspace
 from cases import ROOT, name_of, named, surface, wave
+from checked import by_hand, repair_for, with_penalty
 from varspace import Activation, Ball, InputError, Margin, Squared, Within, solve, verify
 from varspace.check import enclose
-from varspace.check.witness import BadWitness, CheckerFault, Refusal
+from varspace.check.core.errors import BadWitness, CheckerFault
+from varspace.check.core.sentence import sentence
 from varspace.common.clock import Clock
 from varspace.provers import boxes
 from varspace.provers.certificate import Certificate
 from varspace.provers.height_witness import NO_ARGUMENT, height_witness
 from varspace.results import storage
-from varspace.results.enclosure import sentence
 from varspace.results.outcome import certificate_of, problem_of
-from varspace.results.repair_witness import repair_witness
 
 FIVE = [-1, -0.5, 0, 0.5, 1]
 ON_SPHERE = {"weights": "sphere"}
 ROOM = 1e-11  # that both checks leave for rounding
-SOURCES = sorted((ROOT / "solver/varspace/check").glob("*.py"))
 
 
 def assert_tight(fit, minimum=None, known_to=0):
@@ -39,17 +36,6 @@ def assert_tight(fit, minimum=None, known_to=0):
     assert 0 <= high - low < 2 * fit.tol * high
     if minimum is not None:
         assert Fraction(low) - Fraction(known_to) <= minimum <= Fraction(high) + Fraction(known_to)
-
-
-def test_the_checker_imports_only_numpy_flint_and_itself():
-    allowed = {"numpy", "flint", "math", "bisect", "itertools", "functools", "dataclasses"}
-    allowed |= {"typing", "collections", "contextlib", "threading"}
-    for path in SOURCES:
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            names = [node.module] if isinstance(node, ast.ImportFrom) else []
-            names += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            for name in names:
-                assert name.split(".")[0] in allowed or name.startswith("varspace.check"), name
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -94,16 +80,6 @@ def test_the_reference_cases(case):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "tests/saved").glob("v*.json")), ids=lambda p: p.stem
-)
-def test_every_saved_file_can_be_checked(path):
-    fit, report = varspace.load(path), verify(path, exact=True)
-    assert report.ok
-    assert report.enclosure[0] >= fit.lower_bound * (1 - ROOM)
-    assert report.enclosure[1] == pytest.approx(fit.objective, rel=1e-7, abs=1e-12)
-
-
-@pytest.mark.parametrize(
     ("x", "y", "options", "minimum"),
     [
         ([0, 1, 2, 3, -1], [0, 0.5, 1, 1.5, 3], {"bias": (0, 0)}, Fraction(7, 2)),
@@ -143,14 +119,16 @@ def test_data_that_fit_only_up_to_rounding_have_no_upper_end():
     assert "is at least" in repr(report)
 
 
-def test_columns_that_are_dependent_only_up_to_rounding_are_taken_as_they_are():
+def test_a_column_that_is_dependent_up_to_rounding_counts_only_as_the_reading_says():
     x = np.array([0.1, 0.7, 1.3])
     fit = solve(np.column_stack([x, 3 * x]), [0, 1, 0], free="affine")
     report = verify(fit, exact=True)
-    assert fit.lower_bound > 0.1
-    assert report.enclosure[0] == 0  # three points off a line: an affine function fits them
-    assert "lower bound" in report.failed
-    assert "only up to rounding" in repr(report)
+    assert report.ok
+    assert report.enclosure[0] > 2
+    assert "left out of the free part, the minimum lies in" in repr(report)
+    document = json.loads(storage.encode(fit))
+    document["problem"]["reading"]["dependent_inputs"] = []
+    assert enclose(document)[0] == 0  # three points off a line: an affine function fits them
 
 
 @cache
@@ -179,7 +157,7 @@ def witnessed(method):
     assert fit.stats["proof"] == method.split()[0]
     problem, document = problem_of(fit), json.loads(storage.encode(fit))
     witness = height_witness(problem, certificate_of(fit), np.ones(len(fit.y)), Clock())
-    return fit, document, witness | repair_witness(problem, fit.network, document, lambda: None)
+    return fit, document, witness | repair_for(fit, document)
 
 
 TREES = ["cones", "boxes", "patterns", "boxes on a sphere", "boxes without 0"]
@@ -308,15 +286,15 @@ def test_no_mutation_in_hundreds_gives_a_false_enclosure(method):
 def test_a_network_outside_its_class_is_charged_for_it():
     fit, document, witness = witnessed("ramps")
     network, (first, later) = document["network"], document["network"]["weights"]
-    later = [[(j, 4 * w) for j, w in row] for row in later]
+    later = [[[j, 4 * w] for j, w in row] for row in later]
     cheap = {
-        "weights": [np.multiply(first, 2), later],
-        "bias": np.multiply(network["bias"], 2),
-        "output": np.divide(network["output"], 8),
+        "weights": [np.multiply(first, 2).tolist(), later],
+        "bias": np.multiply(network["bias"], 2).tolist(),
+        "output": np.divide(network["output"], 8).tolist(),
     }
     high = enclose(document | {"network": network | cheap}, witness)[1]
     assert high == pytest.approx(fit.norm, rel=1e-12)
-    idle = {"output": np.zeros(len(later)), "intercept": 1.0}
+    idle = {"output": [0.0] * len(later), "intercept": 1.0}
     assert fit.norm <= enclose(document | {"network": network | idle}, witness)[1] < math.inf
 
 
@@ -349,7 +327,7 @@ def test_a_neuron_outside_the_cone_gives_no_upper_end_below_the_minimum(change):
     assert enclose(document, NO_ARGUMENT)[1] == 1
     document["problem"] |= change
     fit = solve(document["problem"]["X"], y, **({"weights": "sphere"} if is_sphere else change))
-    spare = repair_witness(problem_of(fit), fit.network, document, lambda: None)
+    spare = repair_for(fit, document)
     assert 1.1 < fit.lower_bound <= enclose(document, NO_ARGUMENT | spare)[1] < math.inf
 
 
@@ -379,28 +357,6 @@ def test_a_witness_has_no_more_edges_than_rows():
     _, document, witness = witnessed("lipschitz")
     with pytest.raises(BadWitness, match="edges"):
         enclose(document, witness | {"edges": np.zeros((2, 5), int), "flows": np.zeros(5)})
-
-
-def by_hand(x, y, loss, dual, neurons=(), free=None, weights=None, **network):
-    """ReLU at depth 2 on a line. Each neuron is (w, b, output)."""
-    w, b, output = np.reshape(neurons, (-1, 3)).T
-    return {
-        "version": 2,
-        "problem": {
-            "X": [[at] for at in x], "y": y, "loss": loss, "free": free, "sample_weight": weights,
-            "activation": {"name": "relu", "built_in": True, "parameters": {}}, "depth": 2,
-            "weights": {"kind": "l2", "radius": 1.0}, "bias": [-1.0, 1.0], "rescale": False,
-        },
-        "network": {
-            "weights": [w[:, None]], "bias": b, "output": output, "scales": [np.ones(len(b))],
-            "linear": [0.0], "intercept": 0.0,
-        } | network,
-        "certificate": {"dual": dual},
-    }  # fmt: skip
-
-
-def with_penalty(kind, penalty):
-    return {"kind": kind, "penalty": penalty}
 
 
 # At x = 1 a value v costs |v|/2, and so does one at x = −1, each without touching the other.
@@ -462,54 +418,12 @@ def test_each_loss_by_hand(name):
     assert high == pytest.approx(float(minimum), abs=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({"weights": {"kind": "simplex", "radius": 1}}, "weight set"),
-        ({"bias": [1.5, 0.2]}, "empty"),
-        ({"loss": with_penalty("huber", 1)}, "this loss"),
-        ({"loss": {"kind": "margin"}}, "labels"),
-        ({"sample_weight": [-1]}, "numbers"),
-        ({"activation": {"name": "celu", "built_in": True, "parameters": {"alpha": 1}}}, "formula"),
-        ({"domain": [0, 1]}, "newer"),
-        ({"loss": {"kind": "within", "radius": 0.5}}, "this loss"),
-        ({"loss": {"kind": "within", "radius": 0.5, "ord": 3}}, "norm of the residual"),
-        ({"loss": with_penalty("squared", 1) | {"smoothing": 1}}, "this loss"),
-        ({"X": [1]}, "shapes"),
-        ({"y": [[2]]}, "shapes"),
-        ({"sample_weight": [1, 1]}, "shapes"),
-    ],
-)
-def test_what_the_checker_does_not_cover_is_refused(change, words):
-    document = by_hand([1], [2], None, [1])
-    with pytest.raises(Refusal, match=words):
-        enclose(document | {"problem": document["problem"] | change}, {})
-
-
 def test_an_integer_bias_is_charged_in_full():
     document = by_hand([-1, 1], [-1, -1], None, [0, 0])
     document["problem"]["activation"]["name"] = "abs"
     document["network"] |= {"weights": [[[0]]], "bias": [-(2**63)], "output": [-(2.0**-63)]}
     document["network"]["scales"] = [[1]]
     assert enclose(document, NO_ARGUMENT)[1] == 1
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"input_shift": [[-0.875], [0], [0.875]]},
-        {"intercept": [0, 1, 0]},
-        {"linear": [[0, 1, 0]]},
-        {"polynomial": {"shift": [0, 0], "scale": [1, 1], "exponents": [[1]], "coefficients": [1]}},
-        {"polynomial": CUBIC | {"exponents": [[0]], "coefficients": [[0, 1, 0]]}},
-    ],
-)  # fmt: skip
-def test_a_network_of_the_wrong_shape_is_not_broadcast(change):
-    document = by_hand([-1, 0, 1], [0, 1, 0], None, [-1, 2, -1], free="affine", input_shift=[0])
-    document["problem"]["bias"] = "cover"
-    assert enclose(document, {"argument": np.array("line")})[0] == pytest.approx(2)
-    with pytest.raises((ValueError, TypeError), match=r"reshape|float"):
-        enclose(document | {"network": document["network"] | change}, NO_ARGUMENT)
 
 
 @pytest.mark.parametrize(
@@ -532,7 +446,7 @@ def test_printed_ends_are_never_rounded_inwards():
 
 
 def test_ends_that_cross_are_not_returned(monkeypatch):
-    monkeypatch.setattr("varspace.check.repair.upper_end", lambda *_: 0.0)
+    monkeypatch.setattr("varspace.check.core.losses.Within.upper_end", lambda *_: 0.0)
     with pytest.raises(CheckerFault, match="crossed"):
         enclose(*witnessed("line")[1:])
 

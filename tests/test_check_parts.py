@@ -10,11 +10,15 @@ import pytest
 from flint import arb, ctx, fmpq, fmpq_mat
 
 import varspace
-from varspace.check.activations import activation
-from varspace.check.arithmetic import BITS, Interval, above, below, rational
-from varspace.check.patterns import vertices
-from varspace.check.table import table_of
-from varspace.check.witness import Witness
+from varspace.check.arguments.boxes import terms
+from varspace.check.arguments.boxes.table import table_of
+from varspace.check.arguments.patterns import vertices
+from varspace.check.arguments.trees import leaves_of
+from varspace.check.core.activations import activation
+from varspace.check.core.exact import above, below, rationals
+from varspace.check.core.intervals import Interval, Range
+from varspace.check.core.precision import BITS, checking
+from varspace.check.core.witness import Witness
 
 exact = np.frompyfunc(Fraction, 1, 1)
 mp = mpmath.mp.clone()
@@ -112,7 +116,7 @@ def test_the_stated_constants_are_true(name):
     assert 0.99 * sigma.lipschitz < abs(slopes).max() <= mp.mpf(sigma.lipschitz) + 1e-30
     assert 0.99 * sigma.variation < variation <= mp.mpf(sigma.variation) + 1e-30
     gaps = values - np.where(np.array(z) > 0, sigma.right, sigma.left) * np.array(z)
-    for tail, limit in zip((gaps[120::-1], gaps[-121:]), sigma.limits, strict=True):
+    for tail, limit in zip((gaps[120::-1], gaps[-121:]), sigma.gap_limits, strict=True):
         steps = np.diff(tail)
         assert (steps >= -1e-45).all() or (steps <= 1e-45).all()
         assert float(tail[-1]) == pytest.approx(float(limit), abs=1e-8)
@@ -137,7 +141,7 @@ def test_the_table_holds_sigma(name):
             least, most, third = table.bends[first, last]
             assert least - 1e-50 <= jet[2] <= most + 1e-50
             assert abs(jet[3]) <= third + 1e-50
-            for left, right, low, high in table.kinks[:, first, last]:
+            for left, right, low, high in table.strips[:, first, last]:
                 assert low <= jet[0] - (right if z > 0 else left) * at <= high
         slope, floor = table.floor(np.array(random.uniform()))
         assert jet[0] - (slope * z).low.item() >= floor.low.item()
@@ -161,12 +165,12 @@ def test_the_vertices_are_all_meetings_of_planes(seed):
     facets = np.column_stack([random.integers(-1, 2, (3, size)), -np.ones(3)])
     kinks = np.column_stack([random.integers(-2, 3, (4, size - 1)), np.ones(4), np.zeros(4)])
     sides = np.column_stack([np.vstack([-np.eye(size), np.eye(size)]), np.append(low, -high)])
-    walls, expected = rational(np.vstack([sides, facets])), set()
-    for planes in itertools.combinations(np.vstack([walls, rational(kinks)]), size):
+    walls, expected = rationals(np.vstack([sides, facets])), set()
+    for planes in itertools.combinations(np.vstack([walls, rationals(kinks)]), size):
         left, right = fmpq_mat([list(p[:-1]) for p in planes]), fmpq_mat([[-p[-1]] for p in planes])
         if left.det() and (walls @ [*(point := left.solve(right).entries()), 1] <= 0).all():
             expected.add(tuple(point))
-    found = vertices(low, high, rational(facets), rational(kinks), Witness({}, lambda: None))
+    found = vertices(Range(low, high), rationals(facets), rationals(kinks), Witness({}))
     assert sorted(map(tuple, found)) == sorted(expected)
 
 
@@ -179,6 +183,32 @@ def test_a_matrix_product_that_overflows_proves_nothing():
 
 def test_a_cut_is_never_minus_zero():
     arrays = {"axes": np.array([0, -1, -1, -1]), "cuts": np.array([-0.0])}
-    low, high, _ = Witness(arrays, lambda: None).leaves(-np.ones((1, 1)), np.ones((1, 1)))
+    low, high, _ = leaves_of(Range(-np.ones((1, 1)), np.ones((1, 1))), Witness(arrays))
     assert (low[-1, 0], high[-2, 0]) == (0, 0)
     assert not np.signbit([low[-1, 0], high[-2, 0]]).any()
+
+
+def test_a_shared_table_cannot_be_changed():
+    table = table_of(sigma_of("gelu"))
+    series = table.pieces.series
+    arrays = [table.ends, table.bends, table.strips, table.floor_slopes, table.floors]
+    arrays += [table.pieces.edges, table.pieces.centres, series.middle, series.radius]
+    for array in arrays:
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+    with pytest.raises(AttributeError):
+        table.floors = np.zeros(129)
+
+
+@pytest.mark.parametrize("farthest", [1e-300, 1e-9, 1.0])
+def test_a_parabola_from_zero_allows_for_the_whole_jump_of_the_bend(farthest):
+    """ReLU² has the bend 0 at 0 from the left, and the bend 2 however little to the right."""
+    square = activation("relu_power", {"m": 2})
+    z = Range(np.array([-farthest]), np.array([farthest]))
+    centre = np.zeros(1)
+    with checking():
+        jet = terms._jet_of_power(2, centre)
+        curvature = terms._curvature_of_power(2, z)
+        mean = terms._mean_of_second_derivative(square, z, centre, jet, curvature)
+    assert mean.low <= 0
+    assert mean.high >= 2

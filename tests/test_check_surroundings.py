@@ -12,9 +12,9 @@ from flint import arb, ctx
 
 from cases import ROOT
 from varspace import NumericalError, solve, verify
-from varspace.check.activations import activation
-from varspace.check.precision import precision
-from varspace.check.witness import CheckerFault
+from varspace.check.core.activations import activation
+from varspace.check.core.errors import CheckerFault
+from varspace.check.core.precision import precision
 
 PACKAGE = ROOT / "solver/varspace"
 
@@ -30,6 +30,16 @@ def printed_by(program, *flags):
     return subprocess.run(
         command, env=environment, capture_output=True, text=True, check=True
     ).stdout
+
+
+def test_the_checker_imports_only_numpy_flint_and_itself():
+    allowed = {"numpy", "flint", *sys.stdlib_module_names}
+    for path in (PACKAGE / "check").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            names = [node.module] if isinstance(node, ast.ImportFrom) else []
+            names += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in names:
+                assert name.split(".")[0] in allowed or name.startswith("varspace.check"), name
 
 
 def test_the_checker_has_no_assert():
@@ -83,8 +93,8 @@ def test_your_own_settings_change_no_table_and_are_kept():
     program = """
 from flint import ctx
 ctx.prec, ctx.cap = {}
-from varspace.check.activations import activation
-from varspace.check.table import table_of
+from varspace.check.core.activations import activation
+from varspace.check.arguments.boxes.table import table_of
 for name, parameters in [("arctan", None), ("softplus", None), ("elu", dict(alpha=0.3))]:
     sigma = activation(name, parameters)
     print(sigma.variation, table_of(sigma).floors.tolist())
@@ -97,19 +107,19 @@ print(ctx.prec, ctx.cap)
 
 def test_a_series_that_is_cut_short_is_refused():
     with precision(53), pytest.raises(CheckerFault, match="10 terms"):
-        activation("gelu", {}).series(arb(1), 1, 11)
+        activation("gelu", {}).gap_series(arb(1), 1, 11)
 
 
 def test_crossed_ends_are_an_error_of_verify(fit, monkeypatch):
-    monkeypatch.setattr("varspace.check.repair.upper_end", lambda *_: 0.0)
+    monkeypatch.setattr("varspace.check.core.losses.Within.upper_end", lambda *_: 0.0)
     with pytest.raises(NumericalError, match="checker is at fault"):
         verify(fit, exact=True)
 
 
 def test_crossed_ends_are_refused_without_assertions():
     program = """
-import varspace, varspace.check.repair
-varspace.check.repair.upper_end = lambda *_: 0.0
+import varspace, varspace.check.core.losses
+varspace.check.core.losses.Within.upper_end = lambda *_: 0.0
 try:
     varspace.verify(varspace.solve([0, 1, 2], [0, 1, 0]), exact=True)
 except varspace.NumericalError as error:

@@ -12,8 +12,10 @@ import pytest
 
 from cases import ROOT
 from varspace import InputError, verify
+from varspace.check.core import witness_file
+from varspace.check.core.sentence import sentence
 from varspace.cli import main
-from varspace.results import enclosure, witness_file
+from varspace.results import enclosure
 
 SAVED = ROOT / "tests" / "saved"
 
@@ -49,8 +51,8 @@ def test_a_referee_needs_no_prover(written, monkeypatch):
 
 def test_the_command_prints_a_sentence_that_is_rounded_outwards(written, capsys):
     assert main(["verify", "fit.json", "--exact", "--witness", "fit.npz"]) == 0
-    sentence = capsys.readouterr().out.splitlines()[-1]
-    low, high = map(Decimal, sentence.removeprefix("The minimum lies in [")[:-2].split(", "))
+    printed = capsys.readouterr().out.splitlines()[-1]
+    low, high = map(Decimal, printed.removeprefix("The minimum lies in [")[:-2].split(", "))
     assert 0 <= Decimal(written.enclosure[0]) - low < 1e-9
     assert 0 <= high - Decimal(written.enclosure[1]) < 1e-9
     assert main(["verify", "fit.json", "--exact", "--json"]) == 0
@@ -69,7 +71,7 @@ def test_the_command_prints_a_sentence_that_is_rounded_outwards(written, capsys)
     ],
 )
 def test_the_last_bit_counts_in_the_sentence(ends, words):
-    assert words in enclosure.sentence(*ends)
+    assert words in sentence(*ends)
 
 
 def test_the_witness_of_another_fit():
@@ -145,3 +147,13 @@ def test_without_python_flint(monkeypatch):
     monkeypatch.setitem(sys.modules, "flint", None)
     refused(r"pip install 'varspace\[exact\]'")
     assert verify("fit.json")
+
+
+def test_what_the_makers_of_a_witness_do_to_their_copy_reaches_no_enclosure(written, monkeypatch):
+    def tampering(problem, network, saved, clock):
+        saved.problem.inputs[:] *= 1e-3
+        saved.network.output[:] *= 2
+        return {}
+
+    monkeypatch.setattr("varspace.results.repair_witness.repair_witness", tampering)
+    assert verify("fit.json", exact=True).enclosure == written.enclosure

@@ -52,16 +52,15 @@ def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> W
 
 def _with_the_checkers_table(problem: Problem, shape: layout.Shape, clock: Clock) -> layout.Shape:
     """A leaf that passes by the prover's own bounds on σ might just fail by the checker's."""
-    from varspace.check.activations import activation
-    from varspace.check.arithmetic import BITS
-    from varspace.check.precision import precision
-    from varspace.check.table import table_of
+    from varspace.check.arguments.boxes.table import table_of
+    from varspace.check.core.activations import activation
+    from varspace.check.core.precision import checking
 
-    with precision(BITS, clock.check):  # the clock runs while another thread checks
+    with checking(clock.check):  # the clock runs while another thread checks
         sigma = activation(problem.activation.name, problem.activation.parameters)
         assert sigma is not None
         table = table_of(sigma)
-    line, kink = table.kinks
+    line, kink = table.strips
     columns = np.concatenate([line[..., [0, 2, 3]], kink[..., 2:], table.bends], axis=2)
     knots = table.ends[table.ends >= 0]
     return shape._replace(knots=plain(knots), table=plain(columns), floors=plain(table.floors))

@@ -146,17 +146,10 @@ def _json(value: Any) -> str:
 
 
 def read_document(path: FilePath) -> Document:
-    """The file's JSON, once it is known to be ours and of a version that we can read."""
+    return document_in(read_bytes(path), path)
 
-    def refuse(constant: str) -> NoReturn:
-        raise ValueError(f"{constant} is not JSON")
 
-    def unambiguous(pairs: list[tuple[str, Any]]) -> Document:
-        # A reader would believe the first of two entries, while verify checked the second.
-        if len(entries := dict(pairs)) < len(pairs):
-            raise ValueError("an entry appears twice")
-        return entries
-
+def read_bytes(path: FilePath) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a saved fit, not {type(path).__name__}")
     try:
@@ -170,6 +163,21 @@ def read_document(path: FilePath) -> Document:
         raise InputError(
             f"{path} is past the limit of {limits.MAX_FILE_BYTES:,} bytes for a saved fit"
         )
+    return data
+
+
+def document_in(data: bytes, path: FilePath) -> Document:
+    """The file's JSON, once it is known to be ours and of a version that we can read."""
+
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(f"{constant} is not JSON")
+
+    def unambiguous(pairs: list[tuple[str, Any]]) -> Document:
+        # A reader would believe the first of two entries, while verify checked the second.
+        if len(entries := dict(pairs)) < len(pairs):
+            raise ValueError("an entry appears twice")
+        return entries
+
     remedy = "pass a file written by `varspace fit --out` or `Solution.save`"
     try:
         document = json.loads(data, parse_constant=refuse, object_pairs_hook=unambiguous)

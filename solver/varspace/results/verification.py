@@ -1,15 +1,14 @@
 """Recheck a solution from its data, network and dual alone, trusting no stored figure."""
 
-import json
 import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from decimal import ROUND_FLOOR
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from varspace.check.core.sentence import lower_end_in_digits, sentence
 from varspace.common.checks import as_flag
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.digits import rounded_down
@@ -26,14 +25,7 @@ from varspace.model.pooling import pooled
 from varspace.provers.certificate import METHODS, NO_METHOD
 from varspace.provers.rounding import of_order_one
 from varspace.results import storage
-from varspace.results.enclosure import (
-    Enclosure,
-    enclosure_of,
-    outwards,
-    reading_in_words,
-    refuse_own_activation,
-    sentence,
-)
+from varspace.results.enclosure import Enclosure, enclosure_of, refuse_own_activation
 from varspace.results.outcome import certificate_of, figures, problem_of
 from varspace.results.solution import Solution
 from varspace.results.storage import FilePath
@@ -106,19 +98,21 @@ def verify(
             option("witness") + " serves the exact check; add " + option("exact", True)
         )
     if isinstance(fit, Solution):
-        document, stated = json.loads(storage.encode(fit)) if exact else {}, figures(fit)
+        saved = storage.encode(fit) if exact else b""
+        stated = figures(fit)
     else:
-        document = storage.read_document(fit)
+        saved = storage.read_bytes(fit)
+        document = storage.document_in(saved, fit)
         if exact:
             refuse_own_activation(document)
         fit, stated = Solution(**storage.decode(document, fit, activation)), document["result"]
     with np.errstate(all="ignore"):  # altered numbers may overflow; the checks then fail
-        found = enclosure_of(fit, document, witness, clock) if exact else None
+        found = enclosure_of(fit, saved, witness, clock) if exact else None
         proof = _proven_again(fit, clock) if found is None else _proven_exactly(fit, found)
         checks = (_normal_form(fit), *_figures(fit, stated), *_bound(fit, stated, proof))
     if found is None:
         return Verification(checks)
-    return Verification(checks, (found.low, found.high), reading_in_words(document))
+    return Verification(checks, (found.low, found.high), found.reading)
 
 
 def _agrees(stated: Any, value: float, tolerance: float) -> bool:
@@ -220,7 +214,7 @@ def _bound(fit: Solution, stated: dict[str, Any], proof: _Proof) -> Iterator[Che
     elif not height_holds:
         detail = f"the certificate's height {certificate_of(fit).height!r} is not proven " + detail
     else:
-        shown = outwards(min(fit.lower_bound, proven), ROUND_FLOOR)
+        shown = lower_end_in_digits(min(fit.lower_bound, proven))
         detail = f"{shown if is_exact else rounded_down(fit.lower_bound)}, proven again {detail}"
     yield Check("lower bound", holds and height_holds, detail)
     gap = fit.gap if holds else replace(fit, lower_bound=proven).gap

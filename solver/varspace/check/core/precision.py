@@ -8,7 +8,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 from flint import ctx
+
+Tick = Callable[[], None]
+"""Is called between pieces of work, and may raise to stop it."""
+
+BITS = 512  # of a ball's middle: the sums and products in a kinked network then seldom round
 
 _SERIES_TERMS = 10  # python-flint cuts power series at this length, and the table of σ needs all
 _POLLING_SECONDS = 0.05  # the longest that a waiting thread leaves its `tick` uncalled
@@ -16,8 +22,12 @@ _POLLING_SECONDS = 0.05  # the longest that a waiting thread leaves its `tick` u
 _IN_USE = threading.RLock()
 
 
+def never_stop() -> None:
+    """The tick of a check that has no time limit."""
+
+
 @contextmanager
-def precision(bits: int, tick: Callable[[], None] = lambda: None) -> Iterator[None]:
+def precision(bits: int, tick: Tick = never_stop) -> Iterator[None]:
     """Compute with balls of so many bits, one thread at a time, and restore the settings after.
 
     Taking turns costs no speed, since python-flint holds the GIL. While another thread has its
@@ -35,3 +45,10 @@ def precision(bits: int, tick: Callable[[], None] = lambda: None) -> Iterator[No
         ctx.prec = former_bits
         ctx.cap = former_terms
         _IN_USE.release()
+
+
+@contextmanager
+def checking(tick: Tick = never_stop, bits: int = BITS) -> Iterator[None]:
+    """The settings of a check. NumPy is silent on ∞ and NaN, since intervals allow for both."""
+    with np.errstate(all="ignore"), precision(bits, tick):
+        yield
