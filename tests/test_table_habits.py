@@ -177,6 +177,7 @@ def test_a_last_row_may_happen_to_be_a_sum(saved, labels):
         ["#1", "b", "c", "d", "#5"],
         ["a", "%b", "//c", "# 4", "e"],
         ["lot #1", "lot #2", "lot #3", "lot #4", "lot #5"],
+        ["(blank)", "5a", "std", "lot 4", "ctl"],
         ["A\0", "B", "C", "D", "E"],
     ],
     ids=ascii,

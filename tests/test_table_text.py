@@ -73,6 +73,7 @@ NAMED = {
     "a unit for one column": "x,y\n,mm\n" + BODY,
     "a pure number's unit": "x,y\n1,%\n" + BODY,
     "no units at all": "x,y\n-,-\n" + BODY,
+    "no units beside labels": "who,x,y\n,-,-\na,0.5,-2\nb,1.25,1500.5\nc,3,0.125\n",
     "units in a comment": "# x y\n# s m/s\n" + SPACED,
     "write.table with words": "x\ty\nMazda RX4\t0.5\t-2\nFiat\t1.25\t1500.5\nVolvo\t3\t0.125\n",
     "R with dates": '"x","y"\n"2020-01",0.5,-2\n"2020-02",1.25,1500.5\n"2020-03",3,0.125\n',

@@ -79,7 +79,7 @@ def arrange(
 
 def _is_units(row: Row, above: Row | None) -> bool:
     names = above if above and not has_number(above) else None
-    all_pure_numbers = all(cell.strip() == "-" for cell in row.cells)
+    all_pure_numbers = {cell.strip() for cell in row.cells} - {""} == {"-"}
     return all_pure_numbers or (any(map(is_text, row.cells)) and holds_units(row, names))
 
 

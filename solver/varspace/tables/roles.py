@@ -96,7 +96,8 @@ def is_index(table: Table, column: Column) -> bool:
     if _ROW_NUMBERS.fullmatch(name) and whole:
         return len(np.unique(known)) == len(known)
     labels = set(column.text.values())
-    return first and len(labels) == len(values) and all(map(_is_label, labels))
+    are_distinct = len(labels) == len(values)
+    return first and are_distinct and 2 * sum(map(_is_label, labels)) > len(labels)
 
 
 def _is_label(text: str) -> bool:
