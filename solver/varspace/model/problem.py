@@ -272,7 +272,8 @@ class Problem:
         below just as it bounds p·f. Between inputs that nearly tie, p is large enough for a
         residual of 1e-9 to matter.
         """
-        gain = float(dual @ (self.y - fitted))
+        rounding = EPSILON * float(np.abs(dual) @ np.abs(fitted))  # of the fitted values themselves
+        gain = float(dual @ (self.y - fitted)) - rounding
         if self.loss.is_penalised or not gain > 0:
             return 0.0
         return self.loss.dual_value(self.y, dual, gain, 1.0)
