@@ -157,9 +157,6 @@ def test_errors_name_their_rows():
     with pytest.raises(InfeasibleError, match="same x") as error:
         solve([0, 1, 2, 1], [0, 1, 0, 2])
     assert error.value.rows == (1, 3)
-    with pytest.raises(InputError, match="double precision") as error:
-        solve([0, 0.7, 0.7 + 1e-13, 2.1], [0.1, 0.2, 1, 0.3], **SPLINE)
-    assert error.value.rows == (1, 2)
     with pytest.raises(InfeasibleError, match="row 1;"):
         solve([-1, 0, 1], [1, 1, 1], bias=(-1, 0))
     with pytest.raises(InfeasibleError, match="interval with 0 inside"):

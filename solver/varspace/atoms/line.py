@@ -1,5 +1,6 @@
 """What the masters of banded programmes share: from the interior point's values to few knots."""
 
+import bisect
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -7,22 +8,64 @@ from functools import cached_property
 
 import numpy as np
 
+from varspace.atoms.flows import dual_of_rows, within_linear_atoms
 from varspace.atoms.master import Answer, Master
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
-from varspace.common.tolerances import ROUNDING, SAME_OBJECTIVE
+from varspace.common.tolerances import NEGLIGIBLE_REPAIR, ROUNDING, SAME_OBJECTIVE
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.programme import ChainOptimum, solve_chain
 from varspace.master.reach import REACHED, dual_without_neurons, free_part_alone
 from varspace.model.neurons import Neurons
+from varspace.model.problem import Problem
 from varspace.provers.base import Prover
 from varspace.pruning.pruned import Pruned
+from varspace.pruning.pruner import slid
+
+MOST_MENDINGS = 3  # each gains as many digits as the narrowest gap leaves to a double
+_STEPS_TO_THE_CENTRE = 2**40
 
 
-def typical_bend(x: Array, y: Array) -> float:
-    """The mean slope change of the interpolant, for values of order 1; at least 1."""
-    changes = np.diff(np.diff(y / (np.abs(y).max() or 1.0)) / np.diff(x), prepend=0, append=0)
-    return max(float(np.abs(changes).mean()), 1.0)
+def typical_bend(problem: Problem, x: Array, nodes: Indices) -> float:
+    """About the mean slope change of a minimiser, for values and a span of 1; at least 1.
+
+    It is the interpolant's, unless a penalty makes that dearer than the free part alone.
+    """
+    loss = problem.loss
+    y = np.bincount(nodes, problem.remainder) / np.bincount(nodes)
+    unit = np.abs(y).max() or 1.0
+    span = x[-1] - x[0] or 1.0
+    slopes = np.diff(y / unit) / (np.diff(x) / span)
+    level = float(np.abs(np.diff(slopes, prepend=0, append=0)).mean())
+    if loss.is_penalised:
+        norm = loss.objective(problem.y, problem.y - problem.remainder, 0.0) / loss.norm_price
+        level = min(level, norm * problem.parameters.radius * span / unit)
+    return max(level, 1.0)
+
+
+def chord_knots(x: Array, values: Array, tolerance: float) -> Indices:
+    """Few nodes, the ends among them, whose chords pass this near all the values."""
+    from varspace.kernels.chords import knots
+
+    return np.flatnonzero(knots(x, values, values - tolerance, values + tolerance))
+
+
+def mending_tolerance(problem: Problem) -> float:
+    """How far all fitted values may move without harm to the fit."""
+    if problem.loss.is_penalised:
+        return math.inf
+    return REACHED * problem.slack / problem.loss.violation_slope(len(problem.y))
+
+
+def narrowed(problem: Problem, best: Pruned, dual: Array, clock: Clock) -> Iterator[Pruned]:
+    """What the general pruner makes of a network, unless it gives up the slope across a narrow
+    gap: there a change of values that the pruner does not notice can be worth much of the norm."""
+    x, rows = np.unique(problem.inputs[:, 0], return_index=True)
+    for other in slid(problem, best, dual, clock):
+        moves = np.abs(np.diff((other.fitted - best.fitted)[rows])) / np.diff(x)
+        most = NEGLIGIBLE_REPAIR * best.objective * problem.parameters.radius
+        if not (best.fits and problem.loss.interpolates) or moves.max(initial=0.0) <= most:
+            yield other
 
 
 class ChainMaster(Master):
@@ -32,13 +75,12 @@ class ChainMaster(Master):
         super().__init__(sweep.problem)
         self._sweep, self._x, self._nodes, self._clock = sweep, x, nodes, clock
 
-    @property
-    def _length_unit(self) -> float:
-        """Of the slopes in the chain."""
-        return 1.0
-
     @abstractmethod
     def _chain(self) -> Chain: ...
+
+    @abstractmethod
+    def _flow(self, optimum: ChainOptimum) -> Array:
+        """The sum of the dual from each node on, as the chain's multipliers hold it."""
 
     @abstractmethod
     def _networks(self, optimum: ChainOptimum) -> Iterator[Pruned]:
@@ -53,10 +95,8 @@ class ChainMaster(Master):
 
     @cached_property
     def optimum(self) -> ChainOptimum:
-        problem = self.problem
-        at_nodes = np.bincount(self._nodes, problem.remainder) / np.bincount(self._nodes)
-        level = typical_bend(self._x / self._length_unit, at_nodes)
-        return solve_chain(problem, self._chain(), self._nodes, level, self._clock)
+        level = typical_bend(self.problem, self._x, self._nodes)
+        return solve_chain(self.problem, self._chain(), self._nodes, level, self._clock)
 
     def solve(self, accuracy: float) -> Answer:
         """The answer lists no neurons: they are made while pruning."""
@@ -65,7 +105,20 @@ class ChainMaster(Master):
         if (dual := self._dual_without_neurons) is not None:
             fitted = free_part_alone(problem)
             return Answer(*none, dual, problem.loss.objective(problem.y, fitted, 0.0))
-        return Answer(*none, self.optimum.dual, self.optimum.objective)
+        return Answer(*none, within_linear_atoms(problem, self._dual()), self.optimum.objective)
+
+    def _dual(self) -> Array:
+        optimum = self.optimum
+        flow = self._flow(optimum).copy()
+        flow[0] *= not self.problem.free.has_constant
+        slopes = np.diff(optimum.values - self._curved) / np.diff(self._x)
+        bends = np.diff(slopes, prepend=slopes[:1].sum(), append=slopes[-1:].sum())
+        return dual_of_rows(self._x, flow, self._nodes, optimum.dual, bends)
+
+    def other_duals(self) -> Iterator[Array]:
+        """Short of the optimum, the flow does not yet agree with the rows' own multipliers."""
+        if "optimum" in vars(self):
+            yield self.optimum.dual
 
     def prune(self, answer: Answer) -> Iterator[Pruned]:
         if self._dual_without_neurons is None:
@@ -78,44 +131,76 @@ class ChainMaster(Master):
 
     @cached_property
     def _leeway(self) -> float:
-        """How far each fitted value may move without harm to the fit or to the objective."""
-        problem, loss, optimum = self.problem, self.problem.loss, self.optimum
-        worth = loss.norm_price * float(np.abs(optimum.dual).sum())
+        """How far all fitted values may move without harm to the fit or to the objective."""
+        optimum = self.optimum
+        worth = self.problem.loss.norm_price * float(np.abs(optimum.dual).sum())
         leeway = SAME_OBJECTIVE * optimum.objective / worth if worth else math.inf
-        if not loss.is_penalised:
-            leeway = min(leeway, REACHED * problem.slack / loss.violation_slope(len(problem.y)))
-        return max(leeway, ROUNDING * float(np.abs(optimum.values).max()))
+        return min(leeway, mending_tolerance(self.problem))
 
-    def _free_values(self, optimum: ChainOptimum) -> Array:
-        """At the nodes."""
-        values = np.empty(len(self._x))
-        values[self._nodes] = self.problem.free_basis @ optimum.free
+    @cached_property
+    def _curved(self) -> Array:
+        """The free part at the nodes, unless it is a line, which chords can follow."""
+        values = np.zeros(len(self._x))
+        if self.problem.free.is_curved:
+            values[self._nodes] = self.problem.free_basis @ self.optimum.free
         return values
 
-    def _straightened(
-        self, optimum: ChainOptimum, gains: Array | float, held: Indices
-    ) -> tuple[Array, Mask]:
-        """The neurons' values over `gains`, and few knots between which chords fit as well.
+    def _straightened(self, optimum: ChainOptimum, held: Indices) -> tuple[Array, Mask]:
+        """The fitted values less `_curved`, and few knots between which chords fit as well.
 
         An interior point bends a little at every node, and much wherever minimisers differ. Chords
         never cost more, but for those across the nodes that are `held`.
         """
         from varspace.kernels.chords import knots
 
-        problem, free, values = self.problem, self._free_values(optimum), optimum.values
+        problem = self.problem
+        free = self._curved
+        values = optimum.values - free
         low, high = values.copy(), values.copy()
         if (limits := problem.loss.row_limits(problem.y)) is not None:
             low[:], high[:] = -np.inf, np.inf
             np.maximum.at(low, self._nodes, limits[0] - free[self._nodes])
             np.minimum.at(high, self._nodes, limits[1] - free[self._nodes])
             values = np.clip(values, np.minimum(low, high), np.maximum(low, high))
-        low, high = low - self._leeway, high + self._leeway
-        low[held], high[held] = np.inf, -np.inf
-        return values / gains, knots(self._x, values / gains, low / gains, high / gains)
+        else:
+            values = values + self._step_into_the_ball(values + free)
+            low[:] = high[:] = values
+        leeway = np.maximum(self._leeway, ROUNDING * np.abs(values))
+        low -= leeway
+        high += leeway
+        low[held] = np.inf
+        high[held] = -np.inf
+        return values, knots(self._x, values, low, high)
 
-    def _matter(self, effects: Array) -> Mask:
-        """All neurons but the faintest, whose effects add up to no more than the leeway."""
+    def _step_into_the_ball(self, fitted: Array) -> Array:
+        """The least step towards the closest fit that meets the constraint, found by bisection.
+
+        The solver's errors are small only beside its largest unknown, which may be a steep slope.
+        """
+        loss = self.problem.loss
+        y = self.problem.y
+        step = np.zeros(len(fitted))
+        if loss.violation(y, fitted[self._nodes]) <= REACHED * self.problem.slack:
+            return step
+        step[self._nodes] = loss.closest_on_ties(y, self._nodes) - fitted[self._nodes]
+
+        def fits(share: float) -> bool:
+            return loss.violation(y, (fitted + share * step)[self._nodes]) == 0
+
+        shares = range(_STEPS_TO_THE_CENTRE)
+        least = bisect.bisect(shares, False, key=lambda k: fits(k / _STEPS_TO_THE_CENTRE))
+        return step * (least / _STEPS_TO_THE_CENTRE)
+
+    def _matter(self, effects: Array, weights: Array) -> Mask:
+        """All neurons but the faintest, whose effects on the values add up to the leeway at most.
+
+        Rounding alone may do as much, but not to a neuron whose weight shows in the norm: that one
+        sets the slope across a narrow gap.
+        """
+        is_light = weights <= SAME_OBJECTIVE * weights.sum()
+        rounding = ROUNDING * float(np.abs(self.optimum.values).max())
         order = np.argsort(effects)
+        most = np.maximum(self._leeway, rounding * is_light[order])
         kept = np.ones(len(effects), bool)
-        kept[order[np.cumsum(effects[order]) <= self._leeway]] = False
+        kept[order[np.cumsum(effects[order]) <= most]] = False
         return kept

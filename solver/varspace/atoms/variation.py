@@ -37,6 +37,6 @@ def variation_duals(problem: Problem, clock: Clock) -> Iterator[Array]:
     chain.put(value_rows[1:], slopes[:-1], np.diff(x)[::-1] / span)
     chain.put(slope_rows, bends, 1.0)
     chain.put(level_end, slopes[-1:], 1.0)
-    level = typical_bend(x / span, np.bincount(nodes, problem.remainder) / np.bincount(nodes))
+    level = typical_bend(problem, x, nodes)
     with suppress(SolverFailure):
         yield solve_chain(problem, chain, nodes, level, clock).dual

@@ -1,5 +1,6 @@
 """Sums and products that keep their rounding errors, for about twice the usual precision."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,6 +49,12 @@ def product(first: Array, second: Array | float) -> Compensated:
     """Exact, short of underflow and overflow (Dekker)."""
     (a, a_tail), (b, b_tail), lead = _halves(first), _halves(second), first * second
     return Compensated(lead, (a * b - lead) + a * b_tail + a_tail * b + a_tail * b_tail)
+
+
+def dot(first: Array, second: Array) -> float:
+    """Correctly rounded, short of underflow and overflow."""
+    terms = product(first, second)
+    return math.fsum(np.append(terms.lead, terms.rest).tolist())
 
 
 def running_sums(values: Array) -> tuple[Array, float]:

@@ -38,10 +38,14 @@ class Chart:
     def gains(self, x: Array) -> Array:
         return self.basis[1, 0] * x + self.basis[1, 1]
 
-    def places(self, x: Array) -> Array:
-        """x′. What is an end but for the rounding of "cover" becomes that end."""
-        places = (self.basis[0, 0] * x + self.basis[0, 1]) / self.gains(x)
-        return np.where(np.abs(places) < 1 - _END_ULPS * EPSILON, places, np.sign(places))
+    @property
+    def unit(self) -> float:
+        """The size of the one entry in the row of the neuron gain."""
+        return self.box.radius if self.side else self.box.high
+
+    def neurons(self, slopes: Array, coefficients: Array) -> Array:
+        """The rows θ of gain·(slope·x′ + coefficient/unit). For slopes of ±1 they are exact."""
+        return np.outer(slopes, self.basis[0]) + np.outer(coefficients, self.basis[1] / self.unit)
 
     def distances(self, x: Array, facing: float) -> Array:
         """1 + facing·x′, to a few units in its last place."""

@@ -110,11 +110,11 @@ class Network:
         sigma, values = formulas_of(self.activation), inputs @ self.linear + self.intercept
         if len(self.linear) == 1 and sigma.degree == 1:
             (theta, *later), x = sparse_neurons_of(self).rows, inputs[:, 0]
+            line = np.append(self.linear, self.intercept)
             if not later:
-                line = np.append(self.linear, self.intercept)
                 return sorted_sums.evaluate(sigma.at_zero, theta, self.output, line, x)
             if pieces.are_few(later):
-                return values + pieces.evaluate(sigma.at_zero, theta, later, self.output, x)
+                return pieces.evaluate(sigma.at_zero, theta, later, self.output, line, x)
         neurons = neurons_of(self)
         batch = max(1, _ENTRIES_AT_ONCE // max(1, *self.widths))
         for start in range(0, len(inputs), batch):

@@ -11,10 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from varspace.common.checks import Array, Indices
-from varspace.common.compensated import Compensated, exactly
+from varspace.common.compensated import Compensated, exactly, product
 from varspace.model.formulas import Slopes
 
-_LEAST_WIDTH = 64  # below it, a matrix of values is quicker
 _PIECES_PER_NEURON = 32  # on average; beyond it, pieces multiply from layer to layer
 
 
@@ -34,27 +33,35 @@ class _Pieces:
 
 
 def are_few(layers: Sequence[sparse.csr_array]) -> bool:
-    """Whether a network with these later layers is large, and has few pieces for its size."""
+    """Whether a network with these later layers has few pieces for its size."""
     counts, widths = [np.ones(layers[0].shape[1])], [layers[0].shape[1]]
     for layer in layers:
         counts.append((layer != 0) @ counts[-1])
         widths.append(layer.shape[0])
     total = sum(count.sum() for count in counts)
-    return max(widths) >= _LEAST_WIDTH and total <= _PIECES_PER_NEURON * sum(widths)
+    return bool(total <= _PIECES_PER_NEURON * sum(widths))
 
 
 def evaluate(
-    slopes: Slopes, theta: Array, layers: Sequence[sparse.csr_array], output: Array, x: Array
+    slopes: Slopes,
+    theta: Array,
+    layers: Sequence[sparse.csr_array],
+    output: Array,
+    line: Array,
+    x: Array,
 ) -> Array:
+    """The network's values, plus line[0]·x + line[1]."""
     everywhere = np.full(len(theta), np.inf)
     pieces = _Pieces(np.arange(len(theta)), -everywhere, everywhere, *map(exactly, theta.T))
     for layer in (*layers, sparse.csr_array(output[None, :])):
         pieces = _mixed(_activated(pieces, slopes), layer)
+    free = product(x, line[0]) + exactly(line[1:])
     if not len(pieces.start):
-        return np.zeros(len(x))
+        return free.rounded()
     place = np.searchsorted(pieces.start, x, side="right") - 1
-    values = (pieces.slope[place] * x + pieces.offset[place]).rounded()
-    return np.where((place >= 0) & (x < pieces.end[place]), values, 0.0)
+    is_inside = (place >= 0) & (x < pieces.end[place])
+    values = pieces.slope[place] * x + pieces.offset[place] + free
+    return np.where(is_inside, values.rounded(), free.rounded())
 
 
 def _activated(pieces: _Pieces, slopes: Slopes) -> _Pieces:

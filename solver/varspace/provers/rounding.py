@@ -12,7 +12,7 @@ from varspace.model.problem import Problem
 UNDERFLOW = 1e-200
 """Added to H for a p of order 1: relative margins say nothing about subnormal numbers."""
 
-_GAIN_ULPS = 4  # for each product p_i·y_i, and for the loss's own arithmetic on their sum
+GAIN_ULPS = 4  # for each product p_i·y_i, and for the loss's own arithmetic on their sum
 
 
 def ranges(problem: Problem) -> tuple[Array, float]:
@@ -51,7 +51,7 @@ def orthogonal_allowances(problem: Problem, dual: Array) -> tuple[float, float]:
         if 0 < len(rows) < len(dual) and _misses_nothing(part := problem.on_rows(rows), problem):
             return allowances(part, dual[rows])
         return 0.0, math.inf
-    error = distance * problem.loss.dual_slope(y) + _GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)
+    error = distance * problem.loss.dual_slope(y) + GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)
     moved = float(np.linalg.norm(ranges(problem)[0])) * distance if distance else 0.0
     return math.fsum(dual * y) - float(error), moved
 

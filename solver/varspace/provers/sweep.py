@@ -12,13 +12,19 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.common.compensated import running_sums
-from varspace.common.tolerances import EPSILON
+from varspace.common.compensated import dot, running_sums
+from varspace.common.tolerances import EPSILON, FINEST
 from varspace.model.formulas import Slopes
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 from varspace.provers.base import Height, Prover
-from varspace.provers.rounding import UNDERFLOW, of_order_one, orthogonal_allowances
+from varspace.provers.rounding import (
+    GAIN_ULPS,
+    UNDERFLOW,
+    of_order_one,
+    orthogonal_allowances,
+    ranges,
+)
 
 _FORMULA_ULPS = 8  # more than the roundings in any one formula below
 
@@ -48,6 +54,7 @@ class Sums:
         steps = self.flow[1:-1] * np.diff(self.x)
         sums, lost = running_sums(steps[::-1])
         self.potential = sums[::-1]
+        self.moment_at_zero = dot(dual, problem.inputs[:, 0])
         # A step is rounded three times, and its sum once.
         self.error = 3 * EPSILON * float(np.abs(steps).sum()) + self.flow_error * self.span + lost
 
@@ -61,7 +68,20 @@ class Sums:
         sizes = np.abs(potential) + np.abs(self.flow[right] * offset) + np.abs(moment)
         sizes += np.abs(self.total * lever)
         carried = self.flow_error * (np.abs(offset) + np.abs(lever))
-        return potential, moment, self.error + carried + _FORMULA_ULPS * EPSILON * sizes
+        error = self.error + carried + _FORMULA_ULPS * EPSILON * sizes
+        # Between 0 and far data, R is M or 0, and M is small beside the terms above.
+        is_left = knots < self.x[0]
+        from_zero, its_error = self.moment_about(knots)
+        is_closer = (is_left | (knots > self.x[-1])) & (its_error < error)
+        moment = np.where(is_closer, from_zero, moment)
+        potential = np.where(is_closer, from_zero * is_left, potential)
+        return potential, moment, np.where(is_closer, its_error, error)
+
+    def moment_about(self, knots: Array) -> tuple[Array, Array]:
+        """M(t) = M(0) − t·Σp, and a bound on its error."""
+        sizes = abs(self.moment_at_zero) + np.abs(self.total * knots)
+        error = _FORMULA_ULPS * EPSILON * sizes + self.flow_error * np.abs(knots)
+        return self.moment_at_zero - self.total * knots, error
 
     def drift(self, knots: Array) -> Array:
         """How far R and M can move when these knots move by a rounding error."""
@@ -110,15 +130,57 @@ class Sweep(Prover):
         return self.problem.loss.interpolates and not self.problem.free.is_curved
 
     def repaired(self, dual: Array) -> Array:
-        """Interpolation's stays as it is: projecting would spoil the cancellation in it."""
-        return dual if self._sums_by_parts else super().repaired(dual)
+        """One that was made from its flow stays as it is: projecting would spoil the cancellation
+        in it. Under a free constant, its sum is negligible even beside its least entry."""
+        problem = self.problem
+        if self._sums_by_parts:
+            return dual
+        least = np.abs(dual[dual != 0]).min(initial=math.inf)
+        if self._is_free_of_lines and abs(math.fsum(dual)) <= FINEST * least:
+            return problem.loss.repaired(problem.y, dual, np.zeros((len(dual), 0)))
+        return super().repaired(dual)
+
+    @property
+    def _is_free_of_lines(self) -> bool:
+        """Whether the free part is a constant or a line."""
+        return self.problem.free.has_constant and not self.problem.free.is_curved
+
+    def _allowances(self, dual: Array) -> tuple[float, float]:
+        """As `orthogonal_allowances`, but sharp for far data and for narrow gaps.
+
+        On the rows where p is not 0, its projection onto the lines is s/n + m·(x − x̄)/Σ(x − x̄)²,
+        for s = Σp and m = Σp·(x − x̄). Against an atom, the first term gives s times its mean, and
+        the second m times its least-squares slope, which is a mean of slopes of chords.
+        """
+        problem = self.problem
+        used = np.flatnonzero(dual)
+        if not (self._is_free_of_lines and used.size):
+            return orthogonal_allowances(problem, dual)
+        p = dual[used]
+        x = problem.inputs[used, 0]
+        y = problem.y[used]
+        span = float(np.ptp(x))
+        mass = 2 * abs(math.fsum(p))
+        distance = mass / math.sqrt(len(p))
+        moved = mass * float(ranges(problem)[0].max())
+        if problem.free.has_slope and span > 0:
+            moment = (
+                2 * abs(dot(np.append(p, -p), np.append(x, np.full(len(x), x[0])))) + mass * span
+            )
+            distance += moment / span * math.sqrt(2)
+            moved += moment * problem.sigma.lipschitz * problem.parameters.radius
+        if problem.loss.on_rows(used).dual_room(y, p) < distance:
+            return orthogonal_allowances(problem, dual)
+        error = distance * problem.loss.dual_slope(problem.y)
+        error += GAIN_ULPS * EPSILON * float(np.abs(p) @ np.abs(y))
+        return math.fsum(p * y) - error, moved
 
     def lower_bound(self, dual: Array, height: float) -> float:
         """The height allows for its own rounding. To interpolate, p·y is summed by parts, and
         masses at the two ends make p orthogonal to the free part."""
         problem, (dual, height) = self.problem, of_order_one(dual, height)
         if not self._sums_by_parts:
-            gain, moved = orthogonal_allowances(problem, dual)
+            gain, moved = self._allowances(dual)
             height += moved + UNDERFLOW
             return problem.loss.dual_value(problem.y, dual, gain, height) if gain > 0 else 0.0
         sums, lipschitz, box = Sums(problem, dual), problem.sigma.lipschitz, problem.parameters
@@ -133,7 +195,9 @@ class Sweep(Prover):
             error += mass * abs(y[0])
             height += mass * lipschitz * float(box.reach(problem.design[sums.order[0]]))
         if problem.free.has_slope and sums.span > 0:
-            moment = 2 * (abs(sums.potential[0]) + sums.error)
+            from_zero, its_error = sums.moment_about(sums.x[:1])
+            most = min(abs(sums.potential[0]) + sums.error, abs(from_zero[0]) + its_error[0])
+            moment = 2 * most
             error += moment * abs(y[-1] - y[0]) / sums.span
             height += moment * lipschitz * box.radius
         gain = math.fsum(terms.tolist()) - error

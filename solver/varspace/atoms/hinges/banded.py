@@ -6,18 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from varspace.atoms.hinges.layer import Layer, fitted, layer_of, merged
+from varspace.atoms.hinges.layer import Layer, finished, fitted, layer_of, mended, merged
 from varspace.atoms.hinges.polyline import through
 from varspace.atoms.hinges.programme import Programme
-from varspace.atoms.line import ChainMaster
+from varspace.atoms.line import ChainMaster, narrowed
+from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.programme import ChainOptimum
-from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers.sweep import Sweep, corners, steepest
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.pruner import slid
 
 _PRUNED_ROWS = 150  # up to here, the general pruner costs little
 
@@ -33,15 +32,13 @@ class BandedHinges(ChainMaster):
     def size(self) -> int:
         return 2 * len(self._x) + 4
 
-    @property
-    def _length_unit(self) -> float:
-        return self._x[-1] - self._x[0] or 1.0
-
     def _chain(self) -> Chain:
         """A neuron is a hinge that rises to the right plus one that rises to the left. Each kind
         has its own running slope and value, so that none reaches far. Lengths are in spans."""
         x, box, (left, right) = self._x, self.problem.parameters, self.problem.sigma.at_zero
-        n, span, (at_corners, facing) = len(x), self._length_unit, corners(box)
+        n = len(x)
+        span = x[-1] - x[0] or 1.0
+        at_corners, facing = corners(box)
         knots = np.concatenate([x, x, at_corners])
         facing = np.append(np.repeat([1.0, -1.0], n), facing)
         sizes = steepest(box, knots, facing)
@@ -64,24 +61,32 @@ class BandedHinges(ChainMaster):
             chain.put(value_rows[first], masses[seen], rise * offsets)
         return chain
 
+    def _flow(self, optimum: ChainOptimum) -> Array:
+        """The multipliers of the first running values."""
+        n = len(self._x)
+        return optimum.multipliers[n : 2 * n]
+
     def _networks(self, optimum: ChainOptimum) -> Iterator[Pruned]:
         problem, x = self.problem, self._x
         # The price of a knot changes its slope at the corners of W×B, and at 0.
         beside = np.searchsorted(x, np.append(corners(problem.parameters)[0], 0.0))
         held = (beside[:, None] + [-1, 0]).clip(0, len(x) - 1).ravel()
-        values, is_knot = self._straightened(optimum, 1.0, held)
+        values, is_knot = self._straightened(optimum, held)
         line = through(x, values, self._rows, np.flatnonzero(is_knot))
         line = replace(line, y=np.interp(x, x[is_knot], values[is_knot]))
         programme = Programme(problem, line, self._clock)
         unmerged = self._without_faint(layer_of(problem, x, programme.solve()))
         layer, affine = fitted(problem, line, programme, merged(problem, x, unmerged, True))
-        layer = layer.take(np.argsort(layer.knots, kind="stable"))
-        terms = problem.free_span.from_affine(affine) + problem.free_span.to_terms @ optimum.free
-        network = problem.network(Neurons.shallow(layer.theta), layer.output, terms)
-        yield (best := Pruned.of(problem, network, (max(len(unmerged.output), *network.widths),)))
-        if len(problem.y) <= _PRUNED_ROWS and network.widths[0]:
-            yield from slid(problem, best, optimum.dual, self._clock)
+        terms = problem.free_span.from_affine(affine)
+        if problem.free.is_curved:
+            terms = terms + problem.free_span.to_terms @ optimum.free
+        best = finished(problem, layer, terms, unmerged)
+        best = mended(problem, line, line.y + self._curved, best, self._clock)
+        yield best
+        if len(problem.y) <= _PRUNED_ROWS and best.network.widths[0]:
+            yield from narrowed(problem, best, optimum.dual, self._clock)
 
     def _without_faint(self, layer: Layer) -> Layer:
         ends = np.abs(layer.theta @ [self._x[[0, -1]], [1, 1]]).max(axis=1)
-        return layer.take(self._matter(np.abs(layer.output) * self.problem.sigma.lipschitz * ends))
+        weights = np.abs(layer.output)
+        return layer.take(self._matter(weights * self.problem.sigma.lipschitz * ends, weights))

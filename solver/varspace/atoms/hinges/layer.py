@@ -4,14 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varspace.atoms.hinges.polyline import Polyline
+from varspace.atoms.hinges.polyline import Polyline, through
 from varspace.atoms.hinges.programme import Kinks, Programme
+from varspace.atoms.line import MOST_MENDINGS, chord_knots, mending_tolerance
 from varspace.common.checks import Array, Indices, Mask
+from varspace.common.clock import Clock
 from varspace.common.compensated import exactly, product
 from varspace.common.tolerances import EPSILON
 from varspace.model import sorted_sums
+from varspace.model.free import Nothing
+from varspace.model.network import neurons_of
+from varspace.model.neurons import Neurons, concatenate
 from varspace.model.problem import Problem
 from varspace.provers.sweep import steepest
+from varspace.pruning.pruned import Pruned
 
 _ENOUGH = 0.25  # of the slack of a fit: a smaller misfit is left alone
 _MOST_NUDGES = 3  # of one ulp each; a knot is off by at most two
@@ -153,3 +159,36 @@ def _corrected(problem: Problem, x: Array, layer: Layer, missed: Array, group: i
     output = layer.output.copy()
     output[chosen] += changes / (right - left) / np.abs(layer.theta[chosen, 0])
     return replace(layer, output=output)
+
+
+def _mending(problem: Problem, line: Polyline, missed: Array, clock: Clock) -> Layer:
+    """Light neurons that add what a network still misses at the points.
+
+    The last bits of heavy neurons, and of the free part far from 0, are too coarse for that.
+    """
+    bare = replace(problem.on_rows(line.rows), free=Nothing())
+    if not bare.hinges_fit_anything:
+        return Layer(np.zeros((0, 2)), np.zeros(0), np.zeros(0))
+    bends = chord_knots(line.x, missed, mending_tolerance(problem))
+    misfit = through(line.x, missed, line.rows, bends)
+    return layer_of(problem, line.x, Programme(bare, misfit, clock).solve())
+
+
+def finished(problem: Problem, layer: Layer, terms: Array, unmerged: Layer) -> Pruned:
+    layer = layer.take(np.argsort(layer.knots, kind="stable"))
+    network = problem.network(Neurons.shallow(layer.theta), layer.output, terms)
+    return Pruned.of(problem, network, (max(len(unmerged.output), *network.widths),))
+
+
+def mended(problem: Problem, line: Polyline, targets: Array, best: Pruned, clock: Clock) -> Pruned:
+    """The network, refined until it fits by approaching these values at the line's points."""
+    for _ in range(MOST_MENDINGS):
+        if best.fits:
+            break
+        network = best.network
+        light = _mending(problem, line, targets - best.fitted[line.rows], clock)
+        neurons = concatenate(neurons_of(network), Neurons.shallow(light.theta))
+        output = np.append(network.output, light.output)
+        network = problem.network(neurons, output, problem.free_terms(network))
+        best = Pruned.of(problem, network, max(best.unmerged_widths, network.widths))
+    return best

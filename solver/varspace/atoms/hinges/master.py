@@ -5,19 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.atoms.hinges.layer import Layer, fitted, layer_of, merged
+from varspace.atoms.flows import within_linear_atoms
+from varspace.atoms.hinges.layer import Layer, finished, fitted, layer_of, mended, merged
 from varspace.atoms.hinges.polyline import Polyline, polyline
 from varspace.atoms.hinges.programme import Programme
+from varspace.atoms.line import narrowed
 from varspace.atoms.master import Answer, Master
 from varspace.common.clock import Clock
-from varspace.master.form import SolverFailure
+from varspace.common.tolerances import ROUNDING
 from varspace.master.reach import REACHED, OutOfReach
 from varspace.model import arrangement
 from varspace.model.formulas import kink
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.pruner import slid
 
 _MERGE_ALL_POINTS = 5_000  # up to here, merging heavy neurons too is tried first
 _PRUNED_ROWS = 40  # up to here, the general pruner costs little
@@ -38,7 +39,12 @@ class SlopeChanges(Master):
 
     @cached_property
     def _unmerged(self) -> Layer:
-        return layer_of(self.problem, self._line.x, self._programme.solve())
+        layer = layer_of(self.problem, self._line.x, self._programme.solve())
+        # The programme's rounding leaves neurons that show in neither the norm nor the values.
+        weights = np.abs(layer.output)
+        ends = np.abs(layer.theta @ [self._line.x[[0, -1]], [1, 1]]).max(axis=1)
+        is_light = weights <= ROUNDING * weights.sum()
+        return layer.take(~is_light | (weights * ends > ROUNDING * np.abs(self._line.y).max()))
 
     @property
     def size(self) -> int:
@@ -49,28 +55,24 @@ class SlopeChanges(Master):
         _check_reach(self.problem)
         layer, dual = self._unmerged, np.zeros(len(self.problem.y))
         dual[self._line.rows] = self._programme.dual()
+        dual = within_linear_atoms(self.problem, dual)
         norm = float(np.abs(layer.output).sum())
         return Answer(Neurons.shallow(layer.theta), layer.output, dual, norm)
 
     def prune(self, answer: Answer) -> Iterator[Pruned]:
         problem = self.problem
-        for spare_heavy in (False, True)[len(self._line.x) > _MERGE_ALL_POINTS :]:
-            best = self._pruned(merged(problem, self._line.x, self._unmerged, spare_heavy))
+        line = self._line
+        for spare_heavy in (False, True)[len(line.x) > _MERGE_ALL_POINTS :]:
+            layer = merged(problem, line.x, self._unmerged, spare_heavy)
+            layer, affine = fitted(problem, line, self._programme, layer)
+            best = finished(problem, layer, affine, self._unmerged)
             if best.fits and best.network.widths[0] <= len(problem.y):
                 break
-        else:
-            raise SolverFailure("rounding keeps the network from fitting")
+        best = mended(problem, line, line.y, best, self._clock)
         yield best
-        network = best.network
         has_fewest_knots = problem.bias == "cover" and problem.free.has_slope
-        if len(problem.y) <= _PRUNED_ROWS and network.widths[0] > 1 and not has_fewest_knots:
-            yield from slid(problem, best, answer.dual, self._clock)
-
-    def _pruned(self, layer: Layer) -> Pruned:
-        layer, affine = fitted(self.problem, self._line, self._programme, layer)
-        layer = layer.take(np.argsort(layer.knots, kind="stable"))
-        network = self.problem.network(Neurons.shallow(layer.theta), layer.output, affine)
-        return Pruned.of(self.problem, network, (max(len(self._unmerged.output), *network.widths),))
+        if len(problem.y) <= _PRUNED_ROWS and best.network.widths[0] > 1 and not has_fewest_knots:
+            yield from narrowed(problem, best, answer.dual, self._clock)
 
 
 def _check_reach(problem: Problem) -> None:

@@ -39,12 +39,12 @@ def through(x: Array, y: Array, rows: Indices, bends: Indices) -> Polyline:
 
 def _bends(x: Array, y: Array, most: float) -> Indices:
     """The ends, and enough points between that every other lies on its chord up to rounding."""
-    height = np.abs(y).max()
 
     def excess(points: Indices, before: Indices, after: Indices) -> Array:
         slope = (y[after] - y[before]) / (x[after] - x[before])
         off = np.abs(y[points] - y[before] - slope * (x[points] - x[before]))
         reach = np.maximum(np.abs(x[before]), np.abs(x[after]))
+        height = np.maximum(np.abs(y[before]), np.abs(y[after]))
         return off - np.minimum(_CHORD_ULPS * EPSILON * (height + np.abs(slope) * reach), most)
 
     inner, kept = np.arange(1, len(x) - 1), np.ones(len(x), bool)

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from varspace.atoms.flows import dual_from_flow
 from varspace.atoms.hinges.polyline import Polyline
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
-from varspace.common.tolerances import FINEST, NOISE
+from varspace.common.tolerances import FINEST, NOISE, TINY
 from varspace.master.with_highs import LinearProgramme
 from varspace.model.formulas import kink
 from varspace.model.problem import Problem
@@ -21,8 +22,8 @@ from varspace.provers.sweep import corners, steepest
 
 _PARTS = 32  # into which a block splits
 _REGRET = FINEST  # the share of its cost that a block may waste
+_MOST_RETREAT = 0.1
 _LEAST_LENGTH = 1e-6  # of the atoms' reach, as the unit of the row of values
-_LEAST_FLOW = 1e-280  # keeps the spacing of doubles clear of underflow
 
 
 @dataclass(frozen=True)
@@ -169,9 +170,14 @@ class Programme:
         atoms = self._columns / prices
         matrix = np.hstack([atoms, -atoms, blocks])[rows] / self._row_units[:, None]
         ceiling = np.append(np.full(2 * count, np.inf), totals / unit)
-        values, dual = LinearProgramme(
-            matrix, (goal / unit, goal / unit), (np.zeros(len(ceiling)), ceiling), self._clock
-        ).minimise(np.append(np.ones(2 * count), radius * np.add.reduceat(extra, first) / totals))
+        costs = np.append(np.ones(2 * count), radius * np.add.reduceat(extra, first) / totals)
+        # Far from 0, a neuron that bends among the data is too small for the solver's tolerances.
+        sizes = np.abs(matrix).max(axis=0)
+        sizes = np.where(sizes > 0, np.minimum(sizes, 1.0), 1.0)
+        limits = np.zeros(len(ceiling)), ceiling * sizes
+        programme = LinearProgramme(matrix / sizes, (goal / unit, goal / unit), limits, self._clock)
+        values, dual = programme.minimise(costs / sizes)
+        values = values / sizes
         multipliers[rows] = dual / self._row_units / radius
         room = np.minimum(values, ceiling - values)
         is_noise = room * np.abs(matrix).max(axis=0) <= NOISE
@@ -206,15 +212,24 @@ class Programme:
             low, high = np.maximum(low, centre - room), np.minimum(high, centre + room)
         is_set = (changes != 0) & np.isfinite(high)
         potential = np.where(changes > 0, high, low)
+        potential[is_set] -= _retreat(changes[is_set] * (high - low)[is_set]) * (high - low)[is_set]
         potential[self._named], potential[0], potential[-1] = self._multipliers[2:], moment[0], 0.0
         is_set[self._named] = is_set[[0, -1]] = True
         between = np.interp(x, x[is_set], potential[is_set]).clip(low, high)
         potential = np.where(is_set, potential, between)
-        flow = np.concatenate([self._multipliers[:1], -np.diff(potential) / np.diff(x), [0.0]])
-        # On these grids the differences are exact, so their sums give the flow back.
-        pairs = np.pad(np.abs(flow[:-1]) + np.abs(flow[1:]), 1)
-        grid = np.spacing(np.maximum(pairs[:-1], pairs[1:]).clip(_LEAST_FLOW))
-        return -np.diff(np.rint(flow / grid) * grid) + 0.0
+        flow = np.append(self._multipliers[0], -np.diff(potential) / np.diff(x))
+        return dual_from_flow(x, flow, changes)
+
+
+def _retreat(gains: Array) -> Array:
+    """The share of its range by which R stays inside its limit at knots with these signed gains.
+
+    In all it costs FINEST of the bound. Beside a steep gap the other knots gain next to nothing, so
+    they get room for the rounding of that gap's huge dual.
+    """
+    sizes = np.abs(gains)
+    shares = FINEST * sizes.sum() / max(len(sizes), 1) / np.maximum(sizes, TINY)
+    return np.sign(gains) * np.minimum(shares, _MOST_RETREAT)
 
 
 def _split(starts: Mask, chosen: Mask) -> Mask:

@@ -8,18 +8,13 @@ import numpy as np
 
 from varspace.atoms.deep import DeepLayer
 from varspace.atoms.master import Master
-from varspace.atoms.ramps.master import BandedRamps
-from varspace.common import limits
+from varspace.atoms.ramps.master import ramp_master
 from varspace.common.checks import Array
-from varspace.common.tolerances import FIT
 from varspace.master.form import SolverFailure
 from varspace.model.charts import charts, exact_chart
 from varspace.model.neurons import Neurons, union
 from varspace.model.problem import Problem
 from varspace.provers.ramps import RampSweep
-
-# Of the data in the chart. Closer together, the chart's rounding of them would spoil the fit.
-_LEAST_SPAN = 100 * FIT
 
 
 class Ramps(DeepLayer):
@@ -30,12 +25,8 @@ class Ramps(DeepLayer):
         return RampSweep.applies(problem)
 
     def exact_master(self) -> Master | None:
-        if (chart := exact_chart(self.problem)) is None:
-            return None
-        is_blurred = 0 < np.ptp(chart.places(self.problem.inputs[:, 0])) < _LEAST_SPAN
-        if is_blurred and len(self.problem.y) <= limits.MAX_ROWS:
-            return None
-        return BandedRamps(self.problem, chart, self.clock)
+        chart = exact_chart(self.problem)
+        return None if chart is None else ramp_master(self.problem, chart, self.clock)
 
     def exact_heights(self, duals: Array) -> Array | None:
         sweep = RampSweep(self.problem)
@@ -47,7 +38,7 @@ class Ramps(DeepLayer):
         solved = []
         for chart in [] if self.problem.is_free_of_neurons else charts(self.problem):
             with suppress(SolverFailure):  # search does not depend on them
-                master = BandedRamps(self.problem, chart, self.clock)
+                master = ramp_master(self.problem, chart, self.clock)
                 solved.append((master.optimum.dual, master.ramp_neurons()))
         return solved
 

@@ -17,9 +17,13 @@ class RampList:
 
     facing: Array
     rank: Indices  # of its start among the nodes, counted from where it vanishes; −1 if λ = 1
-    end: Array
+    end: Array  # times the chart's unit
     share: Array  # λ
+    rest: Array  # 1 − λ, to its own last place
     weights: Array
+
+    def __add__(self, other: "RampList") -> "RampList":
+        return RampList(*map(np.append, vars(self).values(), vars(other).values()))
 
     def take(self, chosen: Mask) -> "RampList":
         return RampList(*(part[chosen] for part in vars(self).values()))
@@ -27,19 +31,22 @@ class RampList:
 
 def ramp_neurons(ramps: RampList, chart: Chart, depth: int = 3) -> Neurons:
     """One atom of this depth for each ramp. Depth 4 needs no bias below 0."""
-    count, facing, is_bent = len(ramps.weights), ramps.facing, ramps.rank >= 0
-    pairs = np.column_stack([facing, np.ones(count), -facing, facing * ramps.end]).reshape(-1, 2)
-    weights = np.column_stack([ramps.share, is_bent * (ramps.share - 1)]).ravel()
+    count = len(ramps.weights)
+    facing = ramps.facing
+    pairs = np.column_stack([facing, np.full(count, chart.unit), -facing, facing * ramps.end])
+    pairs = pairs.reshape(-1, 2)
+    weights = np.column_stack([ramps.share, -ramps.rest]).ravel()
     first, mixes = _distinct(pairs, np.arange(count).repeat(2), weights)
     layers = [mixes]
     if depth > 3:
         # For b < 0, ReLU(w·x + b) = ReLU((1 + b)·ReLU(w·x) + b·ReLU(1 − w·x)) on [−1, 1].
-        (w, b), below = first.T, np.minimum(first[:, 1], 0.0)
-        pairs = np.column_stack([w, b - below, -w, np.ones(len(w))]).reshape(-1, 2)
-        weights = np.column_stack([1 + below, below]).ravel()
+        w, b = first.T
+        below = np.minimum(b, 0.0)
+        pairs = np.column_stack([w, b - below, -w, np.full(len(w), chart.unit)]).reshape(-1, 2)
+        weights = np.column_stack([chart.unit + below, below]).ravel() / chart.unit
         first, hinges = _distinct(pairs, np.arange(len(w)).repeat(2), weights)
         layers.insert(0, hinges)
-    return _stacked(first @ chart.basis, layers)
+    return _stacked(chart.neurons(*first.T), layers)
 
 
 def _distinct(sources: Array, receivers: Indices, weights: Array) -> tuple[Array, Any]:
@@ -76,6 +83,13 @@ def carried(neurons: Neurons, output: Array, depth: int) -> tuple[Neurons, Array
         mixes, output = _pooled(np.unique(output < 0, return_inverse=True)[1], output)
         layers.append(mixes)
     return _stacked(neurons.rows[0], layers), output
+
+
+def beside(first: Neurons, second: Neurons) -> Neurons:
+    """Two networks' neurons side by side, with no weights between them."""
+    pairs = zip(first.rows[1:], second.rows[1:], strict=True)
+    layers = [sparse.csr_array(sparse.block_diag(pair)) for pair in pairs]
+    return _stacked(np.vstack([first.rows[0], second.rows[0]]), layers)
 
 
 def _pooled(groups: Indices, weights: Array) -> tuple[Any, Array]:

@@ -1,11 +1,12 @@
 """A polyline as g + h, where g is a mixture of ramps and h of mirrored ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
+from varspace.common.compensated import exactly
 from varspace.common.tolerances import NOISE
 from varspace.master.form import SolverFailure
 
@@ -14,30 +15,43 @@ from varspace.master.form import SolverFailure
 class Half:
     """g = u·q on nodes at distances u from the end where the ramps vanish, in increasing order.
 
-    Its gauge is Σ costs·|terms|. The terms are the first q; on each gap, the slope of g less q; and
-    at each inner node, the slope change. `is_zero` marks those that are held at 0.
+    Its gauge is Σ costs·|terms|. The terms are the `first` q; on each gap, the `excess` of the
+    slope of g over q; and at each inner node, the slope change. `is_zero` marks those that are held
+    at 0. The terms are stored, since differences of q would lose the slope across a narrow gap.
     """
 
     u: Array
     gaps: Array
-    q: Array
+    first: float
+    excess: Array
 
     def __post_init__(self) -> None:
         self.has_end = bool(self.u[0] == 0) and len(self.u) > 1  # then the first q means nothing
-        self.q = self.settled(self.q)
-        self.is_zero: Mask = self.terms(self.q) == 0
-
-    def settled(self, q: Array) -> Array:
-        return np.append(q[1], q[1:]) if self.has_end else q
+        if self.has_end:
+            self.first += self.excess[0]
+            self.excess = np.append(0.0, self.excess[1:])
+        self.is_zero: Mask = self.terms == 0
 
     @property
     def shares(self) -> Array:
         """Of each gap in the distance to its far end."""
         return self.gaps / self.u[1:]
 
-    def terms(self, q: Array) -> Array:
-        excess = np.diff(q) / self.shares
-        return np.concatenate([q[:1], excess, excess[1:] - ((1 - self.shares) * excess)[:-1]])
+    @property
+    def growth(self) -> Array:
+        """At each node, q less the first q."""
+        return exactly(self.shares * self.excess).running_sums().rounded()
+
+    @property
+    def terms(self) -> Array:
+        bends = self.excess[1:] - (self.u[:-1] / self.u[1:] * self.excess)[:-1]
+        return np.concatenate([[self.first], self.excess, bends])
+
+    def chords(self, knots: Indices) -> "Half":
+        """The half that joins these nodes, which include the ends, by straight lines."""
+        gaps = _over_runs(self.gaps, knots)
+        rises = _over_runs(self.shares * self.excess, knots)
+        return Half(self.u[knots], gaps, self.first, rises / gaps * self.u[knots[1:]])
 
     @property
     def costs(self) -> Array:
@@ -65,12 +79,12 @@ class Half:
         A ramp has ω = u²·q′ = u(start) between its ends, so the level sets of ω are the ramps.
         """
         knots = np.flatnonzero(self.bends)
-        runs = np.add.reduceat(self.gaps, knots[:-1]) if len(knots) > 1 else np.zeros(0)
-        omega = np.diff(self.q[knots]) * self.u[knots[:-1]] * self.u[knots[1:]] / runs
+        omega = self.chords(knots).excess * self.u[knots[:-1]]
         # A term on a tiny gap is too rough to vouch for a long run, so the values must agree.
-        is_level = np.abs(np.diff(self.q[knots])) <= NOISE * np.abs(self.u * self.q).max()
-        omega[is_level & (np.diff(np.append(0, np.cumsum(self.on_ray))[knots]) > 0)] = 0.0
-        found = [] if self.is_zero[0] else [(-1, 0, float(self.q[0]))]
+        rises = np.abs(self.gaps * self.excess)
+        is_level = _over_runs(rises * ~self.on_ray, knots) <= NOISE * rises.sum()
+        omega[is_level & (_over_runs(self.on_ray, knots) > 0)] = 0.0
+        found = [] if self.is_zero[0] else [(-1, 0, float(self.first))]
         for sign in (1.0, -1.0):
             opened = [(0, 0.0)]  # starts and heights, rising
             for knot, height in zip(
@@ -85,6 +99,40 @@ class Half:
                     opened.append((start, height))
         starts, ends, weights = np.reshape(found, (-1, 3)).T
         return starts.astype(np.intp), ends.astype(np.intp), weights
+
+
+def _over_runs(of_gaps: Array | Mask, knots: Indices) -> Array:
+    """The sum between each knot and the next."""
+    return np.add.reduceat(of_gaps, knots[:-1], dtype=float) if len(knots) > 1 else np.zeros(0)
+
+
+def halves_of(value: float, slopes: Array, u: Array, g_first: float, h: Half) -> tuple[Half, Half]:
+    """g and h for the polyline with this first value and these slopes, from a solver's h and its
+    first q of g. Whatever the solver has missed goes to g.
+
+    The first q's make a line a·(1 + x′) + b·(1 − x′). Where a and b differ in sign, they cancel on
+    data that are narrow in the chart. A hinge at the first node costs the same and does not, so a
+    and b are both kept between 0 and what gives the line's first value alone.
+    """
+    gaps = h.gaps[::-1]
+    far = h.u[-1]
+    of_line = value - far * h.growth[-1]
+    tilt = g_first - h.first
+    a = _towards((of_line + tilt * far) / 2, of_line, u[0])
+    b = _towards((of_line - tilt * u[0]) / 2, of_line, far)
+    h = replace(h, first=b)
+    of_g = slopes + (b + h.growth[:-1] + h.excess)[::-1]
+    values = a * u[0] + exactly(of_g * gaps).running_sums().rounded()
+    q = np.append(a, values[1:] / u[1:])
+    return Half(u, gaps, a, of_g - q[:-1]), h
+
+
+def _towards(weight: float, value: float, atom: float) -> float:
+    """The weight, kept between 0 and value/atom."""
+    if atom == 0:
+        return weight
+    low, high = sorted((0.0, value / atom))
+    return min(max(weight, low), high)
 
 
 def to_a_vertex(g: Half, h: Half, clock: Clock) -> None:
@@ -105,12 +153,11 @@ def to_a_vertex(g: Half, h: Half, clock: Clock) -> None:
         moves, turn = is_free & (np.arange(len(is_free)) % 3 == turn % 3), turn + 1
         mover = np.where(moves[groups], groups, -1)  # of each knot, and then of each gap
         mover_of_gap = np.repeat(np.maximum(mover[:-1], mover[1:]), np.diff(knots))
-        along = np.append(0.0, np.cumsum(g.gaps))
-        delta = np.interp(along, along[knots], shape * (mover >= 0))
+        values, slopes = _polyline(g, h, knots, shape * (mover >= 0))
         is_knot = np.bincount(knots, minlength=n) > 0
         halves = [
-            _Move(g, delta, mover_of_gap, is_knot),
-            _Move(h, -delta[::-1], mover_of_gap[::-1], is_knot[::-1]),
+            _Move(g, values, slopes, mover_of_gap, is_knot),
+            _Move(h, -values[::-1], slopes[::-1], mover_of_gap[::-1], is_knot[::-1]),
         ]
         count = len(is_free)
         downhill = np.where(sum(move.slopes(count) for move in halves) > 0, -1.0, 1.0)
@@ -121,6 +168,19 @@ def to_a_vertex(g: Half, h: Half, clock: Clock) -> None:
             raise SolverFailure("rounding hides which term vanishes first")
         for move in halves:
             move.take(downhill, np.where(moves, steps, 0.0))
+
+
+def _polyline(g: Half, h: Half, knots: Indices, at_knots: Array) -> tuple[Array, Array]:
+    """δ at all nodes, and its slope on all gaps. On a ray, the slope needs no difference."""
+    slopes = np.diff(at_knots) / _over_runs(g.gaps, knots)
+    of_g = _over_runs(g.on_ray, knots) > 0
+    of_h = _over_runs(h.on_ray[::-1], knots) > 0
+    slopes[of_g] = (at_knots[1:] / g.u[knots[1:]])[of_g]
+    slopes[of_h] = -(at_knots[:-1] / h.u[::-1][knots[:-1]])[of_h]
+    runs = np.repeat(np.arange(len(slopes)), np.diff(knots))
+    along = exactly(g.gaps).running_sums()
+    offsets = (along[:-1] + along[knots[runs]] * -1.0).rounded()
+    return np.append(at_knots[runs] + slopes[runs] * offsets, at_knots[-1]), slopes[runs]
 
 
 def _groups(g: Half, h: Half, knots: Indices) -> tuple[Indices, Array, Mask]:
@@ -143,15 +203,21 @@ def _groups(g: Half, h: Half, knots: Indices) -> tuple[Indices, Array, Mask]:
 class _Move:
     """What δ does to one half: the terms that change, and the group that changes each."""
 
-    def __init__(self, half: Half, delta: Array, mover_of_gap: Indices, is_knot: Mask) -> None:
-        self._half, self._rise = half, half.settled(delta / np.where(half.u > 0, half.u, 1.0))
+    def __init__(
+        self, half: Half, values: Array, slopes: Array, mover_of_gap: Indices, is_knot: Mask
+    ) -> None:
+        self._half = half
+        q = values / np.where(half.u > 0, half.u, 1.0)
+        self._rise = Half(half.u, half.gaps, q[0], slopes - q[:-1])
         around = np.concatenate([mover_of_gap[:1], mover_of_gap, mover_of_gap[-1:]])
-        self._mover_of_node = np.maximum(around[:-1], around[1:])
-        of_bends = np.where(is_knot, self._mover_of_node, -1)[1:-1]
-        movers, changes = np.concatenate([around[:-1], of_bends]), half.terms(self._rise)
+        self._mover_of_gap = mover_of_gap
+        of_bends = np.where(is_knot, np.maximum(around[:-1], around[1:]), -1)[1:-1]
+        movers = np.concatenate([around[:-1], of_bends])
+        changes = self._rise.terms
         self._changed = np.flatnonzero((movers >= 0) & ~half.is_zero & (changes != 0))
-        self.movers, self._changes = movers[self._changed], changes[self._changed]
-        self._terms = half.terms(half.q)[self._changed]
+        self.movers = movers[self._changed]
+        self._changes = changes[self._changed]
+        self._terms = half.terms[self._changed]
 
     def slopes(self, count: int) -> Array:
         rates = self._half.costs[self._changed] * np.sign(self._terms) * self._changes
@@ -165,4 +231,6 @@ class _Move:
     def take(self, directions: Array, steps: Array) -> None:
         half = self._half
         half.is_zero[self._changed[self.limits(directions) <= steps[self.movers]]] = True
-        half.q = half.q + self._rise * np.append(directions * steps, 0.0)[self._mover_of_node]
+        lengths = np.append(directions * steps, 0.0)[self._mover_of_gap]
+        half.first += self._rise.first * lengths[0]
+        half.excess = half.excess + self._rise.excess * lengths

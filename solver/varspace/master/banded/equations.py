@@ -16,7 +16,8 @@ from varspace.master.interior import NewtonEquations, Terms
 class BandedEquations(NewtonEquations):
     """The form's first rows are data points, each at one of `nodes`; its later rows the chain's.
 
-    `atoms` and `states` have the chain's own rows, with one for each node, at `places`.
+    `atoms` and `states` have the chain's own rows, with one for each node, at `places`. The chain
+    `is_stiff` if its unknowns may differ by many orders of magnitude.
     """
 
     def __init__(
@@ -27,7 +28,9 @@ class BandedEquations(NewtonEquations):
         nodes: Indices,
         slacks: sparse.csr_array,
         free_part: Array,
+        is_stiff: bool,
     ) -> None:
+        self._is_stiff = is_stiff
         self._states, self._nodes, self._free_part = states.T.tocsr(), nodes, free_part
         self._squared_slacks, self._count = slacks[: len(nodes)].power(2), int(nodes.max()) + 1
         # A weight that enters one row only adds to that row's diagonal, and loses nothing.
@@ -43,6 +46,7 @@ class BandedEquations(NewtonEquations):
         self._width = int(np.abs(rows - columns).max())
         rows, columns = np.append(rows, columns), np.append(columns, rows)
         self._entries = (2 * self._width + rows - columns, columns), np.tile(linked.data, 2)
+        self._links = sparse.csr_array((self._entries[1], (rows, columns)), (len(self._order),) * 2)
         self._band = np.zeros((3 * self._width + 1, len(self._order)), order="F")
 
     def factorise(self, terms: Terms) -> None:
@@ -56,6 +60,7 @@ class BandedEquations(NewtonEquations):
         of_rows[: self._count] += self._softness.any() / totals
         of_states = np.zeros(self._states.shape[0])
         diagonal = np.concatenate([of_rows, of_states, -1 / terms.emphasis[~self._is_folded]])
+        self._diagonal = diagonal[self._order]
         band, width = self._band, self._width
         band[:] = 0.0
         band[self._entries[0]], band[2 * width] = self._entries[1], diagonal[self._order]
@@ -76,14 +81,24 @@ class BandedEquations(NewtonEquations):
         n = len(self._nodes)
         return np.append(np.bincount(self._nodes, shares * values[:n]), values[n:])
 
+    def _refined(self, right: Array) -> Array:
+        """The band's solution. Pivoting leaves errors that are small only beside the largest
+        unknown, and one step of iterative refinement makes each small beside its own terms."""
+
+        def solved(right: Array) -> Array:
+            return lapack.dgbtrs(self._lu, self._width, self._width, right, self._pivots)[0]
+
+        whole = solved(right)
+        if not self._is_stiff:
+            return whole
+        return whole + solved(right - self._links @ whole - self._diagonal * whole)
+
     def _solve_band(self, missing: Array, stray: Array) -> tuple[Array, Array]:
         """Without the border: Δp, and the whole solution at the nodes."""
         pooled, nodes, n = self._at_nodes(missing, self._shares), self._nodes, len(self._nodes)
         right = np.zeros(len(self._order))
         right[: self._rows], right[self._rows :][: len(stray)] = pooled, -stray
-        width = self._width
-        whole = lapack.dgbtrs(self._lu, width, width, right[self._order], self._pivots)[0]
-        whole = whole[self._rank]
+        whole = self._refined(right[self._order])[self._rank]
         own = self._shares * whole[nodes] + self._stiffness * (missing[:n] - pooled[nodes])
         return np.append(own, whole[self._count : self._rows]), whole
 

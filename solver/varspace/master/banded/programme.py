@@ -10,19 +10,20 @@ from scipy import sparse
 
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock, OutOfTime
-from varspace.common.tolerances import FIT, NOISE
+from varspace.common.tolerances import NOISE, ROUNDING
 from varspace.master import interior
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.equations import BandedEquations
 from varspace.master.dense import WithBudget
-from varspace.master.form import Form, Point, SolverFailure
+from varspace.master.form import Form, Point
 from varspace.master.newton import Iterate, Newton
-from varspace.master.reach import REACHED
+from varspace.model.free import without
+from varspace.model.losses.cone import Cone
 from varspace.model.losses.radial import Radial
 from varspace.model.problem import Problem
 
+_STIFF = 1e3  # times the level that noise has on an even grid
 _ACCURACY = 10 * NOISE  # as far as rounding allows: faint weights must be too faint to matter
-_USELESS = 1000 * FIT  # an answer with a larger error is no answer
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,11 @@ class ChainOptimum:
     """All in the problem's units."""
 
     unknowns: Array
-    values: Array  # of the neurons, at the nodes
+    values: Array  # at the nodes, with the free part
     free: Array  # on the problem's free basis
     dual: Array
     objective: float
+    multipliers: Array  # of all the chain's rows
 
 
 @dataclass(frozen=True)
@@ -72,44 +74,92 @@ def _solve(
     else:
         left, scales = target + (model.target - y), model.scales
         scatter = left - model.means(left, nodes)  # at one node, which no network can follow
-        loss = model.loss.after_missing(math.hypot(*scales * scatter), REACHED * problem.slack)
+        least_room = ROUNDING * float(np.abs(target).max())
+        loss = model.loss.after_missing(math.hypot(*scales * scatter), least_room)
         cone = loss.cone(left - scatter)
         cone = replace(cone, softness=cone.softness / scales**2, radii=cone.radii / scales)
-    is_atom, matrix, basis = chain.costs > 0, chain.matrix, problem.free_basis[rows]
-    lengths = np.where(is_atom, abs(matrix).max(axis=0).toarray().ravel(), 1.0)
+    unit = float(np.abs(target).max())
+    basis = problem.free_basis[rows]
+    solved = _minimise(
+        chain, cone, nodes[rows], basis, unit, level, accuracy, clock, loss.is_penalised
+    )
+
+    dual = np.zeros(len(y))
+    dual[rows] = solved.dual
+    if model is not None and scatter.any():
+        dual += scales**2 * scatter / (loss.multiplier(math.hypot(*dual / scales)) or math.inf)
+    coefficients = solved.free + (y - target) @ problem.free_basis
+    values = solved.values + np.bincount(nodes, y - target) / np.bincount(nodes)
+    fitted = values[nodes]
+    objective = problem.loss.objective(y, fitted, solved.objective)
+    optimum = replace(solved, values=values, free=coefficients, dual=dual, objective=objective)
+    return Iterate(fitted, solved.objective), optimum
+
+
+def solve_equations(chain: Chain, target: Array, free: Array, clock: Clock) -> ChainOptimum:
+    """The least norm at which the chain's first rows, plus a mix of the columns of `free`, equal
+    the target. The dual is that of those rows."""
+    basis, triangle = np.linalg.qr(free)
+    left = without(basis, target)
+    unit = float(np.abs(left).max()) or 1.0
+    solved = _minimise(chain, Cone.of(left), chain.values, basis, unit, 1.0, _ACCURACY, clock)
+    return replace(solved, free=np.linalg.solve(triangle, solved.free + target @ basis))
+
+
+def _minimise(
+    chain: Chain,
+    cone: Cone,
+    nodes: Indices,
+    basis: Array,
+    unit: float,
+    level: float,
+    accuracy: float,
+    clock: Clock,
+    is_penalised: bool = False,
+) -> ChainOptimum:
+    """Row i of the cone is the chain's row nodes[i], and `unit` the size of its targets.
+
+    The answer's objective is its norm.
+    """
+    n = len(nodes)
+    is_atom = chain.costs > 0
+    lengths = np.where(is_atom, abs(chain.matrix).max(axis=0).toarray().ravel(), 1.0)
     is_atom &= lengths > 0
-    matrix = matrix @ sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0))
-    atoms, states = (sparse.csc_array(matrix[:, kept]) for kept in (is_atom, chain.costs == 0))
-    costs, unit = chain.costs[is_atom] / lengths[is_atom], float(np.abs(target).max())
+    matrix = chain.matrix @ sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0))
+    atoms = sparse.csc_array(matrix[:, is_atom])
+    states = sparse.csc_array(matrix[:, chain.costs == 0])
+    costs = chain.costs[is_atom] / lengths[is_atom]
     price = float(np.quantile(costs, 0.75, method="lower"))  # of an ordinary atom
 
-    own_rows = np.append(nodes[rows], np.arange(chain.nodes, len(chain.places)))
-    cone = cone.lengthened(len(rows), len(own_rows) - len(rows), unit, unit * price)
-    count, (of_atoms, of_states) = len(cone.target), (m.tocsr()[own_rows] for m in (atoms, states))
+    own_rows = np.append(nodes, np.arange(chain.nodes, len(chain.places)))
+    cone = cone.lengthened(n, len(own_rows) - n, unit, unit * price)
+    count = len(cone.target)
+    of_atoms = atoms.tocsr()[own_rows]
+    of_states = states.tocsr()[own_rows]
     of_atoms.resize(count, atoms.shape[1])
     of_states.resize(count, states.shape[1])
-    border = sparse.csr_array(np.pad(basis, ((0, count - len(rows)), (0, 0))))
+    border = sparse.csr_array(np.pad(basis, ((0, count - n), (0, 0))))
     form = _ChainForm(
         of_atoms, cone, costs / price, sparse.hstack([of_states, border], format="csr")
     )
-    banded = BandedEquations(atoms, states, chain.places, nodes[rows], cone.slacks, basis)
+    is_stiff = level > _STIFF * chain.nodes
+    banded = BandedEquations(atoms, states, chain.places, nodes, cone.slacks, basis, is_stiff)
     equations = WithBudget(banded, cone.slacks) if count > len(own_rows) else banded
     method = interior.Method.cold(form, equations, np.zeros(len(costs)), level)
-    with suppress(*[OutOfTime] * loss.is_penalised, np.linalg.LinAlgError):
+    with suppress(*[OutOfTime] * is_penalised, np.linalg.LinAlgError):
         method.run(accuracy, clock)
     point = method.best
-    if not loss.is_penalised and form.error(point) > _USELESS:
-        raise SolverFailure("the banded programme did not converge")
 
-    unknowns, dual = np.zeros(len(chain.costs)), np.zeros(len(y))
+    unknowns = np.zeros(len(chain.costs))
     unknowns[is_atom] = unit * point.weights / lengths[is_atom]
     unknowns[chain.costs == 0], coefficients = np.split(unit * point.free, [states.shape[1]])
-    dual[rows] = price * point.dual[: len(rows)]
-    if model is not None and scatter.any():
-        dual += scales**2 * scatter / (loss.multiplier(math.hypot(*dual / scales)) or math.inf)
-    values = (chain.matrix @ unknowns)[: chain.nodes]
-    coefficients = coefficients + (y - target) @ problem.free_basis
-    fitted = values[nodes] + problem.free_basis @ coefficients
-    iterate = Iterate(fitted, float(chain.costs @ np.abs(unknowns)))
-    objective = problem.loss.objective(y, fitted, iterate.norm)
-    return iterate, ChainOptimum(unknowns, values, coefficients, dual, objective)
+    if is_penalised:
+        fitted = (chain.matrix @ unknowns)[nodes] + basis @ coefficients
+    else:  # the constraint's own unknowns are as small as its room, however steep the fit is
+        in_ball = cone.radii * point.ball if cone.radii.any() else 0.0
+        fitted = unit * (cone.target - cone.slacks @ point.slack - in_ball)[:n]
+    values = np.bincount(nodes, fitted) / np.bincount(nodes)
+    norm = float(chain.costs @ np.abs(unknowns))
+    dual = price * point.dual[: len(own_rows)]
+    multipliers = np.bincount(own_rows, dual).astype(float)
+    return ChainOptimum(unknowns, values, coefficients, dual[:n], norm, multipliers)
