@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -40,6 +41,15 @@ def test_the_checker_imports_only_numpy_flint_and_itself():
             names += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for name in names:
                 assert name.split(".")[0] in allowed or name.startswith("varspace.check"), name
+
+
+def test_the_checker_and_the_manual_have_the_same_lemmas():
+    pages = (ROOT / "docs/mathematics").glob("*.md")
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
+    stated = re.findall(r"(?m)^\*\*Lemma (\d+\.\d+)", manual)
+    code = "".join(path.read_text(encoding="utf-8") for path in (PACKAGE / "check").rglob("*.py"))
+    assert len(stated) == len(set(stated))
+    assert set(re.findall(r"Lemma\s+(\d+\.\d+)", code)) == set(stated)
 
 
 def test_the_checker_has_no_assert():

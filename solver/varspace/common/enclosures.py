@@ -1,7 +1,9 @@
 """A number that is known only to lie in [low, high], in digits that are true of it."""
 
 import math
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
+
+from varspace.check.core.sentence import rounded
 
 MOST_DIGITS = 17  # of a float
 
@@ -35,7 +37,7 @@ def _rounded(value: float, digits: int, direction: str) -> str:
     """With exactly this many significant digits, so that a last 0 is one of them."""
     if value == 0 or math.isinf(value):
         return "0" if value == 0 else "∞" if value > 0 else "-∞"
-    number = Context(digits, direction).plus(Decimal(value))
+    number = rounded(value, digits, direction)
     if _LEAST_PLAIN_POWER <= number.adjusted() < digits:
         return f"{number:.{digits - 1 - number.adjusted()}f}"
     return f"{number:.{digits - 1}e}"

@@ -1,7 +1,7 @@
 """Each term p·r·σ(t/r) relaxed over a box, and the sum of the relaxations.
 
 The term is homogeneous in (t, r), so a bound on σ by a line, a kink or a parabola in z = t/r gives
-one on the term. docs/witnesses.md states each.
+one on the term. docs/mathematics/boxes.md states each.
 """
 
 import math

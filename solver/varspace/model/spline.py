@@ -1,7 +1,7 @@
 """A cubic spline that stands in for a user's σ in proofs, within a proven multiple of |z|.
 
 All rests on the stated |σ⁗(z)| ≤ M/(1 + |z|)⁵ for z ≠ 0. Since σ grows at most linearly, that gives
-|σ″(z)| ≤ M/12(1 + |z|)³. docs/proofs.md has the argument.
+|σ″(z)| ≤ M/12(1 + |z|)³. docs/mathematics/activations.md has the argument.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Proven bounds H ≥ h_L(p) = sup |p·a| over all atoms. docs/proofs.md gives the arguments.
+"""Proven bounds H ≥ h_L(p) = sup |p·a| over all atoms. docs/mathematics/ gives the arguments.
 
 A new prover is a file here and an entry in `PROVERS`.
 """

@@ -14,7 +14,7 @@ from varspace.model.problem import Problem
 from varspace.provers import rounding
 
 Witness = dict[str, np.ndarray]
-"""Named arrays. docs/witnesses.md gives those of each method."""
+"""Named arrays. docs/reference/witnesses.md gives those of each method."""
 
 
 @dataclass(frozen=True)

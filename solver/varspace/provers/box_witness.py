@@ -1,4 +1,4 @@
-"""The smooth tree grown again for the checker. docs/witnesses.md gives the format."""
+"""The smooth tree grown again for the checker. docs/reference/witnesses.md gives the format."""
 
 from collections import defaultdict, deque
 

@@ -1,4 +1,4 @@
-"""From the kernels' log of a finished tree to the named arrays of docs/witnesses.md."""
+"""From the kernels' log of a finished tree to the named arrays of docs/reference/witnesses.md."""
 
 from array import array
 from collections.abc import Iterator

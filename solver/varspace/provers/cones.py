@@ -1,7 +1,8 @@
 """Branch and bound for kinked σ at depth 2: which tree to grow, and how low a height to aim for.
 
 p·a is homogeneous in θ, so a tree covers weight space with cones: over boxes, or for few points in
-many dimensions, one for each pattern of the convex terms. docs/proofs.md gives the argument.
+many dimensions, one for each pattern of the convex terms.
+docs/mathematics/cones.md gives the argument.
 The tree bounds the convex hull of W×B, which for the sphere may or may not be higher.
 """
 

@@ -189,8 +189,8 @@ def _convexity(layers: _Layers, number: int, witness: Witness) -> _Convexity:
 
     Each f of c + |u|, c + u and c − u is a convex and homogeneous function of the row. So it has a
     subgradient g_j at A_j, with f_k ≥ g_j·A_k, and equality at k = j. Also |g_j·a| ≤ τ^(ℓ − 1)·
-    reach(a) in layer ℓ. Hence Σ_k W_jk·f_k ≥ −τ^(ℓ − 1)·reach(Σ_k W_jk·A_k) for any matrix W that
-    is not negative off its diagonal. The witness has one W for each f, and all rows are added up.
+    reach(a) in layer ℓ. Hence Σ_k Y_jk·f_k ≥ −τ^(ℓ − 1)·reach(Σ_k Y_jk·A_k) for any matrix Y that
+    is not negative off its diagonal. The witness has one Y for each f, and all rows are added up.
     """
     n = len(layers.design.middle)
     given = witness.floats("convex", 3, n, n)

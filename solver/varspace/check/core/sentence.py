@@ -1,10 +1,15 @@
 """An enclosure in words. Each end is rounded outwards, so that the printed claim is true."""
 
 import math
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 _DIGITS = 10
 _PLAIN_POWERS = range(-4, 5)  # of ten; other numbers are written with an exponent
+
+
+def rounded(end: float, digits: int, direction: str) -> Decimal:
+    """The exact value of the double, rounded once to so many digits in this direction."""
+    return Context(digits, direction).create_decimal(end + 0.0)  # adding 0 turns −0 into 0
 
 
 def lower_end_in_digits(end: float) -> str:
@@ -16,10 +21,7 @@ def upper_end_in_digits(end: float) -> str:
 
 
 def _in_digits(end: float, direction: str) -> str:
-    """The exact value of the double is rounded once, in this direction."""
-    context = Context(_DIGITS, direction)
-    rounded = context.create_decimal(end + 0.0)  # adding 0 turns −0 into 0
-    shortest = context.normalize(rounded)
+    shortest = Context(_DIGITS).normalize(rounded(end, _DIGITS, direction))  # drops the last zeros
     if shortest.adjusted() in _PLAIN_POWERS:
         return f"{shortest:f}"
     return f"{shortest:e}"

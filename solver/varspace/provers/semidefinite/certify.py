@@ -1,6 +1,6 @@
 """From any multipliers, however poor, to a proven height. Nothing here trusts the solver.
 
-docs/proofs.md derives the argument, and docs/witnesses.md states the same check.
+docs/mathematics/semidefinite.md derives the argument.
 """
 
 import math
