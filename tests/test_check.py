@@ -112,6 +112,15 @@ def test_the_upper_end_is_tight_in_awkward_classes(x, y, options, minimum):
     assert_tight(solve(x, y, **options), minimum)
 
 
+@pytest.mark.parametrize("seed", [1, 3, 5, 11])
+def test_a_value_between_the_last_double_and_the_radius_needs_no_repair(seed):
+    """Without biases, no network on these inputs could move one value alone."""
+    random = np.random.default_rng(seed)
+    x = np.sort(random.uniform(0.2, 1, 6))
+    y = 2 * x + random.uniform(-0.1, 0.1, 6)
+    assert_tight(solve(x, y, loss=Within(0.15, math.inf), bias=(0, 0)))
+
+
 def test_data_that_fit_only_up_to_rounding_have_no_upper_end():
     report = verify(solve([1, 3], [0.1, 0.3], bias=(0, 0)), exact=True)
     assert report.ok

@@ -131,15 +131,19 @@ class Within(Loss):
         return network.norm + repair.cost(problem, correction, spare)
 
     def _nearest_correction(self, problem: Problem, values: Array) -> Array | None:
-        """What moves each value to a double that all rows of its input allow, if there is one."""
+        """It leaves a value that all rows of its input allow, and moves any other to the nearest
+        double that they allow. It is None if there is no such double."""
         y = balls(problem.y)
+        is_allowed = np.ones(len(values), bool)
+        is_near = abs(values[problem.input_of_row] - y) <= self.radius
+        is_allowed[problem.input_of_row[~is_near]] = False
+
         lowest = np.full(len(values), -np.inf)
         highest = np.full(len(values), np.inf)
         np.maximum.at(lowest, problem.input_of_row, list(map(above, y - self.radius)))
         np.minimum.at(highest, problem.input_of_row, list(map(below, y + self.radius)))
-        if not (lowest <= highest).all():
+        if not (is_allowed | (lowest <= highest)).all():
             return None
-        is_allowed = (values >= balls(lowest)) & (values <= balls(highest))
         nearest = balls(np.clip(values.astype(float), lowest, highest))
         return np.where(is_allowed, arb(0), nearest - values)
 
