@@ -9,7 +9,7 @@ from oracles import least_l1
 from varspace.common.clock import Clock
 from varspace.master import backends
 from varspace.master.form import Form, SolverFailure
-from varspace.model.losses.cone import Cone
+from varspace.model.losses.conic import ConicForm
 
 
 def installed(backend):
@@ -43,13 +43,13 @@ def cones(y):
     both = np.hstack([np.eye(9), -np.eye(9)])
     budget = np.block([[both, np.zeros((9, 1))], [np.ones((1, 19))]])
     return {
-        "equations": Cone.of(y),
-        "soft": Cone.of(y, softness=0.1),
-        "ellipsoid": Cone.of(y, radii=np.linspace(0.1, 1, 9)),
+        "equations": ConicForm.of(y),
+        "soft": ConicForm.of(y, softness=0.1),
+        "ellipsoid": ConicForm.of(y, radii=np.linspace(0.1, 1, 9)),
         "two-sided": varspace.Within(0.2, np.inf).cone(y),
         "one-sided": varspace.Margin().cone(np.sign(y)),
-        "priced": Cone.of(y, slacks=both, price=2.0),
-        "further row": Cone.of(np.append(y, 1.0), slacks=budget),
+        "priced": ConicForm.of(y, slacks=both, price=2.0),
+        "further row": ConicForm.of(np.append(y, 1.0), slacks=budget),
     }
 
 

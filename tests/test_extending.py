@@ -12,7 +12,7 @@ from cases import surface, wave
 from oracles import line_atoms
 from varspace import provers
 from varspace.model.losses import Loss
-from varspace.model.losses.cone import Cone
+from varspace.model.losses.conic import ConicForm
 from varspace.provers.base import Height, Prover
 
 
@@ -23,7 +23,7 @@ class LeastDeviations(Loss):
 
     def cone(self, y):
         identity = sparse.eye_array(len(y))
-        return Cone.of(y, slacks=sparse.hstack([identity, -identity]), price=1 / self.penalty)
+        return ConicForm.of(y, slacks=sparse.hstack([identity, -identity]), price=1 / self.penalty)
 
     def violation(self, y, fitted):
         return 0.0

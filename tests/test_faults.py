@@ -19,7 +19,7 @@ from oracles import assert_sound
 from varspace.common.clock import Clock, OutOfTime
 from varspace.master import backends, interior, with_highs, with_piqp
 from varspace.master.form import Form, Point, SolverFailure
-from varspace.model.losses.cone import Cone
+from varspace.model.losses.conic import ConicForm
 
 
 def crashes(*_):
@@ -210,7 +210,7 @@ def test_the_simplex_method_gives_the_same_in_slices(monkeypatch):
 
 def test_a_back_end_in_its_own_process_gives_the_same_answer_and_leaves_nothing(monkeypatch):
     atoms = np.random.default_rng(0).normal(size=(5, 12))
-    form, started = Form.of(atoms, Cone.of(atoms[:, 0] + atoms[:, 1])), []
+    form, started = Form.of(atoms, ConicForm.of(atoms[:, 0] + atoms[:, 1])), []
     here = backends.solve_checked(form, "piqp", 1e-8, Clock()).point
 
     class Watched(subprocess.Popen):

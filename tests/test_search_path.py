@@ -20,7 +20,7 @@ from varspace.master.backends import solver_named
 from varspace.master.form import Cone, Form
 
 solver = solver_named("piqp")
-form = Form(np.eye(2), Cone.of(np.array([1.0, 2.0])))
+form = Form.of(np.eye(2), Cone.of(np.array([1.0, 2.0])))
 os.chdir(sys.argv[1])  # as in a notebook, where "" stays on the path
 print(solved_apart(solver, form, 1e-8, Clock()).weights.sum().round(5))
 """

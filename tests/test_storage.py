@@ -102,11 +102,12 @@ def test_every_format_version_has_saved_files():
     assert {document(name)["version"] for name in EXPECTED} == set(range(1, storage.VERSION + 1))
 
 
-def test_a_file_takes_the_lowest_version_that_holds_it(tmp_path):
+def test_an_old_file_is_saved_whole_in_the_current_version(tmp_path):
     for name in EXPECTED:
         load(SAVED / name).save(tmp_path / name)
         again, stored = json.loads((tmp_path / name).read_bytes()), document(name)
-        assert (again["version"], again["problem"]) == (stored["version"], stored["problem"])
+        assert again["version"] == storage.VERSION
+        assert {key: again["problem"][key] for key in stored["problem"]} == stored["problem"]
         assert again["varspace_version"] == varspace.__version__
 
 

@@ -24,7 +24,7 @@ from varspace import (
 from varspace.cli import main
 from varspace.common.clock import Clock
 from varspace.engine import subsets
-from varspace.model.posing import pose
+from varspace.model.posing import pose, pose_literally
 from varspace.provers import boxes, certificate
 from varspace.provers.lipschitz import Lipschitz
 from varspace.provers.semidefinite.prover import Semidefinite
@@ -187,7 +187,7 @@ def test_rows_on_a_line_only_up_to_rounding_prove_nothing():
     """A steep enough plane separates these classes, so the minimum is 0."""
     X, dual = GRID + np.array([1.0, 0.0]), np.array([0.0, 0, 0, 1, -2, 1, 0, 0, 0])
     X[4, 0] = np.nextafter(1.0, 0.0)
-    prover = Lipschitz(pose(X, SIDES, loss=Margin(), free="affine"))
+    prover = Lipschitz(pose_literally(X, SIDES, loss=Margin(), free="affine"))
     assert prover.lower_bound(dual, prover.prove(dual, 0, Clock()).bound) == 0
 
 

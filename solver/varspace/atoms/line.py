@@ -16,6 +16,8 @@ from varspace.common.tolerances import NEGLIGIBLE_REPAIR, ROUNDING, SAME_OBJECTI
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.programme import ChainOptimum, solve_chain
 from varspace.master.reach import REACHED, dual_without_neurons, free_part_alone
+from varspace.model.losses.linear import Limits
+from varspace.model.losses.misfit import Constraint
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers.base import Prover
@@ -38,7 +40,9 @@ def typical_bend(problem: Problem, x: Array, nodes: Indices) -> float:
     slopes = np.diff(y / unit) / (np.diff(x) / span)
     level = float(np.abs(np.diff(slopes, prepend=0, append=0)).mean())
     if loss.is_penalised:
-        norm = loss.objective(problem.y, problem.y - problem.remainder, 0.0) / loss.norm_price
+        norm = (
+            problem.misfit.objective(problem.y - problem.remainder, 0.0) / problem.misfit.norm_price
+        )
         level = min(level, norm * problem.parameters.radius * span / unit)
     return max(level, 1.0)
 
@@ -52,9 +56,9 @@ def chord_knots(x: Array, values: Array, tolerance: float) -> Indices:
 
 def mending_tolerance(problem: Problem) -> float:
     """How far all fitted values may move without harm to the fit."""
-    if problem.loss.is_penalised:
+    if not isinstance(problem.misfit, Constraint):
         return math.inf
-    return REACHED * problem.slack / problem.loss.violation_slope(len(problem.y))
+    return REACHED * problem.feasibility_tolerance / problem.misfit.excess_slope
 
 
 def narrowed(problem: Problem, best: Pruned, dual: Array, clock: Clock) -> Iterator[Pruned]:
@@ -104,7 +108,7 @@ class ChainMaster(Master):
         none = Neurons.none(problem.d, problem.depth), np.zeros(0)
         if (dual := self._dual_without_neurons) is not None:
             fitted = free_part_alone(problem)
-            return Answer(*none, dual, problem.loss.objective(problem.y, fitted, 0.0))
+            return Answer(*none, dual, problem.misfit.objective(fitted, 0.0))
         return Answer(*none, within_linear_atoms(problem, self._dual()), self.optimum.objective)
 
     def _dual(self) -> Array:
@@ -133,7 +137,7 @@ class ChainMaster(Master):
     def _leeway(self) -> float:
         """How far all fitted values may move without harm to the fit or to the objective."""
         optimum = self.optimum
-        worth = self.problem.loss.norm_price * float(np.abs(optimum.dual).sum())
+        worth = self.problem.misfit.norm_price * float(np.abs(optimum.dual).sum())
         leeway = SAME_OBJECTIVE * optimum.objective / worth if worth else math.inf
         return min(leeway, mending_tolerance(self.problem))
 
@@ -157,7 +161,8 @@ class ChainMaster(Master):
         free = self._curved
         values = optimum.values - free
         low, high = values.copy(), values.copy()
-        if (limits := problem.loss.row_limits(problem.y)) is not None:
+        if isinstance(problem.misfit, Limits):
+            limits = problem.misfit.intervals
             low[:], high[:] = -np.inf, np.inf
             np.maximum.at(low, self._nodes, limits[0] - free[self._nodes])
             np.minimum.at(high, self._nodes, limits[1] - free[self._nodes])
@@ -177,15 +182,15 @@ class ChainMaster(Master):
 
         The solver's errors are small only beside its largest unknown, which may be a steep slope.
         """
-        loss = self.problem.loss
+        misfit = self.problem.misfit
         y = self.problem.y
         step = np.zeros(len(fitted))
-        if loss.violation(y, fitted[self._nodes]) <= REACHED * self.problem.slack:
+        if misfit.violation(fitted[self._nodes]) <= REACHED * self.problem.feasibility_tolerance:
             return step
-        step[self._nodes] = loss.closest_on_ties(y, self._nodes) - fitted[self._nodes]
+        step[self._nodes] = misfit.centres(y, self._nodes) - fitted[self._nodes]
 
         def fits(share: float) -> bool:
-            return loss.violation(y, (fitted + share * step)[self._nodes]) == 0
+            return misfit.violation((fitted + share * step)[self._nodes]) == 0
 
         shares = range(_STEPS_TO_THE_CENTRE)
         least = bisect.bisect(shares, False, key=lambda k: fits(k / _STEPS_TO_THE_CENTRE))

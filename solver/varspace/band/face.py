@@ -19,8 +19,10 @@ from varspace.common.tolerances import EPSILON, FINEST, FIT, ROUNDING
 from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
 from varspace.master.reach import with_best_free_part
-from varspace.master.with_highs import Limits, LinearProgramme, Unbounded
+from varspace.master.with_highs import Ranges, LinearProgramme, Unbounded
 from varspace.model.free import without
+from varspace.model.losses.linear import Budget, Limits, Slopes
+from varspace.model.losses.squares import Ellipsoid
 from varspace.model.problem import Problem
 
 _TIGHT = FIT  # an atom this close to |p·a| = 1 may carry weight
@@ -40,10 +42,10 @@ class Face:
         # The best free part is taken out first, or a large one would hide the neurons' share.
         self._offset = np.linalg.lstsq(free, problem.y)[0]
         n, self._slacks, self._prices = len(free), np.zeros((len(free), 0)), np.zeros(0)
-        if problem.loss.slopes(problem.y) is None:
+        if not isinstance(problem.misfit, Slopes | Budget):
             low, high = (limit - free @ self._offset for limit in self._limits(atoms))
         else:
-            cone = problem.loss.cone(problem.y)
+            cone = problem.misfit.conic_form()
             self._slacks, self._prices = cone.slacks.toarray(), cone.price
             low = high = np.append(cone.target[:n] - free @ self._offset, cone.target[n:])
         self._unit = float(np.abs(problem.y - free @ self._offset).max())
@@ -93,8 +95,8 @@ class Face:
     def _limits(self, atoms: Array) -> tuple[Array, Array]:
         """A strictly convex loss gives all minimisers the same values on the data."""
         problem = self._problem
-        if (limits := problem.loss.row_limits(problem.y)) is not None:
-            return limits
+        if isinstance(problem.misfit, Limits):
+            return problem.misfit.intervals
         values = np.zeros(len(problem.y))
         if not self._room and problem.remainder.any():
             programme = programme_for(problem, "auto", self._clock)
@@ -104,14 +106,13 @@ class Face:
 
     @cached_property
     def _room(self) -> float:
-        """How far the free part can stray from its best fit at no cost, under a radial loss."""
+        """How far the free part can stray from its best fit at no cost, within an ellipsoid."""
         problem = self._problem
-        if not problem.loss.is_radial or not (
-            model := problem.loss.radial_form(problem.y, problem.y)
-        ):
+        if not isinstance(problem.misfit, Ellipsoid):
             return 0.0
+        model = problem.misfit.model
         missed = without(model.orthonormal(problem.free_basis), model.scales * problem.remainder)
-        return float(model.loss.after_missing(math.hypot(*missed)).cone(missed[:1]).radii[0])
+        return model.after_missing(math.hypot(*missed)).radius
 
     def _restrict(self, free: Array, low: Array, high: Array) -> None:
         atoms = self._columns(self._atoms)[0]
@@ -173,7 +174,7 @@ class Face:
         self._programme.drop_last_columns(len(parameters))
         centre, spread = float(free @ self._offset) + problem.y_shift, 0.0
         if self._room:  # no neurons, and the free part ranges over an ellipsoid
-            scales = np.sqrt(problem.loss.shares_for(problem.y))[:, None]
+            scales = np.sqrt(problem.misfit.shares)[:, None]
             leverage = np.linalg.norm(free @ np.linalg.pinv(scales * self._free(problem.inputs)))
             spread = self._room * float(leverage)
         return centre + self._unit * low - spread, centre + self._unit * high + spread
@@ -192,7 +193,7 @@ def _above(floor: Array) -> tuple[Array, Array]:
 
 
 def _optimum(
-    atoms: Array, free: Array, slacks: Array, prices: Array, limits: Limits, clock: Clock
+    atoms: Array, free: Array, slacks: Array, prices: Array, limits: Ranges, clock: Clock
 ) -> tuple[Array, Array, Array, Array]:
     """One minimiser's weights, free coefficients and slacks, and a dual."""
     (low, high), sizes = limits, [2 * atoms.shape[1], free.shape[1], len(prices)]

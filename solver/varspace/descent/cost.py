@@ -7,6 +7,7 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.tolerances import TINY
 from varspace.descent.soft import SoftNetwork
+from varspace.model.losses.linear import Limits
 from varspace.model.problem import Problem
 
 _CORNER_PER_BLUR = 1 / 6
@@ -24,14 +25,14 @@ class Aim:
     @staticmethod
     def of(problem: Problem, fitted: Array, dual: Array) -> "Aim":
         """The loss as it acts near an answer of the master with these values and this dual."""
-        loss, y = problem.loss, problem.y
-        if (limits := loss.row_limits(y)) is not None:
-            return Aim(*limits)
-        if (form := loss.radial_form(y, fitted)) is not None:
-            multiplier = form.loss.multiplier(float(np.linalg.norm(dual / form.scales)))
-            return Aim(form.target, form.target, multiplier / form.scales**2)
+        misfit = problem.misfit
+        if isinstance(misfit, Limits):
+            return Aim(*misfit.intervals)
+        if (model := misfit.least_squares(fitted)) is not None:
+            multiplier = model.multiplier(float(np.linalg.norm(dual / model.scales)))
+            return Aim(model.target, model.target, multiplier / model.scales**2)
         # Any other loss gives way to a quadratic with its slope, and as far to go as y is missed.
-        softness = float(np.linalg.norm(y - fitted) / (np.linalg.norm(dual) or 1.0))
+        softness = float(np.linalg.norm(problem.y - fitted) / (np.linalg.norm(dual) or 1.0))
         return Aim(fitted + softness * dual, fitted + softness * dual, softness)
 
     def missed(self, fitted: Array) -> Array:
@@ -57,7 +58,7 @@ class Cost:
     def tightened(self, network: SoftNetwork, tighter: float, sharper: float) -> "Cost":
         """The next of a series that ends at the problem itself."""
         aim, problem = self.aim, network.problem
-        if problem.loss.radial_form(problem.y, network.fitted):  # its multiplier or model has moved
+        if problem.misfit.least_squares(network.fitted):  # its multiplier or model has moved
             aim = Aim.of(problem, network.fitted, aim.missed(network.fitted) / self.softness)
         return Cost(aim, np.maximum(tighter * self.softness, aim.softness), sharper * self.blur)
 

@@ -22,8 +22,7 @@ from varspace.engine.penalties import falling_penalties
 from varspace.engine.run import run
 from varspace.master.backends import check_installed
 from varspace.model.activation import Activation
-from varspace.model.losses import Loss, Squared
-from varspace.model.losses.penalised import Penalised
+from varspace.model.losses import Loss, Penalised, Squared
 from varspace.model.network import Network, names_of, reordered, with_names
 from varspace.model.neurons import Neurons
 from varspace.model.polynomial import Polynomial
@@ -224,7 +223,7 @@ def walk(
     """The solution for each penalty in turn, started from the one before."""
     solution = None
     for penalty in penalties:
-        penalised = replace(problem, loss=problem.loss.with_norm_price(penalty))
+        penalised = problem.with_penalty(penalty)
         yield (solution := _solve(penalised, settings, None, progress, solution))
 
 
@@ -260,7 +259,7 @@ def prune(
         problem = replace(problem, y=neurons.values(problem.sigma, problem.design) @ network.output)
         pruner = Pruner(problem, neurons, network.output.copy(), 0 * hidden, clock)
         pruner.simplify()
-    if pruner.fit.violation > problem.slack:
+    if pruner.fit.violation > problem.feasibility_tolerance:
         raise beyond_precision(problem)
     pruned = _with_neurons(network, pruner.fit.neurons, pruner.fit.weights)
     return with_names(pruned, names_of(network))

@@ -3,17 +3,19 @@
 import numpy as np
 
 from varspace.common.checks import Array
+from varspace.common.digits import rounded_up
 from varspace.common.errors import InfeasibleError, InputError, NumericalError
 from varspace.common.messages import joined, name_rows, option, spelled
 from varspace.common.tolerances import EPSILON, FIT, NOISE
 from varspace.master.reach import OutOfReach, has_minimum
-from varspace.model.losses import Hinge, Squared
+from varspace.model.losses import Hinge, Squared, Within
 from varspace.model.problem import Problem
 from varspace.provers.certificate import BestBound
 from varspace.provers.rounding import ranges
 from varspace.pruning.pruned import Pruned
 
 _SHARE_FOR_TIES = 0.01  # of the slack of a fit; the solvers need the rest
+_OFFERED_DIGITS = 10  # of a radius in a message: finer than the tolerance of a fit
 _MISSED_SHARE = 0.1  # of the worst miss: rows missed by less are not named
 _CLOSE_ROWS = 1e-4  # of the inputs' size: only closer rows can explain a loss of precision
 _MOSTLY_FREE = 100 * FIT  # what the free part may leave of y before cancellation matters
@@ -43,10 +45,10 @@ def _check_ties(problem: Problem) -> None:
     """Refuse rows with one x and different y, unless the loss allows for them."""
     if not problem.has_ties:
         return
-    loss, y = problem.loss, problem.y
+    y = problem.y
     group = problem.distinct_design[1]
-    violation = loss.violation(y, loss.closest_on_ties(y, group))
-    if violation <= max(_SHARE_FOR_TIES * problem.slack, problem.rounding):
+    violation = problem.misfit.violation(problem.misfit.centres(y, group))
+    if violation <= max(_SHARE_FOR_TIES * problem.feasibility_tolerance, problem.rounding):
         return
     low, high = np.full(group.max() + 1, np.inf), np.full(group.max() + 1, -np.inf)
     np.minimum.at(low, group, y)
@@ -58,7 +60,24 @@ def _check_ties(problem: Problem) -> None:
     cause += " but different y"
     if others > 0:
         cause += f" (as do the rows at {others} other value{'s' * (others > 1)} of x)"
-    raise InfeasibleError(cause + ", so " + loss.tie_fault(violation), rows)
+    raise InfeasibleError(cause + ", so " + _consequence_of_ties(problem, violation), rows)
+
+
+def _consequence_of_ties(problem: Problem, violation: float) -> str:
+    loss = problem.loss
+    if isinstance(loss, Within):
+        return f"radius {loss.radius:g} is too small; {_least_radius(problem, loss, violation)}"
+    if loss.takes_labels:
+        return "no margin separates them; drop some, or use " + Hinge.usage()
+    average = spelled("average the ties", "average them with --ties mean")
+    noisy = Squared.usage() + " or " + Within.usage()
+    return "no function interpolates them; " + average + ", or allow for noise with " + noisy
+
+
+def _least_radius(problem: Problem, loss: Within, violation: float) -> str:
+    """A violation is measured on the heaviest row."""
+    least = loss.radius + violation * float(problem.misfit.weights.max()) ** (1 / loss.ord)
+    return f"the smallest radius that works is {rounded_up(least, _OFFERED_DIGITS)}"
 
 
 def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputError:
@@ -66,8 +85,8 @@ def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputErr
     parameters, sigma = problem.parameters, problem.sigma
     rows = np.flatnonzero(np.abs(failure.direction) > _MISSED_SHARE)
     missed = "the closest fit misses " + name_rows(rows)
-    if looser := problem.loss.remedy(failure.violation):
-        missed += ", and " + looser
+    if isinstance(problem.loss, Within):
+        missed += ", and " + _least_radius(problem, problem.loss, failure.violation)
     if not refine:
         return InfeasibleError(
             "no combination of the dictionary's atoms fits the data: " + missed
@@ -136,7 +155,7 @@ def consistent(problem: Problem, bound: BestBound, best: Pruned, tol: float) -> 
         # The values are sums of terms as large as the weights, and hide as much rounding.
         terms = best.network.norm * float(ranges(problem)[0].max())
         violation = best.violation + problem.rounding + EPSILON * terms
-        worth = np.abs(certificate.dual / problem.loss.shares_for(problem.y)).sum()
+        worth = np.abs(certificate.dual / problem.misfit.shares).sum()
         if excess * certificate.height > worth * violation:
             raise NumericalError(
                 f"the bound {bound.value!r} from the proof {certificate.method!r} is above the "

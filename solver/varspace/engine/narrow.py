@@ -96,7 +96,7 @@ class _Search:
 
     def _thin(self, network: SoftNetwork, cost: Cost) -> None:
         """Take out many neurons at once, and fewer whenever the result is refused."""
-        room = self._slack * self._fit.objective / self._problem.loss.norm_price
+        room = self._slack * self._fit.objective / self._problem.misfit.norm_price
         ceiling = cost(self._recovered(network, cost)) + room
         count, refusals = network.size, 0
         ranked = thinning.removals(network.blurred(cost.blur), cost)

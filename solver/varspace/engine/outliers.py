@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from varspace.common.checks import Array
+from varspace.model.losses.linear import Slopes
 from varspace.model.problem import Problem
 
 _JUMP = 30  # between the sizes of two deviations in turn, beyond which the larger are outliers
@@ -31,8 +32,7 @@ class PulledIn:
     @property
     def constant(self) -> float:
         """What the whole objective has more, for a fit that reaches no moved target."""
-        whole = self.whole
-        return float(whole.loss.weights_for(whole.y) @ np.abs(whole.y - self.problem.y))
+        return self.whole.misfit.objective(self.problem.y, 0.0)
 
     def is_reached_by(self, fitted: Array) -> bool:
         outwards = np.sign(self.whole.y - self.problem.y)
@@ -41,8 +41,7 @@ class PulledIn:
 
 def pulled_in(problem: Problem) -> Iterator[PulledIn]:
     """Ever wider limits on the targets. The first that its own fit does not reach is the one."""
-    loss = problem.loss
-    if not loss.is_penalised or loss.takes_labels or loss.slopes(problem.y) is None:
+    if problem.loss.takes_labels or not isinstance(problem.misfit, Slopes):
         return
     centre = float(np.quantile(problem.y, 0.5, method="lower")) * problem.free.has_constant
     deviations = np.abs(problem.y - centre)

@@ -14,7 +14,7 @@ from varspace.common.threads import one_blas_thread
 from varspace.common.tolerances import FIT
 from varspace.engine.failures import check_posed
 from varspace.engine.heights import highest_atoms
-from varspace.master.reach import dual_without_neurons, free_part_alone
+from varspace.master.reach import dual_without_neurons, needs_no_neurons
 from varspace.model.losses import Squared
 from varspace.model.problem import Problem
 
@@ -40,11 +40,6 @@ def falling_penalties(
     return values
 
 
-def needs_no_neurons(problem: Problem) -> bool:
-    """At any penalty."""
-    return problem.loss.shortfall(problem.y, free_part_alone(problem)) <= problem.rounding
-
-
 def _silencing_penalty(problem: Problem, settings: Settings) -> float:
     """h_L of the dual of the free part's own fit, raised by a rounding error."""
     check_posed(problem := replace(problem, is_centred=True))
@@ -55,4 +50,4 @@ def _silencing_penalty(problem: Problem, settings: Settings) -> float:
     with one_blas_thread():
         shifted = problem.on_rows(np.arange(len(problem.y)))
         height = highest_atoms(shifted, dual[None], settings)[0].found
-    return height * problem.loss.norm_price * (1 + FIT)
+    return height * problem.misfit.norm_price * (1 + FIT)

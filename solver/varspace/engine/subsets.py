@@ -144,4 +144,4 @@ class _Subsets:
     def _misses(self) -> Array:
         """How far the latest network is from what the loss asks at each row."""
         problem = self._whole.problem
-        return problem.loss.misses(problem.y, self._fitted)
+        return problem.misfit.misses(self._fitted)

@@ -15,8 +15,7 @@ from varspace.common.checks import Array, as_choice
 from varspace.common.errors import StoppedWarning
 from varspace.engine.api import solve
 from varspace.estimators.masks import refuse_masked
-from varspace.model.losses import Loss
-from varspace.model.losses.penalised import Penalised
+from varspace.model.losses import Loss, Penalised
 from varspace.model.ties import groups_of, tied
 from varspace.model.weights import family_of
 

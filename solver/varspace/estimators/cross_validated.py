@@ -11,10 +11,11 @@ from sklearn.utils.validation import validate_data
 from varspace.common.checks import Array, check_sample_size
 from varspace.common.settings import Settings
 from varspace.engine.api import walk
-from varspace.engine.penalties import falling_penalties, needs_no_neurons
+from varspace.engine.penalties import falling_penalties
 from varspace.estimators.base import CLASS_OPTIONS, EFFORT_OPTIONS, Regressor, merged_rows
 from varspace.estimators.masks import refuse_masked
 from varspace.estimators.splits import Split, splits_of
+from varspace.master.reach import needs_no_neurons
 from varspace.model.activation import Activation
 from varspace.model.losses import Absolute, Squared
 from varspace.model.polynomial import Polynomial
@@ -130,8 +131,8 @@ class VariationRegressorCV(Regressor):
         is_stopped = False
         for penalty, fits in zip(penalties, zip(*paths, strict=True), strict=True):
             values = [fit.network(X[rows]) for fit, (_, rows) in zip(fits, splits, strict=True)]
-            terms = loss.terms(y[held_out], np.concatenate(values))
-            losses.append(np.average(terms, weights=weights[held_out]))
+            misses = loss.misfit(y[held_out], weights[held_out]).misses(np.concatenate(values))
+            losses.append(misses.sum() / weights[held_out].sum())
             is_stopped |= any(fit.status == "stopped" for fit in fits)
             is_past = penalty * _PAST_THE_BEST <= penalties[np.argmin(losses)]
             trained = np.mean(list(map(_training_loss, fits)))
@@ -144,5 +145,5 @@ class VariationRegressorCV(Regressor):
 
 
 def _training_loss(fit: Solution) -> float:
-    loss = problem_of(fit).loss
-    return (fit.objective - loss.norm_price * fit.norm) / float(loss.weights_for(fit.y).sum())
+    misfit = problem_of(fit).misfit
+    return (fit.objective - misfit.norm_price * fit.norm) / float(misfit.weights.sum())

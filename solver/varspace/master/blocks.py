@@ -13,7 +13,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.master import second_order
-from varspace.model.losses.cone import Cone
+from varspace.model.losses.conic import ConicForm
 
 SIDES = np.array([[1.0], [-1.0]])
 _LEAST_FIRST_COST = 1e-3  # a nearly free atom would start so heavy that its two parts cancel
@@ -99,7 +99,7 @@ class Slacks(Block):
     """The slacks u, followed by the room under the ceilings of those that have one. Against them
     stand the multipliers s and t of these bounds, with s − t = price − pressure."""
 
-    def __init__(self, cone: Cone, slack: Array, multipliers: Array) -> None:
+    def __init__(self, cone: ConicForm, slack: Array, multipliers: Array) -> None:
         self._price = cone.price
         self._count = len(slack)
         self._capped = np.flatnonzero(cone.ceiling < np.inf)
@@ -107,7 +107,7 @@ class Slacks(Block):
         self.dual = multipliers
 
     @staticmethod
-    def cold(cone: Cone, level: float) -> "Slacks":
+    def cold(cone: ConicForm, level: float) -> "Slacks":
         # A dear slack starts small, so that its multiplier starts at its price.
         slack = np.minimum(cone.ceiling / 2, level / np.maximum(cone.price, level))
         room = (cone.ceiling - slack)[cone.ceiling < np.inf]

@@ -11,6 +11,6 @@ from varspace.model.problem import Problem
 def programme_for(problem: Problem, backend: str, clock: Clock) -> Programme:
     if problem.loss.interpolates:
         return Interpolating(problem, backend, clock)
-    if problem.loss.radial_form(problem.y, problem.remainder) is not None:
+    if problem.misfit.least_squares(problem.remainder) is not None:
         return Smooth(problem, backend, clock)
     return Rowwise(problem, backend, clock)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from varspace.common.checks import Array
-from varspace.model.losses.cone import Cone
+from varspace.model.losses.conic import ConicForm
 
 _LEAST_OBJECTIVE = 1e-3  # below it the gap is absolute, since the entries are of order 1
 
@@ -43,12 +43,12 @@ class Form:
     """
 
     atoms: Any
-    cone: Cone
+    cone: ConicForm
     costs: Array
     free: Any
 
     @staticmethod
-    def of(atoms: Array, cone: Cone, free: Array | None = None) -> "Form":
+    def of(atoms: Array, cone: ConicForm, free: Array | None = None) -> "Form":
         """Every atom costs 1."""
         free = np.zeros((len(atoms), 0)) if free is None else free
         return Form(atoms, cone, np.ones(atoms.shape[1]), free)

@@ -19,7 +19,7 @@ from varspace.master.programme import Optimum, Programme, largest_entry
 from varspace.master.reach import OutOfReach, check_reach
 from varspace.master.rows import Rows, orthonormal_rows
 from varspace.model.free import without
-from varspace.model.losses.cone import Cone
+from varspace.model.losses.conic import ConicForm
 
 
 class Interpolating(Programme):
@@ -43,7 +43,8 @@ class Interpolating(Programme):
         size = largest_entry(atoms)
         rows = orthonormal_rows(atoms / size, problem.free_basis, self._clock)
         if rows.span is not None:
-            check_reach(problem, problem.loss, without(rows.span, problem.remainder))
+            unreached = without(rows.span, problem.remainder)
+            check_reach(problem, unreached, float(np.abs(unreached).max()))
         if not len(rows.transform):
             raise OutOfReach(problem.remainder, float(np.abs(problem.remainder).max()))
 
@@ -51,7 +52,7 @@ class Interpolating(Programme):
         length = math.hypot(*target)
         self._rows = replace(rows, transform=rows.transform / size)
         self._unit = length / size
-        self._form = Form.of(np.asfortranarray(rows.orthonormal), Cone.of(target / length))
+        self._form = Form.of(np.asfortranarray(rows.orthonormal), ConicForm.of(target / length))
         self._solved = solve_checked(self._form, self._backend, accuracy, self._clock)
         # With orthonormal rows, this is the shortest change that meets the equations.
         missing = self._form.residuals(self._solved.point).missing

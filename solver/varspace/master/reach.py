@@ -5,15 +5,16 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, FIT
-from varspace.master.form import SolverFailure
 from varspace.master.newton import Iterate, Newton
 from varspace.model.free import without
-from varspace.model.losses import Loss
-from varspace.model.losses.radial import Radial
+from varspace.model.losses.least_squares import LeastSquares
+from varspace.model.losses.linear import Budget, Limits, Slopes
+from varspace.model.losses.logistic import LogisticTerms
+from varspace.model.losses.squares import Squares
 from varspace.model.problem import Problem
 
 REACHED = 0.1
-"""The share of a fit's slack that may be out of reach; solving and pruning need the rest."""
+"""The share of the feasibility tolerance that may be out of reach. Solvers need the rest."""
 
 
 class OutOfReach(Exception):
@@ -24,55 +25,56 @@ class OutOfReach(Exception):
         self.violation = violation  # of the closest fit
 
 
-def check_reach(
-    problem: Problem, loss: Loss, unreached: Array, scales: Array | float = 1.0
-) -> None:
-    """Raise `OutOfReach` unless the loss allows for this part of y, in rows with these scales."""
-    violation = loss.violation(unreached, 0 * unreached)
-    if violation > REACHED * problem.slack:
-        raise OutOfReach(scales * unreached, violation)
-
-
-def check_limits_in_reach(problem: Problem, span: Array, clock: Clock) -> None:
-    """Raise `OutOfReach` unless this span and the free part can meet a loss that is not smooth."""
-    loss, y, target = problem.loss, problem.y, problem.remainder
-    if loss.is_penalised or np.abs(without(span, target)).max() <= REACHED * problem.slack:
-        return
-    unit, basis = float(np.abs(target).max()), np.hstack([span, problem.free_basis])
-    if (limits := loss.row_limits(y)) is not None:
-        low, high = ((limit - (y - target)) / unit for limit in limits)
-        widening, _, direction = _least_widening(basis, low, high, clock)
-        violation = widening * unit
-    elif (slopes := loss.slopes(y)) is not None:
-        fitted, direction = _least_deviations(basis, target, slopes, clock)
-        violation = loss.violation(target, fitted)
-    else:
-        return
-    if violation > REACHED * problem.slack:
+def check_reach(problem: Problem, direction: Array, violation: float) -> None:
+    """Raise `OutOfReach` if the closest fit, which misses in this direction, is too far off."""
+    if violation > REACHED * problem.feasibility_tolerance:
         raise OutOfReach(direction, violation)
+
+
+def check_span(problem: Problem, span: Array, clock: Clock) -> None:
+    """Raise `OutOfReach` unless this span and the free part can meet a linear constraint."""
+    misfit = problem.misfit
+    target = problem.remainder
+    if np.abs(without(span, target)).max() <= REACHED * problem.feasibility_tolerance:
+        return
+    basis = np.hstack([span, problem.free_basis])
+    if isinstance(misfit, Limits):
+        unit = float(np.abs(target).max())
+        low, high = ((limit - (problem.y - target)) / unit for limit in misfit.intervals)
+        widening, _, direction = _least_widening(basis, low, high, clock)
+        check_reach(problem, direction, widening * unit)
+    elif isinstance(misfit, Budget):
+        fitted, direction = _least_deviations(basis, target, misfit.slopes, clock)
+        check_reach(problem, direction, misfit.excess(target - fitted))
 
 
 def with_best_free_part(problem: Problem, values: Array) -> Array:
     """The values plus the free part that suits the loss best."""
-    basis, y, loss = problem.free_basis, problem.y, problem.loss
+    basis = problem.free_basis
+    misfit = problem.misfit
     if not basis.shape[1]:
         return values + 0.0
-    if loss.radial_form(y, values) is not None:
+    if not isinstance(misfit, Limits | Budget | Slopes):
+        return _by_newton_steps(problem, values)
 
-        def closest(model: Radial, accuracy: float) -> tuple[Iterate, Array]:
-            return Iterate(fitted := model.closest(basis, values), 0.0), fitted
-
-        # A large free part within the values would start the steps where a logistic loss is flat.
-        start = Iterate(without(basis, values), 0.0)
-        return Newton[Array](problem, Clock(), start).run(closest, FINEST**2)
-    values = values + basis @ ((y - values) @ basis)
-    if (slopes := loss.slopes(y)) is not None:
-        return values + _least_deviations(basis, y - values, slopes, Clock())[0]
-    if (limits := loss.row_limits(y)) is None or loss.interpolates:
+    values = values + basis @ ((problem.y - values) @ basis)
+    if not isinstance(misfit, Limits):
+        return values + _least_deviations(basis, problem.y - values, misfit.slopes, Clock())[0]
+    if problem.loss.interpolates:
         return values
-    unit = float(np.abs(y - values).max()) or 1.0
-    low, high = ((limit - values) / unit for limit in limits)
+    unit = float(np.abs(problem.y - values).max()) or 1.0
+    low, high = ((limit - values) / unit for limit in misfit.intervals)
     return values + unit * basis @ _least_widening(basis, low, high, Clock())[1]
+
+
+def _by_newton_steps(problem: Problem, values: Array) -> Array:
+    def closest(model: LeastSquares, accuracy: float) -> tuple[Iterate, Array]:
+        fitted = model.closest(problem.free_basis, values)
+        return Iterate(fitted, 0.0), fitted
+
+    # A large free part within the values would start the steps where a logistic loss is flat.
+    start = Iterate(without(problem.free_basis, values), 0.0)
+    return Newton[Array](problem, Clock(), start).run(closest, FINEST**2)
 
 
 def free_part_alone(problem: Problem) -> Array:
@@ -84,25 +86,45 @@ def free_part_alone(problem: Problem) -> Array:
     return fitted
 
 
+def is_unbeatable(problem: Problem, fitted: Array) -> bool:
+    """Whether, up to rounding, no other fitted values would serve the loss better."""
+    if isinstance(problem.misfit, LogisticTerms):
+        return False
+    if problem.loss.is_penalised:
+        return problem.loss.residuals(problem.y, fitted).max() <= problem.rounding
+    return problem.misfit.violation(fitted) <= problem.rounding
+
+
+def needs_no_neurons(problem: Problem) -> bool:
+    """At any penalty."""
+    return is_unbeatable(problem, free_part_alone(problem))
+
+
 def dual_without_neurons(problem: Problem) -> Array | None:
     """Under a penalty, a p whose height is at most 1 only if the free part alone is best."""
-    y, loss = problem.y, problem.loss
-    if not loss.is_penalised:
-        return None
-    if (slopes := loss.slopes(y)) is not None:
-        dual = _least_deviations(problem.free_basis, problem.remainder, slopes, Clock())[1]
-        return dual / loss.norm_price
-    model = loss.radial_form(y, fitted := free_part_alone(problem))
-    return None if model is None else without(problem.free_basis, model.dual_at(fitted))
+    misfit = problem.misfit
+    basis = problem.free_basis
+    if isinstance(misfit, Slopes):
+        dual = _least_deviations(basis, problem.remainder, misfit.slopes, Clock())[1]
+        return dual / misfit.penalty
+    if isinstance(misfit, Squares | LogisticTerms):
+        fitted = free_part_alone(problem)
+        return without(basis, misfit.least_squares(fitted).dual_at(fitted))
+    return None
 
 
 def has_minimum(problem: Problem) -> bool:
-    """Classes overlap, for the free part, exactly if it is orthogonal to some dual with every
-    p_i·y_i > 0. The unknowns are the least of these products, and the excess of each over it."""
-    if not (problem.loss.needs_overlap and problem.free_basis.shape[1]):
+    """The logistic loss has none if the free part splits the classes.
+
+    They overlap exactly if that part is orthogonal to some dual with every p_i·y_i > 0. The
+    unknowns are the least of these products, and the excess of each over it.
+    """
+    if not (isinstance(problem.misfit, LogisticTerms) and problem.free_basis.shape[1]):
         return True
-    signed, n = problem.free_basis.T * problem.y, len(problem.y)
-    matrix, cost = np.column_stack([signed.sum(axis=1), signed]), np.append(-1.0, np.zeros(n))
+    n = len(problem.y)
+    signed = problem.free_basis.T * problem.y
+    matrix = np.column_stack([signed.sum(axis=1), signed])
+    cost = np.append(-1.0, np.zeros(n))
     return _in_null_space(matrix, cost, (np.zeros(n + 1), np.ones(n + 1)), Clock())[0][0] > FIT
 
 
@@ -113,8 +135,9 @@ def _least_deviations(
     low, high = slopes
     if not basis.shape[1]:
         return 0 * target, np.select([target > 0, target < 0], [high, low])
-    unit, steepest = float(np.abs(target).max()) or 1.0, float((high - low).max())
-    limits = low / steepest, high / steepest
+    unit = float(np.abs(target).max()) or 1.0
+    steepest = float((high - low).max())
+    limits = (low / steepest, high / steepest)
     dual, multipliers = _in_null_space(basis.T, -target / unit, limits, clock)
     return -unit * basis @ multipliers, steepest * dual
 
@@ -126,11 +149,7 @@ def _in_null_space(
     from varspace.master.with_highs import LinearProgramme
 
     zeros = np.zeros(len(matrix))
-    try:
-        return LinearProgramme(matrix, (zeros, zeros), limits, clock).minimise(cost)
-    except SolverFailure:
-        clock.check()
-        raise
+    return LinearProgramme(matrix, (zeros, zeros), limits, clock).minimise(cost)
 
 
 def _least_widening(
@@ -140,15 +159,13 @@ def _least_widening(
     from varspace.master.with_highs import LinearProgramme
 
     n, k = basis.shape
-    ones, unbounded = np.ones((n, 1)), np.full(n, np.inf)
-    try:
-        values, dual = LinearProgramme(
-            np.block([[basis, ones], [basis, -ones]]),
-            (np.concatenate([low, -unbounded]), np.concatenate([unbounded, high])),
-            (np.append(np.full(k, -np.inf), 0.0), np.full(k + 1, np.inf)),
-            clock,
-        ).minimise(np.append(np.zeros(k), 1.0))
-    except SolverFailure:
-        clock.check()
-        raise
+    ones = np.ones((n, 1))
+    unbounded = np.full(n, np.inf)
+    programme = LinearProgramme(
+        np.block([[basis, ones], [basis, -ones]]),
+        (np.concatenate([low, -unbounded]), np.concatenate([unbounded, high])),
+        (np.append(np.full(k, -np.inf), 0.0), np.full(k + 1, np.inf)),
+        clock,
+    )
+    values, dual = programme.minimise(np.append(np.zeros(k), 1.0))
     return float(values[-1]), values[:-1], dual[:n] + dual[n:]

@@ -15,16 +15,17 @@ from varspace.master.backends import Solved, is_tall, solve_checked, solve_warm
 from varspace.master.dikin import DikinEllipsoid
 from varspace.master.form import Form, SolverFailure
 from varspace.master.programme import Optimum, Programme
-from varspace.master.reach import check_limits_in_reach, dual_without_neurons, free_part_alone
+from varspace.master.reach import check_span, dual_without_neurons, free_part_alone
 from varspace.master.rows import orthonormal_rows
-from varspace.model.losses.cone import Cone
+from varspace.model.losses.conic import ConicForm
+from varspace.model.losses.linear import Slopes
 
 
 class Rowwise(Programme):
     """In the form, atoms are divided by `size`, and the rows by `unit`."""
 
     _size: float
-    _cone: Cone
+    _cone: ConicForm
     _solved: Solved | None = None
 
     @cached_property
@@ -37,7 +38,7 @@ class Rowwise(Programme):
         if (dual := dual_without_neurons(problem)) is None:
             return None
         fitted = free_part_alone(problem)
-        return Optimum(np.zeros(0), dual, problem.loss.objective(problem.y, fitted, 0.0), fitted)
+        return Optimum(np.zeros(0), dual, problem.misfit.objective(fitted, 0.0), fitted)
 
     def _solve(self, atoms: Array, kept: Indices | None, accuracy: float) -> Optimum:
         last = self._solved
@@ -57,10 +58,10 @@ class Rowwise(Programme):
         if not problem.loss.is_penalised:
             span = orthonormal_rows(atoms / self._size, problem.free_basis, self._clock).span
             if span is not None:
-                check_limits_in_reach(problem, span, self._clock)
+                check_span(problem, span, self._clock)
 
         # The best free part is taken out first, or a large one would hide the neurons' share.
-        cone = problem.loss.cone(problem.y)
+        cone = problem.misfit.conic_form()
         n = len(problem.y)
         offset = np.pad(problem.y - problem.remainder, (0, len(cone.target) - n))
         cone = replace(cone, target=cone.target - offset)
@@ -70,11 +71,11 @@ class Rowwise(Programme):
 
     def _usual_size(self, atoms: Array) -> float:
         """Of an atom that the answer may use. Under a penalty, far smaller ones cannot pay."""
-        loss = self._problem.loss
+        misfit = self._problem.misfit
         sizes = np.abs(atoms).max(axis=0)
         if not sizes.any():
             return 1.0
-        least = loss.norm_price / loss.heaviest if loss.is_penalised else 0.0
+        least = misfit.penalty / misfit.weights.max() if isinstance(misfit, Slopes) else 0.0
         return float(min(max(np.median(sizes[sizes > 0]), least), sizes.max()))
 
     def _form(self, atoms: Array) -> Form:
@@ -96,7 +97,7 @@ class Rowwise(Programme):
         return Optimum(
             weights=point.weights * norm_unit,
             dual=point.dual[:n] / self._size,
-            objective=cost * norm_unit * problem.loss.norm_price,
+            objective=cost * norm_unit * problem.misfit.norm_price,
             fitted=from_slacks * self._unit + (problem.y - problem.remainder),
         )
 

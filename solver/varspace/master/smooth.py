@@ -18,9 +18,9 @@ from varspace.master.form import Form
 from varspace.master.newton import Iterate, Newton
 from varspace.master.programme import Optimum, Programme, largest_entry
 from varspace.master.reach import REACHED, check_reach
-from varspace.master.rows import singular_rows
+from varspace.master.rows import Rows, singular_rows
 from varspace.model.free import without
-from varspace.model.losses.radial import Radial
+from varspace.model.losses.least_squares import LeastSquares
 
 _LEAST_PROVEN_ROOM = math.sqrt(ROUNDING)
 _RIDGES = np.geomspace(EPSILON**2, 1.0, 64)  # over the largest squared singular value
@@ -36,42 +36,55 @@ class Smooth(Programme):
         return self._newton.run(partial(self._minimise, atoms / size, size), accuracy)
 
     def _minimise(
-        self, atoms: Array, size: float, model: Radial, accuracy: float
+        self, atoms: Array, size: float, model: LeastSquares, accuracy: float
     ) -> tuple[Iterate, Optimum]:
-        scales, free, y = model.scales, model.orthonormal(self._problem.free_basis), self._problem.y
-        rows = singular_rows(scales[:, None] * atoms, free, self._clock)
+        """The atoms have been divided by `size`."""
+        problem = self._problem
+        free = model.orthonormal(problem.free_basis)
+        rows = singular_rows(model.scales[:, None] * atoms, free, self._clock)
         assert rows.span is not None
-        target = without(free, scales * model.target)
-        unreached, reached = without(rows.span, target), target @ rows.span
-        check_reach(self._problem, model.loss, unreached, scales)
-        singular, atoms = rows.singular, rows.singular[:, None] * rows.orthonormal
-
-        def answer(
-            weights: Array, dual: Array, left: Array, owed: float
-        ) -> tuple[Iterate, Optimum]:
-            iterate = Iterate(model.target - left / scales, float(np.abs(weights).sum()))
-            objective = self._problem.loss.objective(y, iterate.fitted, iterate.norm) + owed
-            return iterate, Optimum(weights, scales * dual, objective)
+        target = without(free, model.scales * model.target)
+        reached = target @ rows.span
+        unreached = without(rows.span, target)
+        missed = math.hypot(*unreached)
+        check_reach(problem, model.scales * unreached, model.excess(missed))
 
         # Some room must be left, or the dual's share of what is out of reach has no end.
-        missed = math.hypot(*unreached)
-        loss = model.loss.after_missing(missed, REACHED * self._problem.slack)
+        left = model.after_missing(missed, REACHED * problem.feasibility_tolerance)
+        atoms = rows.singular[:, None] * rows.orthonormal
         highest = float(np.abs(reached @ atoms).max(initial=0.0))
-        multiplier = loss.multiplier(math.hypot(*reached) / (highest or 1.0) / size)
+        multiplier = left.multiplier(math.hypot(*reached) / (highest or 1.0) / size)
         if highest * size <= multiplier or not highest:
-            return answer(np.zeros(atoms.shape[1]), target / (multiplier or 1.0), target, 0.0)
-        unit, ridge = _ridge_fit(singular, reached, lambda p: loss.multiplier(p / size) / size)
-        length = np.sqrt(singular**2 + ridge)
-        cone = loss.cone(reached).in_units(length * unit, unit / size)
-        form = Form.of(atoms / length[:, None], cone)
-        point = solve_checked(form, self._backend, accuracy, self._clock).point
-        weights, dual = point.weights * unit, point.dual / length / size
+            no_weights = np.zeros(atoms.shape[1])
+            return self._answer(model, no_weights, target / (multiplier or 1.0), target, 0.0)
+
+        weights, dual = self._along_singular_vectors(rows, size, left, reached, accuracy)
         residual = reached - atoms @ weights
-        owed = math.hypot(*dual) * loss.violation(residual, 0 * residual)
+        owed = math.hypot(*dual) * left.excess(math.hypot(*residual))
         # A larger share of what is out of reach would lose more to rounding than it proves.
-        for_proof = model.loss.after_missing(missed, _LEAST_PROVEN_ROOM * missed)
+        for_proof = model.after_missing(missed, _LEAST_PROVEN_ROOM * missed)
         dual = rows.span @ dual + unreached / (for_proof.multiplier(math.hypot(*dual)) or math.inf)
-        return answer(weights / size, dual, unreached + rows.span @ residual, owed)
+        return self._answer(model, weights / size, dual, unreached + rows.span @ residual, owed)
+
+    def _along_singular_vectors(
+        self, rows: Rows, size: float, model: LeastSquares, target: Array, accuracy: float
+    ) -> tuple[Array, Array]:
+        """The weights and the dual, from a form with each row divided by its leading term."""
+        singular = rows.singular
+        unit, ridge = _ridge_fit(singular, target, lambda p: model.multiplier(p / size) / size)
+        length = np.sqrt(singular**2 + ridge)
+        conic = model.conic_form(target).in_units(length * unit, unit / size)
+        form = Form.of((singular / length)[:, None] * rows.orthonormal, conic)
+        point = solve_checked(form, self._backend, accuracy, self._clock).point
+        return point.weights * unit, point.dual / length / size
+
+    def _answer(
+        self, model: LeastSquares, weights: Array, dual: Array, residual: Array, owed: float
+    ) -> tuple[Iterate, Optimum]:
+        """From the dual and the residual in the scaled rows. A violation is `owed` in norm."""
+        iterate = Iterate(model.target - residual / model.scales, float(np.abs(weights).sum()))
+        objective = self._problem.misfit.objective(iterate.fitted, iterate.norm) + owed
+        return iterate, Optimum(weights, model.scales * dual, objective)
 
 
 def _ridge_fit(

@@ -11,7 +11,7 @@ from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST
 from varspace.master.form import Form, Point, SolverFailure
 
-Limits = tuple[Array, Array]
+Ranges = tuple[Array, Array]
 
 _LEAST_ENTRY = 1e-12  # HiGHS drops entries up to this, and allows no lower setting
 _STEPS_PER_LINE = 50  # per row and column, since both methods can cycle on degenerate programmes
@@ -28,7 +28,7 @@ class LinearProgramme:
     """min cost·x with matrix·x and x between their limits. A new run starts from the last basis."""
 
     def __init__(
-        self, matrix: Any, rows: Limits, columns: Limits, clock: Clock, tolerance: float = FINEST
+        self, matrix: Any, rows: Ranges, columns: Ranges, clock: Clock, tolerance: float = FINEST
     ) -> None:
         self._highs, self._clock = highspy.Highs(), clock
         self._set(
@@ -47,7 +47,7 @@ class LinearProgramme:
         for name, value in options.items():
             self._highs.setOptionValue(name, value)
 
-    def add_columns(self, matrix: Any, limits: Limits) -> None:
+    def add_columns(self, matrix: Any, limits: Ranges) -> None:
         columns = sparse.csc_array(matrix)
         count = columns.shape[1]
         starts = columns.indptr[:-1].astype(np.int32)
@@ -62,7 +62,7 @@ class LinearProgramme:
         """For a matrix of order 1: without the set-up that only pays over many steps."""
         self._set(simplex_scale_strategy=0, simplex_dual_edge_weight_strategy=_DEVEX)
 
-    def restart_within(self, limits: Limits) -> None:
+    def restart_within(self, limits: Ranges) -> None:
         """Other limits for the rows, so unlike the last that its basis would only mislead."""
         self._highs.clearSolver()
         for row, (low, high) in enumerate(zip(*limits, strict=True)):

@@ -12,6 +12,8 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON
+from varspace.model.losses import Within
+from varspace.model.losses.squares import Ellipsoid, Squares
 from varspace.model.problem import Problem
 
 _SCATTER_ULPS = 2  # of a norm, and of the difference inside it
@@ -39,32 +41,34 @@ class Pooled:
 
     def dual(self, dual: Array) -> Array:
         """The whole problem's, which is the multiple of the residual that the pooled one is."""
-        loss = self.problem.loss
-        weights = loss.weights_for(self.problem.y)
-        multiplier = loss.multiplier(float(np.linalg.norm(dual / np.sqrt(weights))))
-        return dual + weights * (self.whole.y - self.problem.y) / (multiplier or np.inf)
+        misfit = self.problem.misfit
+        assert isinstance(misfit, Squares | Ellipsoid)
+        multiplier = misfit.model.multiplier(float(np.linalg.norm(dual / misfit.model.scales)))
+        return dual + misfit.shares * (self.whole.y - self.problem.y) / (multiplier or np.inf)
 
 
 def pooled(problem: Problem) -> Pooled | None:
     """None if the loss is of another kind, or no input has two targets."""
-    loss = problem.loss
-    if not loss.is_radial or loss.interpolates or not problem.has_ties:
+    if not isinstance(problem.misfit, Squares | Ellipsoid) or not problem.has_ties:
         return None
     means, error = _means(problem)
-    roots = np.sqrt(loss.weights_for(problem.y))
+    roots = np.sqrt(problem.misfit.weights)
     shrinkage = 1 - _ulps(problem, _SCATTER_ULPS) * EPSILON
     about_means = math.hypot(*roots * (problem.y - means)) * shrinkage
     if about_means <= error:
         return None
     scatter = math.sqrt((about_means - error) * (about_means + error)) * shrinkage
-    left = loss.after_missing(scatter).widened(error).weighted(loss.sample_weight)
-    return Pooled(problem, replace(problem, y=means, loss=left), scatter, error)
+    loss = problem.loss
+    if isinstance(loss, Within):
+        left = math.sqrt(max(loss.radius - scatter, 0.0) * (loss.radius + scatter))
+        loss = Within((left + error) * (1 + _WEIGHTED_ULPS * EPSILON))
+    return Pooled(problem, replace(problem, y=means, loss=loss), scatter, error)
 
 
 def _means(problem: Problem) -> tuple[Array, float]:
     """ȳ for each row, and a bound on ‖√ω∘(its rounding error)‖."""
     y = problem.y
-    weights = problem.loss.weights_for(y)
+    weights = problem.misfit.weights
     place = problem.distinct_design[1]
     first = y[np.unique(place, return_index=True)[1]][place]
     offsets = np.bincount(place, weights * (y - first)) / np.bincount(place, weights)
@@ -77,4 +81,4 @@ def _means(problem: Problem) -> tuple[Array, float]:
 
 
 def _ulps(problem: Problem, unweighted: int) -> int:
-    return unweighted + (0 if problem.loss.sample_weight is None else _WEIGHTED_ULPS)
+    return unweighted + (0 if problem.sample_weight is None else _WEIGHTED_ULPS)

@@ -12,10 +12,11 @@ from varspace.common.messages import name_rows, option
 from varspace.model.activation import Activation, as_activation
 from varspace.model.charts import exact_chart
 from varspace.model.losses import Absolute, Loss, as_loss
+from varspace.model.losses.linear import Budget
 from varspace.model.polynomial import Polynomial, as_free_part
 from varspace.model.problem import Bias, Problem, Reading
 from varspace.model.reading import read
-from varspace.model.sample_weight import as_sample_weight, weighted
+from varspace.model.sample_weight import as_sample_weight, as_taken_by
 from varspace.model.weights import Ball, as_ball, family_of
 
 
@@ -54,7 +55,8 @@ def pose_literally(
         ball,
         _as_bias(bias, ball),
         as_free_part(free),
-        weighted(as_loss(loss), row_weights[kept]),
+        as_loss(loss),
+        as_taken_by(as_loss(loss), row_weights[kept]),
         checks.as_flag(rescale, "rescale"),
         given,
     )
@@ -94,7 +96,7 @@ def _check_size(problem: Problem) -> None:
     if n > limits.MAX_ROWS and n > (most := _most_rows(problem)):
         raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
     loss, most = problem.loss, limits.MAX_BUDGET_ROWS
-    if n > most and not loss.is_penalised and loss.slopes(problem.y) is not None:
+    if n > most and isinstance(problem.misfit, Budget):
         raise InputError(
             f"X has {n:,} rows, past the limit of {most:,} for a {loss.describe()}; fit a "
             "subsample, or get the same fits from " + Absolute.usage()
@@ -114,7 +116,7 @@ def _check_magnitudes(problem: Problem) -> None:
     sizes = {
         "X": (np.abs(problem.X).max(), "change its units"),
         "y": (np.abs(problem.y).max(), "change its units"),
-        "sample_weight": (problem.loss.heaviest, "multiply the weights by a common factor"),
+        "sample_weight": (problem.misfit.weights.max(), "multiply the weights by a common factor"),
         "the radius of W": (problem.weights.radius, "change the units of X instead"),
     }
     if isinstance(problem.bias, tuple):

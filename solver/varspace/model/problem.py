@@ -12,7 +12,8 @@ from varspace.common.tolerances import EPSILON, FIT, ROUNDING
 from varspace.model.activation import Activation, formulas_of
 from varspace.model.formulas import Formulas
 from varspace.model.free import FreePart, FreeSpan, spans_of, without
-from varspace.model.losses import Loss
+from varspace.model.losses import Loss, Penalised, as_argument
+from varspace.model.losses.misfit import Constraint, Misfit
 from varspace.model.network import Network, free_terms_of, with_constant_added, with_ones
 from varspace.model.neurons import Neurons
 from varspace.model.ties import are_whole
@@ -51,6 +52,7 @@ class Problem:
     bias: Bias  # None where the weight set bounds b itself
     free: FreePart
     loss: Loss
+    sample_weight: Array | None  # positive; None if the weights would change nothing
     rescale: bool
     reading: Reading
     is_centred: bool = False  # whether far inputs are shifted to 0, where that changes no minimum
@@ -58,16 +60,21 @@ class Problem:
     @property
     def options(self) -> dict[str, Any]:
         """As users pass them to `solve`."""
-        weights = self.loss.sample_weight
+        weights = self.sample_weight
         return {
             "activation": self.activation,
             "depth": self.depth,
             "weights": self.weights,
             "bias": self.bias,
             "free": self.free.argument,
-            "loss": self.loss.argument,
+            "loss": as_argument(self.loss),
             "rescale": self.rescale,
         } | ({} if weights is None else {"sample_weight": tuple(weights.tolist())})
+
+    @cached_property
+    def misfit(self) -> Misfit:
+        weights = np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+        return self.loss.misfit(self.y, weights)
 
     @property
     def y_shift(self) -> float:
@@ -210,14 +217,15 @@ class Problem:
         return self.bias != "cover" and size > 0 and not least < size < most
 
     @cached_property
-    def slack(self) -> float:
+    def feasibility_tolerance(self) -> float:
         """The largest violation that still counts as a fit.
 
         A large free part must not widen it, beyond the rounding of that part's own terms. A sum
         of the rows' errors gets as much room as their Euclidean norm would imply.
         """
-        n = len(self.y)
-        summed = max(1.0, self.loss.violation_slope(n) / math.sqrt(n))
+        summed = 1.0
+        if isinstance(self.misfit, Constraint):
+            summed = max(1.0, self.misfit.excess_slope / math.sqrt(len(self.y)))
         most = summed * (FIT * float(np.abs(self.y).max()) + 4 * self._rounding_of_offset)
         if not self.free_basis.shape[1] or self.loss.takes_labels:
             return most
@@ -261,7 +269,7 @@ class Problem:
         if not self.y_shift:
             return network(self.X)
         values = with_constant_added(network, -self.y_shift)(self.X)
-        best = self.loss.closest_on_ties(self.y - values, np.zeros(len(values), np.intp))
+        best = self.misfit.centres(self.y - values, np.zeros(len(values), np.intp))
         last_place = EPSILON * abs(self.y_shift)
         return values + best.clip(-last_place, last_place)
 
@@ -276,11 +284,17 @@ class Problem:
         gain = float(dual @ (self.y - fitted)) - rounding
         if self.loss.is_penalised or not gain > 0:
             return 0.0
-        return self.loss.dual_value(self.y, dual, gain, 1.0)
+        return self.misfit.dual_value(dual, gain, 1.0)
 
     def at_depth(self, depth: int) -> "Problem":
         """A class of fewer layers whose first layer sees the same inputs."""
         return replace(self, depth=depth, is_centred=False)
+
+    def with_penalty(self, penalty: float) -> "Problem":
+        """A constraint has none to change."""
+        if not isinstance(self.loss, Penalised):
+            return self
+        return replace(self, loss=replace(self.loss, penalty=penalty))
 
     def on_rows(self, rows: Indices) -> "Problem":
         """The same class of networks on fewer rows, in the units that the first layer sees."""
@@ -291,7 +305,7 @@ class Problem:
             X=X,
             y=y,
             bias=None if self.bias is None else (self.parameters.low, self.parameters.high),
-            loss=self.loss.on_rows(rows),
+            sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
             rescale=False,
             is_centred=False,
             reading=Reading(X, y, self.dependent_inputs),

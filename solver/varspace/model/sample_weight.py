@@ -42,15 +42,15 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def weighted(loss: Loss, weights: Array) -> Loss:
-    """The loss on rows with these positive weights."""
+def as_taken_by(loss: Loss, weights: Array) -> Array | None:
+    """These positive weights, or None if they change nothing."""
     if not loss.takes_weights and np.ptp(weights):
         raise InputError(
             f"under {loss.describe()} every row must hold whatever its weight, so " + _NAME
             + " can only drop rows; pass 0 or 1 for each, or use " + Squared.usage()
         )  # fmt: skip
     matter = loss.takes_weights and not loss.interpolates and (weights != 1).any()
-    return loss.weighted(checks.frozen(weights) if matter else None)
+    return checks.frozen(weights) if matter else None
 
 
 @contextmanager

@@ -8,6 +8,9 @@ either of two cases:
   next other value is a million times further away. Without that last condition, the small end of a
   logarithmic grid would become one point.
 
+Beside one huge outlier, all the ordinary values would pass the second test. So such a run must also
+be the lesser part of its column, and hold at most one round number.
+
 Whole numbers have not been rounded, so a column of them has only exact ties.
 """
 
@@ -18,6 +21,7 @@ from varspace.common.tolerances import EPSILON, ROUNDING
 
 _LAST_BITS = 8 * EPSILON  # four units in the last place, either way
 _ISOLATION = 1e6
+_ROUND_DIGITS = 3
 _LARGEST_EXACT_INTEGER = 2.0**53
 
 
@@ -75,4 +79,11 @@ def _isolated_runs(values: Array, rounding: float) -> Indices:
     clearance = np.minimum(gaps[first], gaps[last + 1])
     width = values[last] - values[first]
     # A run that is the whole column has nothing beside it to show that it is narrow.
-    return runs[(_ISOLATION * width <= clearance) & (clearance < np.inf)]
+    is_isolated = (_ISOLATION * width <= clearance) & (clearance < np.inf)
+    count = last - first + 1
+    runs = runs[is_isolated & (count <= np.maximum(len(values) - count, 2))]
+    return runs[np.array([_round_numbers(values[a : b + 1]) <= 1 for a, b in runs], bool)]
+
+
+def _round_numbers(values: Array) -> int:
+    return sum(float(f"{value:.{_ROUND_DIGITS}g}") == value for value in values.tolist())

@@ -10,6 +10,7 @@ from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.common.tolerances import EPSILON
+from varspace.model.losses import Penalised
 from varspace.plots import labels, legends, marks, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
@@ -164,9 +165,9 @@ def penalty_path(
 
 def _penalty(solution: Solution) -> float:
     loss = problem_of(marks.as_solution(solution)).loss
-    if not loss.is_penalised:
+    if not isinstance(loss, Penalised):
         raise InputError(
             "a penalty path needs fits with the squared loss or another penalty; "
             "use varspace.penalty_path"
         )
-    return loss.norm_price
+    return loss.penalty

@@ -9,6 +9,7 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
+from varspace.model.losses.duals import repaired
 from varspace.model.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.provers import rounding
@@ -78,7 +79,7 @@ class Prover(ABC):
 
     def repaired(self, dual: Array) -> Array:
         """The dual nudged to meet the conditions of `lower_bound`."""
-        return self.problem.loss.repaired(self.problem.y, dual, self.problem.free_basis)
+        return repaired(self.problem.misfit, dual, self.problem.free_basis)
 
     def lower_bound(self, dual: Array, height: float) -> float:
         """The bound on the objective that follows from h_L(dual) ≤ height, rounding included."""
@@ -86,7 +87,7 @@ class Prover(ABC):
         gain, margin = rounding.allowances(self.problem, dual)
         if not (gain > 0 and (height := height + margin + rounding.UNDERFLOW) < math.inf):
             return 0.0
-        return self.problem.loss.dual_value(self.problem.y, dual, gain, height)
+        return self.problem.misfit.dual_value(dual, gain, height)
 
     def height_for(self, dual: Array, bound: float) -> float:
         """The largest height from which this dual gives `bound`; at most 0 if there is none."""
@@ -94,7 +95,7 @@ class Prover(ABC):
         gain, margin = rounding.allowances(self.problem, dual)
         if not gain > 0:
             return 0.0
-        return (self.problem.loss.height_for(self.problem.y, dual, gain, bound) - margin) / unit
+        return (self.problem.misfit.height_for(dual, gain, bound) - margin) / unit
 
 
 def merged_rows(problem: Problem, dual: Array) -> tuple[Array, Array]:

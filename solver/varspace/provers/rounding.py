@@ -6,6 +6,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, TERM_ULPS
+from varspace.model.losses import duals
 from varspace.model.monomials import exact_rank, exponents_up_to
 from varspace.model.problem import Problem
 
@@ -45,13 +46,13 @@ def orthogonal_allowances(problem: Problem, dual: Array) -> tuple[float, float]:
     """For the nearest dual that is exactly orthogonal to the free part: a lower bound on p·y, and
     how much higher it can be."""
     y, distance = problem.y, problem.free_span.distance_from_orthogonal(problem.design, dual)
-    if problem.loss.dual_room(y, dual) < distance:
+    if duals.room(problem.misfit, dual) < distance:
         # Zeros leave no room, but they can stay while the other entries move.
         rows = np.flatnonzero(dual)
         if 0 < len(rows) < len(dual) and _misses_nothing(part := problem.on_rows(rows), problem):
             return allowances(part, dual[rows])
         return 0.0, math.inf
-    error = distance * problem.loss.dual_slope(y) + GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)
+    error = distance * problem.misfit.dual_slope() + GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)
     moved = float(np.linalg.norm(ranges(problem)[0])) * distance if distance else 0.0
     return math.fsum(dual * y) - float(error), moved
 

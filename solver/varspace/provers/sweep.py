@@ -15,6 +15,7 @@ from varspace.common.clock import Clock
 from varspace.common.compensated import dot, running_sums
 from varspace.common.tolerances import EPSILON, FINEST
 from varspace.model.formulas import Slopes
+from varspace.model.losses import duals
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 from varspace.provers.base import Height, Prover
@@ -121,8 +122,8 @@ class Sweep(Prover):
         problem = self.problem
         return Height(hinge_height(problem.parameters, problem.sigma.at_zero, Sums(problem, dual)))
 
-    def heights(self, duals: Array, clock: Clock) -> Array:
-        return np.array([self.prove(dual, 0.0, clock).bound for dual in duals])
+    def heights(self, rows: Array, clock: Clock) -> Array:
+        return np.array([self.prove(dual, 0.0, clock).bound for dual in rows])
 
     @property
     def _sums_by_parts(self) -> bool:
@@ -137,7 +138,7 @@ class Sweep(Prover):
             return dual
         least = np.abs(dual[dual != 0]).min(initial=math.inf)
         if self._is_free_of_lines and abs(math.fsum(dual)) <= FINEST * least:
-            return problem.loss.repaired(problem.y, dual, np.zeros((len(dual), 0)))
+            return duals.repaired(problem.misfit, dual, np.zeros((len(dual), 0)))
         return super().repaired(dual)
 
     @property
@@ -169,9 +170,9 @@ class Sweep(Prover):
             )
             distance += moment / span * math.sqrt(2)
             moved += moment * problem.sigma.lipschitz * problem.parameters.radius
-        if problem.loss.on_rows(used).dual_room(y, p) < distance:
+        if duals.room(problem.loss.misfit(y, problem.misfit.weights[used]), p) < distance:
             return orthogonal_allowances(problem, dual)
-        error = distance * problem.loss.dual_slope(problem.y)
+        error = distance * problem.misfit.dual_slope()
         error += GAIN_ULPS * EPSILON * float(np.abs(p) @ np.abs(y))
         return math.fsum(p * y) - error, moved
 
@@ -182,7 +183,7 @@ class Sweep(Prover):
         if not self._sums_by_parts:
             gain, moved = self._allowances(dual)
             height += moved + UNDERFLOW
-            return problem.loss.dual_value(problem.y, dual, gain, height) if gain > 0 else 0.0
+            return problem.misfit.dual_value(dual, gain, height) if gain > 0 else 0.0
         sums, lipschitz, box = Sums(problem, dual), problem.sigma.lipschitz, problem.parameters
         y, height = problem.y[sums.order], height + UNDERFLOW
         rises = np.diff(y, prepend=0.0)

@@ -26,15 +26,15 @@ _FIRST_TURN, _TURN_RATIO, _TURNS = 15.0, 4.0, 8
 
 def relu_problem(problem: Problem) -> Problem:
     """The ReLU problem whose duals serve best: the same W, every knot, and a free constant."""
-    weights, loss = problem.weights, problem.loss
+    weights = problem.weights
     if problem.parameters.is_hollow or not problem.parameters.takes_bias:
         weights = Ball("l2", weights.radius)
     # Under a penalty, the dual must have κ·h_ReLU(p) ≤ penalty.
     assert problem.sigma.slope_variation is not None
-    loss = loss.with_norm_price(loss.norm_price / problem.sigma.slope_variation)
+    problem = problem.with_penalty(problem.misfit.norm_price / problem.sigma.slope_variation)
     return replace(
         problem, X=problem.inputs, activation=Activation("relu"), weights=weights, bias="cover",
-        free=problem.free if problem.free.has_constant else Constant(), loss=loss, rescale=False,
+        free=problem.free if problem.free.has_constant else Constant(), rescale=False,
         is_centred=True,
     )  # fmt: skip
 

@@ -22,9 +22,9 @@ class Pruned:
     @staticmethod
     def of(problem: Problem, network: Network, unmerged_widths: tuple[int, ...]) -> "Pruned":
         fitted = problem.fitted(network)
-        objective = problem.loss.objective(problem.y, fitted, network.norm)
-        violation = problem.loss.violation(problem.y, fitted)
-        fits = violation <= problem.slack and math.isfinite(objective)
+        objective = problem.misfit.objective(fitted, network.norm)
+        violation = problem.misfit.violation(fitted)
+        fits = violation <= problem.feasibility_tolerance and math.isfinite(objective)
         return Pruned(network, objective, violation, fits, unmerged_widths, fitted)
 
     def priced_by(self, problem: Problem, dual: Array) -> "Pruned":

@@ -45,14 +45,16 @@ class Pruner:
         self._problem, self._clock = problem, clock
         self._dual = dual  # the master's, which has seen every difference between the rows
         atoms = neurons.values(problem.sigma, problem.design)
-        if problem.loss.radial_form(problem.y, problem.y) and not problem.loss.interpolates:
+        if problem.misfit.least_squares(problem.y):
             weights = _complementary(problem, atoms, weights, dual)
         weights = basic_weights(atoms, weights, problem.free_basis, clock)
         self._target, weights = target_of(problem, atoms, weights, clock)
         neurons, weights = neurons.take(weights != 0), weights[weights != 0]
         neurons = inner.with_small_fan_in(problem, neurons)
         fits = [unchanged(self._target, neurons, weights, dual)]
-        if fits[0].violation > _MOST * problem.slack or clock.allows(fits[0].seconds):
+        if fits[0].violation > _MOST * problem.feasibility_tolerance or clock.allows(
+            fits[0].seconds
+        ):
             fits.insert(0, refit_keeping_signs(self._target, neurons, weights, dual, clock))
         self.fit = min(fits, key=self._faults)
         self._ceiling = math.inf
@@ -102,13 +104,13 @@ class Pruner:
 
     def _faults(self, fit: Fit) -> tuple[float, float, float]:
         """In the order in which they matter; a negligible one decides nothing."""
-        violation = max(fit.violation, _NEGLIGIBLE * self._problem.slack)
+        violation = max(fit.violation, _NEGLIGIBLE * self._problem.feasibility_tolerance)
         repair_share = self._repair_cost(fit) / (fit.objective + TINY)
         return violation, max(repair_share, NEGLIGIBLE_REPAIR), fit.objective
 
     def _is_acceptable(self, fit: Fit) -> bool:
         """A step may not save norm by leaving a residual that is dear to repair."""
-        slack = self._problem.slack
+        slack = self._problem.feasibility_tolerance
         allowed = max(_USUAL * slack, min(2 * self.fit.violation, _MOST * slack))
         if not (fit.violation <= allowed and fit.objective <= self._ceiling):
             return False

@@ -54,8 +54,8 @@ def _measured(
     """`solution` holds the weights, then the coefficients of the free part."""
     weights, free = np.split(solution, [len(neurons)])
     fitted = atoms @ weights + problem.free_basis @ free
-    objective = problem.loss.objective(problem.y, fitted, float(np.abs(weights).sum()))
-    violation = problem.loss.violation(problem.y, fitted)
+    objective = problem.misfit.objective(fitted, float(np.abs(weights).sum()))
+    violation = problem.misfit.violation(fitted)
     return Fit(neurons, weights, free, dual, objective, violation, atoms, fitted)
 
 
@@ -92,11 +92,11 @@ class _System:
 
     def penalty(self) -> float:
         """The λ with y − f = λ·p; 0 where the rows are met exactly."""
-        loss = self.target.loss
-        if not loss.is_radial:
+        model = self.target.model
+        if model is None:
             return 0.0
         missed = float(np.linalg.norm(without(self.span, self.target.values)))
-        return loss.after_missing(missed).multiplier(
+        return model.after_missing(missed).multiplier(
             float(np.linalg.norm(self.costs @ self.inverse))
         )
 

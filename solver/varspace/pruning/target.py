@@ -13,13 +13,14 @@ from varspace.common.tolerances import FIT, SAME_OBJECTIVE
 from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach, with_best_free_part
-from varspace.model.losses import Interpolation, Loss
+from varspace.model.losses.least_squares import LeastSquares
+from varspace.model.losses.linear import Budget, Limits, Slopes
 from varspace.model.problem import Problem
 
 
 @dataclass(frozen=True)
 class Target:
-    """`rows` @ f should be `values`: exactly, or as closely as the radial `loss` asks.
+    """`rows` @ f should be `values`: exactly, or as closely as the `model` asks.
 
     No two of the rows share a point. Where a point is in none, the objective is linear in its
     fitted value, and `pull` is its entry of the dual.
@@ -29,7 +30,7 @@ class Target:
     rows: sparse.csr_array
     values: Array
     pull: Array
-    loss: Loss
+    model: LeastSquares | None = None
 
     @cached_property
     def _columns(self) -> sparse.csc_array:
@@ -49,26 +50,27 @@ class Target:
 
 def target_of(problem: Problem, atoms: Array, weights: Array, clock: Clock) -> tuple[Target, Array]:
     """Also the weights to go on with: for a loss that is not smooth, those of a vertex."""
-    loss, y = problem.loss, problem.y
-    if loss.interpolates:
+    misfit = problem.misfit
+    y = problem.y
+    if problem.loss.interpolates:
         return _holding(problem, y), weights
-    if loss.radial_form(y, y) is not None:
-        model = loss.radial_form(y, with_best_free_part(problem, atoms @ weights))
+    if misfit.least_squares(y) is not None:
+        model = misfit.least_squares(with_best_free_part(problem, atoms @ weights))
         assert model is not None
         rows = sparse.diags_array(model.scales, format="csr")
-        return Target(problem, rows, rows @ model.target, 0 * y, model.loss), weights
+        return Target(problem, rows, rows @ model.target, 0 * y, model), weights
     used, weights, dual, fitted = weights != 0, weights.copy(), np.zeros(len(y)), None
     with contextlib.suppress(SolverFailure, OutOfReach, OutOfTime):
         if used.any():
             vertex = programme_for(problem, "highs", clock).solve(atoms[:, used], SAME_OBJECTIVE)
             weights[used], dual, fitted = vertex.weights, vertex.dual, vertex.fitted
-    if (limits := loss.row_limits(y)) is not None:
+    if isinstance(misfit, Limits):
         # A vertex's slacks show exactly which rows bind, while large weights only roughly do.
         fitted = with_best_free_part(problem, atoms @ weights) if fitted is None else fitted
-        return _at_limits(problem, fitted, dual, *limits), weights
+        return _at_limits(problem, fitted, dual, *misfit.intervals), weights
     if fitted is None:
         return _holding(problem, with_best_free_part(problem, atoms @ weights)), weights
-    if loss.slopes(y) is not None:
+    if isinstance(misfit, Slopes | Budget):
         target = _at_kinks(problem, fitted, dual)
         matrix = target.rows @ np.hstack([atoms[:, weights != 0], problem.free_basis])
         if matrix.size and np.linalg.matrix_rank(matrix) == matrix.shape[1]:
@@ -78,7 +80,7 @@ def target_of(problem: Problem, atoms: Array, weights: Array, clock: Clock) -> t
 
 def _holding(problem: Problem, values: Array, held: Mask | slice = slice(None)) -> Target:
     rows = sparse.eye_array(len(values), format="csr")[held]
-    return Target(problem, rows, values[held], np.zeros(len(values)), Interpolation())
+    return Target(problem, rows, values[held], np.zeros(len(values)))
 
 
 def _at_limits(problem: Problem, fitted: Array, dual: Array, low: Array, high: Array) -> Target:
@@ -87,7 +89,7 @@ def _at_limits(problem: Problem, fitted: Array, dual: Array, low: Array, high: A
     room = np.minimum(above, below)
     # Rows whose multiplier outweighs their room bind, so they show how exactly the vertex is known.
     pressed = np.abs(dual) > np.maximum(FIT, room / np.abs(problem.y).max()) * np.abs(dual).max()
-    binding = room <= max(problem.slack, 2 * np.abs(room[pressed]).max(initial=0.0))
+    binding = room <= max(problem.feasibility_tolerance, 2 * np.abs(room[pressed]).max(initial=0.0))
     if not binding.any():
         return _holding(problem, fitted)
     return _holding(problem, np.where(above < below, low, high), binding)
@@ -95,12 +97,13 @@ def _at_limits(problem: Problem, fitted: Array, dual: Array, low: Array, high: A
 
 def _at_kinks(problem: Problem, fitted: Array, dual: Array) -> Target:
     """Rows at their kinks stay there. The others are priced or, under a constraint, summed."""
-    y, loss = problem.y, problem.loss
-    is_held = np.abs(fitted - y) <= problem.slack
+    y = problem.y
+    misfit = problem.misfit
+    is_held = np.abs(fitted - y) <= problem.feasibility_tolerance
     held = _holding(problem, y, is_held)
-    if loss.is_penalised or is_held.all():
-        return Target(problem, held.rows, held.values, dual * ~is_held, held.loss)
-    total = loss.shares_for(y) * np.sign(y - fitted) * ~is_held
+    if not isinstance(misfit, Budget) or is_held.all():
+        return Target(problem, held.rows, held.values, dual * ~is_held)
+    total = misfit.shares * np.sign(y - fitted) * ~is_held
     rows = sparse.vstack([held.rows, sparse.csr_array(total[None])], format="csr")
-    value = total @ y - loss.cone(y).target[-1]
-    return Target(problem, rows, np.append(held.values, value), held.pull, held.loss)
+    value = total @ y - misfit.budget
+    return Target(problem, rows, np.append(held.values, value), held.pull)

@@ -99,19 +99,20 @@ class Outcome:
     @property
     def objective(self) -> float:
         """The norm; under a penalty, the weighted loss plus penalty·norm."""
-        return self._problem.loss.objective(self._problem.y, self._fitted, self.norm)
+        return self._problem.misfit.objective(self._fitted, self.norm)
 
     @property
     def residual(self) -> float:
         """max |f(x_i) − y_i|; for labels, the most by which y_i·f(x_i) falls short of 1."""
-        return self._problem.loss.residual(self.y, self._values)
+        return float(self._problem.loss.residuals(self.y, self._values).max())
 
     @property
     def gap(self) -> float:
         """(objective − lower_bound) / objective; 0 when both are 0."""
         problem = self._problem
         may_be_exact = problem.is_free_of_neurons or problem.loss.takes_labels
-        is_fitted = problem.loss.residual(problem.y, self._fitted) <= problem.slack
+        residuals = problem.loss.residuals(problem.y, self._fitted)
+        is_fitted = residuals.max() <= problem.feasibility_tolerance
         is_exact = may_be_exact and self.norm == 0 and is_fitted
         if self.objective == 0 or is_exact:
             return 0.0
@@ -145,7 +146,7 @@ def rms_residual(outcome: Outcome) -> float:
     """The root of the weighted mean square of what `residual` is the largest of."""
     loss = outcome._problem.loss
     squares = loss.residuals(outcome.y, outcome._values) ** 2
-    return math.sqrt(np.average(squares, weights=loss.sample_weight))
+    return math.sqrt(np.average(squares, weights=outcome._problem.sample_weight))
 
 
 def figures(outcome: Outcome) -> dict[str, object]:

@@ -26,7 +26,7 @@ _SHOWN_NUMBERS, _SHOWN_TERMS = 6, 5  # as many as fit on a line
 
 def _title(problem: Problem) -> str:
     n, d = problem.X.shape
-    weighted = "" if problem.loss.sample_weight is None else "weighted "
+    weighted = "" if problem.sample_weight is None else "weighted "
     parts = [
         f"{problem.activation}, depth {problem.depth}",
         f"{problem.loss.describe()} on {n:,} {weighted}points, d = {d}",
@@ -69,16 +69,18 @@ def _what_would_help(outcome: Outcome) -> str:
         return "To search beyond it, leave out " + spelled("refine=False", "--no-refine") + "."
     provers, full = provers_for(problem), option("proof", "full")
     has_proof = any(prover.is_tight for prover in provers)
-    worth = float(np.abs(outcome.dual).sum()) * problem.slack  # of a misfit, by duality
+    worth = (
+        float(np.abs(outcome.dual).sum()) * problem.feasibility_tolerance
+    )  # of a misfit, by duality
     is_settled = outcome.status != "stopped" or outcome.gap < _SETTLED_GAP  # else p may be wild
     is_undecided = (
         problem.loss.interpolates and worth > _UNDECIDED * outcome.tol * outcome.objective
     )
     if has_proof and is_settled and is_undecided:
         return (
-            f"A change of {problem.slack:.1g} in y can move this minimum by about {worth:.1g}, so "
-            "double precision may not decide it. To ignore the last digits of y, use "
-            + Within.usage() + "."
+            f"A change of {problem.feasibility_tolerance:.1g} in y can move this minimum by about "
+            f"{worth:.1g}, so double precision may not decide it. To ignore the last digits of "
+            "y, use " + Within.usage() + "."
         )  # fmt: skip
     if outcome.status == "stopped":
         return (

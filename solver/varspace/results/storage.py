@@ -49,11 +49,11 @@ def _pairs(layer: Any) -> list[list[tuple[int, float]]]:
 
 def _first_version_for(problem: Problem) -> int:
     """The first format that could hold this class of networks and this loss."""
-    loss, bias = problem.loss.to_json() or {"kind": None}, problem.bias
+    loss, bias = losses.to_json(problem.loss) or {"kind": None}, problem.bias
     is_old = (
         loss["kind"] in (None, "squared", "within", "margin")
         and loss.get("ord") != 1
-        and problem.loss.sample_weight is None
+        and problem.sample_weight is None
         and not problem.free.is_curved
         and problem.weights.kind in ("l1", "l2", "linf", "joint")
         and (not isinstance(bias, tuple) or bias[0] <= 0 <= bias[1])
@@ -81,7 +81,7 @@ def _reading(problem: Problem) -> Document:
 def encode(outcome: Outcome) -> bytes:
     problem, network, certificate = problem_of(outcome), outcome.network, certificate_of(outcome)
     activation, (first, *later) = problem.activation, sparse_neurons_of(network).rows
-    weights = problem.loss.sample_weight
+    weights = problem.sample_weight
     document: Document = {
         "format": FORMAT,
         "version": VERSION,
@@ -102,7 +102,7 @@ def encode(outcome: Outcome) -> bytes:
             "weights": asdict(problem.weights),
             "bias": problem.bias,
             "free": problem.free.to_json(),
-            "loss": problem.loss.to_json(),
+            "loss": losses.to_json(problem.loss),
             "rescale": problem.rescale,
             "x_names": outcome.x_names,
             "y_name": outcome.y_name,

@@ -135,10 +135,10 @@ def _normal_form(fit: Solution) -> Check:
 
 def _figures(fit: Solution, stated: dict[str, Any]) -> Iterator[Check]:
     problem = problem_of(fit)
-    violation = problem.loss.violation(problem.y, problem.fitted(fit.network))
-    fits = math.isfinite(fit.residual) and violation <= problem.slack
+    violation = problem.misfit.violation(problem.fitted(fit.network))
+    fits = math.isfinite(fit.residual) and violation <= problem.feasibility_tolerance
     detail = f"{fit.residual:.3g}" + ("" if fits else ", so the network does not fit the data")
-    tolerance = problem.slack + ROUNDING * float(np.abs(fit.y).max())
+    tolerance = problem.feasibility_tolerance + ROUNDING * float(np.abs(fit.y).max())
     if not (agrees := _agrees(stated.get("residual"), fit.residual, tolerance)):
         detail += f"; the file says {stated.get('residual')}"
     yield Check("residual", fits and agrees, detail)

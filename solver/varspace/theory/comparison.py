@@ -17,6 +17,7 @@ from varspace.common.settings import Settings
 from varspace.engine.api import solve, solve_depths
 from varspace.model.activation import Activation, as_activation
 from varspace.model.losses import Loss
+from varspace.model.losses.misfit import Misfit
 from varspace.model.network import Network, names_of
 from varspace.model.posing import pose
 from varspace.results.outcome import problem_of
@@ -44,8 +45,10 @@ class MinimumComparison:
     fit: Solution  # of least objective
 
     @property
-    def _loss(self) -> Loss:
-        return problem_of(self.fit).loss
+    def _misfit(self) -> Misfit:
+        """On the targets as they were given."""
+        problem = problem_of(self.fit)
+        return problem.loss.misfit(self.fit.y, problem.misfit.weights)
 
     @property
     def _values(self) -> Array:
@@ -54,13 +57,13 @@ class MinimumComparison:
     @property
     def objective(self) -> float:
         """Of the trained network, with Φ as its norm. It is Φ unless the loss has a penalty."""
-        return self._loss.objective(self.fit.y, self._values, self.trained.path_norm)
+        return self._misfit.objective(self._values, self.trained.path_norm)
 
     @property
     def violation(self) -> float:
         """How far the trained network is from meeting the loss's constraint; 0 if it fits."""
-        violation = self._loss.violation(self.fit.y, self._values)
-        return violation if violation > problem_of(self.fit).slack else 0.0
+        violation = self._misfit.violation(self._values)
+        return violation if violation > problem_of(self.fit).feasibility_tolerance else 0.0
 
     @property
     def excess(self) -> tuple[float, float]:
@@ -74,12 +77,12 @@ class MinimumComparison:
 
     @property
     def figures(self) -> tuple[Figure, ...]:
-        name = "objective" if self._loss.is_penalised else "Φ"
+        name = "objective" if problem_of(self.fit).loss.is_penalised else "Φ"
         figures = [
             Figure("path norm Φ as trained", self.trained.path_norm, "exact"),
             Figure("norm after pruning alone", self.compressed.norm, "exact"),
         ]
-        if self._loss.is_penalised:
+        if problem_of(self.fit).loss.is_penalised:
             figures.append(Figure("norm of the best network found", self.fit.norm, "exact"))
             figures.append(Figure("objective as trained", self.objective, "exact"))
         if self.violation:
@@ -98,10 +101,10 @@ class MinimumComparison:
         notes = [
             f"Widths, with any constant neurons: {self.trained.network.widths} as trained, "
             f"{self.compressed.widths} after pruning alone, {fit.widths} at the least "
-            f"{'objective' if self._loss.is_penalised else 'norm'} found. "
+            f"{'objective' if problem_of(self.fit).loss.is_penalised else 'norm'} found. "
             f"The solve's status is {fit.status!r}."
         ]
-        if self._loss.interpolates and not self.violation:
+        if problem_of(self.fit).loss.interpolates and not self.violation:
             notes.append(
                 f"The three networks agree at the points to "
                 f"{max(self.compression_error, fit.residual):.1e}, and may differ anywhere else."
@@ -111,7 +114,7 @@ class MinimumComparison:
             notes.append(
                 "The trained network breaks the constraint, so Φ may be below the minimum."
             )
-        title = f"Distance from the minimum on {points}: {self._loss.describe()}"
+        title = f"Distance from the minimum on {points}: {problem_of(self.fit).loss.describe()}"
         return table(title, self.figures, notes)
 
 

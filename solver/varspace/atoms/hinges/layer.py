@@ -94,7 +94,10 @@ def merged(problem: Problem, x: Array, layer: Layer, spare_heavy: bool) -> Layer
 
 def _is_heavy(problem: Problem, layer: Layer, places: Indices, turn: int) -> Mask:
     """Neurons so heavy that rounding their knots would spoil the fit, and those that mend it."""
-    heavy = EPSILON * np.abs(layer.output * layer.theta[:, 1]) > _ENOUGH / 2 * problem.slack
+    heavy = (
+        EPSILON * np.abs(layer.output * layer.theta[:, 1])
+        > _ENOUGH / 2 * problem.feasibility_tolerance
+    )
     points = places % (turn // 2)
     return np.isin(points, points[heavy, None] + [-2, 0, 2])
 
@@ -114,7 +117,7 @@ def fitted(
     The last bit of a weight of 1e9 tilts everything beyond its knot by 1e-7. The weight cannot
     take so small a correction, but a light neuron nearby can.
     """
-    x, free, enough = line.x, np.zeros(2), _ENOUGH * problem.slack
+    x, free, enough = line.x, np.zeros(2), _ENOUGH * problem.feasibility_tolerance
     layer = layer.take(np.argsort(layer.knots, kind="stable"))  # each evaluation sorts less
 
     def misfit() -> Array:

@@ -87,5 +87,5 @@ def _check_reach(problem: Problem) -> None:
         missed = y - span @ np.linalg.lstsq(span, y)[0]
     else:  # every neuron vanishes at 0
         missed = y * (problem.inputs[:, 0] == 0)
-    if (distance := float(np.abs(missed).max())) > REACHED * problem.slack:
+    if (distance := float(np.abs(missed).max())) > REACHED * problem.feasibility_tolerance:
         raise OutOfReach(missed, distance)

@@ -24,7 +24,12 @@ class Polyline:
 
 def polyline(problem: Problem) -> Polyline:
     x, rows = np.unique(problem.inputs[:, 0] + 0.0, return_index=True)
-    return through(x, problem.y[rows], rows, _bends(x, problem.y[rows], _STRAIGHT * problem.slack))
+    return through(
+        x,
+        problem.y[rows],
+        rows,
+        _bends(x, problem.y[rows], _STRAIGHT * problem.feasibility_tolerance),
+    )
 
 
 def through(x: Array, y: Array, rows: Indices, bends: Indices) -> Polyline:

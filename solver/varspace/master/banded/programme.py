@@ -18,8 +18,8 @@ from varspace.master.dense import WithBudget
 from varspace.master.form import Form, Point
 from varspace.master.newton import Iterate, Newton
 from varspace.model.free import without
-from varspace.model.losses.cone import Cone
-from varspace.model.losses.radial import Radial
+from varspace.model.losses.conic import ConicForm
+from varspace.model.losses.least_squares import LeastSquares
 from varspace.model.problem import Problem
 
 _STIFF = 1e3  # times the level that noise has on an even grid
@@ -54,29 +54,29 @@ def solve_chain(
     """Row i of the problem lies at nodes[i]. `level` is about the largest weight that fitting
     values of order 1 could take. A penalised loss gets an answer even if time runs out."""
     solve = partial(_solve, problem, chain, nodes, level, clock)
-    if problem.loss.interpolates or problem.loss.radial_form(problem.y, problem.y) is None:
+    if problem.loss.interpolates or problem.misfit.least_squares(problem.y) is None:
         return solve(None, _ACCURACY)[1]
     return Newton[ChainOptimum](problem, clock).run(solve, _ACCURACY)
 
 
 def _solve(
     problem: Problem, chain: Chain, nodes: Indices, level: float, clock: Clock,
-    model: Radial | None, accuracy: float,
+    model: LeastSquares | None, accuracy: float,
 ) -> tuple[Iterate, ChainOptimum]:  # fmt: skip
     """Under the model, if there is one, in place of the loss."""
     loss, y, target = problem.loss, problem.y, problem.remainder
     rows = np.unique(nodes, return_index=True)[1] if loss.interpolates else np.arange(len(y))
     # The best free part is taken out first, or a large one would hide the neurons' share.
     if model is None:
-        cone = loss.cone(y[rows])
+        cone = loss.misfit(y[rows], problem.misfit.weights[rows]).conic_form()
         offset = np.pad((y - target)[rows], (0, len(cone.target) - len(rows)))
         cone = replace(cone, target=cone.target - offset)
     else:
         left, scales = target + (model.target - y), model.scales
         scatter = left - model.means(left, nodes)  # at one node, which no network can follow
         least_room = ROUNDING * float(np.abs(target).max())
-        loss = model.loss.after_missing(math.hypot(*scales * scatter), least_room)
-        cone = loss.cone(left - scatter)
+        model = model.after_missing(math.hypot(*scales * scatter), least_room)
+        cone = model.conic_form(left - scatter)
         cone = replace(cone, softness=cone.softness / scales**2, radii=cone.radii / scales)
     unit = float(np.abs(target).max())
     basis = problem.free_basis[rows]
@@ -87,11 +87,11 @@ def _solve(
     dual = np.zeros(len(y))
     dual[rows] = solved.dual
     if model is not None and scatter.any():
-        dual += scales**2 * scatter / (loss.multiplier(math.hypot(*dual / scales)) or math.inf)
+        dual += scales**2 * scatter / (model.multiplier(math.hypot(*dual / scales)) or math.inf)
     coefficients = solved.free + (y - target) @ problem.free_basis
     values = solved.values + np.bincount(nodes, y - target) / np.bincount(nodes)
     fitted = values[nodes]
-    objective = problem.loss.objective(y, fitted, solved.objective)
+    objective = problem.misfit.objective(fitted, solved.objective)
     optimum = replace(solved, values=values, free=coefficients, dual=dual, objective=objective)
     return Iterate(fitted, solved.objective), optimum
 
@@ -102,13 +102,13 @@ def solve_equations(chain: Chain, target: Array, free: Array, clock: Clock) -> C
     basis, triangle = np.linalg.qr(free)
     left = without(basis, target)
     unit = float(np.abs(left).max()) or 1.0
-    solved = _minimise(chain, Cone.of(left), chain.values, basis, unit, 1.0, _ACCURACY, clock)
+    solved = _minimise(chain, ConicForm.of(left), chain.values, basis, unit, 1.0, _ACCURACY, clock)
     return replace(solved, free=np.linalg.solve(triangle, solved.free + target @ basis))
 
 
 def _minimise(
     chain: Chain,
-    cone: Cone,
+    cone: ConicForm,
     nodes: Indices,
     basis: Array,
     unit: float,

@@ -48,7 +48,7 @@ def for_dual(
     """
     moments, n, is_placed = Moments(relaxation), len(place), place >= 0
     units = norm * np.where(is_placed, relaxation.units[place], relaxation.units.max())
-    cone = problem.loss.cone(problem.y)
+    cone = problem.misfit.conic_form()
     cone = replace(cone, slacks=sparse.csr_array(cone.slacks).toarray()).in_units(units, norm)
     points = sparse.eye_array(len(cone.target), format="csr")
     fitted = points[:, :n] @ sparse.diags_array(1.0 * is_placed) @ moments.outputs[place]

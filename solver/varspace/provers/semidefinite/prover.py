@@ -8,6 +8,7 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
+from varspace.model.losses import duals
 from varspace.model.problem import Problem
 from varspace.provers.base import Height, Prover, Witness
 from varspace.provers.rounding import ranges
@@ -79,7 +80,7 @@ class Semidefinite(Prover):
     def _extended(self, part: Problem, points: Indices, entries: Array) -> Array:
         """A repaired dual for all points, which is negligible exactly off these ones."""
         for _ in range(2):  # the second repair is too slight to bring an entry back to 0
-            entries = _raised(part.loss.repaired(part.y, entries, part.free_basis), part.y)
+            entries = _raised(duals.repaired(part.misfit, entries, part.free_basis), part.y)
         dual = self.repaired(np.bincount(points, entries, len(self.problem.y)).astype(float))
         entries = _raised(dual[points], part.y, _KEPT_ENTRY / 2)
         ceiling = _NEGLIGIBLE / 2 * np.abs(entries).max()

@@ -11,7 +11,7 @@ from varspace.common.checks import Array
 
 
 @dataclass(frozen=True)
-class Cone:
+class ConicForm:
     """The fitted values f, followed by zeros if there are more rows than points, must satisfy
 
         f + e + slacks·u + radii∘z = target,     0 ≤ u ≤ ceiling,     ‖z‖₂ ≤ 1,
@@ -37,11 +37,11 @@ class Cone:
         slacks: Any = None,
         price: Array | float = 0.0,
         ceiling: Array | float = np.inf,
-    ) -> "Cone":
+    ) -> "ConicForm":
         """Terms that are left out vanish, and single numbers hold for every entry."""
         slacks = np.zeros((len(target), 0)) if slacks is None else slacks
         per_row, per_slack = np.ones(len(target)), np.ones(slacks.shape[1])
-        return Cone(
+        return ConicForm(
             target, softness * per_row, radii * per_row, slacks, price * per_slack,
             ceiling * per_slack,
         )  # fmt: skip
@@ -86,12 +86,12 @@ class Cone:
             value -= self.ceiling[is_capped] @ self.slack_gains(dual)[is_capped]
         return float(value)
 
-    def lengthened(self, n: int, count: int, of_rows: float, of_norm: float) -> "Cone":
+    def lengthened(self, n: int, count: int, of_rows: float, of_norm: float) -> "ConicForm":
         """Sparse, with `count` further equations after the first n, and with rows and norm
         divided by these."""
         slacks, places = sparse.csr_array(self.slacks), np.full(count, n)
         blocks = [slacks[:n], sparse.csr_array((count, slacks.shape[1])), slacks[n:]]
-        return Cone(
+        return ConicForm(
             np.insert(self.target / of_rows, places, 0.0),
             np.insert(self.softness / of_rows * (of_norm / of_rows), places, 0.0),
             np.insert(self.radii / of_rows, places, 0.0),
@@ -100,7 +100,7 @@ class Cone:
             self.ceiling / of_rows,
         )
 
-    def in_units(self, of_rows: Array, of_norm: float) -> "Cone":
+    def in_units(self, of_rows: Array, of_norm: float) -> "ConicForm":
         """With the first rows and the norm divided by these, and all else of order 1.
 
         The old dual is the new one times `of_norm` over `of_rows`.
@@ -112,7 +112,7 @@ class Cone:
         for shares, budget in zip(slacks[n:], self.target[n:], strict=True):
             of_slacks /= np.maximum(np.abs(shares) * of_slacks / budget, 1.0)
         of_rows = np.append(of_rows, np.abs(slacks[n:] * of_slacks).max(axis=1, initial=0.0))
-        return Cone(
+        return ConicForm(
             self.target / of_rows,
             self.softness / of_rows * (of_norm / of_rows),
             self.radii / of_rows,
