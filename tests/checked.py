@@ -14,7 +14,7 @@ from varspace.check.core.fit_file import read_fit
 from varspace.check.core.precision import checking
 from varspace.check.core.witness import Witness
 from varspace.common.clock import Clock
-from varspace.provers.rounding import of_order_one
+from varspace.bounds.rounding import of_order_one
 from varspace.results.outcome import problem_of
 from varspace.results.repair_witness import repair_witness
 

@@ -9,7 +9,7 @@ TYPE_CHECKING = False  # `typing` must not load before `_drop_current_folder` ha
 if TYPE_CHECKING:
     from typing import Any
 
-    from varspace.atoms.dictionary import Dictionary, Grid
+    from varspace.pricing.dictionary import Dictionary, Grid
     from varspace.band.minimisers import Minimisers, minimisers
     from varspace.common.errors import (
         InfeasibleError,
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     )
     from varspace.engine.api import penalty_path, prune, solve, solve_depths
     from varspace.engine.narrow import narrowest
-    from varspace.model.activation import ACTIVATIONS, Activation
+    from varspace.model.activations.activation import ACTIVATIONS, Activation
     from varspace.model.losses import Absolute, Hinge, Logistic, Margin, Squared, Within
-    from varspace.model.network import Network
-    from varspace.model.polynomial import Polynomial
+    from varspace.model.network.network import Network
+    from varspace.model.free.polynomial import Polynomial
     from varspace.model.weights import Ball
     from varspace.results.minima import tabulate
     from varspace.results.solution import Solution, load
@@ -62,7 +62,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "atoms.dictionary": ("Dictionary", "Grid"),
+    "pricing.dictionary": ("Dictionary", "Grid"),
     "band.minimisers": ("Minimisers", "minimisers"),
     "common.errors": (
         "InfeasibleError",
@@ -73,10 +73,10 @@ _HOMES = {
     ),
     "engine.api": ("penalty_path", "prune", "solve", "solve_depths"),
     "engine.narrow": ("narrowest",),
-    "model.activation": ("ACTIVATIONS", "Activation"),
+    "model.activations.activation": ("ACTIVATIONS", "Activation"),
     "model.losses": ("Absolute", "Hinge", "Logistic", "Margin", "Squared", "Within"),
-    "model.network": ("Network",),
-    "model.polynomial": ("Polynomial",),
+    "model.network.network": ("Network",),
+    "model.free.polynomial": ("Polynomial",),
     "model.weights": ("Ball",),
     "results.minima": ("tabulate",),
     "results.solution": ("Solution", "load"),

@@ -10,8 +10,8 @@ from varspace.common.messages import option
 from varspace.common.tolerances import SAME_OBJECTIVE
 from varspace.model import arrangement
 from varspace.model.charts import Chart, exact_chart
-from varspace.model.formulas import kink
-from varspace.model.network import with_ones
+from varspace.model.activations.formulas import kink
+from varspace.model.network.network import with_ones
 from varspace.model.problem import Problem
 
 _NEEDS = "the set of minimisers needs an exact finite dictionary, which"

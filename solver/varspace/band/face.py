@@ -19,8 +19,8 @@ from varspace.common.tolerances import EPSILON, FINEST, FIT, ROUNDING
 from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
 from varspace.master.reach import with_best_free_part
-from varspace.master.with_highs import Ranges, LinearProgramme, Unbounded
-from varspace.model.free import without
+from varspace.master.backends.with_highs import Ranges, LinearProgramme, Unbounded
+from varspace.model.free.base import without
 from varspace.model.losses.linear import Budget, Limits, Slopes
 from varspace.model.losses.squares import Ellipsoid
 from varspace.model.problem import Problem

@@ -21,8 +21,8 @@ from varspace.common.threads import one_blas_thread
 from varspace.common.tolerances import FIT
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach
-from varspace.model.free import without
-from varspace.model.network import names_of
+from varspace.model.free.base import without
+from varspace.model.network.network import names_of
 from varspace.model.problem import Problem
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution

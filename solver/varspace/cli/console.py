@@ -71,7 +71,7 @@ def print_json(document: Any) -> None:
 
 def emit(text: str, path: str | None) -> None:
     """Write to the file, or to standard output if there is none."""
-    from varspace.files.output import write_atomically
+    from varspace.io.output import write_atomically
 
     if path is None:
         print(text, end="")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from varspace.cli import console, options
-from varspace.files.output import write_atomically
+from varspace.io.output import write_atomically
 from varspace.results.solution import load
 
 

@@ -9,7 +9,7 @@ from varspace.band.minimisers import Minimisers, minimisers
 from varspace.cli import console, options
 from varspace.common.digits import interval_text
 from varspace.common.errors import InputError
-from varspace.files.output import csv_text
+from varspace.io.output import csv_text
 from varspace.results.solution import load
 
 

@@ -7,7 +7,7 @@ from varspace.cli import console, options
 from varspace.cli.messages import notes_on, rows_as_lines
 from varspace.common.errors import InputError, Interrupted
 from varspace.engine.api import penalty_path
-from varspace.files.output import csv_text
+from varspace.io.output import csv_text
 from varspace.model.losses import LOSSES
 from varspace.results.outcome import figures, rms_residual
 from varspace.results.solution import Solution

@@ -7,7 +7,7 @@ import numpy as np
 from varspace.cli import console, options
 from varspace.cli.messages import notes_on
 from varspace.common.errors import InputError
-from varspace.files.output import csv_text
+from varspace.io.output import csv_text
 from varspace.results.solution import load
 from varspace.tables import select_inputs
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from varspace.cli import console, options
 from varspace.common.errors import InputError
-from varspace.files.tabulation import FORMATS, Tabulation, format_of, in_format
+from varspace.io.tabulation import FORMATS, Tabulation, format_of, in_format
 from varspace.results.minima import tabulate
 from varspace.results.solution import load
 

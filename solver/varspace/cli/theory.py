@@ -10,8 +10,8 @@ from varspace.cli.messages import notes_on, rendered, rows_as_lines
 from varspace.common import checks, limits
 from varspace.common.errors import InputError
 from varspace.common.settings import PROOFS
-from varspace.model.activation import ACTIVATIONS
-from varspace.model.network import names_of
+from varspace.model.activations.activation import ACTIVATIONS
+from varspace.model.network.network import names_of
 from varspace.model.weights import KINDS, Ball
 from varspace.results.outcome import figures
 from varspace.tables import Points, roles, select_inputs

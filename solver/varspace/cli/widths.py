@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from varspace.cli import console, options
 from varspace.common.errors import InputError, Interrupted
-from varspace.files.tabulation import FORMATS, format_of, in_format
-from varspace.model.activation import ACTIVATIONS, Activation
+from varspace.io.tabulation import FORMATS, format_of, in_format
+from varspace.model.activations.activation import ACTIVATIONS, Activation
 from varspace.results.outcome import figures
 
 if TYPE_CHECKING:

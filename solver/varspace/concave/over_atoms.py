@@ -22,7 +22,7 @@ _MOST_ATOMS = 30  # in one neuron of a search, so that a basis takes N numbers f
 
 
 class Walks:
-    """One basis for each of `count` programmes, laid out as in kernels/over_atoms.py.
+    """One basis for each of `count` programmes, laid out as in concave/kernels/simplex.py.
 
     A search may stop a little short: it ranks the pool in single precision, mixes few atoms
     and takes few pivots.
@@ -52,7 +52,7 @@ class Walks:
 
     def start_near(self, mixes: Array) -> None:
         """Before the first run: from a vertex near each of these c, where that is easy to find."""
-        from varspace.kernels.over_atoms import enter
+        from varspace.concave.kernels.simplex import enter
 
         enter(
             self._atoms, plain(mixes), mixes @ self._atoms, self._inverses, self._owners,
@@ -91,7 +91,7 @@ class Walks:
         busy: Mask | None = None,
     ) -> None:
         """The `busy` walks go on from their bases to the optimum for these slopes."""
-        from varspace.kernels.over_atoms import walk_some
+        from varspace.concave.kernels.simplex import walk_some
 
         shape, count = self.slopes.shape, len(self.slopes)
         pool, slopes = self._ranked, self.slopes * self._size

@@ -32,7 +32,7 @@ def maximise(
     A programme ends when the two are within `accuracy`, or equal up to rounding, or when its bound
     is at most `ignore_below`. Without `starts`, each begins where the one before it ended.
     """
-    from varspace.kernels import over_weights as kernels
+    from varspace.concave.kernels import over_weights as kernels
 
     extent, geometry, clock = parameters.extent, parameters.geometry, clock or Clock()
     gains, penalties = plain(linear * extent), plain(np.atleast_2d(penalties))

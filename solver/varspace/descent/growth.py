@@ -10,8 +10,8 @@ from varspace.descent.cost import Cost
 from varspace.descent.expansion import Expansion
 from varspace.descent.soft import SoftNetwork
 from varspace.descent.steps import NEGLIGIBLE
-from varspace.model.activation import normalized
-from varspace.model.formulas import Formulas
+from varspace.model.activations.activation import normalized
+from varspace.model.activations.formulas import Formulas
 
 # The counts and shares were tuned on planted networks.
 _SAMPLES, _MOST_COMPARED, _ADDED = 200, 600, 3  # in each layer

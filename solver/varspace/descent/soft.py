@@ -7,8 +7,8 @@ import numpy as np
 
 from varspace.common.checks import Array, Mask
 from varspace.common.tolerances import TINY
-from varspace.model.activation import normalized
-from varspace.model.neurons import Neurons
+from varspace.model.activations.activation import normalized
+from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 
 

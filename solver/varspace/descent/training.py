@@ -13,7 +13,7 @@ from varspace.descent.cost import Aim, Cost
 from varspace.descent.growth import drawn_scales, grown
 from varspace.descent.soft import SoftNetwork
 from varspace.descent.steps import descend, sharpened
-from varspace.model.activation import normalized
+from varspace.model.activations.activation import normalized
 from varspace.model.problem import Problem
 
 # The counts and shares were tuned on planted networks.

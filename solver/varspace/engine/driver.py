@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varspace.atoms.base import AtomSet
-from varspace.atoms.master import Answer, Master
+from varspace.pricing.base import AtomSet
+from varspace.pricing.masters import Answer, Master
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST, FIT, SAME_OBJECTIVE
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach
-from varspace.model.network import neurons_of
-from varspace.model.neurons import Neurons, union
-from varspace.provers.certificate import BUDGETS, LONGEST_PLAN, BestBound
-from varspace.provers.rounding import of_order_one
+from varspace.model.network.network import neurons_of
+from varspace.model.network.neurons import Neurons, union
+from varspace.bounds.schedule import BUDGETS, LONGEST_PLAN, BestBound
+from varspace.bounds.rounding import of_order_one
 from varspace.pruning.basic import basic_weights
 from varspace.pruning.pruned import Pruned
 from varspace.results.outcome import Round

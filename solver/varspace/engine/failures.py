@@ -10,8 +10,8 @@ from varspace.common.tolerances import EPSILON, FIT, NOISE
 from varspace.master.reach import OutOfReach, has_minimum
 from varspace.model.losses import Hinge, Squared, Within
 from varspace.model.problem import Problem
-from varspace.provers.certificate import BestBound
-from varspace.provers.rounding import ranges
+from varspace.bounds.schedule import BestBound
+from varspace.bounds.rounding import ranges
 from varspace.pruning.pruned import Pruned
 
 _SHARE_FOR_TIES = 0.01  # of the slack of a fit; the solvers need the rest

@@ -13,8 +13,8 @@ from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST
 from varspace.engine.driver import Driver
 from varspace.model.problem import Problem
-from varspace.provers.certificate import Certificate
-from varspace.provers.through_relu import ThroughRelu
+from varspace.bounds.schedule import Certificate
+from varspace.bounds.through_relu import ThroughRelu
 from varspace.results.outcome import certificate_of
 from varspace.results.solution import Solution
 

@@ -10,22 +10,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varspace.atoms.base import AtomSet
-from varspace.atoms.choice import atoms_for
-from varspace.atoms.master import Answer, Master
+from varspace.pricing.base import AtomSet
+from varspace.engine.routes import atoms_for
+from varspace.pricing.masters import Answer, Master
 from varspace.common.checks import Array
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST
 from varspace.engine.driver import Driver
 from varspace.engine.relaxed import relaxed_height
-from varspace.model.free import Nothing
+from varspace.model.free.base import Nothing
 from varspace.model.losses import Interpolation
-from varspace.model.neurons import Neurons, concatenate
+from varspace.model.network.neurons import Neurons, concatenate
 from varspace.model.problem import Problem
-from varspace.provers import provers_for
-from varspace.provers.certificate import BUDGETS
-from varspace.provers.rounding import rounding_margin
+from varspace.bounds.catalogue import provers_for
+from varspace.bounds.schedule import BUDGETS
+from varspace.bounds.rounding import rounding_margin
 from varspace.pruning.pruned import Pruned
 
 _DUALS_AT_ONCE = 16  # they climb together, and each sees the atoms that the others reach

@@ -20,8 +20,8 @@ from varspace.descent.steps import descend, sharpened
 from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach
-from varspace.model.network import neurons_of
-from varspace.model.normal_form import normal_form_fault
+from varspace.model.network.network import neurons_of
+from varspace.model.network.normal_form import normal_form_fault
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.pruner import Pruner
 from varspace.results.outcome import Round, problem_of

@@ -9,9 +9,9 @@ from varspace.common.clock import Clock
 from varspace.common.settings import Settings
 from varspace.engine.driver import Driver
 from varspace.model.problem import Problem
-from varspace.provers.certificate import Certificate
-from varspace.provers.semidefinite.effort import Effort
-from varspace.provers.semidefinite.prover import Semidefinite
+from varspace.bounds.schedule import Certificate
+from varspace.bounds.semidefinite.effort import Effort
+from varspace.bounds.semidefinite.prover import Semidefinite
 
 _SECONDS = {"auto": 10.0, "full": 90.0}  # estimated, for the first pass
 _KEPT_SHARE = 0.15  # of the time limit

@@ -5,7 +5,7 @@ import numpy as np
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import ROUNDING
 from varspace.model.problem import Problem
-from varspace.provers.rounding import ranges
+from varspace.bounds.rounding import ranges
 from varspace.pruning.pruned import Pruned
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from varspace.atoms.choice import atoms_for, master_for
+from varspace.engine.routes import atoms_for, master_for
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.errors import Interrupted
 from varspace.common.messages import option
@@ -21,15 +21,15 @@ from varspace.engine.outliers import PulledIn, pulled_in
 from varspace.engine.relaxed import bound_by_relaxation, seconds_to_keep
 from varspace.engine.repair import cost_of_missed_slopes
 from varspace.engine.seeds import Seeds
-from varspace.engine.subsets import bound_by_subsets
+from varspace.bounds.partial import bound_by_subsets
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach, free_part_alone
 from varspace.model.carrying import carried_up
-from varspace.model.network import Network
-from varspace.model.neurons import Neurons
+from varspace.model.network.network import Network
+from varspace.model.network.neurons import Neurons
 from varspace.model.pooling import Pooled, pooled
 from varspace.model.problem import Problem
-from varspace.provers.certificate import Certificate
+from varspace.bounds.schedule import Certificate
 from varspace.pruning.pruned import Pruned
 from varspace.results.outcome import Effort, Round, certificate_of, problem_of
 from varspace.results.solution import Solution

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from varspace.atoms.base import AtomSet, Subclass
-from varspace.atoms.choice import atoms_for, master_for
+from varspace.pricing.base import AtomSet, Subclass
+from varspace.engine.routes import atoms_for, master_for
 from varspace.common.clock import Clock
 from varspace.common.settings import Settings
 from varspace.descent.cost import Aim
@@ -14,9 +14,9 @@ from varspace.descent.training import trained
 from varspace.engine.driver import Driver
 from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach, with_best_free_part
-from varspace.model.activation import Activation
-from varspace.model.network import Network, neurons_of
-from varspace.model.neurons import Neurons, union
+from varspace.model.activations.activation import Activation
+from varspace.model.network.network import Network, neurons_of
+from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
 
 # Rounds times N², and the least and most rounds: the seeds leave most of the time to the solve.

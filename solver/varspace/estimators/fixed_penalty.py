@@ -14,9 +14,9 @@ from varspace.common.checks import Array, check_sample_size
 from varspace.common.errors import InputError
 from varspace.estimators.base import Regressor, VariationEstimator
 from varspace.estimators.masks import refuse_masked
-from varspace.model.activation import Activation
+from varspace.model.activations.activation import Activation
 from varspace.model.losses import Absolute, Hinge, Logistic, Loss, Margin, Squared
-from varspace.model.polynomial import Polynomial
+from varspace.model.free.polynomial import Polynomial
 from varspace.model.problem import Bias
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball

@@ -9,9 +9,9 @@ from varspace.common.errors import InputError
 from varspace.common.frames import by_name
 from varspace.common.messages import option
 from varspace.common.tolerances import ROUNDING
-from varspace.model.activation import formulas_of, is_built_in
-from varspace.model.monomials import monomials
-from varspace.model.network import Network, names_of
+from varspace.model.activations.activation import formulas_of, is_built_in
+from varspace.model.free.monomials import monomials
+from varspace.model.network.network import Network, names_of
 
 # Of the summed sizes of a network's terms. Their errors partly cancel, so less than a term's worst.
 _LIKELY_ROUNDING = ROUNDING / 4

@@ -15,9 +15,9 @@ from varspace.common.frames import by_name
 from varspace.common.messages import option
 from varspace.common.printing import printable
 from varspace.export.distance import as_corners, check_provable, first_layer, proven_distance
-from varspace.model.activation import Activation, formulas_of
-from varspace.model.monomials import PolynomialTerms
-from varspace.model.network import Network, names_of, neurons_of
+from varspace.model.activations.activation import Activation, formulas_of
+from varspace.model.free.monomials import PolynomialTerms
+from varspace.model.network.network import Network, names_of, neurons_of
 
 _MOST_HALVINGS = 200  # scales from 1e-60 to 1e60: beyond them a few layers' weights overflow
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from varspace.common.errors import InputError
 from varspace.export.plain import PlainNetwork, to_plain
-from varspace.model.activation import is_built_in
-from varspace.model.network import Network
+from varspace.model.activations.activation import is_built_in
+from varspace.model.network.network import Network
 
 
 def to_torch(

@@ -10,8 +10,8 @@ from torch.nn import functional
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.export.plain import PlainNetwork
-from varspace.model.activation import formulas_of
-from varspace.model.monomials import PolynomialTerms
+from varspace.model.activations.activation import formulas_of
+from varspace.model.free.monomials import PolynomialTerms
 
 _RECORD = "activation_"  # starts the key under which a state dict records σ
 

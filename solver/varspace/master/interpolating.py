@@ -11,14 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from varspace.common.checks import Array, Indices
-from varspace.master.backends import Solved, solve_checked, solve_warm
+from varspace.master.backends.choice import Solved, solve_checked, solve_warm
 from varspace.master.dense import stacked
 from varspace.master.dikin import DikinEllipsoid
 from varspace.master.form import Form, SolverFailure
 from varspace.master.programme import Optimum, Programme, largest_entry
 from varspace.master.reach import OutOfReach, check_reach
 from varspace.master.rows import Rows, orthonormal_rows
-from varspace.model.free import without
+from varspace.model.free.base import without
 from varspace.model.losses.conic import ConicForm
 
 

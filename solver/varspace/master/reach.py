@@ -5,8 +5,8 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, FIT
-from varspace.master.newton import Iterate, Newton
-from varspace.model.free import without
+from varspace.master.models import Iterate, Newton
+from varspace.model.free.base import without
 from varspace.model.losses.least_squares import LeastSquares
 from varspace.model.losses.linear import Budget, Limits, Slopes
 from varspace.model.losses.logistic import LogisticTerms
@@ -146,7 +146,7 @@ def _in_null_space(
     matrix: Array, cost: Array, limits: tuple[Array, Array], clock: Clock
 ) -> tuple[Array, Array]:
     """A programme with one row per function, so that it stays small on long data."""
-    from varspace.master.with_highs import LinearProgramme
+    from varspace.master.backends.with_highs import LinearProgramme
 
     zeros = np.zeros(len(matrix))
     return LinearProgramme(matrix, (zeros, zeros), limits, clock).minimise(cost)
@@ -156,7 +156,7 @@ def _least_widening(
     basis: Array, low: Array, high: Array, clock: Clock
 ) -> tuple[float, Array, Array]:
     """The least t ≥ 0 with low − t ≤ basis·c ≤ high + t; that c; and a dual that shows it."""
-    from varspace.master.with_highs import LinearProgramme
+    from varspace.master.backends.with_highs import LinearProgramme
 
     n, k = basis.shape
     ones = np.ones((n, 1))

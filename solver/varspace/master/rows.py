@@ -9,7 +9,7 @@ from scipy.linalg import blas, lapack, qr, svd
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON
-from varspace.model.free import without
+from varspace.model.free.base import without
 
 _RANK_ULPS = 4  # a singular value within this many roundings of the atoms counts as 0
 _MOST_CONDITION = 3e6  # a Cholesky factor squares it, which still leaves three digits

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from varspace.common.checks import Array, Indices
-from varspace.master.backends import Solved, is_tall, solve_checked, solve_warm
+from varspace.master.backends.choice import Solved, is_tall, solve_checked, solve_warm
 from varspace.master.dikin import DikinEllipsoid
 from varspace.master.form import Form, SolverFailure
 from varspace.master.programme import Optimum, Programme

@@ -13,13 +13,13 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import EPSILON, ROUNDING
-from varspace.master.backends import solve_checked
+from varspace.master.backends.choice import solve_checked
 from varspace.master.form import Form
-from varspace.master.newton import Iterate, Newton
+from varspace.master.models import Iterate, Newton
 from varspace.master.programme import Optimum, Programme, largest_entry
 from varspace.master.reach import REACHED, check_reach
 from varspace.master.rows import Rows, singular_rows
-from varspace.model.free import without
+from varspace.model.free.base import without
 from varspace.model.losses.least_squares import LeastSquares
 
 _LEAST_PROVEN_ROOM = math.sqrt(ROUNDING)

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from varspace.common.checks import Array, Mask
-from varspace.model.formulas import Formulas
-from varspace.model.network import Network, sparse_neurons_of
-from varspace.model.neurons import Neurons
+from varspace.model.activations.formulas import Formulas
+from varspace.model.network.network import Network, sparse_neurons_of
+from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 
 

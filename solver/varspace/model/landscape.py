@@ -10,8 +10,8 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.tolerances import NOISE, TINY
-from varspace.model.activation import normalized
-from varspace.model.formulas import Formulas, kink
+from varspace.model.activations.activation import normalized
+from varspace.model.activations.formulas import Formulas, kink
 from varspace.model.weights import ParameterSet
 from varspace.model.weights.l1 import L1
 

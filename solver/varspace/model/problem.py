@@ -9,13 +9,13 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import EPSILON, FIT, ROUNDING
-from varspace.model.activation import Activation, formulas_of
-from varspace.model.formulas import Formulas
-from varspace.model.free import FreePart, FreeSpan, spans_of, without
+from varspace.model.activations.activation import Activation, formulas_of
+from varspace.model.activations.formulas import Formulas
+from varspace.model.free.base import FreePart, FreeSpan, spans_of, without
 from varspace.model.losses import Loss, Penalised, as_argument
 from varspace.model.losses.misfit import Constraint, Misfit
-from varspace.model.network import Network, free_terms_of, with_constant_added, with_ones
-from varspace.model.neurons import Neurons
+from varspace.model.network.network import Network, free_terms_of, with_constant_added, with_ones
+from varspace.model.network.neurons import Neurons
 from varspace.model.ties import are_whole
 from varspace.model.weights import Ball, ParameterSet, family_of
 

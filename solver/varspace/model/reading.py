@@ -11,8 +11,8 @@ from scipy.linalg import qr
 
 from varspace.common.checks import Array, frozen
 from varspace.model import ties
-from varspace.model.free import Affine, spans_of
-from varspace.model.monomials import exact_rank, exponents_up_to
+from varspace.model.free.base import Affine, spans_of
+from varspace.model.free.monomials import exact_rank, exponents_up_to
 from varspace.model.problem import Problem, Reading
 
 _FAR = 64  # times their spread: from there on, a common offset of the targets costs digits

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from varspace.band.minimisers import Minimisers, minimisers
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
-from varspace.model.network import neurons_of, with_ones
+from varspace.model.network.network import neurons_of, with_ones
 from varspace.plots import labels, legends, marks, sections
 from varspace.plots.labels import Entry
 from varspace.plots.legends import Look

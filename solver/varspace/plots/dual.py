@@ -9,8 +9,8 @@ from varspace.common import limits
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.messages import spelled
-from varspace.model.activation import normalized
-from varspace.model.network import neurons_of
+from varspace.model.activations.activation import normalized
+from varspace.model.network.network import neurons_of
 from varspace.plots import labels, legends, marks, sections, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing

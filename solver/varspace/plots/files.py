@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
 from varspace.common.errors import InputError
-from varspace.files.output import PathLike, check_writable, write_atomically
+from varspace.io.output import PathLike, check_writable, write_atomically
 from varspace.plots.style import FILE_SETTINGS, settings_lock
 
 _UNDATED: dict[str, dict[str, Any]] = {

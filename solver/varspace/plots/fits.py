@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
-from varspace.files.output import PathLike
+from varspace.io.output import PathLike
 from varspace.plots import curves, legends, marks, planes
 from varspace.plots.files import save
 from varspace.results.outcome import problem_of

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from varspace.common import checks
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import TINY
-from varspace.model.network import Network
+from varspace.model.network.network import Network
 from varspace.plots import labels, legends, marks, page
 from varspace.plots.labels import Entry
 from varspace.plots.style import BLACK, BLUE, ORANGE

@@ -17,7 +17,7 @@ from varspace.studies import exponents, refinement, table
 from varspace.studies.refinement import NormStudy
 from varspace.studies.study import Study, share
 from varspace.studies.table import Row
-from varspace.theory.complexity import Rademacher
+from varspace.theory.complexity.rademacher import Rademacher
 
 _WORDS = {"family": "{}", "activation": "{}", "d": "d = {}", "depth": "L = {}", "n": "N = {}"}
 _ACROSS = {"n": "points N", "d": "inputs d", "depth": "depth L"}

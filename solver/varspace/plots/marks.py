@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from varspace.common import limits
 from varspace.common.checks import Array, Mask
 from varspace.common.errors import InputError
-from varspace.model.network import Network
+from varspace.model.network.network import Network
 from varspace.plots.labels import Entry, key
 from varspace.plots.style import BLACK, BLUE, COLOURS, GREY, ORANGE, RED
 from varspace.results.solution import Solution

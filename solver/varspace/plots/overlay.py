@@ -12,7 +12,7 @@ from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.frames import column_names
 from varspace.common.messages import option
-from varspace.model.network import Network, names_of, reordered
+from varspace.model.network.network import Network, names_of, reordered
 from varspace.plots import labels, legends, marks, planes, sections, shading
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
@@ -21,7 +21,7 @@ from varspace.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 from varspace.studies.grids import values_of
-from varspace.theory.trained import TrainedNetwork
+from varspace.theory.trained.network import TrainedNetwork
 
 # Neither black nor a dot, which are the data's. Neighbours differ in lightness.
 _COLOURS, _MARKERS = (BLUE, ORANGE, RED, SKY, GREEN, PURPLE), "s^DvPX*<"

@@ -14,7 +14,7 @@ from varspace.plots import labels, legends, marks, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
 from varspace.plots.style import GREY
-from varspace.theory.box_entropy import DomainEntropy
+from varspace.theory.entropy.on_a_box import DomainEntropy
 
 _UPPER: dict[str, Any] = {"linewidth": 1.2}
 _LOWER: dict[str, Any] = {"linewidth": 0.5}

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from varspace.common import checks
 from varspace.common.errors import InputError
-from varspace.model.activation import Activation, as_activation, formulas_of
+from varspace.model.activations.activation import Activation, as_activation, formulas_of
 from varspace.plots import labels, legends, marks, sections, shading, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing

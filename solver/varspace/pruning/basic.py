@@ -57,7 +57,7 @@ def basic_weights(atoms: Array, weights: Array, free: Array, clock: Clock | None
 
 def _eliminate(values: Array, basis: Indices, block: Indices, tableau: Array) -> Array:
     """Pivot on the atoms of the tableau's first rows. Returns the rest of it, in the new basis."""
-    from varspace.kernels.caratheodory import eliminate
+    from varspace.pruning.kernels import eliminate
 
     rest = tableau[len(block) :]
     entered = eliminate(values, basis, block, tableau[: len(block)].copy())

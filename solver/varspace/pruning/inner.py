@@ -8,7 +8,7 @@ from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, NOISE
 from varspace.master.form import SolverFailure
-from varspace.model.neurons import Neurons
+from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning import merge
 from varspace.pruning.basic import basic_weights
@@ -100,7 +100,7 @@ STEPS = (
 
 def _shared(problem: Problem, lower: Neurons, outgoing: Array, clock: Clock) -> Array:
     """Rewrite each row, at the same input and ℓ¹ norm, to prefer neurons that others use too."""
-    from varspace.master.with_highs import LinearProgramme
+    from varspace.master.backends.with_highs import LinearProgramme
 
     values = lower.values(problem.sigma, problem.design)
     values /= np.abs(values).max(initial=0.0) or 1.0

@@ -7,7 +7,7 @@ import numpy as np
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.tolerances import FIT
 from varspace.model.landscape import Landscape
-from varspace.model.neurons import Neurons
+from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 
 ON_KINK = FIT

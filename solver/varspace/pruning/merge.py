@@ -6,9 +6,9 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.tolerances import FIT, ROUNDING, TINY
-from varspace.model.activation import normalized
-from varspace.model.neurons import Neurons
-from varspace.model.normal_form import last_row_set
+from varspace.model.activations.activation import normalized
+from varspace.model.network.neurons import Neurons
+from varspace.model.network.normal_form import last_row_set
 from varspace.model.problem import Problem
 from varspace.pruning.layer import ON_KINK, input_signs
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import NEGLIGIBLE_REPAIR, SAME_OBJECTIVE
-from varspace.model.network import Network
+from varspace.model.network.network import Network
 from varspace.model.problem import Problem
 
 

@@ -12,9 +12,9 @@ from varspace.common.tolerances import FIT, NEGLIGIBLE_REPAIR, NOISE, SAME_OBJEC
 from varspace.descent.cost import Aim
 from varspace.descent.soft import SoftNetwork
 from varspace.master.form import SolverFailure
-from varspace.model.network import neurons_of
-from varspace.model.neurons import Neurons
-from varspace.model.normal_form import last_row_set
+from varspace.model.network.network import neurons_of
+from varspace.model.network.neurons import Neurons
+from varspace.model.network.normal_form import last_row_set
 from varspace.model.problem import Problem
 from varspace.pruning import inner, merge
 from varspace.pruning.basic import basic_weights

@@ -9,9 +9,9 @@ from scipy.linalg import lapack
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, FINEST, FIT, NOISE, SAME_OBJECTIVE, TINY
-from varspace.model.free import without
+from varspace.model.free.base import without
 from varspace.model.landscape import with_scale
-from varspace.model.neurons import Neurons
+from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning.layer import LastLayer
 from varspace.pruning.target import Target

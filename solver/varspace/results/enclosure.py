@@ -14,8 +14,8 @@ from varspace.check.core.errors import OWN_ACTIVATION, BadFit, BadWitness, Check
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.errors import InputError, NumericalError
 from varspace.common.messages import option
-from varspace.files.output import check_writable
-from varspace.provers.height_witness import NO_ARGUMENT, height_witness
+from varspace.io.output import check_writable
+from varspace.bounds.witness import NO_ARGUMENT, height_witness
 from varspace.results import witness_file
 from varspace.results.outcome import Outcome, certificate_of, problem_of
 from varspace.results.storage import Document, FilePath

@@ -6,8 +6,8 @@ from typing import Any
 from varspace.common import checks, enclosures
 from varspace.common.errors import InputError
 from varspace.common.messages import option
-from varspace.files.tabulation import Number, Tabulation
-from varspace.model.activation import is_built_in
+from varspace.io.tabulation import Number, Tabulation
+from varspace.model.activations.activation import is_built_in
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 from varspace.results.verification import verify

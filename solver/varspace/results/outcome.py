@@ -10,9 +10,9 @@ import numpy as np
 
 from varspace.common.checks import Array, frozen
 from varspace.common.frozen_dict import FrozenDict
-from varspace.model.network import Network
+from varspace.model.network.network import Network
 from varspace.model.problem import Problem
-from varspace.provers.certificate import Certificate
+from varspace.bounds.schedule import Certificate
 
 STATUSES = ("optimal", "converged", "restricted", "stopped")
 STAGES = ("master", "pricing", "pruning", "proof")

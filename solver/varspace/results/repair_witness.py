@@ -21,11 +21,11 @@ from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, TINY
 from varspace.master.form import SolverFailure
-from varspace.master.with_highs import LinearProgramme
-from varspace.model.network import Network, neurons_of, with_ones
-from varspace.model.neurons import Neurons, union
+from varspace.master.backends.with_highs import LinearProgramme
+from varspace.model.network.network import Network, neurons_of, with_ones
+from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
-from varspace.provers.base import Witness
+from varspace.bounds.base import Witness
 
 _MOST_BY_ATOMS = 50  # inputs on a line; past that the formula for hinges is far quicker
 _FEWEST_KNOTS = 24  # for each facing and kind of spare atom

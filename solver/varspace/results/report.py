@@ -7,14 +7,14 @@ import numpy as np
 
 from varspace.common.digits import digits_that_differ, rounded_down
 from varspace.common.messages import joined, option, spelled
-from varspace.model.activation import is_built_in
+from varspace.model.activations.activation import is_built_in
 from varspace.model.charts import sharper_width_bounds
 from varspace.model.losses import Within
-from varspace.model.monomials import PolynomialTerms
-from varspace.model.network import sparse_neurons_of
+from varspace.model.free.monomials import PolynomialTerms
+from varspace.model.network.network import sparse_neurons_of
 from varspace.model.problem import Problem
-from varspace.provers import provers_for
-from varspace.provers.certificate import METHODS
+from varspace.bounds.catalogue import provers_for
+from varspace.bounds.schedule import METHODS
 from varspace.results.outcome import Outcome, certificate_of, problem_of
 
 Table = list[list[str]]

@@ -5,9 +5,9 @@ import numpy as np
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.printing import printable
-from varspace.files.output import write_atomically
-from varspace.model.activation import Activation
-from varspace.model.network import with_names
+from varspace.io.output import write_atomically
+from varspace.model.activations.activation import Activation
+from varspace.model.network.network import with_names
 from varspace.results import report, storage
 from varspace.results.outcome import Outcome
 from varspace.results.storage import FilePath

@@ -17,15 +17,16 @@ from varspace.common.checks import Array, Mask
 from varspace.common.errors import InputError
 from varspace.common.settings import Settings
 from varspace.common.tolerances import ROUNDING
-from varspace.model import losses, polynomial
-from varspace.model.activation import Activation, is_built_in
-from varspace.model.network import Network, sparse_neurons_of
+from varspace.model.free import polynomial
+from varspace.model import losses
+from varspace.model.activations.activation import Activation, is_built_in
+from varspace.model.network.network import Network, sparse_neurons_of
 from varspace.model.posing import pose_literally
 from varspace.model.problem import Problem
 from varspace.model.reading import read, read_as
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
-from varspace.provers.certificate import METHODS, Certificate
+from varspace.bounds.schedule import METHODS, Certificate
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
 
 FORMAT, VERSION = "varspace-fit", 3

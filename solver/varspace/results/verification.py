@@ -18,12 +18,12 @@ from varspace.common.printing import printable
 from varspace.common.settings import Settings
 from varspace.common.threads import all_cores
 from varspace.common.tolerances import NOISE, ROUNDING, SAME_OBJECTIVE
-from varspace.model.activation import Activation, is_built_in
-from varspace.model.network import sparse_neurons_of
-from varspace.model.normal_form import normal_form_fault
+from varspace.model.activations.activation import Activation, is_built_in
+from varspace.model.network.network import sparse_neurons_of
+from varspace.model.network.normal_form import normal_form_fault
 from varspace.model.pooling import pooled
-from varspace.provers.certificate import METHODS, NO_METHOD
-from varspace.provers.rounding import of_order_one
+from varspace.bounds.schedule import METHODS, NO_METHOD
+from varspace.bounds.rounding import of_order_one
 from varspace.results import storage
 from varspace.results.enclosure import Enclosure, enclosure_of, refuse_own_activation
 from varspace.results.outcome import certificate_of, figures, problem_of

@@ -13,8 +13,8 @@ import numpy as np
 from varspace.check.core import witness_file as checkers_file
 from varspace.check.core.errors import require
 from varspace.common.errors import InputError
-from varspace.files.output import write_atomically
-from varspace.provers.base import Witness
+from varspace.io.output import write_atomically
+from varspace.bounds.base import Witness
 from varspace.results.storage import Document, FilePath
 
 _STAMP = "stamp"

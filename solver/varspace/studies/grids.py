@@ -14,7 +14,7 @@ from varspace.common.checks import Array
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import option
 from varspace.engine.api import solve
-from varspace.model.activation import Activation, as_activation
+from varspace.model.activations.activation import Activation, as_activation
 from varspace.results.solution import Solution
 from varspace.studies import families, stops
 from varspace.studies.refinement import NormStudy, norm_study

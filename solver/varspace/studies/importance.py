@@ -3,7 +3,7 @@
 import numpy as np
 
 from varspace.common.checks import Array
-from varspace.model.network import Network
+from varspace.model.network.network import Network
 
 
 def path_weights(network: Network) -> list[Array]:

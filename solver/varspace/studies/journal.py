@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from varspace.common import limits
 from varspace.common.errors import InputError
-from varspace.files.output import PathLike, check_writable, write_atomically
+from varspace.io.output import PathLike, check_writable, write_atomically
 from varspace.studies import table
 from varspace.studies.study import Study, study_of
 from varspace.studies.table import Row

@@ -4,8 +4,8 @@ import numpy as np
 
 from varspace.common import limits
 from varspace.common.tolerances import FIT
-from varspace.model.activation import normalized
-from varspace.model.network import sparse_neurons_of, with_ones
+from varspace.model.activations.activation import normalized
+from varspace.model.network.network import sparse_neurons_of, with_ones
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 

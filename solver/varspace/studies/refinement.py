@@ -9,9 +9,9 @@ import numpy as np
 
 from varspace.common import checks, enclosures
 from varspace.common.errors import InputError
-from varspace.files.output import PathLike
-from varspace.files.tabulation import Number, Tabulation
-from varspace.model.activation import Activation, is_built_in
+from varspace.io.output import PathLike
+from varspace.io.tabulation import Number, Tabulation
+from varspace.model.activations.activation import Activation, is_built_in
 from varspace.results.minima import DIGITS_NOTE
 from varspace.results.solution import Solution
 from varspace.studies import table

@@ -13,7 +13,7 @@ from varspace.common import checks, limits
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import message_of, option, spelled
 from varspace.common.printing import printable
-from varspace.model.activation import Activation, as_activation
+from varspace.model.activations.activation import Activation, as_activation
 from varspace.model.losses import as_loss
 from varspace.results.solution import Solution
 from varspace.studies import families, stops

@@ -7,8 +7,8 @@ from typing import Any
 
 from varspace.common.errors import InputError
 from varspace.common.messages import option
-from varspace.files.output import PathLike, write_atomically
-from varspace.files.tabulation import Number, Tabulation
+from varspace.io.output import PathLike, write_atomically
+from varspace.io.tabulation import Number, Tabulation
 from varspace.studies import exponents, table
 from varspace.studies.table import FAILED, GROUP, Row
 

@@ -9,8 +9,8 @@ from typing import Any
 from varspace.common import checks, limits
 from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import option
-from varspace.files.output import PathLike
-from varspace.model.activation import Activation, as_activation
+from varspace.io.output import PathLike
+from varspace.model.activations.activation import Activation, as_activation
 from varspace.studies import families, stops, table
 from varspace.studies.families import Family
 from varspace.studies.journal import Journal

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from varspace.common.errors import InputError
-from varspace.files.escapes import on_one_line
-from varspace.files.output import csv_text
+from varspace.io.escapes import on_one_line
+from varspace.io.output import csv_text
 
 Row = dict[str, Any]
 

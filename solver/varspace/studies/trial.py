@@ -17,8 +17,8 @@ from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine.api import solve
 from varspace.engine.narrow import narrowest
-from varspace.master.backends import check_installed
-from varspace.model.activation import Activation
+from varspace.master.backends.choice import check_installed
+from varspace.model.activations.activation import Activation
 from varspace.model.charts import sharper_width_bounds
 from varspace.model.posing import pose
 from varspace.model.weights import Ball

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from varspace.common.checks import real_array
 from varspace.common.errors import InputError
-from varspace.files import npz
+from varspace.io import npz
 from varspace.tables.arguments import SHEET
 from varspace.tables.table import Column, Table, check_size, listed, quoted
 

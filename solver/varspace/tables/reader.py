@@ -8,7 +8,7 @@ import zipfile
 from varspace.common.checks import as_choice, as_count, as_flag
 from varspace.common.errors import InputError
 from varspace.common.messages import message_of, option
-from varspace.files import npz
+from varspace.io import npz
 from varspace.tables.arguments import ENCODING, HEADER, SHEET, SKIP
 from varspace.tables.arrays import table_of_archive, table_of_array
 from varspace.tables.decoding import FORMATS, decode, decode_as, read_bytes

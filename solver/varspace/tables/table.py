@@ -9,7 +9,7 @@ import numpy as np
 from varspace.common import limits
 from varspace.common.checks import Array, Indices
 from varspace.common.errors import InputError
-from varspace.files import npz
+from varspace.io import npz
 
 MAX_COLUMNS = 16_384  # as in a spreadsheet
 LINES_PER_ROW = 3  # room for titles and empty lines, before the rows themselves can be counted

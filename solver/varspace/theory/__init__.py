@@ -1,25 +1,25 @@
 """The theory around the representer theorem, as functions that can be run."""
 
-from varspace.theory.box_entropy import DomainEntropy, domain_entropy
-from varspace.theory.comparison import (
+from varspace.theory.entropy.on_a_box import DomainEntropy, domain_entropy
+from varspace.theory.trained.comparison import (
     MinimumComparison,
     NormComparison,
     compare_norms,
     compare_with_minimum,
 )
-from varspace.theory.complexity import Rademacher, rademacher
-from varspace.theory.costs import Cost
-from varspace.theory.entropy import MetricEntropy, metric_entropy
+from varspace.theory.complexity.rademacher import Rademacher, rademacher
+from varspace.theory.trained.costs import Cost
+from varspace.theory.entropy.on_a_sample import MetricEntropy, metric_entropy
 from varspace.theory.figures import Figure
-from varspace.theory.generalisation import (
+from varspace.theory.complexity.generalisation import (
     GeneralisationBound,
     WorstCase,
     generalisation_bound,
     worst_case_rademacher,
 )
-from varspace.theory.residual import ResidualBound, residual_bound
-from varspace.theory.residual_network import ResidualNetwork
-from varspace.theory.trained import TrainedNetwork, import_network
+from varspace.theory.residual.bound import ResidualBound, residual_bound
+from varspace.theory.residual.network import ResidualNetwork
+from varspace.theory.trained.network import TrainedNetwork, import_network
 
 __all__ = [
     "Cost",

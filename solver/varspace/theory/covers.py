@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from varspace.common.checks import Array
-from varspace.model.activation import Activation, formulas_of
+from varspace.model.activations.activation import Activation, formulas_of
 
 # The sizes M that are tried: 8 to each doubling, up to 2⁴⁰, since any of them gives a valid bound.
 _DOUBLINGS, _SIZES_PER_DOUBLING = 40, 8

@@ -12,7 +12,7 @@ from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.common.tolerances import EPSILON
 from varspace.model.weights import ParameterSet
-from varspace.theory.layers import length
+from varspace.theory.trained.layers import length
 
 _ROUNDING_PER_INPUT = 4 * EPSILON  # each step of a length rounds, the user's as well as ours
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON
-from varspace.model.free import without
+from varspace.model.free.base import without
 from varspace.model.losses.misfit import Misfit
 
 _PASSES = 3  # each gains the digits that the one before lost

@@ -1,1 +1,0 @@
-"""Local ascent of p·a from given neurons. Nothing here proves anything."""

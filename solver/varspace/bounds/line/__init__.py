@@ -1,0 +1,1 @@
+"""Bounds for one input, by a sweep along the line."""

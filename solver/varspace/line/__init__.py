@@ -1,0 +1,1 @@
+"""The exact routes for one input, which need no pricing."""

@@ -1,0 +1,1 @@
+"""Kinked activations at depth 2, whose atoms are hinges."""

@@ -1,0 +1,62 @@
+"""ReLU and leaky ReLU at depth 3 and beyond, with one input: docs/depth.md."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from varspace.pricing.deep.layer import DeepLayer
+from varspace.pricing.masters import Master
+from varspace.line.ramps.banded import ramp_master
+from varspace.common.checks import Array
+from varspace.master.form import SolverFailure
+from varspace.model.charts import charts, exact_chart
+from varspace.model.network.neurons import Neurons, union
+from varspace.model.problem import Problem
+from varspace.bounds.line.ramps import RampSweep
+
+
+class Ramps(DeepLayer):
+    """Where the ramps are not the atoms, they still give a bound and first atoms."""
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return RampSweep.applies(problem)
+
+    def exact_master(self) -> Master | None:
+        chart = exact_chart(self.problem)
+        return None if chart is None else ramp_master(self.problem, chart, self.clock)
+
+    def exact_heights(self, duals: Array) -> Array | None:
+        sweep = RampSweep(self.problem)
+        return sweep.heights(duals, self.clock) if sweep.is_tight else None
+
+    @cached_property
+    def _relaxations(self) -> list[tuple[Array, Neurons]]:
+        """The dual and the ramps of a minimiser, in each chart."""
+        solved = []
+        for chart in [] if self.problem.is_free_of_neurons else charts(self.problem):
+            with suppress(SolverFailure):  # search does not depend on them
+                master = ramp_master(self.problem, chart, self.clock)
+                solved.append((master.optimum.dual, master.ramp_neurons()))
+        return solved
+
+    def other_duals(self) -> Iterator[Array]:
+        yield from super().other_duals()
+        yield from (dual for dual, _ in self._relaxations)
+
+    def _start(self) -> Neurons:
+        return union(
+            super()._start(), *(self._in_the_class(ramps) for _, ramps in self._relaxations)
+        )
+
+    def _in_the_class(self, ramps: Neurons) -> Neurons:
+        """Multiples of the ramps, from first-layer neurons moved onto the boundary of W×B."""
+        theta, rows = ramps.rows
+        theta, gauge = self.problem.parameters.to_boundary(theta)
+        rows = rows.toarray() * gauge  # type: ignore[attr-defined]
+        atoms = Neurons.shallow(theta).topped(rows / np.abs(rows).sum(axis=1, keepdims=True))
+        while atoms.depth < self.problem.depth:
+            atoms = atoms.topped(np.eye(len(atoms)))
+        return atoms

@@ -1,0 +1,99 @@
+"""Ramps as the layers of an ordinary network. Later layers are sparse matrices."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from varspace.common.checks import Array, Indices, Mask
+from varspace.model.charts import Chart
+from varspace.model.network.neurons import Neurons
+
+
+@dataclass(frozen=True)
+class RampList:
+    """In the chart, a ramp is ReLU(λ·(1 + facing·x′) − (1 − λ)·ReLU(facing·(end − x′)))."""
+
+    facing: Array
+    rank: Indices  # of its start among the nodes, counted from where it vanishes; −1 if λ = 1
+    end: Array  # times the chart's unit
+    share: Array  # λ
+    rest: Array  # 1 − λ, to its own last place
+    weights: Array
+
+    def __add__(self, other: "RampList") -> "RampList":
+        return RampList(*map(np.append, vars(self).values(), vars(other).values()))
+
+    def take(self, chosen: Mask) -> "RampList":
+        return RampList(*(part[chosen] for part in vars(self).values()))
+
+
+def ramp_neurons(ramps: RampList, chart: Chart, depth: int = 3) -> Neurons:
+    """One atom of this depth for each ramp. Depth 4 needs no bias below 0."""
+    count = len(ramps.weights)
+    facing = ramps.facing
+    pairs = np.column_stack([facing, np.full(count, chart.unit), -facing, facing * ramps.end])
+    pairs = pairs.reshape(-1, 2)
+    weights = np.column_stack([ramps.share, -ramps.rest]).ravel()
+    first, mixes = _distinct(pairs, np.arange(count).repeat(2), weights)
+    layers = [mixes]
+    if depth > 3:
+        # For b < 0, ReLU(w·x + b) = ReLU((1 + b)·ReLU(w·x) + b·ReLU(1 − w·x)) on [−1, 1].
+        w, b = first.T
+        below = np.minimum(b, 0.0)
+        pairs = np.column_stack([w, b - below, -w, np.full(len(w), chart.unit)]).reshape(-1, 2)
+        weights = np.column_stack([chart.unit + below, below]).ravel() / chart.unit
+        first, hinges = _distinct(pairs, np.arange(len(w)).repeat(2), weights)
+        layers.insert(0, hinges)
+    return _stacked(chart.neurons(*first.T), layers)
+
+
+def _distinct(sources: Array, receivers: Indices, weights: Array) -> tuple[Array, Any]:
+    """The distinct sources in use, and the matrix from them to the receivers."""
+    used = weights != 0
+    rows, columns = np.unique(sources[used] + 0.0, axis=0, return_inverse=True)
+    shape = int(receivers.max(initial=-1)) + 1, len(rows)
+    return rows, sparse.csr_array((weights[used], (receivers[used], columns.ravel())), shape)
+
+
+def _stacked(theta: Array, layers: list[Any]) -> Neurons:
+    rows = (theta, *layers)
+    return Neurons(rows, tuple(np.ones(layer.shape[0]) for layer in rows))
+
+
+def merged(ramps: RampList, atoms: Neurons) -> tuple[Neurons, Array]:
+    """Ramps of one sign and facing that start at the same or at neighbouring nodes are one neuron,
+    since their inputs never have opposite signs on the data."""
+    kinds = 2 * (ramps.facing > 0) + (ramps.weights > 0)
+    spacing = int(ramps.rank.max(initial=0)) + 3  # keeps the kinds apart
+    starts, place = np.unique(kinds * spacing + ramps.rank, return_inverse=True)
+    index = np.arange(len(starts))
+    run_start = np.maximum.accumulate(np.where(np.diff(starts, prepend=-3) > 1, index, 0))
+    groups = (np.cumsum((index - run_start) % 2 == 0) - 1)[place]
+    mixes, output = _pooled(groups, ramps.weights)
+    return _stacked(atoms.rows[0], [*atoms.rows[1:-1], mixes @ atoms.rows[-1]]), output
+
+
+def carried(neurons: Neurons, output: Array, depth: int) -> tuple[Neurons, Array]:
+    """The same function at a greater depth: one neuron carries the positive terms through each
+    further layer, and one the negative."""
+    layers = list(neurons.rows[1:])
+    while len(layers) + 2 < depth:
+        mixes, output = _pooled(np.unique(output < 0, return_inverse=True)[1], output)
+        layers.append(mixes)
+    return _stacked(neurons.rows[0], layers), output
+
+
+def beside(first: Neurons, second: Neurons) -> Neurons:
+    """Two networks' neurons side by side, with no weights between them."""
+    pairs = zip(first.rows[1:], second.rows[1:], strict=True)
+    layers = [sparse.csr_array(sparse.block_diag(pair)) for pair in pairs]
+    return _stacked(np.vstack([first.rows[0], second.rows[0]]), layers)
+
+
+def _pooled(groups: Indices, weights: Array) -> tuple[Any, Array]:
+    """Rows of ℓ¹ norm 1 that mix each group, whose weights have one sign; and their totals."""
+    totals, members = np.bincount(groups, weights).astype(float), np.arange(len(weights))
+    shape = len(totals), len(weights)
+    return sparse.csr_array((weights / totals[groups], (groups, members)), shape), totals

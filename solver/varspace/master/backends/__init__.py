@@ -1,0 +1,1 @@
+"""The solvers of the conic form, and the choice among them."""

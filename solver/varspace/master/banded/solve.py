@@ -1,0 +1,165 @@
+"""A chain under a loss and a free part: scaled into the conic form, solved, and scaled back."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from varspace.common.checks import Array, Indices
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.tolerances import NOISE, ROUNDING
+from varspace.master import interior
+from varspace.master.banded.chain import Chain
+from varspace.master.banded.equations import BandedEquations
+from varspace.master.dense import WithBudget
+from varspace.master.form import Form, Point
+from varspace.master.models import Iterate, Newton
+from varspace.model.free.base import without
+from varspace.model.losses.conic import ConicForm
+from varspace.model.losses.least_squares import LeastSquares
+from varspace.model.problem import Problem
+
+_STIFF = 1e3  # times the level that noise has on an even grid
+_ACCURACY = 10 * NOISE  # as far as rounding allows: faint weights must be too faint to matter
+
+
+@dataclass(frozen=True)
+class ChainOptimum:
+    """All in the problem's units."""
+
+    unknowns: Array
+    values: Array  # at the nodes, with the free part
+    free: Array  # on the problem's free basis
+    dual: Array
+    objective: float
+    multipliers: Array  # of all the chain's rows
+
+
+@dataclass(frozen=True)
+class _ChainForm(Form):
+    """The atoms are sparse and have costs, and the states and the free part are free unknowns."""
+
+    def equation_error(self, point: Point, missing: Array) -> float:
+        """Beside the largest unknown, since slopes can be far larger than values."""
+        size = max(np.abs(point.weights).max(), np.abs(point.free).max(initial=1.0))
+        return float(super().equation_error(point, missing) / size)
+
+
+def solve_chain(
+    problem: Problem, chain: Chain, nodes: Indices, level: float, clock: Clock
+) -> ChainOptimum:
+    """Row i of the problem lies at nodes[i]. `level` is about the largest weight that fitting
+    values of order 1 could take. A penalised loss gets an answer even if time runs out."""
+    solve = partial(_solve, problem, chain, nodes, level, clock)
+    if problem.loss.interpolates or problem.misfit.least_squares(problem.y) is None:
+        return solve(None, _ACCURACY)[1]
+    return Newton[ChainOptimum](problem, clock).run(solve, _ACCURACY)
+
+
+def _solve(
+    problem: Problem, chain: Chain, nodes: Indices, level: float, clock: Clock,
+    model: LeastSquares | None, accuracy: float,
+) -> tuple[Iterate, ChainOptimum]:  # fmt: skip
+    """Under the model, if there is one, in place of the loss."""
+    loss, y, target = problem.loss, problem.y, problem.remainder
+    rows = np.unique(nodes, return_index=True)[1] if loss.interpolates else np.arange(len(y))
+    # The best free part is taken out first, or a large one would hide the neurons' share.
+    if model is None:
+        cone = loss.misfit(y[rows], problem.misfit.weights[rows]).conic_form()
+        offset = np.pad((y - target)[rows], (0, len(cone.target) - len(rows)))
+        cone = replace(cone, target=cone.target - offset)
+    else:
+        left, scales = target + (model.target - y), model.scales
+        scatter = left - model.means(left, nodes)  # at one node, which no network can follow
+        least_room = ROUNDING * float(np.abs(target).max())
+        model = model.after_missing(math.hypot(*scales * scatter), least_room)
+        cone = model.conic_form(left - scatter)
+        cone = replace(cone, softness=cone.softness / scales**2, radii=cone.radii / scales)
+    unit = float(np.abs(target).max())
+    basis = problem.free_basis[rows]
+    solved = _minimise(
+        chain, cone, nodes[rows], basis, unit, level, accuracy, clock, loss.is_penalised
+    )
+
+    dual = np.zeros(len(y))
+    dual[rows] = solved.dual
+    if model is not None and scatter.any():
+        dual += scales**2 * scatter / (model.multiplier(math.hypot(*dual / scales)) or math.inf)
+    coefficients = solved.free + (y - target) @ problem.free_basis
+    values = solved.values + np.bincount(nodes, y - target) / np.bincount(nodes)
+    fitted = values[nodes]
+    objective = problem.misfit.objective(fitted, solved.objective)
+    optimum = replace(solved, values=values, free=coefficients, dual=dual, objective=objective)
+    return Iterate(fitted, solved.objective), optimum
+
+
+def solve_equations(chain: Chain, target: Array, free: Array, clock: Clock) -> ChainOptimum:
+    """The least norm at which the chain's first rows, plus a mix of the columns of `free`, equal
+    the target. The dual is that of those rows."""
+    basis, triangle = np.linalg.qr(free)
+    left = without(basis, target)
+    unit = float(np.abs(left).max()) or 1.0
+    solved = _minimise(chain, ConicForm.of(left), chain.values, basis, unit, 1.0, _ACCURACY, clock)
+    return replace(solved, free=np.linalg.solve(triangle, solved.free + target @ basis))
+
+
+def _minimise(
+    chain: Chain,
+    cone: ConicForm,
+    nodes: Indices,
+    basis: Array,
+    unit: float,
+    level: float,
+    accuracy: float,
+    clock: Clock,
+    is_penalised: bool = False,
+) -> ChainOptimum:
+    """Row i of the cone is the chain's row nodes[i], and `unit` the size of its targets.
+
+    The answer's objective is its norm.
+    """
+    n = len(nodes)
+    is_atom = chain.costs > 0
+    lengths = np.where(is_atom, abs(chain.matrix).max(axis=0).toarray().ravel(), 1.0)
+    is_atom &= lengths > 0
+    matrix = chain.matrix @ sparse.diags_array(1 / np.where(lengths > 0, lengths, 1.0))
+    atoms = sparse.csc_array(matrix[:, is_atom])
+    states = sparse.csc_array(matrix[:, chain.costs == 0])
+    costs = chain.costs[is_atom] / lengths[is_atom]
+    price = float(np.quantile(costs, 0.75, method="lower"))  # of an ordinary atom
+
+    own_rows = np.append(nodes, np.arange(chain.nodes, len(chain.places)))
+    cone = cone.lengthened(n, len(own_rows) - n, unit, unit * price)
+    count = len(cone.target)
+    of_atoms = atoms.tocsr()[own_rows]
+    of_states = states.tocsr()[own_rows]
+    of_atoms.resize(count, atoms.shape[1])
+    of_states.resize(count, states.shape[1])
+    border = sparse.csr_array(np.pad(basis, ((0, count - n), (0, 0))))
+    form = _ChainForm(
+        of_atoms, cone, costs / price, sparse.hstack([of_states, border], format="csr")
+    )
+    is_stiff = level > _STIFF * chain.nodes
+    banded = BandedEquations(atoms, states, chain.places, nodes, cone.slacks, basis, is_stiff)
+    equations = WithBudget(banded, cone.slacks) if count > len(own_rows) else banded
+    method = interior.Method.cold(form, equations, np.zeros(len(costs)), level)
+    with suppress(*[OutOfTime] * is_penalised, np.linalg.LinAlgError):
+        method.run(accuracy, clock)
+    point = method.best
+
+    unknowns = np.zeros(len(chain.costs))
+    unknowns[is_atom] = unit * point.weights / lengths[is_atom]
+    unknowns[chain.costs == 0], coefficients = np.split(unit * point.free, [states.shape[1]])
+    if is_penalised:
+        fitted = (chain.matrix @ unknowns)[nodes] + basis @ coefficients
+    else:  # the constraint's own unknowns are as small as its room, however steep the fit is
+        in_ball = cone.radii * point.ball if cone.radii.any() else 0.0
+        fitted = unit * (cone.target - cone.slacks @ point.slack - in_ball)[:n]
+    values = np.bincount(nodes, fitted) / np.bincount(nodes)
+    norm = float(chain.costs @ np.abs(unknowns))
+    dual = price * point.dual[: len(own_rows)]
+    multipliers = np.bincount(own_rows, dual).astype(float)
+    return ChainOptimum(unknowns, values, coefficients, dual[:n], norm, multipliers)

@@ -1,0 +1,1 @@
+"""Activations, their normalised family σ_s and its two limits."""

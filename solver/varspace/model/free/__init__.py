@@ -1,0 +1,1 @@
+"""The part of a network that costs nothing."""

@@ -1,0 +1,1 @@
+"""Networks and their hidden layers, and how to evaluate them without losing digits."""

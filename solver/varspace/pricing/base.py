@@ -1,0 +1,184 @@
+"""The interface of an atom set, and the search that all of them share: choose starts and climb."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from varspace.pricing.masters import Master
+from varspace.bounds.line.variation_dual import variation_duals
+from varspace.common.checks import Array, Indices
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.tolerances import FIT
+from varspace.model.network.neurons import Neurons, concatenate
+from varspace.model.problem import Problem
+from varspace.bounds.classical import classical_duals
+
+# The counts were tuned on the benchmark.
+_LEAST_STARTS = 16  # of each kind; with more rows, N/3 fresh ones and N/2 neighbours
+_TRIES = 4  # draws of which the best becomes one start
+_MOST_TRIES, _SAMPLED_VALUES = 16, 2e5  # more draws, while they are this cheap
+_RESPONSE_SAMPLES = (8, 100, 1000)  # per row, beyond those, and at most
+_EXPLORING = 3  # one dual in this many is also answered from afar
+_STARTS_TOGETHER, _LEAST_GROUPS = 24, 3  # of each kind, when several duals climb at once
+_FRESH_TRIES = 40
+_MOST_ROUNDS = 60
+_JOINED_PER_SECOND = 1e7  # entries of a layer
+
+
+@dataclass(frozen=True)
+class Subclass:
+    """A simpler problem whose networks are, through `embed`, networks of this one."""
+
+    problem: Problem
+    embed: Callable[[Neurons], Neurons]
+    is_worth_proving: bool  # proofs find what search misses, but only some are cheap
+
+
+class AtomSet(ABC):
+    """`build` gives the atom set of another problem, for the layer below."""
+
+    patience = 5  # rounds without progress after which a search has converged
+
+    @property
+    def coarseness(self) -> float:
+        """Where no proof is in reach, search ends at this many times its usual gap."""
+        return 1.0
+
+    def __init__(
+        self,
+        problem: Problem,
+        random: np.random.Generator,
+        clock: Clock,
+        build: Callable[[Problem], "AtomSet"],
+        is_inner: bool,
+    ) -> None:
+        self.problem, self.sigma, self.random, self.clock = problem, problem.sigma, random, clock
+        self._build, self._is_inner = build, is_inner
+
+    @staticmethod
+    @abstractmethod
+    def applies(problem: Problem) -> bool: ...
+
+    @abstractmethod
+    def _start(self) -> Neurons: ...
+
+    @abstractmethod
+    def sample(self, anchors: Indices) -> Neurons:
+        """One random atom per anchor, bending near that row of the data."""
+
+    @abstractmethod
+    def perturb(self, atoms: Neurons) -> Neurons:
+        """A random neighbour of each atom."""
+
+    @abstractmethod
+    def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
+        """Atoms that raise duals[k]·a from starts[k]; any number of them, in any order."""
+
+    @cached_property
+    def first_atoms(self) -> Neurons:
+        """A small dictionary with sharp atoms at the data, so that it can interpolate."""
+        return self._start()
+
+    def exact_master(self) -> Master | None:
+        """A programme over all the atoms at once, if there is one."""
+        return None
+
+    def exact_heights(self, duals: Array) -> Array | None:
+        """h_L of each row, up to rounding, if that needs no search."""
+        return None
+
+    def other_duals(self) -> Iterator[Array]:
+        """Duals for which a prover that needs no search does well."""
+        yield from classical_duals(self.problem)
+        if not self.problem.loss.interpolates:  # there the classical ones do as well
+            yield from variation_duals(self.problem, self.clock)
+
+    def subclasses(self) -> list[Subclass]:
+        """With their optima among its atoms, a result is never worse than the theory says."""
+        return []
+
+    def values(self, atoms: Neurons) -> Array:
+        return atoms.values(self.sigma, self.problem.design)
+
+    def check_time_to_join(self, atoms: Neurons) -> None:
+        self.clock.check_before(atoms.rows[-1].size / _JOINED_PER_SECOND)
+
+    def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
+        """Atoms with a large |p·a|, from the active ones, their neighbours and fresh samples."""
+        n = len(dual)
+        starts = [active, self.promising(dual, effort * max(_LEAST_STARTS, n // 3))]
+        if len(active):
+            copies = self.random.integers(len(active), size=effort * max(_LEAST_STARTS, n // 2))
+            starts.append(self._neighbours_of(active, copies, dual))
+        atoms = concatenate(*starts)
+        return self.climb(facing(dual @ self.values(atoms), dual), atoms, accuracy)
+
+    def _neighbours_of(self, atoms: Neurons, copies: Indices, dual: Array) -> Neurons:
+        return self._best_of(_TRIES, self.perturb(atoms.take(copies.repeat(_TRIES))), dual)
+
+    def respond(self, duals: Array, hints: Neurons, accuracy: float) -> Neurons:
+        """For the layer above: atoms with a large |duals[k]·a|, near hints[k] or anywhere."""
+        n, (per_row, more, most) = duals.shape[1], _RESPONSE_SAMPLES
+        samples = self.sample(self.random.integers(n, size=min(per_row * n + more, most)))
+        explorers = duals[::_EXPLORING]
+        best = np.abs(explorers @ self.values(samples)).argmax(axis=1)
+        atoms, duals = concatenate(hints, samples.take(best)), np.vstack([duals, explorers])
+        return self._climb_facing(duals, atoms, accuracy)
+
+    def _climb_facing(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
+        heights = np.einsum("ki,ik->k", duals, self.values(starts))
+        return self.climb(facing(heights, duals), starts, accuracy)
+
+    def promising(self, dual: Array, count: int) -> Neurons:
+        """The best of several samples at each of `count` anchors, which keeps the starts apart."""
+        tries = int(np.clip(_SAMPLED_VALUES / (count * len(dual)), _TRIES, _MOST_TRIES))
+        anchors = np.resize(self.random.permutation(len(dual)), count)
+        return self._best_of(tries, self.sample(anchors.repeat(tries)), dual)
+
+    def _best_of(self, tries: int, atoms: Neurons, dual: Array) -> Neurons:
+        heights = np.abs(dual @ self.values(atoms)).reshape(-1, tries)
+        return atoms.take(heights.argmax(axis=1) + tries * np.arange(len(heights)))
+
+    def highest(self, duals: Array, accuracy: float, starts: Neurons | None = None) -> Neurons:
+        """For each dual, the highest atom found in the time. Each sees what the others reach."""
+
+        def best_of(candidates: Neurons) -> tuple[Neurons, Array]:
+            heights = np.nan_to_num(np.abs(duals @ self.values(candidates)))
+            return candidates.take(heights.argmax(axis=1)), heights.max(axis=1)
+
+        leaders, found = best_of(starts or self._starts_for_highest(duals, accuracy))
+        idle = np.zeros(len(duals), int)
+        with suppress(OutOfTime):
+            for _ in range(_MOST_ROUNDS):
+                if not (busy := np.flatnonzero(idle < leaders.depth)).size:
+                    break
+                self.clock.check()
+                aims = duals[busy] / np.where(found > 0, found, 1.0)[busy, None]
+                reached = self._climb_around(aims, leaders.take(busy), accuracy)
+                leaders, heights = best_of(concatenate(leaders, reached))
+                idle, found = np.where(heights > found * (1 + FIT), 0, idle + 1), heights
+        return leaders
+
+    def _starts_for_highest(self, duals: Array, accuracy: float) -> Neurons:
+        return self.first_atoms
+
+    def _climb_around(self, duals: Array, leaders: Neurons, accuracy: float) -> Neurons:
+        """From each dual's leader, and the best of several groups of neighbours and samples."""
+        count, n = duals.shape
+        groups, parts = max(_LEAST_GROUPS, _STARTS_TOGETHER // count), [leaders]
+        near = self.perturb(leaders.take(np.tile(np.arange(count), _TRIES * groups)))
+        for atoms in (near, self.sample(self.random.integers(n, size=_FRESH_TRIES * groups))):
+            heights = np.abs(duals @ self.values(atoms)).reshape(count, groups, -1)
+            chosen = heights.argmax(axis=2) + heights.shape[2] * np.arange(groups)
+            parts.append(atoms.take(chosen.T.ravel()))
+        aims = np.tile(duals, (1 + 2 * groups, 1))
+        return self._climb_facing(aims, concatenate(*parts), accuracy)
+
+
+def facing(heights: Array, duals: Array) -> Array:
+    """±p for each start, whichever it already agrees with."""
+    return np.where(heights < 0, -1.0, 1.0)[:, None] * duals

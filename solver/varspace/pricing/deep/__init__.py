@@ -1,0 +1,1 @@
+"""Pricing at depth 3 and beyond, over a pool of atoms from the layer below."""

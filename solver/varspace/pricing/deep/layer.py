@@ -1,0 +1,185 @@
+"""Pricing at depth L: over the hull of a pool of depth L − 1 atoms, which the layer below grows."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from varspace.pricing.deep.ascent import Ascent, KinkedAscent, SmoothAscent
+from varspace.pricing.base import AtomSet, Subclass
+from varspace.common import limits
+from varspace.common.checks import Array, Indices
+from varspace.model.activations.activation import Activation
+from varspace.model.network.neurons import Neurons, concatenate, join, spread_columns, union
+from varspace.model.problem import Problem
+
+# The counts and spreads were tuned on the benchmark.
+_LEAST_POOL, _POOL_PER_ROW = 200, 5
+_SOFTEST, _SHARPEST_PER_ROW = 0.5, 4.0  # a drawn scale times the largest input
+_LEAST_MIXED_IN = 0.03  # of a neighbour's new input, beside the inputs that it has
+_LEAST_INPUT = 1e-6  # beside the atoms that it is mixed from
+_LINEAR_STARTS = 8  # one start in this many: a linear neuron has one optimum per dual
+_LEAST_ASKED, _ASKED_SHARE = 16, 0.75  # of the neurons, which ask the layer below for atoms
+_ROWS_AT_FULL_ACCURACY = 10
+_LEAST_SIZE = 1 / limits.MAX_MAGNITUDE
+
+
+class DeepLayer(AtomSet):
+    patience = 12  # its inner layers must settle too
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return problem.depth > 2
+
+    @property
+    def coarseness(self) -> float:
+        """The last digits cost most of the rounds, and a round's work grows as N³."""
+        return max(len(self.problem.y) / _ROWS_AT_FULL_ACCURACY, 1.0) ** 3
+
+    @cached_property
+    def _lower(self) -> AtomSet:
+        return self._build(self.problem.at_depth(self.problem.depth - 1))
+
+    @cached_property
+    def _pool(self) -> Neurons:
+        return self._lower.first_atoms
+
+    def subclasses(self) -> list[Subclass]:
+        """One layer less, and ReLU when σ_∞ is a multiple of it."""
+        problem, (left, right) = self.problem, self.sigma.at_infinity
+        found = [Subclass(self._lower.problem, partial(lifted, problem), self.sigma.degree == 1)]
+        if self.sigma.degree is None and left == 0 < right:
+            found.append(Subclass(replace(problem, activation=Activation("relu")), _sharpest, True))
+        return found
+
+    def _start(self) -> Neurons:
+        n, below = len(self.problem.y), self._lower.first_atoms
+        atoms = lifted(self.problem, below)
+        atoms = atoms.take(np.arange(min(len(atoms), len(below))))
+        self.check_time_to_join(atoms)
+        return union(atoms, self.sample(np.arange(n).repeat(2)[:: 1 + n // _LEAST_POOL]))
+
+    def _starts_for_highest(self, duals: Array, accuracy: float) -> Neurons:
+        below = self._lower.highest(duals, accuracy)
+        return concatenate(self.first_atoms, lifted(self.problem, below))
+
+    def _draw_scales(self, rows: Array, pool: Array) -> Array:
+        """Scales from nearly linear to nearly the limit, for neurons that mix the pool so."""
+        if self.sigma.degree is not None:
+            return np.ones(len(rows))
+        inputs = rows @ pool.T
+        ends = np.log([_SOFTEST, _SHARPEST_PER_ROW * inputs.shape[1]])
+        sharpness = self.random.uniform(ends[0], ends[1], len(inputs))
+        sizes = np.maximum(np.abs(inputs).max(axis=1), _LEAST_SIZE)
+        return np.exp(sharpness) / sizes
+
+    def sample(self, anchors: Indices) -> Neurons:
+        pool, every = self.values(self._pool), np.arange(len(anchors))
+        first, second = self.random.integers(len(self._pool), size=(2, len(anchors)))
+        # Two atoms mixed so that the input vanishes at the anchor; any mix if one vanishes already.
+        mix = np.column_stack([pool[anchors, second], -pool[anchors, first]])
+        mix = np.where(mix.all(axis=1, keepdims=True), mix, self.random.normal(size=mix.shape))
+        mix *= self.random.choice([-1.0, 1.0], (len(mix), 1)) / np.abs(mix).sum(
+            axis=1, keepdims=True
+        )
+        rows = np.zeros((len(anchors), len(self._pool)))
+        rows[every, first] = mix[:, 0]
+        rows[every, second] = mix[:, 1]
+        return self._pool.topped(rows, self._draw_scales(rows, pool))
+
+    def _over_pool(self, atoms: Neurons) -> tuple[Neurons, Array]:
+        pool, (places, _) = join([atoms.below(), self._pool])
+        return pool, spread_columns(atoms.rows[-1], places, len(pool))
+
+    def perturb(self, atoms: Neurons) -> Neurons:
+        random, count = self.random, len(atoms)
+        pool, rows = self._over_pool(atoms)
+        values = self.values(pool)
+        added = random.integers(len(pool), size=count)
+        # Inputs are often far smaller than the atoms that they are mixed from.
+        ratio = np.abs(rows @ values.T).max(axis=1) / (
+            np.abs(values[:, added]).max(axis=0) + _LEAST_SIZE
+        )
+        shares = np.exp(random.uniform(np.log(_LEAST_MIXED_IN), 0.0, count)) * np.clip(
+            ratio, _LEAST_INPUT, 1.0
+        )
+        rows[np.arange(count), added] += shares * random.choice([-1.0, 1.0], count)
+        rows /= np.maximum(np.abs(rows).sum(axis=1, keepdims=True), _LEAST_SIZE)
+        return pool.topped(rows, self._finite(atoms.scales[-1], rows, values))
+
+    def _neighbours_of(self, atoms: Neurons, copies: Indices, dual: Array) -> Neurons:
+        if self.sigma.degree == 1:  # a kinked ascent turns some terms of each repeated start
+            return atoms.take(copies)
+        return super()._neighbours_of(atoms, copies, dual)
+
+    def _finite(self, scales: Array, rows: Array, pool: Array) -> Array:
+        return np.where((scales == 0) | (scales == np.inf), self._draw_scales(rows, pool), scales)
+
+    def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
+        pool, rows = self._over_pool(starts)
+        values = self.values(pool)
+        ascents: list[Ascent] = []
+        for limit in self.sigma.kinks:
+            few = slice(None, None, _LINEAR_STARTS if limit[1][0] == limit[1][1] else 1)
+            ascents.append(
+                KinkedAscent(limit, duals[few], rows[few], values, self.random, self.clock)
+            )
+        if self.sigma.degree != 1:
+            scales = self._finite(starts.scales[-1], rows, values)
+            ascents.append(SmoothAscent(self.sigma, duals, rows, scales, accuracy, self.clock))
+        for ascent in ascents:
+            ascent.run(values)
+        pool = self._grown(pool, values, ascents, len(duals), accuracy)
+        values = np.hstack([values, self.values(pool.take(np.arange(values.shape[1], len(pool))))])
+        for ascent in ascents:
+            ascent.run(values)
+        rows = np.vstack([ascent.rows for ascent in ascents])
+        self._remember(pool, rows)
+        atoms = pool.topped(rows, np.concatenate([ascent.scales for ascent in ascents]))
+        return union(atoms.take(np.flatnonzero(rows.any(axis=1))))
+
+    def _grown(
+        self, pool: Neurons, values: Array, ascents: list[Ascent], count: int, accuracy: float
+    ) -> Neurons:
+        """The pool, followed by the atoms from below that some neuron prefers to all of it."""
+        slopes = np.vstack([ascent.slopes for ascent in ascents])
+        rows = np.vstack([ascent.rows for ascent in ascents])
+        level = np.abs(slopes @ values).max(axis=1)
+        useful = np.flatnonzero(level > 0)
+        if not useful.size:
+            return pool
+        asked = self.random.permutation(useful)[: max(_LEAST_ASKED, int(_ASKED_SHARE * count))]
+        # Each asks near one of its own inputs, drawn in proportion to its weight.
+        draws = np.abs(rows[asked]) / self.random.exponential(size=rows[asked].shape)
+        offers = self._lower.respond(
+            slopes[asked] / level[asked, None], pool.take(draws.argmax(axis=1)), accuracy
+        )
+        gains = np.abs(slopes[useful] @ self.values(offers)) / level[useful, None]
+        if not gains.size:
+            return pool
+        taken = np.unique(gains.argmax(axis=1)[gains.max(axis=1) > 1 + accuracy])
+        return union(pool, offers.take(taken))
+
+    def _remember(self, pool: Neurons, rows: Array) -> None:
+        """Keep the atoms in use, then the most recently used, which are listed first."""
+        unused, capacity = ~rows.any(axis=0), max(_LEAST_POOL, _POOL_PER_ROW * len(self.problem.y))
+        self._pool = pool.take(np.argsort(unused, kind="stable")[:capacity])
+
+
+def _sharpest(atoms: Neurons) -> Neurons:
+    return Neurons(atoms.rows, tuple(np.full(width, np.inf) for width in atoms.widths))
+
+
+def lifted(problem: Problem, atoms: Neurons) -> Neurons:
+    """Atoms one layer deeper that reproduce these on the data, as cheaply as σ's limits allow."""
+    sigma, identity = problem.sigma, np.eye(len(atoms))
+    limits = sigma.kinks or [(1.0, (0.0, 1.0))]
+    is_positive = (atoms.values(sigma, problem.design) >= 0).all(axis=0)
+    steepest = max(limits, key=lambda limit: abs(limit[1][1]))[0]
+    # κ(t) − κ(−t) is a multiple of t for any kink κ, and a linear limit needs no second neuron.
+    scale, (left, right) = max(
+        limits, key=lambda limit: (abs(sum(limit[1])), len(set(limit[1])) == 1)
+    )
+    signed = identity[~is_positive]
+    signed = signed if left == right else np.vstack([signed, -signed])
+    return union(atoms.topped(identity[is_positive], steepest), atoms.topped(signed, scale))

@@ -1,0 +1,163 @@
+"""What atom sets of depth 2 share: (w, b) on the boundary of W×B, bending at the data."""
+
+from functools import cached_property
+
+import numpy as np
+
+from varspace.pricing.kinked import ascent as kinked
+from varspace.pricing.smooth import ascent as newton
+from varspace.pricing.base import AtomSet
+from varspace.common.checks import Array, Indices
+from varspace.model import arrangement
+from varspace.model.activations.formulas import Slopes, kink
+from varspace.model.landscape import Landscape
+from varspace.model.network.neurons import Neurons, concatenate, union
+
+# The counts and spreads were tuned on the benchmark.
+_LEAST_SAMPLES = 32
+_LISTED_ENTRIES = 3e6  # an exact dictionary of up to this many values beats searching
+_MOST_LISTED_INPUTS = 3
+_SAMPLE_SPREAD = 0.7  # of a sample's kink about its anchor, in steps to the nearest neighbour
+_UNANCHORED = 0.2  # the share of samples that lie anywhere
+_PERTURBATIONS = (0.01, 0.5)  # their least and greatest length, in unit coordinates
+_MIRRORED = 0.15  # a mirror neuron differs by an affine function, so it is often nearly as good
+_NEWTON_STEPS = 12
+_DIFFERENCES_PER_SECOND = 1e9
+# The atoms in use reach 1. Only a layer above has a use for those that come close.
+_USEFUL_HEIGHT, _USEFUL_INNER_HEIGHT = 0.9999, 0.98
+
+
+class FirstLayer(AtomSet):
+    """Scales are 1 unless a subclass draws them."""
+
+    @cached_property
+    def _landscape(self) -> Landscape:
+        return Landscape.first_layer(self.sigma, self.problem.design, self.problem.parameters)
+
+    @cached_property
+    def _neighbours(self) -> Array:
+        """The step from each point to the nearest other one."""
+        inputs = self.problem.inputs
+        steps = np.empty_like(inputs)
+        for row, point in enumerate(inputs):
+            self.clock.check_before(inputs.size * (len(inputs) - row) / _DIFFERENCES_PER_SECOND)
+            offsets = inputs - point
+            distances = np.einsum("ij,ij->i", offsets, offsets)
+            steps[row] = offsets[np.where(distances > 0, distances, np.inf).argmin()]
+        return steps
+
+    @cached_property
+    def _vertices(self) -> Array | None:
+        """Rows θ that are an exact dictionary for every kink, where that is small."""
+        parameters, design = self.problem.parameters, self.problem.design
+        work = arrangement.vertex_work(parameters, len(design)) * len(design)
+        is_small = parameters.d <= _MOST_LISTED_INPUTS and work < _LISTED_ENTRIES
+        if parameters.is_polytope and (parameters.d == 1 or is_small):
+            return parameters.to_boundary(arrangement.exact_dictionary(parameters, design))[0]
+        return None
+
+    @cached_property
+    def _vertex_values(self) -> dict[Slopes, Array]:
+        assert self._vertices is not None
+        inputs = self.problem.design @ self._vertices.T
+        return {slopes: kink(slopes, inputs) for _, slopes in self.sigma.kinks}
+
+    def _through(self, points: Array, directions: Array) -> Array:
+        theta = np.column_stack([directions, -np.einsum("ki,ki->k", directions, points)])
+        return self.problem.parameters.to_boundary(theta)[0]
+
+    def _across_gaps(self, share: float) -> Array:
+        """Two opposite rows θ per point, whose kinks lie this share of the way to its neighbour."""
+        apart = np.where(self._neighbours.any(axis=1, keepdims=True), self._neighbours, 1.0)
+        apart = apart / np.abs(apart).max(axis=1, keepdims=True)
+        points = self.problem.inputs + share * self._neighbours
+        return self._through(np.tile(points, (2, 1)), np.vstack([apart, -apart]))
+
+    @property
+    def _axes(self) -> Array:
+        identity = np.eye(self.problem.d + 1)
+        return self.problem.parameters.to_boundary(np.vstack([identity, -identity]))[0]
+
+    def _start(self) -> Neurons:
+        n, d = self.problem.inputs.shape
+        parts = [self.sample(np.resize(np.arange(n), max(n // 2, _LEAST_SAMPLES)))]
+        for scale, (left, right) in self.sigma.kinks:
+            parts.append(Neurons.shallow(self._axes, scale))
+            if left != right:
+                listed = self._vertices if d == 1 else None
+                theta = self._across_gaps(0.0) if listed is None else listed
+                parts.append(Neurons.shallow(theta, scale))
+        return union(*parts)
+
+    def sample(self, anchors: Indices) -> Neurons:
+        random, parameters, count = self.random, self.problem.parameters, len(anchors)
+        offsets = self._neighbours[anchors] * random.normal(0, _SAMPLE_SPREAD, (count, 1))
+        directions = random.normal(size=(count, parameters.d))
+        theta = self._through(self.problem.inputs[anchors] + offsets, directions)
+        anywhere = random.random(count) < _UNANCHORED
+        free = random.normal(size=(anywhere.sum(), parameters.d + 1)) * parameters.extent
+        theta[anywhere] = parameters.to_boundary(free)[0]
+        return Neurons.shallow(theta)
+
+    def perturb(self, atoms: Neurons) -> Neurons:
+        random, parameters, theta = self.random, self.problem.parameters, atoms.rows[0]
+        least, most = np.log(_PERTURBATIONS)
+        spread = np.exp(random.uniform(least, most, (len(theta), 1)))
+        noise = random.normal(size=theta.shape) * spread * parameters.extent / theta.shape[1] ** 0.5
+        if parameters.is_symmetric:
+            theta = theta * np.where(random.random((len(theta), 1)) < _MIRRORED, -1.0, 1.0)
+        return Neurons.shallow(parameters.to_boundary(theta + noise)[0], atoms.scales[0])
+
+    def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
+        """Atoms in use surround a summit, so those halfway up to it make the mesh finer at once."""
+        found = super().price(dual, active, accuracy, effort)
+        if not len(active) or not len(found):
+            return found
+        return concatenate(found, self._halfway(active, found))
+
+    def _halfway(self, atoms: Neurons, summits: Neurons) -> Neurons:
+        """From each atom to the nearest summit, in unit coordinates and log s."""
+        parameters, own = self.problem.parameters, atoms.scales[0]
+        pairs = own[:, None], summits.scales[0]
+        with np.errstate(all="ignore"):
+            apart = np.where(np.equal(*pairs), 0.0, np.log(np.divide(*pairs)) ** 2)
+        here, there = (each.rows[0] / parameters.extent for each in (atoms, summits))
+        nearest = (apart + np.square(there).sum(axis=1) - 2 * here @ there.T).argmin(axis=1)
+        theta, scales = (atoms.rows[0] + summits.rows[0][nearest]) / 2, summits.scales[0][nearest]
+        is_finite = self.sigma.can_move(scales) & self.sigma.can_move(own)
+        scales[is_finite] = np.sqrt(scales[is_finite] * own[is_finite])
+        return Neurons.shallow(parameters.to_boundary(theta)[0], scales)
+
+    def _climb_kinks(self, duals: Array, theta: Array, accuracy: float) -> list[Neurons]:
+        """Among the members σ_s that are piecewise linear."""
+        return [
+            Neurons.shallow(self._climb_kink(slopes, duals, theta, accuracy), scale)
+            for scale, slopes in self.sigma.kinks
+        ]
+
+    def _climb_kink(self, slopes: Slopes, duals: Array, theta: Array, accuracy: float) -> Array:
+        if self._vertices is None or slopes[0] == slopes[1]:
+            return self._ascend_kink(slopes, duals, theta, accuracy)
+        if (np.abs(duals) == np.abs(duals[0])).all():
+            heights = np.abs(duals[0] @ self._vertex_values[slopes])
+            return self._vertices[np.argsort(-heights)[: 2 * len(theta)]]
+        return self._vertices[np.abs(duals @ self._vertex_values[slopes]).argmax(axis=1)]
+
+    def _ascend_kink(
+        self, slopes: Slopes, duals: Array, theta: Array, accuracy: float, are_close: bool = False
+    ) -> Array:
+        floor = _USEFUL_INNER_HEIGHT if self._is_inner else _USEFUL_HEIGHT
+        return kinked.ascend(
+            slopes, self.problem.parameters, self.problem.design, duals, theta,
+            accuracy, floor, self.clock, are_close,
+        )  # fmt: skip
+
+    def _climb_by_newton(
+        self, duals: Array, theta: Array, scales: Array, accuracy: float
+    ) -> Neurons:
+        parameters = self.problem.parameters
+        xi, scales, _ = newton.ascend_past_kinks(
+            self._landscape, duals, theta / parameters.extent, scales,
+            steps=_NEWTON_STEPS, accuracy=accuracy, clock=self.clock,
+        )  # fmt: skip
+        return Neurons.shallow(parameters.project(xi * parameters.extent), scales)

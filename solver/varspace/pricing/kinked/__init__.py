@@ -1,0 +1,1 @@
+"""Pricing for a first layer whose activation is piecewise linear."""

@@ -1,0 +1,1 @@
+"""Pricing for a first layer whose activation allows Newton steps."""

@@ -1,0 +1,78 @@
+"""A layer of σ_s with s in [0, ∞]: Newton steps at finite scales, and the two limits as kinks."""
+
+from functools import cached_property
+
+import numpy as np
+
+from varspace.pricing.first_layer import FirstLayer
+from varspace.common.checks import Array, Indices
+from varspace.model.network.neurons import Neurons, union
+from varspace.model.problem import Problem
+
+# Soft scales are s times the largest input, and sharp ones s times the input's step between points.
+_SOFTEST_START, _SOFTEST_SAMPLE = 0.1, 0.5
+_SHARP, _SHARPEST_SAMPLE = 4.0, 8.0
+_SCALE_SPREAD = 0.7  # of a neighbour's log s
+
+
+class SmoothLayer(FirstLayer):
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return problem.sigma.degree is None
+
+    @cached_property
+    def _spacing(self) -> Array:
+        """How far apart a neuron's inputs at neighbouring points can be."""
+        spacing = self.problem.parameters.weight_support(self._neighbours)
+        return np.where(spacing > 0, spacing, self._landscape.size)
+
+    def _steps(self, theta: Array, anchors: Indices) -> Array:
+        """The same for these rows θ. Far from 0, a neuron that bends among the data has a short w,
+        since its bias is bounded."""
+        lengths = self.problem.parameters.gauges(theta)[0]
+        return self._spacing[anchors] * np.where(lengths > 0, lengths, 1.0)
+
+    def _sizes(self, theta: Array) -> Array:
+        """At least each neuron's largest input on the data."""
+        low = self.problem.design.min(axis=0)
+        high = self.problem.design.max(axis=0)
+        sizes = np.abs(theta @ (low + high)) / 2 + np.abs(theta) @ (high - low) / 2
+        return np.where(sizes > 0, sizes, self._landscape.size)
+
+    def _start(self) -> Neurons:
+        atoms = super()._start()
+        if len(set(self.sigma.at_infinity)) > 1:
+            return atoms
+        # σ_∞ has no kink, so only finite scales can tell the points apart.
+        rows = np.arange(len(self.problem.y))
+        at_points = self._across_gaps(0.0)
+        between = self._across_gaps(0.5)[rows]
+        return union(
+            atoms,
+            Neurons.shallow(at_points, _SHARP / 2 / self._steps(at_points, np.tile(rows, 2))),
+            Neurons.shallow(between, _SHARP / self._steps(between, rows)),
+        )
+
+    def sample(self, anchors: Indices) -> Neurons:
+        theta = super().sample(anchors).rows[0]
+        softest = _SOFTEST_SAMPLE / self._sizes(theta)
+        ratio = _SHARPEST_SAMPLE / self._steps(theta, anchors) / softest
+        return Neurons.shallow(theta, softest * ratio ** self.random.random(len(anchors)))
+
+    def perturb(self, atoms: Neurons) -> Neurons:
+        theta = super().perturb(atoms).rows[0]
+        factors = self.random.lognormal(0, _SCALE_SPREAD, len(theta))
+        return Neurons.shallow(theta, self._finite(atoms) * factors)
+
+    def _finite(self, atoms: Neurons) -> Array:
+        """Scales that Newton steps can leave: the limits become soft and sharp neurons."""
+        theta = atoms.rows[0]
+        anchors = self.random.integers(len(self.problem.y), size=len(atoms))
+        sharp = _SHARP / self._steps(theta, anchors)
+        soft = np.maximum(atoms.scales[0], _SOFTEST_START / self._sizes(theta))
+        return np.where(atoms.scales[0] == np.inf, sharp, soft)
+
+    def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
+        theta, scales = starts.rows[0], self._finite(starts)
+        limits = self._climb_kinks(duals, theta, accuracy)
+        return union(*limits, self._climb_by_newton(duals, theta, scales, accuracy))

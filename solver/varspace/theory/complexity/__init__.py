@@ -1,0 +1,1 @@
+"""Rademacher complexity, and the generalisation bounds that follow from it."""

@@ -1,0 +1,1 @@
+"""Metric entropy, on a sample and on a box."""

@@ -1,0 +1,1 @@
+"""A generalisation bound for residual networks."""

@@ -1,0 +1,1 @@
+"""Import a trained network, measure it, and compare it with the minimum."""
