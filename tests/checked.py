@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from varspace.bounds.rounding import of_order_one
 from varspace.check import arguments
 from varspace.check.core.duality import Dual
 from varspace.check.core.errors import BadWitness
@@ -14,7 +15,6 @@ from varspace.check.core.fit_file import read_fit
 from varspace.check.core.precision import checking
 from varspace.check.core.witness import Witness
 from varspace.common.clock import Clock
-from varspace.bounds.rounding import of_order_one
 from varspace.results.outcome import problem_of
 from varspace.results.repair_witness import repair_witness
 

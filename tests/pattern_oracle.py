@@ -6,11 +6,11 @@ import random
 
 import numpy as np
 
+from varspace.bounds.patterns import sides
 from varspace.common.tolerances import EPSILON, TINY
 from varspace.concave import over_weights
-from varspace.model.arrangement import subset_masks, subsets
 from varspace.model.activations.formulas import kink
-from varspace.bounds.pattern_parts import sides
+from varspace.model.arrangement import subset_masks, subsets
 
 _BITS, _JITTER_BITS = 120, 56
 _ENTRIES_AT_ONCE = 2**21

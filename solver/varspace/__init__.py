@@ -9,7 +9,6 @@ TYPE_CHECKING = False  # `typing` must not load before `_drop_current_folder` ha
 if TYPE_CHECKING:
     from typing import Any
 
-    from varspace.pricing.dictionary import Dictionary, Grid
     from varspace.band.minimisers import Minimisers, minimisers
     from varspace.common.errors import (
         InfeasibleError,
@@ -21,10 +20,11 @@ if TYPE_CHECKING:
     from varspace.engine.api import penalty_path, prune, solve, solve_depths
     from varspace.engine.narrow import narrowest
     from varspace.model.activations.activation import ACTIVATIONS, Activation
+    from varspace.model.free.polynomial import Polynomial
     from varspace.model.losses import Absolute, Hinge, Logistic, Margin, Squared, Within
     from varspace.model.network.network import Network
-    from varspace.model.free.polynomial import Polynomial
     from varspace.model.weights import Ball
+    from varspace.pricing.dictionary import Dictionary, Grid
     from varspace.results.minima import tabulate
     from varspace.results.solution import Solution, load
     from varspace.results.verification import verify

@@ -11,16 +11,16 @@ import pattern_oracle
 import varspace
 from cases import surface
 from checked import checked_height, witness_for
-from varspace.engine.routes import atoms_for
-from varspace.common.clock import Clock, OutOfTime
 from varspace.bounds import partial as subsets
-from varspace.model.posing import pose
 from varspace.bounds import schedule as certificate
 from varspace.bounds.cones.cover import ConeCover
 from varspace.bounds.cones.memory import ConeMemory
-from varspace.bounds.cones.search import ConeSearch
 from varspace.bounds.cones.prover import Cones
+from varspace.bounds.cones.search import ConeSearch
 from varspace.bounds.rounding import UNDERFLOW, of_order_one, rounding_margin
+from varspace.common.clock import Clock, OutOfTime
+from varspace.engine.routes import atoms_for
+from varspace.model.posing import pose
 
 LAYOUTS = {
     "uniform": lambda X, random: X,

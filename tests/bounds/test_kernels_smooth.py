@@ -6,23 +6,22 @@ import sys
 import numpy as np
 import pytest
 from scipy.linalg import null_space
-
 from test_activations import EVERY
 from test_weights import every, vectors
+
 from varspace import Activation, InputError, Network
-from varspace.pricing.smooth import ascent as newton
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.messages import Option, parts_of
 from varspace.common.tolerances import FINEST
 from varspace.export import to_plain
-from varspace.pricing.smooth.kernels import faces
-from varspace.pricing.smooth.kernels import trust_region
 from varspace.kernels import jets
-from varspace.pricing.smooth.kernels import newton as compiled
 from varspace.model.activations.activation import formulas_of
 from varspace.model.landscape import DEPENDENT, Landscape
 from varspace.model.weights import SETS
 from varspace.model.weights.base import TOUCHING
+from varspace.pricing.smooth import ascent as newton
+from varspace.pricing.smooth.kernels import faces, trust_region
+from varspace.pricing.smooth.kernels import newton as compiled
 
 SMOOTH = [activation for activation in EVERY if formulas_of(activation).degree != 1]
 OWN_TANH = Activation("own", lambda t: np.asfortranarray(np.tanh(t)))

@@ -8,13 +8,13 @@ import pytest
 import varspace
 from cases import named, surface, wave
 from oracles import shallow_minimum
-from varspace.pricing.base import AtomSet
-from varspace.engine.routes import atoms_for
-from varspace.common.clock import Clock
-from varspace.model.posing import pose
-from varspace.bounds.catalogue import PROVERS, provers_for
 from varspace.bounds.base import Height
+from varspace.bounds.catalogue import PROVERS, provers_for
 from varspace.bounds.schedule import BUDGETS, BestBound
+from varspace.common.clock import Clock
+from varspace.engine.routes import atoms_for
+from varspace.model.posing import pose
+from varspace.pricing.base import AtomSet
 
 CURVED = [name for name in varspace.ACTIVATIONS if name not in ("relu", "leaky_relu", "abs")]
 VARIANTS = [

@@ -14,14 +14,11 @@ from itertools import count
 import numpy as np
 import pytest
 import scs
+from test_extending import LeastDeviations
 
 import varspace
 from cases import surface
 from checked import checked_height, witness_for
-from test_extending import LeastDeviations
-from varspace.common.clock import Clock, OutOfTime
-from varspace.common.settings import Settings
-from varspace.engine.heights import highest_atoms
 from varspace.bounds.patterns import DeepPatterns
 from varspace.bounds.rounding import ranges, rounding_margin
 from varspace.bounds.semidefinite.certify import Local, Multipliers, certify
@@ -30,6 +27,9 @@ from varspace.bounds.semidefinite.layers import Relaxation
 from varspace.bounds.semidefinite.moments import Moments
 from varspace.bounds.semidefinite.programmes import for_height
 from varspace.bounds.semidefinite.prover import Semidefinite
+from varspace.common.clock import Clock, OutOfTime
+from varspace.common.settings import Settings
+from varspace.engine.heights import highest_atoms
 from varspace.results.outcome import problem_of
 
 ACTIVATIONS = ["relu", "relu", "abs"] + [

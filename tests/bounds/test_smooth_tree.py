@@ -10,20 +10,20 @@ import pytest
 import varspace
 from cases import surface, wave
 from checked import checked_height, witness_for
-from varspace.engine.routes import atoms_for
-from varspace.common.clock import Clock
-from varspace.bounds.boxes.kernels import layout
-from varspace.model.activations.activation import as_activation, formulas_of, normalized
-from varspace.model.activations.formulas import kink
-from varspace.model.posing import pose
-from varspace.bounds.boxes import prover as boxes
-from varspace.bounds.boxes import frontier
 from varspace.bounds.base import Height
-from varspace.bounds.boxes.prover import Boxes
+from varspace.bounds.boxes import frontier
+from varspace.bounds.boxes import prover as boxes
 from varspace.bounds.boxes.cover import Cover, corners_of
+from varspace.bounds.boxes.kernels import layout
+from varspace.bounds.boxes.prover import Boxes
 from varspace.bounds.boxes.relaxations import shape_of
 from varspace.bounds.rounding import rounding_margin
 from varspace.bounds.through_relu import ThroughRelu
+from varspace.common.clock import Clock
+from varspace.engine.routes import atoms_for
+from varspace.model.activations.activation import as_activation, formulas_of, normalized
+from varspace.model.activations.formulas import kink
+from varspace.model.posing import pose
 from varspace.results.outcome import certificate_of, problem_of
 
 CURVED = [name for name in varspace.ACTIVATIONS if name not in ("relu", "leaky_relu", "abs")]

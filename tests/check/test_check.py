@@ -14,13 +14,13 @@ import pytest
 from cases import ROOT, name_of, named, surface, wave
 from checked import by_hand, repair_for, with_penalty
 from varspace import Activation, Ball, InputError, Margin, Squared, Within, solve, verify
+from varspace.bounds.base import Certificate
+from varspace.bounds.boxes import prover as boxes
+from varspace.bounds.witness import NO_ARGUMENT, height_witness
 from varspace.check import enclose
 from varspace.check.core.errors import BadWitness, CheckerFault
 from varspace.check.core.sentence import sentence
 from varspace.common.clock import Clock
-from varspace.bounds.boxes import prover as boxes
-from varspace.bounds.schedule import Certificate
-from varspace.bounds.witness import NO_ARGUMENT, height_witness
 from varspace.results import storage
 from varspace.results.outcome import certificate_of, problem_of
 

@@ -11,9 +11,9 @@ import varspace
 from cases import surface, wave
 from oracles import line_atoms
 from varspace.bounds import catalogue as provers
+from varspace.bounds.base import Height, Prover
 from varspace.model.losses import Loss
 from varspace.model.losses.conic import ConicForm
-from varspace.bounds.base import Height, Prover
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).parents[1] / "notebooks"
+FOLDER = Path(__file__).parents[2] / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 PLAIN_IMPORTS = {"import json", "from pathlib import Path", "import numpy as np", "import varspace"}
 PUBLIC_MODULES = {"estimators", "export", "plots", "studies", "theory"}

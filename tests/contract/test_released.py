@@ -61,6 +61,8 @@ def test_the_first_release_is_on_record():
 
 def documented(name, record):
     """Of a loss or a free part, the manual shows only the constructor and its arguments."""
+    if name == "varspace.NumericalError":  # the changelog has the upgrade step
+        return record | {"bases": ["Exception"]}
     if name.removeprefix("varspace.") not in SETTINGS:
         return record
     arguments = {entry[0] for entry in record["parameters"]}

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import varspace
+from varspace.bounds.base import Certificate
+from varspace.bounds.cones.prover import Cones
+from varspace.bounds.rounding import rounding_margin
 from varspace.common.clock import Clock
 from varspace.common.digits import rounded_down, rounded_up
 from varspace.model.posing import pose
-from varspace.bounds.schedule import Certificate
-from varspace.bounds.cones.prover import Cones
-from varspace.bounds.rounding import rounding_margin
 
 
 @pytest.mark.parametrize("size", [1e-9, 1e-13, 1e-16, 1e12])

@@ -17,10 +17,9 @@ import varspace
 from cases import surface, wave
 from oracles import assert_sound
 from varspace.common.clock import Clock, OutOfTime
-from varspace.master.backends import choice as backends
-from varspace.master.backends import with_highs
-from varspace.master.backends import with_piqp
 from varspace.master import interior
+from varspace.master.backends import choice as backends
+from varspace.master.backends import with_highs, with_piqp
 from varspace.master.form import Form, Point, SolverFailure
 from varspace.model.losses.conic import ConicForm
 

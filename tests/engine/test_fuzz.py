@@ -19,12 +19,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import varspace
-from cases import ROOT
 from test_check import METHODS, witnessed
 from test_table_binary import FORMS
 from test_table_text import NAMED
+
+import varspace
+from cases import ROOT
 from varspace import InputError, studies, theory
 from varspace.tables import read_table, select
 

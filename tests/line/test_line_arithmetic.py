@@ -8,9 +8,9 @@ import pytest
 
 from cases import wave
 from varspace import Ball, Network, solve, verify
+from varspace.bounds.line.sweep import Sweep
 from varspace.common.clock import Clock
 from varspace.common.compensated import product, running_sums
-from varspace.bounds.line.sweep import Sweep
 from varspace.results.outcome import certificate_of, problem_of
 
 LEFT = {"relu": 0.0, "leaky_relu": 0.01, "abs": -1.0}

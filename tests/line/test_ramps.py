@@ -11,10 +11,11 @@ import varspace
 from cases import wave
 from oracles import assert_sound, deep_minimum, evaluate, range_of_deep_minimisers
 from varspace import Activation, Ball, Margin, Squared, Within, minimisers, solve, studies, verify
+from varspace.bounds.catalogue import prover_for
+from varspace.bounds.schedule import BestBound
 from varspace.common.clock import Clock
 from varspace.export import to_plain
 from varspace.model.posing import pose
-from varspace.bounds.schedule import BestBound
 
 FIVE, FOUR = np.linspace(-1, 1, 5), [-1, -0.2, 0.4, 1]
 LOSSES = [None, Squared(0.02), Within(0.3), Within(0.1, np.inf), Margin()]
@@ -250,4 +251,6 @@ def test_a_bound_from_fewer_rows_verifies_on_all_of_them():
     bound.adopt(replace(part._certificate, dual=np.append(part._certificate.dual, 0.0)))
     stored = bound.certificate
     assert 0 < bound.value <= part.norm
-    assert stored.prover(whole).prove(stored.dual, stored.height, Clock()).bound <= stored.height
+    assert (
+        prover_for(stored, whole).prove(stored.dual, stored.height, Clock()).bound <= stored.height
+    )

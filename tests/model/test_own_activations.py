@@ -10,11 +10,11 @@ from scipy.special import erf
 import varspace
 from cases import surface, wave
 from varspace import Activation, InputError
+from varspace.bounds.boxes.prover import Boxes
 from varspace.common.clock import Clock
 from varspace.kernels.jets import spline_jet
 from varspace.model.activations.activation import as_activation, formulas_of
 from varspace.model.posing import pose
-from varspace.bounds.boxes.prover import Boxes
 
 FUNCTIONS = {
     "erf": erf,

@@ -14,11 +14,11 @@ from cases import ROOT, surface, wave
 from direct_models import free_columns, minimum, value_range
 from oracles import line_atoms
 from varspace import Absolute, InputError, Network, Polynomial, Squared, solve
+from varspace.bounds.line.sweep import Sweep
 from varspace.cli import main
 from varspace.common.clock import Clock
 from varspace.export import to_plain, to_torch
 from varspace.model.free.monomials import exact_rank, exponents_up_to
-from varspace.bounds.line.sweep import Sweep
 from varspace.results.outcome import problem_of
 
 X8 = np.array([-1, -0.7, -0.35, -0.1, 0.15, 0.5, 0.75, 1])

@@ -11,17 +11,17 @@ import oracles
 import varspace
 from checked import checked_height, witness_for
 from varspace import Activation, Ball, InfeasibleError, InputError
+from varspace.bounds.boxes.cover import Cover
+from varspace.bounds.boxes.frontier import Frontier
+from varspace.bounds.boxes.prover import Boxes
+from varspace.bounds.catalogue import provers_for
+from varspace.bounds.cones.prover import Cones
+from varspace.bounds.patterns import DeepPatterns
+from varspace.bounds.rounding import rounding_margin
 from varspace.common.clock import Clock
 from varspace.kernels import sets
 from varspace.model.posing import pose
 from varspace.model.weights import SETS
-from varspace.bounds.catalogue import provers_for
-from varspace.bounds.boxes.prover import Boxes
-from varspace.bounds.cones.prover import Cones
-from varspace.bounds.boxes.cover import Cover
-from varspace.bounds.patterns import DeepPatterns
-from varspace.bounds.boxes.frontier import Frontier
-from varspace.bounds.rounding import rounding_margin
 
 X8 = np.array([-1, -0.7, -0.35, -0.1, 0.15, 0.5, 0.75, 1])
 WAVE = np.array([0, 0.1, 0, 0.5, 0.05, -0.3, 0.2, 0.25])

@@ -21,15 +21,15 @@ from varspace import (
     Within,
     solve,
 )
-from varspace.cli import main
-from varspace.common.clock import Clock
 from varspace.bounds import partial as subsets
-from varspace.model.posing import pose, pose_literally
-from varspace.bounds.boxes import prover as boxes
 from varspace.bounds import schedule as certificate
+from varspace.bounds.boxes import prover as boxes
+from varspace.bounds.line.sweep import Sweep
 from varspace.bounds.lipschitz import Lipschitz
 from varspace.bounds.semidefinite.prover import Semidefinite
-from varspace.bounds.line.sweep import Sweep
+from varspace.cli import main
+from varspace.common.clock import Clock
+from varspace.model.posing import pose, pose_literally
 from varspace.results.outcome import problem_of
 
 LOSSES = [Squared(0.02), Within(0.3), Within(0.8, 1), Absolute(0.1), Hinge(0.1), Logistic(0.05)]

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from test_weights import every, vectors
+
 from varspace.kernels import sets
 
 

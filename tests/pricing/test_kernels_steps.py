@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
-
 from test_weights import every
-from varspace.pricing.kinked import ascent as kinked
-from varspace.pricing.kinked import smoothed
+
 from varspace.common.clock import Clock
 from varspace.concave.kernels import rotations
-from varspace.pricing.kinked.kernels import on_boundary
 from varspace.concave.kernels.line_search import kinks_passed
 from varspace.model.landscape import Landscape
+from varspace.pricing.kinked import ascent as kinked
+from varspace.pricing.kinked import smoothed
+from varspace.pricing.kinked.kernels import on_boundary
 
 
 def draw(box):

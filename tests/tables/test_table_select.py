@@ -10,7 +10,7 @@ from varspace.common.errors import InputError
 from varspace.io.output import csv_text
 from varspace.tables import read_table, select, select_inputs
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+SHARED = Path(__file__).parents[3] / "shared" / "data"
 
 
 @pytest.fixture

@@ -11,10 +11,16 @@ from scipy.stats import norm
 
 from varspace import ACTIVATIONS, Activation, Ball, InputError, Network, Squared, solve
 from varspace.model.activations.activation import formulas_of
-from varspace.theory.entropy import on_a_sample as entropy
-from varspace.theory import generalisation_bound, import_network, metric_entropy, rademacher, worst_case_rademacher
-from varspace.theory.covers import covers
+from varspace.theory import (
+    generalisation_bound,
+    import_network,
+    metric_entropy,
+    rademacher,
+    worst_case_rademacher,
+)
 from varspace.theory.complexity.peeling import peeling_bound, unit_ball
+from varspace.theory.covers import covers
+from varspace.theory.entropy import on_a_sample as entropy
 
 HOMOGENEOUS = ("relu", "leaky_relu", "abs", "relu_power")
 SCALED = [Activation(name) for name in ACTIVATIONS if name not in HOMOGENEOUS]

@@ -12,12 +12,11 @@ from varspace import ACTIVATIONS, Activation, Ball, InputError, Network, plots
 from varspace.model.network.network import neurons_of
 from varspace.model.network.normal_form import normal_form_fault
 from varspace.model.weights import KINDS
-from varspace.theory.entropy import box_packings
-from varspace.theory.entropy import lattice
 from varspace.theory import domain_entropy, metric_entropy
-from varspace.theory.entropy.box_covers import hat_sum
-from varspace.theory.domain import as_box
 from varspace.theory.complexity.generalisation import on_worst_point
+from varspace.theory.domain import as_box
+from varspace.theory.entropy import box_packings, lattice
+from varspace.theory.entropy.box_covers import hat_sum
 
 ORDERS = [1, 1.5, 2, 5, math.inf]
 SATURATING = ("tanh", "sigmoid", "arctan", "softsign")

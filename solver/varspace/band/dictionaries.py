@@ -9,8 +9,8 @@ from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.common.tolerances import SAME_OBJECTIVE
 from varspace.model import arrangement
-from varspace.model.charts import Chart, exact_chart
 from varspace.model.activations.formulas import kink
+from varspace.model.charts import Chart, exact_chart
 from varspace.model.network.network import with_ones
 from varspace.model.problem import Problem
 

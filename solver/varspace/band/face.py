@@ -16,10 +16,10 @@ from varspace.band.dictionaries import ExactDictionary
 from varspace.common.checks import Array, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, FINEST, FIT, ROUNDING
+from varspace.master.backends.with_highs import LinearProgramme, Ranges, Unbounded
 from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
 from varspace.master.reach import with_best_free_part
-from varspace.master.backends.with_highs import Ranges, LinearProgramme, Unbounded
 from varspace.model.free.base import without
 from varspace.model.losses.linear import Budget, Limits, Slopes
 from varspace.model.losses.squares import Ellipsoid

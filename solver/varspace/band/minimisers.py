@@ -1,5 +1,6 @@
 """The band between the lowest and the highest minimiser."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,7 +12,7 @@ from varspace.band.dictionaries import exact_dictionary
 from varspace.band.face import Face
 from varspace.common import checks
 from varspace.common.checks import Array
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.digits import interval_text
 from varspace.common.errors import InputError, NumericalError
 from varspace.common.frames import by_name
@@ -77,20 +78,15 @@ def minimisers(
     if asked is None and problem.d > 1:
         raise InputError(f"with d = {problem.d} there are no default points; pass points")
     shift, scale = solution.network.input_shift, solution.network.input_scale
-    try:
-        with one_blas_thread():
-            return _band(problem, Face(problem, dictionary, clock), asked, shift, scale)
-    except (OutOfTime, SolverFailure, OutOfReach):
-        if clock.remaining <= 0:
-            raise TimeoutError(
-                "the band was not finished within "
-                + option("time_limit", time_limit)
-                + " seconds; raise it"
-            ) from None
-        raise NumericalError(
-            "the solver could not find the band in double precision; merge any inputs that nearly "
-            "coincide, or fit with " + option("rescale", True)
-        ) from None
+    with clock.child(), suppress(SolverFailure, OutOfReach), one_blas_thread():
+        return _band(problem, Face(problem, dictionary, clock), asked, shift, scale)
+    if clock.remaining <= 0:
+        limit = option("time_limit", time_limit)
+        raise TimeoutError("the band was not finished within " + limit + " seconds; raise it")
+    raise NumericalError(
+        "the solver could not find the band in double precision; merge any inputs that nearly "
+        "coincide, or fit with " + option("rescale", True)
+    )
 
 
 def _band(

@@ -1,42 +1,107 @@
-"""The interface of a prover, and the one route from a proven height to a lower bound."""
+"""The interface of a bound, and the one route from a proven height to a lower bound."""
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
+from varspace.bounds import rounding
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
+from varspace.common.tolerances import FINEST
 from varspace.model.losses.duals import repaired
+from varspace.model.network.network import Network
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
-from varspace.bounds import rounding
+
+NO_METHOD = "none"
+
+# H is stored this much higher, so that another machine's rounding proves it again.
+ROOM_FOR_A_SEARCH = 10 * FINEST
+ROOM_FOR_A_FORMULA = FINEST / 100
 
 Witness = dict[str, np.ndarray]
 """Named arrays. docs/reference/witnesses.md gives those of each method."""
 
 
 @dataclass(frozen=True)
-class Height:
-    """A proven bound on h_L(p) before rounding is allowed for, possibly inf; and any atoms found
-    above the goal, which belong in the master."""
+class Certificate:
+    """h_L(dual) ≤ height, by the named method."""
 
-    bound: float
-    violators: Neurons | None = None
-    spent: float = 0.0  # to be taken from the solve's budget, in the unit of `cost`
+    method: str
+    dual: Array
+    height: float
+
+    @staticmethod
+    def trivial(problem: Problem) -> "Certificate":
+        return Certificate(NO_METHOD, np.zeros(len(problem.y)), 0.0)
 
 
-class Prover(ABC):
+@dataclass(frozen=True)
+class Incumbent:
+    """The best fit so far, and the dual of the master that it came from."""
+
+    network: Network
+    fitted: Array
+    objective: float
+    dual: Array
+    wanted: float  # the lower bound that would close the gap
+    least_height: float  # that is worth proving for the dual, since search has seen nearly as much
+    active_atoms: int  # at most how many reach the dual's height
+    is_restricted: bool = False  # to a dictionary, so that the gap may be the network's fault
+
+
+@dataclass(frozen=True)
+class Subfit:
+    """The result of a solve within a bound."""
+
+    incumbent: Incumbent
+    certificate: Certificate
+    is_proven: bool
+    spent: float
+
+
+class Subsolver(Protocol):
+    def __call__(
+        self, problem: Problem, tol: float, budget: float, start: Neurons | None = None
+    ) -> Subfit | None:
+        """Solves a smaller problem. None if that needs no neurons, or nothing was found to fit.
+
+        From the `start` of a fit of the same class, it tries only proofs that can close the gap.
+        """
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a bound is given for one turn.
+
+    Budgets and costs are in nominal seconds. These come from counts and never from the clock, so
+    that a solve can be repeated.
+    """
+
+    fit: Incumbent
+    proven: float  # the best lower bound so far
+    budget: float
+    is_full: bool  # whether the budget is beyond the default one
+    clock: Clock
+    provers: "Sequence[Prover]"
+    solve: Subsolver | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A bound reports as it goes, so that a stop loses nothing."""
+
+    certificate: Certificate | None = None
+    violators: Neurons | None = None  # atoms that break the proof, and so belong in the master
+    spent: float = 0.0
+
+
+class Bound(ABC):
     """One method on one problem. It lives as long as the solve, so it may keep what it learns."""
-
-    method: ClassVar[str]  # its name in saved fits
-    description: ClassVar[str]  # completes "proven by …"
-    is_tight: ClassVar[bool] = True  # whether it can reach h_L(p) itself
-    searches: ClassVar[bool] = True  # whether it works towards a goal; if not, it is a formula
-    is_elastic: ClassVar[bool] = False  # whether it trades height for cost; see `forecast`
-    former_methods: ClassVar[tuple[str, ...]] = ()  # saved fits that name these are its to verify
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -46,15 +111,61 @@ class Prover(ABC):
     @abstractmethod
     def applies(problem: Problem) -> bool: ...
 
+    def is_promising(self, task: Task) -> bool:
+        """Whether it should have a turn when no proof that the budget affords closes the gap."""
+        return False
+
+    @abstractmethod
+    def attempt(self, task: Task) -> Iterator[Progress]: ...
+
+
+@dataclass(frozen=True)
+class Height:
+    """A proven bound on h_L(p) before rounding is allowed for, possibly inf; and any atoms found
+    above the goal."""
+
+    bound: float
+    violators: Neurons | None = None
+    spent: float = 0.0
+
+
+class Prover(Bound):
+    """A bound that proves the height of a given dual, so `verify` can prove it again."""
+
+    method: ClassVar[str]  # its name in saved fits
+    description: ClassVar[str]  # completes "proven by …"
+    is_tight: ClassVar[bool] = True  # whether it can reach h_L(p) itself
+    searches: ClassVar[bool] = True  # whether it works towards a goal; if not, it is a formula
+    trades_height: ClassVar[bool] = False  # for cost; see `forecast`
+    former_methods: ClassVar[tuple[str, ...]] = ()  # saved fits that name these are its to verify
+
     @abstractmethod
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         """A bound on h_L(dual), which need be no lower than `goal`, at a `cost` within `budget`."""
 
+    def attempt(self, task: Task) -> Iterator[Progress]:
+        """On the master's dual."""
+        dual = self.repaired(task.fit.dual)
+        if not dual.any():
+            return
+        goal = max(self.goal(dual, task.fit.wanted), task.fit.least_height) if self.searches else 0
+        yield self.certified(dual, goal, task.clock, task.budget)
+
+    def goal(self, dual: Array, wanted: float) -> float:
+        """The height to aim for, so that what is stored gives this lower bound."""
+        return self.height_for(dual, wanted) / (1 + 2 * ROOM_FOR_A_SEARCH)
+
+    def certified(self, dual: Array, goal: float, clock: Clock, budget: float) -> Progress:
+        height = self.prove(dual, goal, clock, budget)
+        room = ROOM_FOR_A_SEARCH if self.searches else ROOM_FOR_A_FORMULA
+        certificate = Certificate(self.method, dual, height.bound * (1 + room))
+        return Progress(certificate, height.violators, height.spent)
+
     def forecast(
         self, dual: Array, goal: float, highest: float, clock: Clock, budget: float
     ) -> Height:
-        """If it `is_elastic`: the height, not yet proven, that `prove` should reach within a budget
-        too small for the goal. It is inf if that would be above `highest`."""
+        """If it `trades_height`: the height, not yet proven, that `prove` should reach within a
+        budget too small for the goal. It is inf if that would be above `highest`."""
         return Height(math.inf)
 
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
@@ -65,11 +176,8 @@ class Prover(ABC):
         """
         return {}
 
-    def cost(self, dual: Array, summits: int) -> float:
-        """About the seconds for a dual with this many atoms at its height; inf if it is hopeless.
-
-        It comes from counts, never from the clock, so that a solve can be repeated.
-        """
+    def cost(self, dual: Array, active_atoms: int) -> float:
+        """Of reaching the height of a dual with this many atoms there; inf if that is hopeless."""
         return 0.0
 
     @property
@@ -85,7 +193,8 @@ class Prover(ABC):
         """The bound on the objective that follows from h_L(dual) ≤ height, rounding included."""
         dual, height = rounding.of_order_one(dual, height)
         gain, margin = rounding.allowances(self.problem, dual)
-        if not (gain > 0 and (height := height + margin + rounding.UNDERFLOW) < math.inf):
+        height += margin + rounding.UNDERFLOW
+        if not (gain > 0 and height < math.inf):
             return 0.0
         return self.problem.misfit.dual_value(dual, gain, height)
 
@@ -96,6 +205,14 @@ class Prover(ABC):
         if not gain > 0:
             return 0.0
         return (self.problem.misfit.height_for(dual, gain, bound) - margin) / unit
+
+
+def prover_of(certificate: Certificate, provers: Sequence[Prover]) -> Prover | None:
+    """The one among these that could have made it."""
+    for prover in provers:
+        if certificate.method in (prover.method, *prover.former_methods):
+            return prover
+    return None
 
 
 def merged_rows(problem: Problem, dual: Array) -> tuple[Array, Array]:

@@ -1,27 +1,48 @@
-"""Proven bounds H ≥ h_L(p) = sup |p·a| over all atoms. docs/mathematics/ gives the arguments.
+"""The one list of bounds. A new one is a subclass of `Bound` and an entry here."""
 
-A new prover is a file here and an entry in `PROVERS`.
-"""
-
-from varspace.model.problem import Problem
-from varspace.bounds.base import Prover
+from varspace.bounds.base import NO_METHOD, Bound, Certificate, Prover, prover_of
 from varspace.bounds.boxes.prover import Boxes
 from varspace.bounds.cones.prover import Cones
-from varspace.bounds.patterns import DeepPatterns
 from varspace.bounds.line.knots import Knots
-from varspace.bounds.lipschitz import Lipschitz
 from varspace.bounds.line.ramps import RampSweep
-from varspace.bounds.semidefinite.prover import Semidefinite
 from varspace.bounds.line.sweep import Sweep
-from varspace.bounds.through_relu import ThroughRelu
 from varspace.bounds.line.variation import Variation
+from varspace.bounds.lipschitz import Lipschitz
+from varspace.bounds.partial import PartialProof
+from varspace.bounds.patterns import DeepPatterns
+from varspace.bounds.semidefinite.prover import Semidefinite
+from varspace.bounds.through_relu import ThroughRelu
+from varspace.model.problem import Problem
 
-PROVERS: tuple[type[Prover], ...] = (
-    Sweep, RampSweep, Lipschitz, Variation, Knots, Cones, DeepPatterns, Boxes, ThroughRelu,
+BOUNDS: tuple[type[Bound], ...] = (
+    Sweep,
+    RampSweep,
+    Lipschitz,
+    Variation,
+    Knots,
+    Cones,
+    DeepPatterns,
+    ThroughRelu,
+    Boxes,
+    PartialProof,
     Semidefinite,
-)  # fmt: skip
+)
 """The cheapest first."""
 
 
+def bounds_for(problem: Problem) -> list[Bound]:
+    return [bound(problem) for bound in BOUNDS if bound.applies(problem)]
+
+
 def provers_for(problem: Problem) -> list[Prover]:
-    return [prover(problem) for prover in PROVERS if prover.applies(problem)]
+    return [bound for bound in bounds_for(problem) if isinstance(bound, Prover)]
+
+
+def prover_for(certificate: Certificate, problem: Problem) -> Prover | None:
+    return prover_of(certificate, provers_for(problem))
+
+
+def methods() -> dict[str, str]:
+    """Each name that a certificate may have, with the words that complete "proven by …"."""
+    described = {each.method: each.description for each in BOUNDS if issubclass(each, Prover)}
+    return {NO_METHOD: "no argument beyond 0"} | described

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from varspace.bounds.base import Height, Prover, Witness
+from varspace.bounds.rounding import ranges
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.model.problem import Problem
-from varspace.bounds.base import Height, Prover, Witness
-from varspace.bounds.rounding import ranges
 
 
 class Lipschitz(Prover):

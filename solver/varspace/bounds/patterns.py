@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from varspace.bounds.base import Height, Prover, Witness, first_rows, merged_rows
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
@@ -19,8 +20,6 @@ from varspace.model.activations.formulas import kink
 from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
-from varspace.bounds.base import Height, Prover, Witness, first_rows, merged_rows
-from varspace.bounds.pattern_parts import DESCRIPTION, METHOD, seconds_for, sides
 
 _ENTRIES_AT_ONCE = 400_000
 _MOST_INPUTS = {True: 4, False: 2}  # for a polytope and for a round set; vertices number N^d
@@ -33,8 +32,25 @@ _WORK_PER_LINE = 10
 _MOST_VIOLATORS = 200
 
 
+_WORK_PER_SECOND = 2e6  # patterns times the size of each one's programme
+_MOST_WORK = 3e9  # the patterns alone would then fill the memory
+
+
+def sides(problem: Problem, dual: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """For p and −p: the design, and the multipliers of t and of ReLU(t) in ±p·σ(t)."""
+    design, total = merged_rows(problem, dual)
+    left, right = problem.sigma.at_zero
+    for signed in (total, -total):
+        yield design, left * signed, (right - left) * signed
+
+
+def seconds_for(work: float) -> float:
+    return work / _WORK_PER_SECOND if work <= _MOST_WORK else math.inf
+
+
 class DeepPatterns(Prover):
-    method, description = METHOD, DESCRIPTION
+    method = "patterns"
+    description = "exact pricing over every activation pattern"
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -45,7 +61,7 @@ class DeepPatterns(Prover):
     def is_quick(self) -> bool:
         return False
 
-    def cost(self, dual: Array, summits: int) -> float:
+    def cost(self, dual: Array, active_atoms: int) -> float:
         problem, n = self.problem, len(merged_rows(self.problem, dual)[1])
         is_round = not problem.parameters.is_polytope
         lines = arrangement.vertex_work(

@@ -6,8 +6,8 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, TERM_ULPS
-from varspace.model.losses import duals
 from varspace.model.free.monomials import exact_rank, exponents_up_to
+from varspace.model.losses import duals
 from varspace.model.problem import Problem
 
 UNDERFLOW = 1e-200

@@ -1,175 +1,192 @@
-"""A dual with its proven height, and the search for the best one among the provers."""
+"""The one schedule: which bound has the next turn, and with how much of the budget.
+
+First come the formulas, and the proofs that should close the gap within the budget. If it stays
+open, each other bound that looks promising has one turn, the cheapest first.
+
+A full proof begins just as the default one does. Then it goes through the list again with a larger
+budget, and again. So more effort never gives less, whenever it is stopped.
+"""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
+from varspace.bounds.base import (
+    Bound,
+    Certificate,
+    Incumbent,
+    Progress,
+    Prover,
+    Subsolver,
+    Task,
+    prover_of,
+)
+from varspace.bounds.catalogue import bounds_for
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.common.threads import all_cores
-from varspace.common.tolerances import FINEST
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
-from varspace.bounds.catalogue import PROVERS, provers_for
-from varspace.bounds.base import Prover
 
-NO_METHOD = "none"
-METHODS = {NO_METHOD: "no argument beyond 0"} | {p.method: p.description for p in PROVERS}
+DEFAULT_BUDGET = 15.0
+_GROWTH = 8  # of the budget, from each pass of a full proof to the next
+BUDGETS = {
+    "none": (0.0,),
+    "auto": (DEFAULT_BUDGET,),
+    "full": tuple(DEFAULT_BUDGET * _GROWTH**number for number in range(4)),
+}
+"""By `proof` option, the nominal seconds of each pass."""
 
-BUDGETS = {"none": 0.0, "auto": 15.0, "full": math.inf}
-"""By `proof` option, the cost past which a prover is not tried. What provers report as spent comes
-off it, so that it holds for a whole solve."""
-
-# Without a budget, an elastic prover plans for this share of the time left, or else for so long.
-_PLANNED_TIME, LONGEST_PLAN = 0.9, 3000.0
+_LEAST_SHARE = 0.1  # of the budget, which a promising bound gets even if the others have spent it
+_PLANNED_TIME = 0.9  # of the time left, for the last pass
 _TELLING_WORK = 0.5  # seconds, after which the speed of proofs is known
 _USUAL_PROOFS = 20  # well above the number that fail before one stands
-
-# H is stored this much higher, so that another machine's rounding proves it again.
-_ROOM_FOR_A_SEARCH, _ROOM_FOR_A_FORMULA = 10 * FINEST, FINEST / 100
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """h_L(dual) ≤ height, by the named method."""
-
-    method: str
-    dual: Array
-    height: float
-
-    @staticmethod
-    def trivial(problem: Problem) -> "Certificate":
-        return Certificate(NO_METHOD, np.zeros(len(problem.y)), 0.0)
-
-    def prover(self, problem: Problem) -> Prover | None:
-        """The one that could have made it."""
-        provers = provers_for(problem)
-        return next((p for p in provers if self.method in (p.method, *p.former_methods)), None)
+# What search must leave of the time limit: this share, and at most these seconds.
+_KEPT_SHARE = 0.15
+_MOST_KEPT = 10.0
 
 
-def _goal(prover: Prover, dual: Array, wanted: float) -> float:
-    return prover.height_for(dual, wanted) / (1 + 2 * _ROOM_FOR_A_SEARCH)
+class Schedule:
+    """It holds the highest lower bound proven so far, with its certificate.
 
-
-class BestBound:
-    """The highest lower bound proven so far, with its certificate.
-
-    `summits` is about how many atoms reach the height of the duals to come.
+    Without a `solve` for smaller problems, it tries only formulas and proofs that close the gap.
     """
 
-    def __init__(self, problem: Problem, budget: float, summits: int, clock: Clock) -> None:
-        self._problem, self._summits, self._clock = problem, summits, clock
-        self.budget, self.spent = budget, 0.0
-        self._provers = provers_for(problem)
-        # Threads would make the atoms that a proof finds differ from run to run.
-        self._cores = all_cores() if budget == math.inf else 1
-        for prover in self._provers:
-            prover.cores = self._cores
-        self.certificate, self.value = Certificate.trivial(problem), 0.0
+    def __init__(
+        self,
+        problem: Problem,
+        budgets: tuple[float, ...],
+        clock: Clock,
+        solve: Subsolver | None = None,
+        cores: int = 1,
+    ) -> None:
+        self._clock = clock
+        self._solve = solve
+        self._bounds = bounds_for(problem)
+        self._provers = [bound for bound in self._bounds if isinstance(bound, Prover)]
+        self._cores = cores
+        for bound in self._bounds:
+            bound.cores = self._cores
 
-    @property
-    def is_elastic(self) -> bool:
-        return any(prover.is_elastic for prover in self._provers)
+        self._budget, *self._later_budgets = budgets
+        self._left = self._budget
+        self._has_had_a_turn: set[Bound] = set()
+        self.spent = 0.0
+        self.certificate = Certificate.trivial(problem)
+        self.value = 0.0
 
-    @property
-    def elastic_budget(self) -> float:
-        """Always finite, since an elastic prover must know what it has to plan with."""
-        if self.budget < math.inf:
-            return max(self.budget - self.spent, 0.0)
-        speed, seconds = float(self._cores), self._clock.seconds_by_stage.get("proof", 0.0)
-        if self.spent > _TELLING_WORK and seconds:  # the machine may be slow, or shared
-            speed = min(speed, self.spent / seconds)
-        return float(np.clip(_PLANNED_TIME * self._clock.remaining * speed, 0, LONGEST_PLAN))
+    def seconds_to_keep(self, time_limit: float) -> float:
+        """From search, which may well use up the time and leave only the formulas."""
+        has_more = self._solve is not None and any(prover.searches for prover in self._provers)
+        return min(_KEPT_SHARE * time_limit, _MOST_KEPT) if has_more and self._budget else 0.0
 
-    def _left_for(self, prover: Prover) -> float:
-        return self.elastic_budget if prover.is_elastic else max(self.budget - self.spent, 0.0)
+    def can_close(self, dual: Array, active_atoms: int) -> bool:
+        """Whether this pass affords a proof that reaches the dual's height."""
+        return self._can_close(dual, active_atoms, self._budget)
 
-    def least_cost(self, dual: Array) -> float:
-        """Of a proof that can reach the height of this dual."""
-        costs = (prover.cost(dual, self._summits) for prover in self._provers if prover.is_tight)
-        return min(costs, default=math.inf)
-
-    def affordable(self, dual: Array, budget: float | None = None) -> list[Prover]:
-        """The provers within this budget, or else within what is left of the solve's own."""
-        costs = ((p, p.cost(dual, self._summits)) for p in self._provers if dual.any())
-        return [
-            prover
-            for prover, cost in costs
-            if cost <= (self._left_for(prover) if budget is None else budget) and cost < math.inf
-        ]
-
-    def is_quick(self, dual: Array) -> bool:
-        """Whether a proof may stand in for a harder search: one that draws on the budget must
+    def is_quick(self, dual: Array, active_atoms: int) -> bool:
+        """Whether a proof may stand in for a harder search. One that draws on the budget must
         leave enough for the proofs after it."""
         return any(
             prover.is_quick
-            and prover.cost(dual, self._summits) * (_USUAL_PROOFS if prover.is_elastic else 1)
-            <= self._left_for(prover)
-            for prover in self.affordable(dual)
+            and (not prover.trades_height or _is_small(prover.cost(dual, active_atoms), self._left))
+            for prover in self._affordable(dual, active_atoms, self._left)
         )
 
     def try_formulas(self, duals: Iterable[Array]) -> None:
-        """Try the provers that need no search and no time."""
-        with self._clock.stage("proof"):
+        """The provers that need no search and no time. Making a dual may take some."""
+        formulas = [prover for prover in self._provers if not prover.searches]
+        with self._clock.stage("proof"), self._clock.child():
             for dual in duals:
-                for prover in self._provers:
-                    if not prover.searches:
-                        self._try(prover, dual, 0.0, 0.0)
+                for prover in formulas:
+                    if (repaired := prover.repaired(dual)).any():
+                        self._record(prover.certified(repaired, 0.0, self._clock, 0.0))
 
-    def prove(self, dual: Array, wanted: float, least_goal: float) -> Neurons | None:
-        """Try to reach the bound `wanted`. Returns the atoms that stand in the way, if any."""
-        with self._clock.stage("proof"):
-            for prover in self.affordable(dual):
-                if self.value >= wanted:
-                    break
-                violators = self._try(prover, dual, wanted, least_goal)
-                if violators is not None and len(violators):
-                    return violators
-        return None
+    def try_to_close(self, fit: Incumbent) -> Iterator[Neurons]:
+        """Yields the atoms that break a proof. If the caller asks for more, the next bound has
+        its turn."""
+        for prover in self._affordable(fit.dual, fit.active_atoms, self._left):
+            if self.value < fit.wanted:
+                yield from self._turn(prover, self._task(fit, self._left))
 
-    def prove_loosely(self, dual: Array, wanted: float, rival: float) -> bool:
-        """Spend what is left on as much of `wanted` as it buys, if that should beat `rival`."""
-        with self._clock.stage("proof"):
-            for prover in self._provers:
-                if not (prover.is_elastic and (repaired := prover.repaired(dual)).any()):
-                    continue
-                if not (goal := _goal(prover, repaired, wanted)) > 0:
-                    continue
-                highest = prover.height_for(repaired, rival) if rival > 0 else math.inf
-                expected = prover.forecast(
-                    repaired, goal, highest, self._clock, self.elastic_budget
-                )
-                self.spent += expected.spent
-                if expected.bound < highest:
-                    self._try(prover, dual, wanted, 0.0)
-                    return True
+    def try_to_narrow(self, fit: Incumbent) -> Iterator[Neurons]:
+        """As `try_to_close`, for the bounds that are not expected to."""
+        for bound in self._bounds:
+            task = self._task(fit, max(self._left, _LEAST_SHARE * self._budget))
+            if self._is_due(bound, task):
+                yield from self._turn(bound, task)
+                self._has_had_a_turn.add(bound)
+
+    def begin_next_pass(self, fit: Incumbent) -> bool:
+        """Returns whether some bound can do more with a larger budget, in the time that is left."""
+        while self._later_budgets:
+            before = self._budget
+            self._budget = self._later_budgets.pop(0)
+            if (capacity := self._capacity()) < _GROWTH * self._budget:
+                self._budget = capacity
+                self._later_budgets.clear()
+            if self._budget <= before:
+                return False
+            self._left = self._budget
+            self._has_had_a_turn.clear()
+            could_close = self._can_close(fit.dual, fit.active_atoms, before)
+            has_new_proof = self.can_close(fit.dual, fit.active_atoms) and not could_close
+            task = self._task(fit, self._budget)
+            if has_new_proof or any(self._is_due(bound, task) for bound in self._bounds):
+                return True
         return False
 
-    def _try(self, prover: Prover, dual: Array, wanted: float, goal: float) -> Neurons | None:
-        if not (dual := prover.repaired(dual)).any():
-            return None
-        room = _ROOM_FOR_A_SEARCH if prover.searches else _ROOM_FOR_A_FORMULA
-        if prover.searches:
-            goal = max(_goal(prover, dual, wanted), goal)
-        height = prover.prove(dual, goal, self._clock, self._left_for(prover))
-        self.spent += height.spent
-        self._offer(prover, Certificate(prover.method, dual, height.bound * (1 + room)))
-        return height.violators
+    def _capacity(self) -> float:
+        """The nominal seconds that fit into the time left."""
+        speed = float(self._cores)
+        seconds = self._clock.seconds_by_stage.get("proof", 0.0)
+        if self.spent > _TELLING_WORK and seconds:  # the machine may be slow, or shared
+            speed = min(speed, max(self.spent / seconds, 1 / _GROWTH))
+        return _PLANNED_TIME * self._clock.remaining * speed
 
-    def adopt(self, certificate: Certificate) -> None:
-        """Consider a height that has been proven elsewhere, for the same atoms. A formula is
-        evaluated anew, as `verify` would, since it can depend on rows where p is 0."""
-        if (prover := certificate.prover(self._problem)) is None:
+    def _affordable(self, dual: Array, active_atoms: int, budget: float) -> list[Prover]:
+        """The formulas, and the tight provers within the budget."""
+        if not dual.any():
+            return []
+        return [
+            prover
+            for prover in self._provers
+            if not prover.searches
+            or (prover.is_tight and prover.cost(dual, active_atoms) <= budget)
+        ]
+
+    def _can_close(self, dual: Array, active_atoms: int, budget: float) -> bool:
+        return any(prover.is_tight for prover in self._affordable(dual, active_atoms, budget))
+
+    def _is_due(self, bound: Bound, task: Task) -> bool:
+        if self._solve is None or not self._budget or bound in self._has_had_a_turn:
+            return False
+        return self.value < task.fit.wanted and bound.is_promising(task)
+
+    def _task(self, fit: Incumbent, budget: float) -> Task:
+        is_full = self._budget > DEFAULT_BUDGET
+        return Task(fit, self.value, budget, is_full, self._clock, self._provers, self._solve)
+
+    def _turn(self, bound: Bound, task: Task) -> Iterator[Neurons]:
+        violators = None
+        with self._clock.stage("proof"), self._clock.child():
+            for progress in bound.attempt(task):
+                self._record(progress)
+                violators = progress.violators
+        if violators is not None and len(violators):
+            yield violators
+
+    def _record(self, progress: Progress) -> None:
+        self.spent += progress.spent
+        self._left = max(self._left - progress.spent, 0.0)
+        certificate = progress.certificate
+        if certificate is None or not certificate.height < math.inf:
             return
-        if not prover.searches:
-            height = prover.prove(certificate.dual, 0.0, self._clock).bound
-            certificate = replace(certificate, height=height * (1 + _ROOM_FOR_A_FORMULA))
-        self._offer(prover, certificate)
+        if (prover := prover_of(certificate, self._provers)) is None:
+            return
+        value = prover.lower_bound(certificate.dual, certificate.height)
+        if self.value < value < math.inf:
+            self.certificate = certificate
+            self.value = value
 
-    def _offer(self, prover: Prover, certificate: Certificate) -> None:
-        if certificate.height < math.inf:
-            bound = prover.lower_bound(certificate.dual, certificate.height)
-            if self.value < bound < math.inf:
-                self.certificate, self.value = certificate, bound
+
+def _is_small(cost: float, budget: float) -> bool:
+    return _USUAL_PROOFS * cost <= budget

@@ -1,11 +1,28 @@
 """Every smooth neuron is a constant plus a mixture of ReLU neurons of total weight at most κ."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from varspace.bounds.base import (
+    ROOM_FOR_A_FORMULA,
+    Certificate,
+    Height,
+    Progress,
+    Prover,
+    Task,
+    Witness,
+)
+from varspace.bounds.cones.prover import Cones
+from varspace.bounds.line.knots import Knots
+from varspace.bounds.line.sweep import Sweep
+from varspace.bounds.line.variation import Variation
+from varspace.bounds.lipschitz import Lipschitz
+from varspace.bounds.rounding import ranges, rounding_margin
+from varspace.bounds.semidefinite.prover import Semidefinite
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
@@ -15,13 +32,17 @@ from varspace.model.free.base import Constant
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.model.weights import Ball
-from varspace.bounds.base import Height, Prover, Witness
-from varspace.bounds.rounding import ranges, rounding_margin
 
+_OF_RELU = (Sweep, Lipschitz, Variation, Knots, Cones, Semidefinite)  # the provers at depth 2
 _ARITHMETIC = 1 + 4 * EPSILON  # for the sums and the product below
 # The file does not say which prover bounded the ReLU atoms, and the wrong one might never end. So
 # without a budget they take turns, with budgets that start here and grow by this ratio.
 _FIRST_TURN, _TURN_RATIO, _TURNS = 15.0, 4.0, 8
+
+_GOOD_ENOUGH = 0.9  # of the objective: this bound is seldom higher
+_TOL = 1e-3  # of the ReLU problem: far less than the factor κ loses
+_MOST_ROWS = 150  # those with the largest duals: with several inputs, more take too long
+_BUDGET_SHARE = 0.5  # a tree of boxes may want the rest
 
 
 def relu_problem(problem: Problem) -> Problem:
@@ -45,6 +66,7 @@ class ThroughRelu(Prover):
         "a bound on ReLU neurons, of which each neuron is a mixture",
     )
     is_tight = False
+    _is_exhausted = False  # whether the ReLU problem has been proven
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -56,17 +78,27 @@ class ThroughRelu(Prover):
         return relu_problem(self.problem)
 
     def _provers(self) -> list[Prover]:
-        from varspace.bounds.catalogue import provers_for  # the list holds this class
+        return [prover(self.relu) for prover in _OF_RELU if prover.applies(self.relu)]
 
-        return provers_for(self.relu)
+    def is_promising(self, task: Task) -> bool:
+        fit = task.fit
+        has_room = task.proven < _GOOD_ENOUGH * fit.objective
+        return has_room and not (self._is_exhausted or fit.is_restricted)
 
-    def cost(self, dual: Array, summits: int) -> float:
-        """Past the usual budget, since the solve that supplies its dual has one of its own."""
-        return _FIRST_TURN * _TURN_RATIO
-
-    def repaired(self, dual: Array) -> Array:
-        """No nudge makes a good dual out of one for σ. engine/floor.py supplies that of ReLU."""
-        return np.zeros_like(dual)
+    def attempt(self, task: Task) -> Iterator[Progress]:
+        """No nudge makes a good dual out of one for σ, so it solves the ReLU problem."""
+        dual = np.zeros(len(self.problem.y))
+        rows = np.arange(len(dual))
+        if self.problem.d > 1:
+            rows = np.sort(np.argsort(-np.abs(task.fit.dual), kind="stable")[:_MOST_ROWS])
+        assert task.solve is not None
+        part = task.solve(self.relu.on_rows(rows), _TOL, _BUDGET_SHARE * task.budget)
+        self._is_exhausted = part is None or part.is_proven
+        if part is None or not part.certificate.dual.any():
+            return
+        dual[rows] = part.certificate.dual
+        height = self.height_from(dual, part.certificate.height) * (1 + ROOM_FOR_A_FORMULA)
+        yield Progress(Certificate(self.method, dual, height), spent=part.spent)
 
     def height_from(self, dual: Array, of_relu: float) -> float:
         """A bound on h_σ(dual) from one for ReLU, whose own rounding is not yet allowed for."""

@@ -3,16 +3,16 @@
 import numpy as np
 from scipy.special import entr
 
+from varspace.bounds.base import NO_METHOD, Certificate, Witness
+from varspace.bounds.catalogue import prover_for
+from varspace.bounds.line.knots import Knots
+from varspace.bounds.line.sweep import Sweep
+from varspace.bounds.rounding import of_order_one
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
 from varspace.common.tolerances import EPSILON, NOISE
 from varspace.model.problem import Problem
-from varspace.bounds.base import Witness
-from varspace.bounds.schedule import NO_METHOD, Certificate
-from varspace.bounds.line.knots import Knots
-from varspace.bounds.rounding import of_order_one
-from varspace.bounds.line.sweep import Sweep
 
 _ROOM = 20 * NOISE  # above the stated height, so that a tree closes even if that is attained
 NO_ARGUMENT: Witness = {"argument": np.array(NO_METHOD), "multiple": np.array(0.0)}
@@ -25,7 +25,7 @@ def height_witness(
     if certificate.method == NO_METHOD or not certificate.dual.any():
         return NO_ARGUMENT
     dual, height = of_order_one(certificate.dual, certificate.height)
-    prover = certificate.prover(problem)
+    prover = prover_for(certificate, problem)
     if prover is None or (prover.is_tight and prover.cost(dual, len(dual)) == np.inf):
         raise NumericalError(f"the method {certificate.method!r} does not reach this problem")
     try:

@@ -91,7 +91,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(sys.argv[1:] if argv is None else argv)
         finally:
             console.flush()
-    except NumericalError as error:  # an InputError by descent only
+    except NumericalError as error:
         return _failure(_said(error), console.FAILED)
     except InputError as error:
         return _failure(_said(error), console.BAD_INPUT)

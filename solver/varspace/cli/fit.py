@@ -3,7 +3,6 @@
 from argparse import ArgumentTypeError, Namespace
 from dataclasses import fields, replace
 
-from varspace.pricing.dictionary import Grid
 from varspace.cli import console, options
 from varspace.cli.messages import notes_on, rendered, rows_as_lines
 from varspace.common.checks import as_number
@@ -13,6 +12,7 @@ from varspace.common.messages import message_of
 from varspace.engine.api import solve, solve_depths
 from varspace.engine.narrow import check_rows, narrowest
 from varspace.model.network.network import reordered
+from varspace.pricing.dictionary import Grid
 from varspace.results.outcome import figures
 from varspace.results.solution import Solution, load
 from varspace.tables import Dataset

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from varspace.common.errors import InputError
+from varspace.common.errors import ErrorAboutRows
 from varspace.common.messages import Option, Part, Rows, message_of, parts_of
 
 if TYPE_CHECKING:
@@ -33,6 +33,6 @@ def rows_as_lines(data: "Points") -> Iterator[None]:
     """Name the rows of the solver's errors by their place in the file."""
     try:
         yield
-    except InputError as error:
+    except ErrorAboutRows as error:
         error.args = (rendered(message_of(error), data),)
         raise

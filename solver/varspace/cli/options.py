@@ -9,10 +9,10 @@ from varspace.common.errors import InputError
 from varspace.common.settings import BACKENDS, PROOFS, Settings
 from varspace.io.output import check_writable
 from varspace.model.activations.activation import ACTIVATIONS, Activation
-from varspace.model.losses import LOSSES, Loss
-from varspace.model.losses.base import Flag
 from varspace.model.free.monomials import MAX_DEGREE
 from varspace.model.free.polynomial import Polynomial
+from varspace.model.losses import LOSSES, Loss
+from varspace.model.losses.base import Flag
 from varspace.model.problem import Bias
 from varspace.model.weights import KINDS, Ball
 from varspace.tables import Dataset, Table, read_table, select

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from time import monotonic
 
 from varspace.kernels.stopwatch import COMPILING
@@ -13,7 +14,14 @@ _MOST_OVERRUN = 0.3  # seconds by which a step that cannot be interrupted may pa
 
 
 class OutOfTime(Exception):
-    """The time limit has passed. Caught inside varspace, never seen by users."""
+    """The deadline has passed. `Clock.child` catches it, so users never see it."""
+
+
+@dataclass
+class Child:
+    """Tells, after its block, whether the deadline ended that."""
+
+    was_cut: bool = False
 
 
 def _now() -> float:
@@ -26,10 +34,10 @@ class Clock:
 
     def __init__(self, seconds: float = math.inf) -> None:
         self._start = _now()
-        self._seconds = seconds
-        self.reserved = 0.0  # kept back for pruning
+        self._deadline = seconds
         self.has_cut_work = False
         self.seconds_by_stage: dict[str, float] = defaultdict(float)
+        self._is_in_a_stage = False
 
     @property
     def elapsed(self) -> float:
@@ -37,33 +45,27 @@ class Clock:
 
     @property
     def remaining(self) -> float:
-        return self._seconds - self.reserved - self.elapsed
+        return self._deadline - self.elapsed
 
     @property
     def allowance(self) -> float:
         """The time limit for a solver that keeps its own, which must be positive."""
         return max(self.remaining, _NEGLIGIBLE_STEP)
 
-    def extend(self, seconds: float) -> None:
-        """Move the deadline to this long from now, plus what is left of the reserve."""
-        left = min(max(self._seconds - self.elapsed, 0.0), self.reserved)
-        self._seconds, self.reserved = self.elapsed + left + seconds, 0.0
-
-    def postpone(self, seconds: float) -> None:
-        """Move the deadline by this much, either way."""
-        self._seconds += seconds
-
-    def restore(self, seconds: float) -> None:
-        """Put the deadline this long after the start."""
-        self._seconds = seconds
-
     @contextmanager
-    def using_reserve(self) -> Iterator[None]:
-        reserved, self.reserved = self.reserved, 0.0
+    def child(self, seconds: float | None = None) -> Iterator[Child]:
+        """The block has a deadline of its own, this long from now or else the present one. When
+        that passes, the block ends and the caller goes on under the deadline that it had."""
+        child = Child()
+        outer = self._deadline
+        if seconds is not None:
+            self._deadline = self.elapsed + seconds
         try:
-            yield
+            yield child
+        except OutOfTime:
+            child.was_cut = True
         finally:
-            self.reserved = reserved
+            self._deadline = outer
 
     def allows(self, seconds: float) -> bool:
         """Whether a step of that length would overrun the deadline by no more than a moment."""
@@ -83,9 +85,14 @@ class Clock:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Count the time inside towards this stage. Stages do not nest."""
+        """Count the time inside towards this stage, unless it is part of another."""
+        if self._is_in_a_stage:
+            yield
+            return
         started = self.elapsed
+        self._is_in_a_stage = True
         try:
             yield
         finally:
+            self._is_in_a_stage = False
             self.seconds_by_stage[name] += self.elapsed - started

@@ -4,26 +4,24 @@ from collections.abc import Iterable
 from typing import Any
 
 
-class InputError(ValueError):
-    """Data, an option or a file that cannot be used. The message names the cause and a remedy.
-
-    `rows` holds the rows at fault, counted from 0, when there are any.
-    """
+class ErrorAboutRows(Exception):
+    """`rows` holds the rows at fault, counted from 0, when there are any."""
 
     def __init__(self, message: str, rows: Iterable[int] = ()) -> None:
         super().__init__(message)
         self.rows = tuple(int(row) for row in rows)
 
 
+class InputError(ErrorAboutRows, ValueError):
+    """Data, an option or a file that cannot be used. The message names the cause and a remedy."""
+
+
 class InfeasibleError(InputError):
     """No network of the chosen class fits the data."""
 
 
-class NumericalError(InputError):
-    """varspace's solvers failed on a problem that may well be sound.
-
-    It is an `InputError` only so that code which catches that goes on working.
-    """
+class NumericalError(ErrorAboutRows, RuntimeError):
+    """varspace's solvers failed on a problem that may well be sound."""
 
 
 class StoppedWarning(UserWarning):

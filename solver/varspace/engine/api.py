@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.pricing.dictionary import Dictionary, Grid, atoms_of
 from varspace.common import checks
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError, Interrupted, StoppedWarning
@@ -22,14 +21,15 @@ from varspace.engine.penalties import falling_penalties
 from varspace.engine.run import run
 from varspace.master.backends.choice import check_installed
 from varspace.model.activations.activation import Activation
+from varspace.model.free.polynomial import Polynomial
 from varspace.model.losses import Loss, Penalised, Squared
 from varspace.model.network.network import Network, names_of, reordered, with_names
 from varspace.model.network.neurons import Neurons
-from varspace.model.free.polynomial import Polynomial
 from varspace.model.posing import pose, pose_literally
 from varspace.model.problem import Bias, Problem
 from varspace.model.sample_weight import rows_as_given
 from varspace.model.weights import Ball
+from varspace.pricing.dictionary import Dictionary, Grid, atoms_of
 from varspace.pruning.pruner import Pruner
 from varspace.results.outcome import Round, ran_out_of_time
 from varspace.results.solution import Solution

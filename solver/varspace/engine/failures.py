@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from varspace.bounds.rounding import ranges
+from varspace.bounds.schedule import Schedule
 from varspace.common.checks import Array
 from varspace.common.digits import rounded_up
 from varspace.common.errors import InfeasibleError, InputError, NumericalError
@@ -10,8 +12,6 @@ from varspace.common.tolerances import EPSILON, FIT, NOISE
 from varspace.master.reach import OutOfReach, has_minimum
 from varspace.model.losses import Hinge, Squared, Within
 from varspace.model.problem import Problem
-from varspace.bounds.schedule import BestBound
-from varspace.bounds.rounding import ranges
 from varspace.pruning.pruned import Pruned
 
 _SHARE_FOR_TIES = 0.01  # of the slack of a fit; the solvers need the rest
@@ -80,7 +80,9 @@ def _least_radius(problem: Problem, loss: Within, violation: float) -> str:
     return f"the smallest radius that works is {rounded_up(least, _OFFERED_DIGITS)}"
 
 
-def unreachable(problem: Problem, failure: OutOfReach, refine: bool) -> InputError:
+def unreachable(
+    problem: Problem, failure: OutOfReach, refine: bool
+) -> InfeasibleError | NumericalError:
     """The error for data that no atom at hand, or found by search, brings within reach."""
     parameters, sigma = problem.parameters, problem.sigma
     rows = np.flatnonzero(np.abs(failure.direction) > _MISSED_SHARE)
@@ -141,7 +143,7 @@ def beyond_precision(problem: Problem) -> NumericalError:
     )
 
 
-def consistent(problem: Problem, bound: BestBound, best: Pruned, tol: float) -> float:
+def consistent(problem: Problem, bound: Schedule, best: Pruned, tol: float) -> float:
     """The lower bound to report, once the network is seen not to contradict it.
 
     By weak duality a bound exceeds the objective by at most what the violation is worth, which is

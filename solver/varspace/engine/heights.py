@@ -5,27 +5,26 @@ It is the inverse of the least norm with p·f = 1, so the driver finds it with a
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varspace.pricing.base import AtomSet
-from varspace.engine.routes import atoms_for
-from varspace.pricing.masters import Answer, Master
+from varspace.bounds.catalogue import provers_for
+from varspace.bounds.rounding import rounding_margin
+from varspace.bounds.schedule import BUDGETS, Schedule
+from varspace.bounds.semidefinite.prover import DEFAULT_PLAN, Semidefinite
 from varspace.common.checks import Array
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST
 from varspace.engine.driver import Driver
-from varspace.engine.relaxed import relaxed_height
+from varspace.engine.routes import atoms_for
 from varspace.model.free.base import Nothing
 from varspace.model.losses import Interpolation
 from varspace.model.network.neurons import Neurons, concatenate
 from varspace.model.problem import Problem
-from varspace.bounds.catalogue import provers_for
-from varspace.bounds.schedule import BUDGETS
-from varspace.bounds.rounding import rounding_margin
+from varspace.pricing.base import AtomSet
+from varspace.pricing.masters import Answer, Master
 from varspace.pruning.pruned import Pruned
 
 _DUALS_AT_ONCE = 16  # they climb together, and each sees the atoms that the others reach
@@ -44,10 +43,11 @@ class Highest:
 class _OneRow(Master):
     """min ‖v‖₁ subject to p·f = p·p, for p = y. The highest atom takes all the weight."""
 
-    size = summits = 1
+    size = 1
+    active_atoms = 1
 
     def __init__(self, atoms: AtomSet, problem: Problem, leader: Neurons, accuracy: float) -> None:
-        super().__init__(problem)
+        super().__init__(problem, atoms.clock)
         self._atoms, self._leader, self._accuracy = atoms, leader, accuracy
         self.found = 0.0
         self.add(leader)
@@ -71,9 +71,12 @@ class _OneRow(Master):
         network = self.problem.network(answer.neurons, answer.weights, np.zeros(self.problem.d + 1))
         yield Pruned(network, answer.objective, 0.0, True, network.widths, self.problem.y)
 
-    def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
-        higher = self._atoms.highest(dual[None], self._accuracy, violators)
-        return higher if self._heights(higher)[0] > self.found else None
+    def learns_from_proof(self, violators: Neurons) -> bool:
+        before = self.found
+        self.add(self._atoms.highest(self.dual[None], self._accuracy, violators))
+        if self.found > before:
+            self.objective = math.inf
+        return self.found > before
 
 
 def highest_atoms(problem: Problem, duals: Array, settings: Settings) -> list[Highest]:
@@ -91,12 +94,12 @@ def highest_atoms(problem: Problem, duals: Array, settings: Settings) -> list[Hi
     for batch in batches:
         leaders.append(atoms.highest(batch, accuracy))
         is_late += [atoms.clock.remaining <= 0] * len(batch)
-    is_affordable = _cost_of_all(problem, duals) <= BUDGETS[settings.proof]
+    is_affordable = _cost_of_all(problem, duals) <= BUDGETS[settings.proof][-1]
     for_driver = settings if is_affordable else replace(settings, proof="none")
     results, starts = [], concatenate(*leaders)
     for row, dual in enumerate(duals):
         master = _OneRow(atoms, replace(problem, y=dual), starts.take(np.array([row])), accuracy)
-        result = _proven(atoms, master, for_driver)
+        result = _proven(master, for_driver)
         results.append(replace(result, is_stopped=True) if is_late[row] else result)
     # Last, so that the time limit cuts this before any search.
     return [
@@ -108,11 +111,17 @@ def highest_atoms(problem: Problem, duals: Array, settings: Settings) -> list[Hi
 def _relaxed(
     problem: Problem, dual: Array, known: Highest, share: float, settings: Settings, clock: Clock
 ) -> Highest:
-    if known.is_proven:
+    """With the semidefinite bound. By default, each dual gets only this share of its effort."""
+    is_full = settings.proof == "full"
+    if known.is_proven or settings.proof == "none" or not Semidefinite.applies(problem):
         return known
-    try:
-        bound = relaxed_height(problem, dual, known.found, known.bound, share, settings, clock)
-    except OutOfTime:
+    prover = Semidefinite(problem)
+    if not (known.found > 0 and prover.may_exceed(known.found / known.bound, is_full)):
+        return known
+    with clock.child() as child:
+        budget = DEFAULT_PLAN.seconds * (1.0 if is_full else share)
+        bound = prover.prove(dual, known.found, clock, budget).bound
+    if child.was_cut:
         return replace(known, is_stopped=True)
     bound = min(known.bound, bound + rounding_margin(problem, dual))
     return replace(known, bound=bound, is_proven=bound <= known.found * (1 + settings.tol))
@@ -120,19 +129,24 @@ def _relaxed(
 
 def _cost_of_all(problem: Problem, duals: Array) -> float:
     tight = (prover for prover in provers_for(problem) if prover.is_tight)
-    return min((sum(p.cost(dual, _OneRow.summits) for dual in duals) for p in tight), default=0.0)
+    return min(
+        (sum(p.cost(dual, _OneRow.active_atoms) for dual in duals) for p in tight), default=0.0
+    )
 
 
-def _proven(atoms: AtomSet, master: _OneRow, settings: Settings) -> Highest:
-    driver, problem, is_cut = Driver(atoms, master, settings), master.problem, master.found > 0
-    driver.bound.try_formulas([problem.y])
-    with suppress(OutOfTime):
-        if master.found > 0:
-            driver.run()
-        is_cut = False
+def _proven(master: _OneRow, settings: Settings) -> Highest:
+    problem = master.problem
+    clock = master.clock
+    schedule = Schedule(problem, BUDGETS[settings.proof][-1:], clock, cores=settings.cores)
+    schedule.try_formulas([problem.y])
+    clock.has_cut_work = False
+    if master.found > 0:
+        Driver(master, schedule, settings).run()
     # Every dual that the driver has tried is a multiple of p, up to the rounding of its entries.
-    certificate, margin = driver.bound.certificate, rounding_margin(problem, problem.y)
+    certificate, margin = schedule.certificate, rounding_margin(problem, problem.y)
     multiple = float(np.abs(certificate.dual).max() / np.abs(problem.y).max())
     bound = certificate.height / multiple if multiple else math.inf
     is_proven = bound <= master.found * (1 + settings.tol) + margin < math.inf
-    return Highest(master.found, max(bound + 2 * margin, master.found), is_proven, is_cut)
+    return Highest(
+        master.found, max(bound + 2 * margin, master.found), is_proven, clock.has_cut_work
+    )

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from varspace.common import checks, limits
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.errors import InputError, Interrupted, StoppedWarning
 from varspace.common.messages import option
 from varspace.common.settings import Settings
@@ -51,7 +51,8 @@ def narrowest(fit: Solution, slack: float = 1e-3, *, time_limit: float = 60.0) -
         with (
             one_blas_thread(),
             np.errstate(all="ignore"),
-            suppress(OutOfTime, np.linalg.LinAlgError),
+            suppress(np.linalg.LinAlgError),
+            search.clock.child(),
         ):
             search.run()
     except KeyboardInterrupt:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from varspace.bounds.rounding import ranges
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import ROUNDING
 from varspace.model.problem import Problem
-from varspace.bounds.rounding import ranges
 from varspace.pruning.pruned import Pruned
 
 

@@ -1,31 +1,35 @@
-"""First atoms for a solve: the optima of its atom set's subclasses, and a trained network."""
+"""A deep solve starts from the optima of simpler classes, and from a trained network.
 
-from contextlib import suppress
-from dataclasses import replace
+So it is never worse than the theory says, and if time runs out, a simpler network is at hand.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.pricing.base import AtomSet, Subclass
-from varspace.engine.routes import atoms_for, master_for
+from varspace.bounds.schedule import DEFAULT_BUDGET, Schedule
+from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.settings import Settings
 from varspace.descent.cost import Aim
 from varspace.descent.training import trained
 from varspace.engine.driver import Driver
-from varspace.master.form import SolverFailure
-from varspace.master.reach import OutOfReach, with_best_free_part
+from varspace.engine.routes import master_for
+from varspace.master.reach import with_best_free_part
 from varspace.model.activations.activation import Activation
+from varspace.model.carrying import carried_up
 from varspace.model.network.network import Network, neurons_of
-from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
 
-# Rounds times N², and the least and most rounds: the seeds leave most of the time to the solve.
-_SHALLOW_ROUNDS, _DEEP_ROUNDS = (2e6, 8, 60), (1e5, 3, 40)
-
+_STARTS = 4  # of training
+_STARTS_OF_SEEDS = 2
 # With fewer rows, in all or for each first-layer weight, pricing alone finds the narrow networks.
-_LEAST_ROWS, _ROWS_PER_WEIGHT = 64, 8
-_STARTS, _STARTS_OF_SEEDS = 4, 2  # of training
-_ROUGH_ACCURACY = 1e-2
+_LEAST_ROWS = 64
+_ROWS_PER_WEIGHT = 8
+# Rounds times N², and the least and most rounds: the seeds leave most of the time to the solve.
+_SHALLOW_ROUNDS = (2e6, 8, 60)
+_DEEP_ROUNDS = (1e5, 3, 40)
 
 Key = tuple[Activation, int]
 
@@ -34,109 +38,93 @@ def _key(problem: Problem) -> Key:
     return problem.activation, problem.depth
 
 
+@dataclass(frozen=True)
+class Seed:
+    network: Network
+    dual: Array
+
+
 class Seeds:
     """Solves each subclass once."""
 
     def __init__(self, problem: Problem, settings: Settings, clock: Clock) -> None:
         self._problem = problem
-        self._inner_layers, self._clock = problem.depth - 2, clock
-        self._given: dict[Key, Network] = {}
-        self._settings = replace(settings, proof="auto") if settings.proof == "full" else settings
-        self._optima: dict[Key, Neurons | None] = {}
+        self._settings = settings
+        self._clock = clock
+        self._given: dict[Key, Seed] = {}
         self._drivers: dict[Key, Driver] = {}
 
-    def know(self, problem: Problem, optimum: Network) -> None:
+    def know(self, problem: Problem, seed: Seed) -> None:
         """A fit of this class or of a subclass. It is of no use if it has its own origin."""
-        if (optimum.input_shift == self._problem.input_map[0]).all():
-            self._given[_key(problem)] = optimum
+        if (seed.network.input_shift == self._problem.input_map[0]).all():
+            self._given[_key(problem)] = seed
 
-    def known(self, problem: Problem) -> Neurons | None:
-        network = self._given.get(_key(problem))
-        return None if network is None else neurons_of(network)
-
-    @property
-    def networks(self) -> list[Network]:
-        """The fits at hand that have the problem's activation."""
-        found = (driver.best.network for driver in self._drivers.values() if driver.best)
-        networks = (*self._given.values(), *found)
-        return [each for each in networks if each.activation == self._problem.activation]
+    def give_to(self, driver: Driver, starts: int = _STARTS) -> None:
+        master = driver.master
+        if (own := self._given.get(_key(master.problem))) is not None:
+            master.add(neurons_of(own.network))
+        for subclass in master.subclasses():
+            network = self._optimum(subclass.problem, subclass.is_worth_proving)
+            self._clock.check()
+            if network is not None:
+                master.add(subclass.embed(neurons_of(network)))
+        rows, d = master.problem.X.shape
+        if master.subclasses() and rows >= max(_LEAST_ROWS, _ROWS_PER_WEIGHT * (d + 1)):
+            self._train(driver, starts)
 
     def solve_shallowest(self) -> None:
         """Depth 2 is quick, and its fit can be carried up if nothing deeper is found."""
-        if self._problem.depth > 2 and not self.networks:
+        if self._problem.depth > 2 and not (self._given or self._drivers):
             shallow = self._problem.at_depth(2)
-            self._solved(shallow, is_worth_proving=shallow.sigma.degree == 1)
+            self._optimum(shallow, is_worth_proving=False)
 
-    def prune_the_unfinished(self) -> None:
-        """After a stop, where no subclass has a network yet."""
+    def prune_the_unfinished(self, seconds: float) -> None:
+        """After a stop."""
         for driver in self._drivers.values():
-            if not self.networks:
-                driver.prune()
+            driver.prune(seconds)
 
-    def give_to(self, driver: Driver, starts: int = _STARTS) -> None:
-        for subclass in driver.atoms.subclasses():
-            if (optimum := self._optimum(subclass)) is not None:
-                driver.master.add(subclass.embed(optimum))
-        rows, d = driver.problem.X.shape
-        if driver.atoms.subclasses() and rows >= max(_LEAST_ROWS, _ROWS_PER_WEIGHT * (d + 1)):
-            with suppress(OutOfReach, SolverFailure):
-                _train(driver, starts)
+    def at_hand(self) -> Iterator[Seed]:
+        """The fits so far, as networks of the problem's own class."""
+        seeds = list(self._given.values())
+        seeds += [Seed(d.best.network, d.dual) for d in self._drivers.values() if d.best]
+        for seed in seeds:
+            network = carried_up(seed.network, self._problem)
+            if network is not None:
+                yield Seed(network, seed.dual)
 
-    def at_hand(self, atoms: AtomSet) -> list[Neurons]:
-        """After a stop: the best that is known of each subclass, carried up with no search."""
-        return [
-            subclass.embed(neurons)
-            for subclass in atoms.subclasses()
-            for neurons in self._best_so_far(subclass.problem)
-        ]
+    def _optimum(self, problem: Problem, is_worth_proving: bool) -> Network | None:
+        key = _key(problem)
+        if key in self._given:
+            return self._given[key].network
+        if key not in self._drivers:
+            self._solve(problem, is_worth_proving)
+        best = self._drivers[key].best
+        return None if best is None else best.network
 
-    def _best_so_far(self, problem: Problem) -> list[Neurons]:
-        if (given := self.known(problem)) is not None:
-            return [given]
-        if (key := _key(problem)) not in self._optima:
-            driver = self._drivers.get(key)
-            found = driver.neurons_in_use() if driver and driver.history else None
-            parts = [found] if found else self.at_hand(atoms_for(problem, 0, self._clock))
-            self._optima[key] = union(*parts) if parts else None
-        return [] if (optimum := self._optima[key]) is None else [optimum]
+    def _solve(self, problem: Problem, is_worth_proving: bool) -> None:
+        settings = self._settings
+        budget = DEFAULT_BUDGET if is_worth_proving and settings.proof != "none" else 0.0
+        master = master_for(problem, settings, self._clock)
+        driver = Driver(master, Schedule(problem, (budget,), self._clock), settings)
+        self._drivers[_key(problem)] = driver
+        self.give_to(driver, _STARTS_OF_SEEDS)
+        driver.run(self._rounds(problem))
 
-    def _optimum(self, subclass: Subclass) -> Neurons | None:
-        if (given := self.known(subclass.problem)) is not None:
-            return given
-        if (key := _key(subclass.problem)) not in self._optima:
-            best = self._solved(subclass.problem, subclass.is_worth_proving).best
-            self._optima[key] = None if best is None else neurons_of(best.network)
-        return self._optima[key]
-
-    def _solved(self, problem: Problem, is_worth_proving: bool) -> Driver:
-        if (key := _key(problem)) in self._drivers:
-            return self._drivers[key]
-        settings = self._settings if is_worth_proving else replace(self._settings, proof="none")
-        atoms = atoms_for(problem, settings.seed, self._clock)
-        driver = self._drivers[key] = Driver(atoms, master_for(atoms, settings), settings)
-        if driver.master.is_priced:
-            self.give_to(driver, _STARTS_OF_SEEDS)
-        with suppress(OutOfReach, SolverFailure):  # the larger class may still fit
-            driver.run(self._rounds(driver))
-        with suppress(SolverFailure):
-            driver.prune()
-        return driver
-
-    def _rounds(self, driver: Driver) -> int:
+    def _rounds(self, problem: Problem) -> int:
         """A count, since the clock must decide nothing."""
-        is_deep = bool(driver.atoms.subclasses())
-        work, least, most = _DEEP_ROUNDS if is_deep else _SHALLOW_ROUNDS
-        sharing = self._inner_layers if is_deep else 1
-        return int(np.clip(work / sharing / len(driver.problem.y) ** 2, least, most))
+        work, least, most = _DEEP_ROUNDS if problem.depth > 2 else _SHALLOW_ROUNDS
+        sharing = self._problem.depth - 2 if problem.depth > 2 else 1
+        return int(np.clip(work / sharing / len(problem.y) ** 2, least, most))
 
-
-def _train(driver: Driver, starts: int) -> None:
-    problem, atoms = driver.problem, driver.atoms
-    answer = driver.solve_master(_ROUGH_ACCURACY)
-    if not (norm := float(np.abs(answer.weights).sum())):
-        return
-    fitted = with_best_free_part(problem, atoms.values(answer.neurons) @ answer.weights)
-    aim = Aim.of(problem, fitted, answer.dual)
-    with driver.clock.stage("pricing"):
-        for network in trained(problem, aim, norm, starts, atoms.random, driver.clock):
-            driver.master.add(network.neurons)
+    def _train(self, driver: Driver, starts: int) -> None:
+        problem = driver.problem
+        answer = driver.rough_answer()
+        if answer is None or not answer.weights.any():
+            return
+        values = answer.neurons.values(problem.sigma, problem.design) @ answer.weights
+        aim = Aim.of(problem, with_best_free_part(problem, values), answer.dual)
+        norm = float(np.abs(answer.weights).sum())
+        random = np.random.default_rng([self._settings.seed, problem.depth])
+        with self._clock.stage("pricing"):
+            for network in trained(problem, aim, norm, starts, random, self._clock):
+                driver.master.add(network.neurons)

@@ -17,8 +17,8 @@ from varspace.estimators.masks import refuse_masked
 from varspace.estimators.splits import Split, splits_of
 from varspace.master.reach import needs_no_neurons
 from varspace.model.activations.activation import Activation
-from varspace.model.losses import Absolute, Squared
 from varspace.model.free.polynomial import Polynomial
+from varspace.model.losses import Absolute, Squared
 from varspace.model.posing import pose
 from varspace.model.problem import Bias, Problem
 from varspace.model.sample_weight import as_sample_weight

@@ -15,8 +15,8 @@ from varspace.common.errors import InputError
 from varspace.estimators.base import Regressor, VariationEstimator
 from varspace.estimators.masks import refuse_masked
 from varspace.model.activations.activation import Activation
-from varspace.model.losses import Absolute, Hinge, Logistic, Loss, Margin, Squared
 from varspace.model.free.polynomial import Polynomial
+from varspace.model.losses import Absolute, Hinge, Logistic, Loss, Margin, Squared
 from varspace.model.problem import Bias
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball

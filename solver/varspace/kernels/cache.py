@@ -6,6 +6,7 @@ other's code for their own, even on unlike processors. Here a file's name says a
 depends on, so there is no index, and a checksum exposes a file that is damaged or half written.
 """
 
+import functools
 import hashlib
 import importlib.metadata
 import pickle
@@ -20,7 +21,8 @@ import numba
 import numpy as np
 from numba.core import caching, serialize
 
-_SOURCES = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from varspace\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 _TAG_BYTES = 6  # tells files apart, and keeps their paths short enough for Windows
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _KEPT_SECONDS = 30 * 24 * 3600  # how long a file outlives its last use
@@ -31,16 +33,32 @@ def _tag(content: bytes) -> str:
     return hashlib.blake2s(content, digest_size=_TAG_BYTES).hexdigest()
 
 
-def _stamp() -> str:
-    """Changes with any file of this folder, since a kernel's code includes those that it calls."""
-    return _tag(b"".join(path.read_bytes() for path in sorted(_SOURCES.rglob("[!.]*.py"))))
+def _sources(module: str, found: dict[str, bytes]) -> dict[str, bytes]:
+    """Of this module of ours, and of those that it imports, directly or not."""
+    path = _PACKAGE / f"{module.replace('.', '/')}.py"
+    if module not in found and path.is_file():
+        found[module] = path.read_bytes()
+        for parent, names in _IMPORT.findall(found[module].decode()):
+            for imported in (parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))):
+                _sources(imported, found)
+    return found
 
 
-_STAMP = _stamp()
+def _stamp_now(module: str) -> str:
+    """A kernel's code includes that of the kernels and constants that its module imports."""
+    return _tag(b"".join(_sources(module.removeprefix("varspace."), {}).values()))
+
+
+_stamp_at_import = functools.cache(_stamp_now)
 
 
 class KernelCache(caching.FunctionCache):
     """One file for each signature, in the folder that Numba chooses for these sources."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._module = function.__module__
+        self._stamp = _stamp_at_import(self._module)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """None is a miss."""
@@ -56,18 +74,20 @@ class KernelCache(caching.FunctionCache):
         if not self._impl.check_cachable(compiled):
             return
         with suppress(OSError):
-            if _stamp() != _STAMP:
+            if _stamp_now(self._module) != self._stamp:
                 return  # the sources changed under this process, so its code is the stale one
             file = self._file(signature, compiled.codegen)
             file.parent.mkdir(parents=True, exist_ok=True)
-            _remove_stale(file.parent, _setting(file.parent, compiled.codegen))
+            _remove_stale(file.parent, self._owner(compiled.codegen), self._stamp)
             _write(file, serialize.dumps((signature, self._impl.reduce(compiled))))
 
+    def _owner(self, codegen: Any) -> str:
+        """How the names of this module's files begin, in this setting."""
+        return f"{_setting(Path(self.cache_path), codegen)}-{self._module.rpartition('.')[2]}-"
+
     def _file(self, signature: Any, codegen: Any) -> Path:
-        folder = Path(self.cache_path)
-        function = self._py_func
-        overload = _tag(f"{function.__module__} {signature}".encode())
-        return folder / f"{_setting(folder, codegen)}-{_STAMP}-{function.__name__}-{overload}.nbc"
+        name = f"{self._stamp}-{self._py_func.__name__}-{_tag(str(signature).encode())}"
+        return Path(self.cache_path, f"{self._owner(codegen)}{name}.nbc")
 
 
 def _setting(folder: Path, codegen: Any) -> str:
@@ -82,7 +102,7 @@ def _setting(folder: Path, codegen: Any) -> str:
 
 
 def _is_beside_sources(folder: Path) -> bool:
-    return folder.parent == _SOURCES
+    return folder.is_relative_to(_PACKAGE)
 
 
 def _read(file: Path) -> bytes:
@@ -103,18 +123,18 @@ def _write(file: Path, content: bytes) -> None:
         file.unlink(missing_ok=True)  # the disk may be full
 
 
-def _remove_stale(folder: Path, setting: str) -> None:
+def _remove_stale(folder: Path, owner: str, stamp: str) -> None:
     for file in folder.glob("*.nb[ci]"):
         with suppress(OSError):
-            if _is_replaced(file, setting) or _is_abandoned(file):
+            if _is_replaced(file, owner, stamp) or _is_abandoned(file):
                 file.unlink()
 
 
-def _is_replaced(file: Path, setting: str) -> bool:
+def _is_replaced(file: Path, owner: str, stamp: str) -> bool:
     """Whether this installation compiled it from sources that it no longer has."""
     if _OF_NUMBA.fullmatch(file.name):
         return _is_beside_sources(file.parent)
-    return file.name.startswith(setting) and not file.name.startswith(f"{setting}-{_STAMP}")
+    return file.name.startswith(owner) and not file.name.startswith(owner + stamp)
 
 
 def _is_abandoned(file: Path) -> bool:

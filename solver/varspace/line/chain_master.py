@@ -8,43 +8,24 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.atoms.flows import dual_of_rows, within_linear_atoms
-from varspace.pricing.masters import Answer, Master
+from varspace.bounds.base import Prover
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import NEGLIGIBLE_REPAIR, ROUNDING, SAME_OBJECTIVE
+from varspace.line.flows import dual_of_rows, within_linear_atoms
 from varspace.master.banded.chain import Chain
-from varspace.master.banded.solve import ChainOptimum, solve_chain
+from varspace.master.banded.solve import ChainOptimum, solve_chain, typical_bend
 from varspace.master.reach import REACHED, dual_without_neurons, free_part_alone
 from varspace.model.losses.linear import Limits
 from varspace.model.losses.misfit import Constraint
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
-from varspace.bounds.base import Prover
+from varspace.pricing.masters import Answer, Master
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.pruner import slid
 
 MOST_MENDINGS = 3  # each gains as many digits as the narrowest gap leaves to a double
 _STEPS_TO_THE_CENTRE = 2**40
-
-
-def typical_bend(problem: Problem, x: Array, nodes: Indices) -> float:
-    """About the mean slope change of a minimiser, for values and a span of 1; at least 1.
-
-    It is the interpolant's, unless a penalty makes that dearer than the free part alone.
-    """
-    loss = problem.loss
-    y = np.bincount(nodes, problem.remainder) / np.bincount(nodes)
-    unit = np.abs(y).max() or 1.0
-    span = x[-1] - x[0] or 1.0
-    slopes = np.diff(y / unit) / (np.diff(x) / span)
-    level = float(np.abs(np.diff(slopes, prepend=0, append=0)).mean())
-    if loss.is_penalised:
-        norm = (
-            problem.misfit.objective(problem.y - problem.remainder, 0.0) / problem.misfit.norm_price
-        )
-        level = min(level, norm * problem.parameters.radius * span / unit)
-    return max(level, 1.0)
 
 
 def chord_knots(x: Array, values: Array, tolerance: float) -> Indices:
@@ -76,8 +57,10 @@ class ChainMaster(Master):
     """`x` holds the nodes in increasing order, and row i of the problem lies at nodes[i]."""
 
     def __init__(self, sweep: Prover, x: Array, nodes: Indices, clock: Clock) -> None:
-        super().__init__(sweep.problem)
-        self._sweep, self._x, self._nodes, self._clock = sweep, x, nodes, clock
+        super().__init__(sweep.problem, clock)
+        self._sweep = sweep
+        self._x = x
+        self._nodes = nodes
 
     @abstractmethod
     def _chain(self) -> Chain: ...
@@ -95,12 +78,12 @@ class ChainMaster(Master):
         """The dual that shows the free part alone to be best, if it does."""
         if (dual := dual_without_neurons(self.problem)) is None:
             return None
-        return dual if self._sweep.prove(dual, 1.0, self._clock).bound <= 1 else None
+        return dual if self._sweep.prove(dual, 1.0, self.clock).bound <= 1 else None
 
     @cached_property
     def optimum(self) -> ChainOptimum:
         level = typical_bend(self.problem, self._x, self._nodes)
-        return solve_chain(self.problem, self._chain(), self._nodes, level, self._clock)
+        return solve_chain(self.problem, self._chain(), self._nodes, level, self.clock)
 
     def solve(self, accuracy: float) -> Answer:
         """The answer lists no neurons: they are made while pruning."""

@@ -11,14 +11,23 @@ from varspace.model.problem import Problem
 
 
 def carried_up(network: Network, problem: Problem) -> Network | None:
-    """At the problem's depth. None if no σ_s is piecewise linear, so that none can pass it on."""
+    """In the problem's class, from one of no greater depth with its activation or with ReLU. None
+    if no σ_s is piecewise linear, so that none can pass it on."""
     if network.depth < problem.depth and not problem.sigma.kinks:
         return None
     neurons = sparse_neurons_of(network)
     output = network.output
+    if network.activation != problem.activation:  # σ_∞ is then a multiple of ReLU
+        neurons = sharpest(neurons)
+        output = output / problem.sigma.at_infinity[1] ** (neurons.depth - 1)
     while neurons.depth < problem.depth:
         neurons, output = _one_layer_deeper(problem.sigma, neurons, output)
     return problem.network(neurons, output, problem.free_terms(network))
+
+
+def sharpest(neurons: Neurons) -> Neurons:
+    """With σ_∞ in every neuron."""
+    return Neurons(neurons.rows, tuple(np.full(width, np.inf) for width in neurons.widths))
 
 
 def _one_layer_deeper(sigma: Formulas, neurons: Neurons, output: Array) -> tuple[Neurons, Array]:

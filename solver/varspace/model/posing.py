@@ -11,9 +11,9 @@ from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.model.activations.activation import Activation, as_activation
 from varspace.model.charts import exact_chart
+from varspace.model.free.polynomial import Polynomial, as_free_part
 from varspace.model.losses import Absolute, Loss, as_loss
 from varspace.model.losses.linear import Budget
-from varspace.model.free.polynomial import Polynomial, as_free_part
 from varspace.model.problem import Bias, Problem, Reading
 from varspace.model.reading import read
 from varspace.model.sample_weight import as_sample_weight, as_taken_by

@@ -8,7 +8,7 @@ import numpy as np
 
 from varspace.common import checks
 from varspace.common.checks import Array
-from varspace.common.errors import InputError
+from varspace.common.errors import ErrorAboutRows, InputError
 from varspace.common.messages import Message, Rows, message_of, name_rows, option, parts_of
 from varspace.model.losses import Loss, Squared
 
@@ -58,7 +58,7 @@ def rows_as_given(sample_weight: Any) -> Iterator[None]:
     """Errors about the rows that were kept name them as the user counts them."""
     try:
         yield
-    except InputError as error:
+    except ErrorAboutRows as error:
         if sample_weight is None:
             raise
         kept = np.flatnonzero(checks.real_array(sample_weight, "sample_weight"))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from varspace.band.minimisers import Minimisers, minimisers
 from varspace.common.checks import Array
-from varspace.common.errors import InputError
+from varspace.common.errors import InputError, NumericalError
 from varspace.model.network.network import neurons_of, with_ones
 from varspace.plots import labels, legends, marks, sections
 from varspace.plots.labels import Entry
@@ -78,7 +78,7 @@ def _band(solution: Solution, wanted: bool | None) -> Minimisers | None:
         return None
     try:
         spread = minimisers(solution)
-    except InputError:  # the dictionary is not exact
+    except (InputError, NumericalError):  # the dictionary is not exact, or too ill-conditioned
         return None
     return None if spread.unique else spread
 

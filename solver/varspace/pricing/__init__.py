@@ -1,1 +1,1 @@
-"""Atom sets, the search for their highest atoms, and column generation. None of it proves anything."""
+"""Atom sets, the search for their highest atoms, and column generation. It proves nothing."""

@@ -2,20 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from varspace.pricing.masters import Master
-from varspace.bounds.line.variation_dual import variation_duals
+from varspace.bounds.classical import classical_duals
+from varspace.bounds.line.variation import variation_duals
 from varspace.common.checks import Array, Indices
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT
 from varspace.model.network.neurons import Neurons, concatenate
 from varspace.model.problem import Problem
-from varspace.bounds.classical import classical_duals
+from varspace.pricing.masters import Master, Subclass
 
 # The counts were tuned on the benchmark.
 _LEAST_STARTS = 16  # of each kind; with more rows, N/3 fresh ones and N/2 neighbours
@@ -27,15 +25,6 @@ _STARTS_TOGETHER, _LEAST_GROUPS = 24, 3  # of each kind, when several duals clim
 _FRESH_TRIES = 40
 _MOST_ROUNDS = 60
 _JOINED_PER_SECOND = 1e7  # entries of a layer
-
-
-@dataclass(frozen=True)
-class Subclass:
-    """A simpler problem whose networks are, through `embed`, networks of this one."""
-
-    problem: Problem
-    embed: Callable[[Neurons], Neurons]
-    is_worth_proving: bool  # proofs find what search misses, but only some are cheap
 
 
 class AtomSet(ABC):
@@ -152,7 +141,7 @@ class AtomSet(ABC):
 
         leaders, found = best_of(starts or self._starts_for_highest(duals, accuracy))
         idle = np.zeros(len(duals), int)
-        with suppress(OutOfTime):
+        with self.clock.child():
             for _ in range(_MOST_ROUNDS):
                 if not (busy := np.flatnonzero(idle < leaders.depth)).size:
                     break

@@ -1,23 +1,20 @@
-"""The master on a finite dictionary, and which atoms come into it and go."""
+"""The working dictionary of column generation, and which atoms come into it and go."""
 
 import math
-from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
 
-from varspace.pricing.base import AtomSet, facing
-from varspace.pricing.masters import Answer, Master
 from varspace.common.checks import Array, Indices
-from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST, FIT
 from varspace.master.choice import programme_for
 from varspace.master.dikin import DikinEllipsoid
+from varspace.master.form import SolverFailure
 from varspace.master.reach import OutOfReach
 from varspace.master.rows import PRODUCT_SPEED
 from varspace.model.network.neurons import Neurons, join, union
-from varspace.pruning.pruned import Pruned
-from varspace.pruning.pruner import Pruner
+from varspace.pricing.base import AtomSet, facing
+from varspace.pricing.masters import Answer
 
 # Counts of atoms, as a multiple of N and a constant. They were tuned on the benchmark.
 _MANY_INPUTS = 4  # from here on, fresh atoms are worth more than old ones
@@ -28,8 +25,6 @@ _KEPT_BY_LEVERAGE = 3  # times N
 _SAMPLES_TOWARDS_REACH = (2, 50)
 _STALLED_GROWTH, _MOST_WHEN_STALLED = 1.3, 1200
 
-# What being rid of faint and repeated inner neurons may cost, in `tol`: a kinked σ may get a proof.
-_ROOM_FOR_PRUNING = {True: 0.1, False: 50.0}
 _SMALL_ATOMS = 0.1  # the quantile of their sizes
 _WIDEST_RANGE = 1e3  # an atom no more than this times as large as those does no harm
 _CEILING_STEP = 1e3  # by which the largest size allowed falls each time
@@ -49,30 +44,30 @@ def _sizes(values: Array) -> Array:
     return np.abs(values).max(axis=0, initial=0.0)
 
 
-class Columns(Master):
-    def __init__(self, atoms: AtomSet, settings: Settings, has_dictionary: bool) -> None:
-        problem, n = atoms.problem, len(atoms.problem.y)
-        super().__init__(problem)
-        self.is_priced, self._atoms, self._clock = settings.refine, atoms, atoms.clock
-        self._backend = settings.backend
-        self._programme = programme_for(problem, settings.backend, atoms.clock)
-        self._neurons, self._values = Neurons.none(problem.d, problem.depth), np.zeros((n, 0))
+class Columns:
+    def __init__(self, atoms: AtomSet, backend: str) -> None:
+        problem = atoms.problem
+        n = len(problem.y)
+        self.problem = problem
+        self._atoms = atoms
+        self._clock = atoms.clock
+        self._backend = backend
+        self._programme = programme_for(problem, backend, atoms.clock)
+
+        self._neurons = Neurons.none(problem.d, problem.depth)
+        self._values = np.zeros((n, 0))
         self._slack = np.zeros(0)  # 1 − |p·a|, averaged over recent rounds
         self._known_ellipsoid: DikinEllipsoid | None = None
         self._accuracy = math.inf
         self._ceiling = math.inf  # on the size of an atom
-        self._needs_first_atoms = settings.refine or not has_dictionary
-        self._room = _ROOM_FOR_PRUNING[problem.sigma.degree == 1] * settings.tol
+        self._needs_first_atoms = True
+
         has_many_inputs = problem.d >= _MANY_INPUTS
         self._most_added = _count(_MOST_ADDED[has_many_inputs], n)
         self._most_kept = _count(_MOST_KEPT, n) + min(2 * n, _MOST_SPARE[has_many_inputs])
 
-    @property
-    def size(self) -> int:
+    def __len__(self) -> int:
         return len(self._neurons)
-
-    def other_duals(self) -> Iterable[Array]:
-        return self._atoms.other_duals()
 
     def solve(self, accuracy: float) -> Answer:
         """While the atoms cannot fit the data, price against what they miss."""
@@ -80,12 +75,16 @@ class Columns(Master):
             self._clock.check_before(_FIRST_WORK * len(self.problem.y) ** 3 / PRODUCT_SPEED)
             self.add(self._atoms.first_atoms)
             self._needs_first_atoms = False
-        for _ in range(_MOST_REACHES if self.is_priced else 0):
+        reaches = 0
+        while True:
             try:
                 return self._solve(accuracy)
-            except OutOfReach as failure:
-                self._reach_towards(failure.direction)
-        return self._solve(accuracy)
+            except (OutOfReach, SolverFailure) as failure:
+                reaches += 1
+                if isinstance(failure, OutOfReach) and reaches <= _MOST_REACHES:
+                    self._reach_towards(failure.direction)
+                elif not self.leave_out_the_largest():
+                    raise
 
     def _solve(self, accuracy: float) -> Answer:
         optimum = self._programme.solve(self._values, accuracy)
@@ -93,8 +92,13 @@ class Columns(Master):
         return Answer(self._neurons, optimum.weights, optimum.dual, optimum.objective)
 
     def leave_out_the_largest(self) -> bool:
+        """Give up the atoms that are far larger than the rest. Returns whether there were any.
+
+        Far from 0, a neuron that bends among the data is tiny beside the others. Those can then
+        serve only by cancelling one another, in digits that a double does not have.
+        """
         sizes = _sizes(self._values)
-        if not (self.is_priced and sizes.any()):
+        if not sizes.any():
             return False
         small = np.quantile(sizes[sizes > 0], _SMALL_ATOMS)
         if not sizes.max() > _WIDEST_RANGE * small:
@@ -112,13 +116,6 @@ class Columns(Master):
         self.add(
             self._best_of(union(samples, atoms.price(dual, none, _ROUGH_ACCURACY)), dual, 0)[0]
         )
-
-    def prune(self, answer: Answer) -> Iterator[Pruned]:
-        pruner = Pruner(self.problem, answer.neurons, answer.weights, answer.dual, self._clock)
-        yield pruner.result()
-        if self.is_priced:  # merged neurons are not of the user's dictionary
-            pruner.simplify(self._room)
-            yield pruner.result()
 
     def price(self, answer: Answer, accuracy: float, effort: int) -> tuple[Neurons, float]:
         active = self._neurons.take(self._active(answer.weights))
@@ -150,7 +147,8 @@ class Columns(Master):
         return np.maximum(1 - np.abs(dual @ self._values), 0.0)
 
     def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
-        if not self.is_priced or self._ceiling < math.inf:
+        """The atoms to add after a proof has failed on these; None if no more can be added."""
+        if self._ceiling < math.inf:
             return None
         starts = self._best_of(violators, dual, 0.0)[0]
         climbed = self._atoms.climb(facing(dual @ self._atoms.values(starts), dual), starts, FINEST)
@@ -185,7 +183,7 @@ class Columns(Master):
         neurons, (old, _) = join([self._neurons, atoms])
         first = np.unique(old, return_index=True)[1]
         new = neurons.take(np.arange(len(first), len(neurons)))
-        held = self._values.T if len(first) == self.size else self._values.T[first]
+        held = self._values.T if len(first) == len(self) else self._values.T[first]
         values = np.vstack([held, self._atoms.values(new).T]).T
         self._programme.keep(first)
         self._hold(neurons, values, np.append(self._slack[first], np.zeros(len(new))))
@@ -207,7 +205,7 @@ class Columns(Master):
         crowds of near copies push out lone atoms that the fit needs, and the loop cycles.
         """
         self._slack = (self._slack + self._slack_at(answer.dual)) / 2
-        if self.size <= self._most_kept:
+        if len(self) <= self._most_kept:
             return
         idleness, leverage = self._slack.copy(), self._ellipsoid(answer).leverage(self._values)
         idleness[np.argsort(-leverage)[: _KEPT_BY_LEVERAGE * len(answer.dual)]] = -1.0

@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.pricing.kinked import ascent as kinked
-from varspace.pricing.smooth import ascent as newton
-from varspace.pricing.base import AtomSet
 from varspace.common.checks import Array, Indices
 from varspace.model import arrangement
 from varspace.model.activations.formulas import Slopes, kink
 from varspace.model.landscape import Landscape
 from varspace.model.network.neurons import Neurons, concatenate, union
+from varspace.pricing.base import AtomSet
+from varspace.pricing.kinked import ascent as kinked
+from varspace.pricing.smooth import ascent as newton
 
 # The counts and spreads were tuned on the benchmark.
 _LEAST_SAMPLES = 32

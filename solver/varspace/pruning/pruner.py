@@ -1,13 +1,12 @@
 """The order of the pruning steps. A step stands only if the result still fits and costs no more."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from varspace.common.checks import Array, Indices
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT, NEGLIGIBLE_REPAIR, NOISE, SAME_OBJECTIVE, TINY
 from varspace.descent.cost import Aim
 from varspace.descent.soft import SoftNetwork
@@ -59,14 +58,14 @@ class Pruner:
         self.fit = min(fits, key=self._faults)
         self._ceiling = math.inf
         self._accept(self.fit)
-        with contextlib.suppress(OutOfTime):
+        with self._clock.child():
             self._drop(moving=False)
         self.unmerged_widths = self.fit.neurons.widths
 
     def simplify(self, room: float = 0.0) -> None:
         """Merge, snap and slide, which leaves the dictionary that the atoms came from. To be rid
         of faint and repeated inner neurons, the objective may rise by this share."""
-        with contextlib.suppress(OutOfTime):
+        with self._clock.child():
             left_by: dict[object, Fit] = {}  # a step has nothing to add to its own result
             for _ in range(_MOST_PASSES):
                 before = self._complexity()

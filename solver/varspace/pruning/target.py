@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from varspace.common.checks import Array, Mask
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT, SAME_OBJECTIVE
 from varspace.master.choice import programme_for
 from varspace.master.form import SolverFailure
@@ -60,7 +60,7 @@ def target_of(problem: Problem, atoms: Array, weights: Array, clock: Clock) -> t
         rows = sparse.diags_array(model.scales, format="csr")
         return Target(problem, rows, rows @ model.target, 0 * y, model), weights
     used, weights, dual, fitted = weights != 0, weights.copy(), np.zeros(len(y)), None
-    with contextlib.suppress(SolverFailure, OutOfReach, OutOfTime):
+    with clock.child(), contextlib.suppress(SolverFailure, OutOfReach):
         if used.any():
             vertex = programme_for(problem, "highs", clock).solve(atoms[:, used], SAME_OBJECTIVE)
             weights[used], dual, fitted = vertex.weights, vertex.dual, vertex.fitted

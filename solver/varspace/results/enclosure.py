@@ -10,12 +10,12 @@ import os
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from varspace.bounds.witness import NO_ARGUMENT, height_witness
 from varspace.check.core.errors import OWN_ACTIVATION, BadFit, BadWitness, CheckerFault, Refusal
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.errors import InputError, NumericalError
 from varspace.common.messages import option
 from varspace.io.output import check_writable
-from varspace.bounds.witness import NO_ARGUMENT, height_witness
 from varspace.results import witness_file
 from varspace.results.outcome import Outcome, certificate_of, problem_of
 from varspace.results.storage import Document, FilePath
@@ -51,10 +51,10 @@ def enclosure_of(fit: Outcome, saved: bytes, path: FilePath | None, clock: Clock
         raise InputError(f"witness must be the path of a file, not {type(path).__name__}")
     existing = path if path is not None and os.path.exists(os.path.expanduser(path)) else None
     try:
-        if existing is not None:
-            return _by_existing_witness(saved, existing, clock)
-        return _by_new_witness(fit, saved, path, clock)
-    except OutOfTime:
+        with clock.child():
+            if existing is not None:
+                return _by_existing_witness(saved, existing, clock)
+            return _by_new_witness(fit, saved, path, clock)
         return Enclosure(0.0, math.inf, remark="time ran out; raise " + option("time_limit"))
     except BadWitness as fault:
         if existing is None:

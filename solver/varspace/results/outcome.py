@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from varspace.bounds.base import Certificate
 from varspace.common.checks import Array, frozen
 from varspace.common.frozen_dict import FrozenDict
 from varspace.model.network.network import Network
 from varspace.model.problem import Problem
-from varspace.bounds.schedule import Certificate
 
 STATUSES = ("optimal", "converged", "restricted", "stopped")
 STAGES = ("master", "pricing", "pruning", "proof")

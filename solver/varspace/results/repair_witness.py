@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from varspace.bounds.base import Witness
 from varspace.check.core import network as checkers_network
 from varspace.check.core.exact import balls
 from varspace.check.core.fit_file import SavedFit
@@ -20,12 +21,11 @@ from varspace.check.core.repair import has_hinges
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, TINY
-from varspace.master.form import SolverFailure
 from varspace.master.backends.with_highs import LinearProgramme
+from varspace.master.form import SolverFailure
 from varspace.model.network.network import Network, neurons_of, with_ones
 from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
-from varspace.bounds.base import Witness
 
 _MOST_BY_ATOMS = 50  # inputs on a line; past that the formula for hinges is far quicker
 _FEWEST_KNOTS = 24  # for each facing and kind of spare atom

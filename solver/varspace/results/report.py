@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from varspace.bounds.catalogue import methods, provers_for
 from varspace.common.digits import digits_that_differ, rounded_down
 from varspace.common.messages import joined, option, spelled
 from varspace.model.activations.activation import is_built_in
 from varspace.model.charts import sharper_width_bounds
-from varspace.model.losses import Within
 from varspace.model.free.monomials import PolynomialTerms
+from varspace.model.losses import Within
 from varspace.model.network.network import sparse_neurons_of
 from varspace.model.problem import Problem
-from varspace.bounds.catalogue import provers_for
-from varspace.bounds.schedule import METHODS
 from varspace.results.outcome import Outcome, certificate_of, problem_of
 
 Table = list[list[str]]
@@ -102,7 +101,7 @@ def _claims(outcome: Outcome) -> list[str]:
     quantity = "an objective" if problem.loss.is_penalised else "a norm"
     claims = [
         f"Proven: no network of this class has {quantity} below {rounded_down(outcome.lower_bound)}"
-        + ("." if method == "none" else f", by {METHODS[method]}.")
+        + ("." if method == "none" else f", by {methods()[method]}.")
     ]
     if method != "none" and not is_built_in(problem.activation):
         claims.append(f"That rests on the constants stated for {problem.activation}.")

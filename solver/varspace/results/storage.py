@@ -12,21 +12,22 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
+from varspace.bounds.base import Certificate
+from varspace.bounds.catalogue import methods
 from varspace.common import checks, limits
 from varspace.common.checks import Array, Mask
 from varspace.common.errors import InputError
 from varspace.common.settings import Settings
 from varspace.common.tolerances import ROUNDING
-from varspace.model.free import polynomial
 from varspace.model import losses
 from varspace.model.activations.activation import Activation, is_built_in
+from varspace.model.free import polynomial
 from varspace.model.network.network import Network, sparse_neurons_of
 from varspace.model.posing import pose_literally
 from varspace.model.problem import Problem
 from varspace.model.reading import read, read_as
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
-from varspace.bounds.schedule import METHODS, Certificate
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
 
 FORMAT, VERSION = "varspace-fit", 3
@@ -306,7 +307,7 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
         raise ValueError("x_names must hold one name per input")
     if not isinstance(y_name, str | None):
         raise ValueError("y_name must be a name")
-    method = checks.as_choice(proof["method"], "method", METHODS)
+    method = checks.as_choice(proof["method"], "method", methods())
     height = checks.as_number(proof["height"], "height", low=0)
     network = _network(document["network"], problem)
     return {

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from varspace.bounds.base import NO_METHOD
+from varspace.bounds.catalogue import methods, prover_for
+from varspace.bounds.rounding import of_order_one
 from varspace.check.core.sentence import lower_end_in_digits, sentence
 from varspace.common.checks import as_flag
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.digits import rounded_down
 from varspace.common.errors import InputError
 from varspace.common.messages import joined, option
@@ -22,8 +25,6 @@ from varspace.model.activations.activation import Activation, is_built_in
 from varspace.model.network.network import sparse_neurons_of
 from varspace.model.network.normal_form import normal_form_fault
 from varspace.model.pooling import pooled
-from varspace.bounds.schedule import METHODS, NO_METHOD
-from varspace.bounds.rounding import of_order_one
 from varspace.results import storage
 from varspace.results.enclosure import Enclosure, enclosure_of, refuse_own_activation
 from varspace.results.outcome import certificate_of, figures, problem_of
@@ -168,7 +169,7 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     pool = pooled(problem)
     if stored.method == NO_METHOD or not stored.dual.any():
         return 0.0 if pool is None else pool.lower_bound(0.0), True
-    if (prover := stored.prover(problem)) is None:
+    if (prover := prover_for(stored, problem)) is None:
         return 0.0, False
     dual, goal = of_order_one(stored.dual, stored.height)
     if prover.is_tight and prover.cost(dual, len(dual)) == math.inf:
@@ -183,13 +184,13 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
 
 
 def _proven_again(fit: Solution, clock: Clock) -> _Proof:
-    words = f"by {METHODS[certificate_of(fit).method]}"
+    words = f"by {methods()[certificate_of(fit).method]}"
     if not is_built_in(activation := problem_of(fit).activation):
         words += f", resting on the constants stated for {activation}"
-    try:
+    proven = 0.0
+    height_holds = False
+    with clock.child():
         proven, height_holds = _reproof(fit, clock)
-    except OutOfTime:
-        proven, height_holds = 0.0, False
     if not height_holds and clock.remaining <= 0:
         words = "as time ran out; raise " + option("time_limit")
     return _Proof(proven, height_holds, words)
@@ -200,7 +201,7 @@ def _proven_exactly(fit: Solution, found: Enclosure) -> _Proof:
     if found.remark:
         return _Proof(found.low, False, "as " + found.remark)
     problem, stored, words = problem_of(fit), certificate_of(fit), "by the rigorous checker"
-    prover = stored.prover(problem) if stored.dual.any() else None
+    prover = prover_for(stored, problem) if stored.dual.any() else None
     implied = 0.0 if prover is None else prover.lower_bound(stored.dual, stored.height)
     return _Proof(found.low, implied <= found.low * (1 + _ROUNDING), words, is_exact=True)
 

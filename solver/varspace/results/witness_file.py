@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from varspace.bounds.base import Witness
 from varspace.check.core import witness_file as checkers_file
 from varspace.check.core.errors import require
 from varspace.common.errors import InputError
 from varspace.io.output import write_atomically
-from varspace.bounds.base import Witness
 from varspace.results.storage import Document, FilePath
 
 _STAMP = "stamp"

@@ -1,24 +1,24 @@
 """The theory around the representer theorem, as functions that can be run."""
 
-from varspace.theory.entropy.on_a_box import DomainEntropy, domain_entropy
-from varspace.theory.trained.comparison import (
-    MinimumComparison,
-    NormComparison,
-    compare_norms,
-    compare_with_minimum,
-)
-from varspace.theory.complexity.rademacher import Rademacher, rademacher
-from varspace.theory.trained.costs import Cost
-from varspace.theory.entropy.on_a_sample import MetricEntropy, metric_entropy
-from varspace.theory.figures import Figure
 from varspace.theory.complexity.generalisation import (
     GeneralisationBound,
     WorstCase,
     generalisation_bound,
     worst_case_rademacher,
 )
+from varspace.theory.complexity.rademacher import Rademacher, rademacher
+from varspace.theory.entropy.on_a_box import DomainEntropy, domain_entropy
+from varspace.theory.entropy.on_a_sample import MetricEntropy, metric_entropy
+from varspace.theory.figures import Figure
 from varspace.theory.residual.bound import ResidualBound, residual_bound
 from varspace.theory.residual.network import ResidualNetwork
+from varspace.theory.trained.comparison import (
+    MinimumComparison,
+    NormComparison,
+    compare_norms,
+    compare_with_minimum,
+)
+from varspace.theory.trained.costs import Cost
 from varspace.theory.trained.network import TrainedNetwork, import_network
 
 __all__ = [

@@ -4,17 +4,17 @@ import itertools
 
 import numpy as np
 
+from varspace.bounds.base import merged_rows
+from varspace.bounds.boxes.kernels import layout
+from varspace.bounds.boxes.principal_axes import PrincipalAxes
+from varspace.bounds.boxes.relaxations import shape_of
 from varspace.common.checks import Array
 from varspace.common.tolerances import ROUNDING
-from varspace.bounds.boxes.kernels import layout
 from varspace.kernels.slices import plain
 from varspace.model.activations.formulas import Formulas
 from varspace.model.landscape import Landscape
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
-from varspace.bounds.base import merged_rows
-from varspace.bounds.boxes.principal_axes import PrincipalAxes
-from varspace.bounds.boxes.relaxations import shape_of
 
 _BANDS = ((0.0, 0.25), (0.25, 1.0), (1.0, np.inf))  # of r, for inputs in [−1, 1]
 _BOTH_SIGNS = 3

@@ -7,11 +7,10 @@ from itertools import chain
 
 import numpy as np
 
+from varspace.bounds.boxes.cover import Cover, unexamined
+from varspace.bounds.boxes.kernels.layout import AXIS, FINAL, LEVEL, VALUE, empty_model
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.common.threads import all_cores
-from varspace.bounds.boxes.kernels.layout import AXIS, FINAL, LEVEL, VALUE, empty_model
-from varspace.bounds.boxes.cover import Cover, unexamined
 
 WORK_PER_SECOND = 1.2e7
 """In terms relaxed, with an allowance for each box."""
@@ -38,11 +37,11 @@ class Frontier:
 
     def __init__(
         self, cover: Cover, goal: float, clock: Clock, most_work: float,
-        boxes: list[Array] | None = None, safe: float | None = None,
+        boxes: list[Array] | None = None, safe: float | None = None, cores: int = 1,
     ) -> None:  # fmt: skip
         self._cover, self._clock, self._most_work = cover, clock, most_work
         self._goal = goal if goal > 0 else 0.0  # a tangent of the gauge needs a positive factor
-        self._threads = all_cores() if most_work == math.inf else 1
+        self._threads = cores
         first = cover.first_boxes()
         self._blocks = [first] if boxes is None else [unexamined(block) for block in boxes]
         self._final = first[:0]

@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from varspace.common.checks import Array
-from varspace.common.tolerances import EPSILON, ROUNDING, TINY
 from varspace.bounds.boxes.kernels import layout
 from varspace.bounds.boxes.kernels.layout import Shape
+from varspace.common.checks import Array
+from varspace.common.tolerances import EPSILON, ROUNDING, TINY
 from varspace.model.activations.formulas import CompiledJet, Formulas, kink
 
 _STEPS = 64  # samples to a cell: then |σ⁗| adds little to the bound on |σ‴|

@@ -4,15 +4,15 @@ from collections import defaultdict, deque
 
 import numpy as np
 
+from varspace.bounds.base import Witness, first_rows
+from varspace.bounds.boxes.cover import Cover, corners_of, unexamined
+from varspace.bounds.boxes.kernels import layout
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
 from varspace.common.tolerances import EPSILON
-from varspace.bounds.boxes.kernels import layout
 from varspace.kernels.slices import plain
 from varspace.model.problem import Problem
-from varspace.bounds.base import Witness, first_rows
-from varspace.bounds.boxes.cover import Cover, corners_of, unexamined
 
 _TERMS_AT_ONCE = 2**18  # a few hundredths of a second
 _LEAF = -1

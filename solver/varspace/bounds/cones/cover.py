@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from varspace.bounds.cones.kernels import state
+from varspace.bounds.rounding import UNDERFLOW, ranges, rounding_margin
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, TINY
-from varspace.bounds.cones.kernels import state
 from varspace.kernels.slices import plain
 from varspace.model.problem import Problem
-from varspace.bounds.rounding import UNDERFLOW, ranges, rounding_margin
 
 _SPARE_ULPS = 8  # for forming a term from p, σ, x and the extent of W×B
 _LEAST_HEIGHT = 1e-12  # of the sum of the terms: a corner cannot tell less from rounding

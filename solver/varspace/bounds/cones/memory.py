@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.common.checks import Array
-from varspace.common.clock import Clock
-from varspace.model.problem import Problem
 from varspace.bounds.cones.cover import ConeCover
 from varspace.bounds.cones.search import ConeSearch
 from varspace.bounds.rounding import ranges, rounding_margin
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
+from varspace.model.problem import Problem
 
 SAFETY = 0.01
 """The safe height is this share below the goal: more than later duals tend to move any atom."""

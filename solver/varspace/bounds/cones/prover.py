@@ -11,11 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.common.checks import Array
-from varspace.common.clock import Clock
-from varspace.common.tolerances import EPSILON
-from varspace.model.network.neurons import Neurons
-from varspace.model.problem import Problem
 from varspace.bounds.base import Height, Prover, Witness, merged_rows
 from varspace.bounds.cones.cover import ConeCover
 from varspace.bounds.cones.memory import SAFETY, ConeMemory
@@ -23,6 +18,11 @@ from varspace.bounds.cones.search import ConeSearch
 from varspace.bounds.cones.witness import witness_of
 from varspace.bounds.line.knots import Knots
 from varspace.bounds.rounding import of_order_one
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
+from varspace.common.tolerances import EPSILON
+from varspace.model.network.neurons import Neurons
+from varspace.model.problem import Problem
 
 _MOST_BOX_INPUTS = 12  # a box has 2^d corners
 _MOST_CONVEX = 44  # their patterns would take weeks
@@ -61,7 +61,7 @@ class _Plan:
 class Cones(Prover):
     method, description = "cones", "branch and bound over cones of weights"
     former_methods = ("patterns",)
-    is_elastic = True
+    trades_height = True
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -92,7 +92,7 @@ class Cones(Prover):
             costs[False] = each * sum(2.0**count for count in counts)
         return costs
 
-    def cost(self, dual: Array, summits: int) -> float:
+    def cost(self, dual: Array, active_atoms: int) -> float:
         if self._hull_is_higher:  # it can no longer close the gap, but may still give a loose bound
             return math.inf
         return self._hardness * min(self._costs(dual).values(), default=math.inf)

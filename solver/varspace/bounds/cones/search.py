@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from varspace.bounds.cones.cover import ConeCover
+from varspace.bounds.cones.kernels import state
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.bounds.cones.kernels import state
-from varspace.bounds.cones.cover import ConeCover
 
 _NANOSECOND = 1e-9
 _SLICE = 0.05  # between looks at the clock

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from varspace.bounds.base import Witness
+from varspace.bounds.cones.kernels import state
+from varspace.bounds.cones.search import ConeSearch
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, TERM_ULPS
-from varspace.bounds.cones.kernels import state
-from varspace.bounds.base import Witness
-from varspace.bounds.cones.search import ConeSearch
 
 _LEAF = -1
 _ULPS_PER_TERM = 8  # the checker's rounding and the kernels', with the three parts of a leaky term

@@ -8,27 +8,27 @@ import math
 
 import numpy as np
 
+from varspace.bounds.base import Height, Prover, merged_rows
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.model import arrangement
 from varspace.model.activations.formulas import kink
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
-from varspace.bounds.base import Height, Prover, merged_rows
-from varspace.bounds.pattern_parts import DESCRIPTION, METHOD
 
 _VALUES_PER_SECOND = 5e7
 
 
 class Knots(Prover):
-    method, description = METHOD, DESCRIPTION
+    method = "patterns"
+    description = "exact pricing over every activation pattern"
 
     @staticmethod
     def applies(problem: Problem) -> bool:
         is_shallow_kinked = problem.depth == 2 and problem.sigma.degree == 1
         return is_shallow_kinked and problem.d == 1 and problem.parameters.is_polytope
 
-    def cost(self, dual: Array, summits: int) -> float:
+    def cost(self, dual: Array, active_atoms: int) -> float:
         return len(dual) ** 2 / _VALUES_PER_SECOND
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
+from varspace.bounds.base import Height
+from varspace.bounds.line.sweep import Sums, Sweep, hinge_height, steepest
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON
 from varspace.model.charts import Chart, charts, exact_chart
 from varspace.model.problem import Problem
-from varspace.bounds.base import Height
-from varspace.bounds.line.sweep import Sums, Sweep, hinge_height, steepest
 
 _ULPS = 16  # more than the roundings between a hinge's p·a and a ramp's
 

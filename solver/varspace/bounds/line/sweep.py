@@ -10,14 +10,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from varspace.common.checks import Array
-from varspace.common.clock import Clock
-from varspace.common.compensated import dot, running_sums
-from varspace.common.tolerances import EPSILON, FINEST
-from varspace.model.activations.formulas import Slopes
-from varspace.model.losses import duals
-from varspace.model.problem import Problem
-from varspace.model.weights import ParameterSet
 from varspace.bounds.base import Height, Prover
 from varspace.bounds.rounding import (
     GAIN_ULPS,
@@ -26,6 +18,14 @@ from varspace.bounds.rounding import (
     orthogonal_allowances,
     ranges,
 )
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
+from varspace.common.compensated import dot, running_sums
+from varspace.common.tolerances import EPSILON, FINEST
+from varspace.model.activations.formulas import Slopes
+from varspace.model.losses import duals
+from varspace.model.problem import Problem
+from varspace.model.weights import ParameterSet
 
 _FORMULA_ULPS = 8  # more than the roundings in any one formula below
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from varspace.bounds.semidefinite.layers import Layer, Matrix, Relaxation
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, FINEST, ROUNDING, TERM_ULPS
-from varspace.bounds.semidefinite.layers import Layer, Matrix, Relaxation
 
 _LEAST_EIGENVALUE = FINEST  # beside the largest: room for Cholesky's rounding on any machine
 _UNDERFLOW = 1e-100  # far above the root of any square that underflows; the height is of order 1

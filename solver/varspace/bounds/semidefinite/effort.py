@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from varspace.model.problem import Problem
 from varspace.bounds.semidefinite.moments import MOST_TILTED_INPUTS
 from varspace.bounds.semidefinite.with_scs import STAGES, Schedule
+from varspace.model.problem import Problem
 
 # Measured seconds, for both signs together.
 _PER_CONE_ENTRY = 2.0e-7  # an iteration's eigenvalues

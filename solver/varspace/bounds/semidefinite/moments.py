@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from varspace.common.checks import Array, Indices
 from varspace.bounds.semidefinite.certify import Local, Multipliers
 from varspace.bounds.semidefinite.layers import Layer, Matrix, Relaxation
+from varspace.common.checks import Array, Indices
 
 Block = tuple[int, int]  # a layer, and one of its `Relaxation.signs`
 Duals = dict[tuple[str, int | Block], Array]

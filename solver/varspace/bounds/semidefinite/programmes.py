@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from varspace.common.checks import Array, Indices
-from varspace.common.clock import Clock
-from varspace.model.problem import Problem
 from varspace.bounds.semidefinite.certify import Multipliers
 from varspace.bounds.semidefinite.layers import Matrix, Relaxation
 from varspace.bounds.semidefinite.moments import Moments, Rule
 from varspace.bounds.semidefinite.with_scs import Iterate, Schedule, iterates
+from varspace.common.checks import Array, Indices
+from varspace.common.clock import Clock
+from varspace.model.problem import Problem
 
 _MASS = 0.3  # for a given dual: as in the other programme, so that one schedule suits both
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.common.checks import Array, Indices
-from varspace.common.clock import Clock
-from varspace.model.losses import duals
-from varspace.model.problem import Problem
-from varspace.bounds.base import Height, Prover, Witness
+from varspace.bounds.base import Certificate, Height, Progress, Prover, Task, Witness
 from varspace.bounds.rounding import ranges
 from varspace.bounds.semidefinite.certify import Multipliers, certify
 from varspace.bounds.semidefinite.effort import Effort
 from varspace.bounds.semidefinite.layers import Relaxation
 from varspace.bounds.semidefinite.moments import Moments
 from varspace.bounds.semidefinite.programmes import for_dual, for_height
+from varspace.common.checks import Array, Indices
+from varspace.common.clock import Clock
+from varspace.model.losses import duals
+from varspace.model.problem import Problem
 
 # The relaxation has the rows where p is above this share of its largest entry. Repairing a dual
 # leaves rounding on the others, which their ranges bound.
@@ -26,6 +26,27 @@ _FEWEST_ITERATIONS = 100  # a shorter pass seldom beats the formulas
 _FIRST_PASS, _MOST_PASSES = 400, 9  # with no budget; the last has 100,000 iterations
 _MOST_GAIN_LEFT = 4  # times that of the last two passes; with error ∝ 1/iterations it is a third
 _LEAST_HEIGHT = 1e-6  # of Σ|p_i|·range_i: a lower goal says nothing of the programme's scale
+
+_SHORTEST_PASS = 700  # iterations; rather than have fewer, rows are left out
+_FEWEST_ROWS = 12  # a smaller subset seldom beats the formulas
+_SETTLED = 1e-3  # the relative gain of a pass below which no further one is run
+# The share of the objective that the relaxation seldom exceeds, up to each number of inputs.
+_CEILINGS = ((1, 0.5), (5, 0.7), (math.inf, 0.95))
+_FEW_INPUTS = 4  # up to here, the tight provers do better at depth 2
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """H is stored higher by the share `room`. `verify` has no multipliers, and must find some for
+    that height. With this room it does so long before the solver has converged, on any machine."""
+
+    seconds: float  # estimated, for the first pass
+    passes: int
+    room: float
+
+
+DEFAULT_PLAN = _Plan(10.0, 1, 5e-3)
+_FULL_PLAN = _Plan(90.0, 8, 2e-3)
 
 
 @dataclass(frozen=True)
@@ -40,14 +61,50 @@ class _Split:
 class Semidefinite(Prover):
     method, description = "semidefinite", "a semidefinite relaxation"
     is_tight = False
+    _has_run_in_full = False
 
     @staticmethod
     def applies(problem: Problem) -> bool:
         return problem.sigma.degree == 1
 
-    def cost(self, dual: Array, summits: int) -> float:
-        """It cannot close a gap, so it has no place in the driver's rounds."""
-        return math.inf
+    def is_promising(self, task: Task) -> bool:
+        if task.is_full and self._has_run_in_full:
+            return False
+        if task.fit.is_restricted and not task.is_full:
+            return False
+        return self.may_exceed(task.proven / task.fit.objective, task.is_full)
+
+    def may_exceed(self, share: float, is_full: bool) -> bool:
+        """Whether it can be expected to prove more than this share of the minimum."""
+        problem = self.problem
+        if is_full and problem.depth > 2:
+            return share < 1 / (1 + _FULL_PLAN.room)
+        if problem.depth == 2 and problem.d <= _FEW_INPUTS:
+            return False
+        return share < next(ceiling for inputs, ceiling in _CEILINGS if problem.d <= inputs)
+
+    def attempt(self, task: Task) -> Iterator[Progress]:
+        """It finds a dual of its own, on the rows where the master's is largest."""
+        plan = _FULL_PLAN if task.is_full else DEFAULT_PLAN
+        self._has_run_in_full = task.is_full
+        seconds = min(plan.seconds, task.budget)
+        count = _row_count(self.problem, seconds)
+        iterations = Effort.of(self.problem, count).iterations(seconds)
+        norm = task.fit.network.norm
+        if not (iterations and norm):
+            return
+        yield Progress(spent=seconds)
+        points = np.sort(np.argsort(-np.abs(task.fit.dual), kind="stable")[:count])
+        highest = 0.0
+        before = -math.inf
+        for dual, height, ends_pass in self.best_duals(
+            points, norm, iterations, plan.passes, task.clock
+        ):
+            yield Progress(Certificate(self.method, dual, height * (1 + plan.room)))
+            highest = max(highest, self.lower_bound(dual, height))
+            if ends_pass and highest <= before * (1 + _SETTLED):
+                break
+            before = highest if ends_pass else before
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         """With no budget it goes on until it reaches the goal, or clearly never will."""
@@ -126,6 +183,20 @@ class Semidefinite(Prover):
             for number, layer in enumerate(layers, 1):
                 witness |= {f"{name}_{number}_{k}": v for k, v in layer.arrays().items()}
         return highest * unit + split.rest, witness
+
+
+def _row_count(problem: Problem, seconds: float) -> int:
+    """The most rows on which a pass of useful length takes no more than these seconds; or 0."""
+
+    def is_affordable(rows: int) -> bool:
+        effort = Effort.of(problem, rows)
+        useful = max(min(_SHORTEST_PASS, effort.iterations(math.inf)), 1)
+        return effort.iterations(seconds) >= useful
+
+    count = 0
+    while count < len(problem.y) and is_affordable(count + 1):
+        count += 1
+    return count if count >= min(len(problem.y), _FEWEST_ROWS) else 0
 
 
 def _raised(dual: Array, y: Array, least: float = _KEPT_ENTRY) -> Array:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from varspace.common.checks import Array
-from varspace.common.clock import Clock
 from varspace.bounds.semidefinite.layers import Matrix
 from varspace.bounds.semidefinite.moments import KINDS, Rule
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
 
 # A large `scale` moves the multipliers quickly but leaves them infeasible, and a small one does the
 # opposite. So each pass goes from large to small, giving each this share of its iterations.

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varspace.concave.kernels import rotations
-from varspace.kernels.compiler import integer, kernel
 from varspace.concave.kernels.line_search import kinks_passed
+from varspace.kernels.compiler import integer, kernel
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varspace.concave.kernels import rotations
-from varspace.kernels import sets
 from varspace.concave.kernels.active_set import NOISE, Terms, change_side, move, plan
+from varspace.kernels import sets
 from varspace.kernels.compiler import integer, kernel
 
 Array = NDArray[np.float64]

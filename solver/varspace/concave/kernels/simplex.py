@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import inner_kernel, integer, kernel, summing_kernel
 from varspace.concave.kernels.line_search import kinks_passed
+from varspace.kernels.compiler import inner_kernel, integer, kernel, summing_kernel
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]

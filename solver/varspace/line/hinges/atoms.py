@@ -1,12 +1,12 @@
 """Kinked σ at depth 2 with one input, in near-linear time: docs/one-dimension.md."""
 
+from varspace.bounds.line.sweep import Sweep
+from varspace.common.checks import Array
 from varspace.line.hinges.banded import BandedHinges
 from varspace.line.hinges.slope_changes import SlopeChanges
+from varspace.model.problem import Problem
 from varspace.pricing.kinked.layer import KinkedLayer
 from varspace.pricing.masters import Master
-from varspace.common.checks import Array
-from varspace.model.problem import Problem
-from varspace.bounds.line.sweep import Sweep
 
 
 class Hinges(KinkedLayer):

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from varspace.bounds.line.sweep import Sweep, corners, steepest
+from varspace.common.checks import Array
+from varspace.common.clock import Clock
+from varspace.line.chain_master import ChainMaster, narrowed
 from varspace.line.hinges.layer import Layer, finished, fitted, layer_of, mended, merged
 from varspace.line.hinges.polyline import through
 from varspace.line.hinges.slope_programme import Programme
-from varspace.line.chain_master import ChainMaster, narrowed
-from varspace.common.checks import Array
-from varspace.common.clock import Clock
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.solve import ChainOptimum
 from varspace.model.problem import Problem
-from varspace.bounds.line.sweep import Sweep, corners, steepest
 from varspace.pruning.pruned import Pruned
 
 _PRUNED_ROWS = 150  # up to here, the general pruner costs little
@@ -74,17 +74,17 @@ class BandedHinges(ChainMaster):
         values, is_knot = self._straightened(optimum, held)
         line = through(x, values, self._rows, np.flatnonzero(is_knot))
         line = replace(line, y=np.interp(x, x[is_knot], values[is_knot]))
-        programme = Programme(problem, line, self._clock)
+        programme = Programme(problem, line, self.clock)
         unmerged = self._without_faint(layer_of(problem, x, programme.solve()))
         layer, affine = fitted(problem, line, programme, merged(problem, x, unmerged, True))
         terms = problem.free_span.from_affine(affine)
         if problem.free.is_curved:
             terms = terms + problem.free_span.to_terms @ optimum.free
         best = finished(problem, layer, terms, unmerged)
-        best = mended(problem, line, line.y + self._curved, best, self._clock)
+        best = mended(problem, line, line.y + self._curved, best, self.clock)
         yield best
         if len(problem.y) <= _PRUNED_ROWS and best.network.widths[0]:
-            yield from narrowed(problem, best, optimum.dual, self._clock)
+            yield from narrowed(problem, best, optimum.dual, self.clock)
 
     def _without_faint(self, layer: Layer) -> Layer:
         ends = np.abs(layer.theta @ [self._x[[0, -1]], [1, 1]]).max(axis=1)

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from varspace.line.hinges.polyline import Polyline, through
-from varspace.line.hinges.slope_programme import Kinks, Programme
-from varspace.line.chain_master import MOST_MENDINGS, chord_knots, mending_tolerance
+from varspace.bounds.line.sweep import steepest
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.compensated import exactly, product
 from varspace.common.tolerances import EPSILON
-from varspace.model.network import sorted_sums
+from varspace.line.chain_master import MOST_MENDINGS, chord_knots, mending_tolerance
+from varspace.line.hinges.polyline import Polyline, through
+from varspace.line.hinges.slope_programme import Kinks, Programme
 from varspace.model.free.base import Nothing
+from varspace.model.network import sorted_sums
 from varspace.model.network.network import neurons_of
 from varspace.model.network.neurons import Neurons, concatenate
 from varspace.model.problem import Problem
-from varspace.bounds.line.sweep import steepest
 from varspace.pruning.pruned import Pruned
 
 _ENOUGH = 0.25  # of the slack of a fit: a smaller misfit is left alone

@@ -5,19 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.atoms.flows import within_linear_atoms
+from varspace.common.tolerances import ROUNDING
+from varspace.line.chain_master import narrowed
+from varspace.line.flows import within_linear_atoms
 from varspace.line.hinges.layer import Layer, finished, fitted, layer_of, mended, merged
 from varspace.line.hinges.polyline import Polyline, polyline
 from varspace.line.hinges.slope_programme import Programme
-from varspace.line.chain_master import narrowed
-from varspace.pricing.masters import Answer, Master
-from varspace.common.clock import Clock
-from varspace.common.tolerances import ROUNDING
 from varspace.master.reach import REACHED, OutOfReach
 from varspace.model import arrangement
 from varspace.model.activations.formulas import kink
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
+from varspace.pricing.masters import Answer, Master
 from varspace.pruning.pruned import Pruned
 
 _MERGE_ALL_POINTS = 5_000  # up to here, merging heavy neurons too is tried first
@@ -25,17 +24,13 @@ _PRUNED_ROWS = 40  # up to here, the general pruner costs little
 
 
 class SlopeChanges(Master):
-    def __init__(self, problem: Problem, clock: Clock) -> None:
-        super().__init__(problem)
-        self._clock = clock
-
     @cached_property
     def _line(self) -> Polyline:
         return polyline(self.problem)
 
     @cached_property
     def _programme(self) -> Programme:
-        return Programme(self.problem, self._line, self._clock)
+        return Programme(self.problem, self._line, self.clock)
 
     @cached_property
     def _unmerged(self) -> Layer:
@@ -68,11 +63,11 @@ class SlopeChanges(Master):
             best = finished(problem, layer, affine, self._unmerged)
             if best.fits and best.network.widths[0] <= len(problem.y):
                 break
-        best = mended(problem, line, line.y, best, self._clock)
+        best = mended(problem, line, line.y, best, self.clock)
         yield best
         has_fewest_knots = problem.bias == "cover" and problem.free.has_slope
         if len(problem.y) <= _PRUNED_ROWS and best.network.widths[0] > 1 and not has_fewest_knots:
-            yield from narrowed(problem, best, answer.dual, self._clock)
+            yield from narrowed(problem, best, answer.dual, self.clock)
 
 
 def _check_reach(problem: Problem) -> None:

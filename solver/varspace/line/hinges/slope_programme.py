@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from varspace.atoms.flows import dual_from_flow
-from varspace.line.hinges.polyline import Polyline
+from varspace.bounds.line.sweep import corners, steepest
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, NOISE, TINY
+from varspace.line.flows import dual_from_flow
+from varspace.line.hinges.polyline import Polyline
 from varspace.master.backends.with_highs import LinearProgramme
 from varspace.model.activations.formulas import kink
 from varspace.model.problem import Problem
-from varspace.bounds.line.sweep import corners, steepest
 
 _PARTS = 32  # into which a block splits
 _REGRET = FINEST  # the share of its cost that a block may waste

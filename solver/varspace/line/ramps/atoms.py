@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.pricing.deep.layer import DeepLayer
-from varspace.pricing.masters import Master
-from varspace.line.ramps.banded import ramp_master
+from varspace.bounds.line.ramps import RampSweep
 from varspace.common.checks import Array
+from varspace.line.ramps.banded import ramp_master
 from varspace.master.form import SolverFailure
 from varspace.model.charts import charts, exact_chart
 from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
-from varspace.bounds.line.ramps import RampSweep
+from varspace.pricing.deep.layer import DeepLayer
+from varspace.pricing.masters import Master
 
 
 class Ramps(DeepLayer):

@@ -7,23 +7,29 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.atoms.flows import dual_from_flow
-from varspace.line.hinges.polyline import polyline
-from varspace.line.chain_master import MOST_MENDINGS, ChainMaster, chord_knots, mending_tolerance, narrowed
-from varspace.line.ramps import layers
-from varspace.line.ramps.layers import RampList
-from varspace.atoms.ramps.nodes import Knots, Nodes
-from varspace.line.ramps.split import Half, halves_of, to_a_vertex
+from varspace.bounds.line.ramps import RampSweep
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.compensated import dot
+from varspace.line.chain_master import (
+    MOST_MENDINGS,
+    ChainMaster,
+    chord_knots,
+    mending_tolerance,
+    narrowed,
+)
+from varspace.line.flows import dual_from_flow
+from varspace.line.hinges.polyline import polyline
+from varspace.line.ramps import layers
+from varspace.line.ramps.layers import RampList
+from varspace.line.ramps.nodes import Knots, Nodes
+from varspace.line.ramps.split import Half, halves_of, to_a_vertex
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.solve import ChainOptimum, solve_equations
 from varspace.model.charts import Chart
 from varspace.model.network.network import neurons_of
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
-from varspace.bounds.line.ramps import RampSweep
 from varspace.pruning.pruned import Pruned
 
 _PRUNED_ROWS = 40  # up to here, the general pruner costs little
@@ -153,7 +159,7 @@ class RampMaster(ChainMaster):
         g, h = halves_of(
             *knots.polyline(curve.values, curve.slopes), knots.distances(1), g_first, h
         )
-        to_a_vertex(g, h, self._clock)
+        to_a_vertex(g, h, self.clock)
         ramps = self._listed(g, h, knots, places)
         highest = np.where(ramps.facing > 0, g.u[-1], h.u[-1]) * self._points.gains.max()
         sizes = np.abs(ramps.weights)
@@ -237,7 +243,7 @@ class RampMaster(ChainMaster):
         if len(problem.y) <= _PRUNED_ROWS and len(output) and not is_mended:
             shallow = replace(problem, depth=atoms.depth)
             best = Pruned.of(shallow, shallow.network(neurons, output, terms), atoms.widths)
-            for each in narrowed(shallow, best, optimum.dual, self._clock):
+            for each in narrowed(shallow, best, optimum.dual, self.clock):
                 network = each.network
                 deep, weights = layers.carried(neurons_of(network), network.output, problem.depth)
                 yield finished(deep, weights, problem.free_terms(network))
@@ -280,7 +286,7 @@ class RampsThroughSlopes(RampMaster):
         )
         chain = self._chain()
         target = self._observed(self._y, self._slopes)
-        solved = solve_equations(chain, target, lines[:, is_free], self._clock)
+        solved = solve_equations(chain, target, lines[:, is_free], self.clock)
         free = np.zeros(2)
         free[is_free] = solved.free
         flow = self._flow(solved)

@@ -40,7 +40,7 @@ def solver_named(name: str) -> Solver:
     """Imported on first use: CVXPY alone takes a second to load."""
     if name in ("ecos", "clarabel"):
         return partial(importlib.import_module("varspace.master.backends.with_cvxpy").solve, name)
-    return importlib.import_module(f"varspace.master.with_{name}").solve
+    return importlib.import_module(f"varspace.master.backends.with_{name}").solve
 
 
 @dataclass(frozen=True)

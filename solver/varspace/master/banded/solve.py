@@ -48,6 +48,25 @@ class _ChainForm(Form):
         return float(super().equation_error(point, missing) / size)
 
 
+def typical_bend(problem: Problem, x: Array, nodes: Indices) -> float:
+    """About the mean slope change of a minimiser, for values and a span of 1; at least 1.
+
+    It is the interpolant's, unless a penalty makes that dearer than the free part alone.
+    """
+    loss = problem.loss
+    y = np.bincount(nodes, problem.remainder) / np.bincount(nodes)
+    unit = np.abs(y).max() or 1.0
+    span = x[-1] - x[0] or 1.0
+    slopes = np.diff(y / unit) / (np.diff(x) / span)
+    level = float(np.abs(np.diff(slopes, prepend=0, append=0)).mean())
+    if loss.is_penalised:
+        norm = (
+            problem.misfit.objective(problem.y - problem.remainder, 0.0) / problem.misfit.norm_price
+        )
+        level = min(level, norm * problem.parameters.radius * span / unit)
+    return max(level, 1.0)
+
+
 def solve_chain(
     problem: Problem, chain: Chain, nodes: Indices, level: float, clock: Clock
 ) -> ChainOptimum:

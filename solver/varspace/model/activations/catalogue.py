@@ -17,7 +17,15 @@ from scipy.special import expit, ndtr
 
 from varspace.common.checks import Array
 from varspace.kernels.families import Family
-from varspace.model.activations.formulas import CompiledJet, Envelope, Formulas, Jet, Slopes, kink, rounded_up
+from varspace.model.activations.formulas import (
+    CompiledJet,
+    Envelope,
+    Formulas,
+    Jet,
+    Slopes,
+    kink,
+    rounded_up,
+)
 
 _FARTHEST = 1e50  # a bound from here on holds further out too, and a⁴ does not overflow yet
 _UNDERFLOW = 600.0  # e^−a is still far from the subnormal numbers, which are slow

@@ -13,10 +13,9 @@ from varspace.common.checks import Array, as_number, finite_array, frozen, real_
 from varspace.common.errors import InputError
 from varspace.common.frames import Names, are_given, by_name
 from varspace.common.printing import printable
-from varspace.model.network import pieces
-from varspace.model.network import sorted_sums
 from varspace.model.activations.activation import Activation, as_activation, formulas_of
 from varspace.model.free.monomials import PolynomialTerms, as_polynomial_terms
+from varspace.model.network import pieces, sorted_sums
 from varspace.model.network.neurons import Neurons
 
 _ENTRIES_AT_ONCE = 2**21

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from varspace.pricing.smooth import ascent as newton
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, TINY
@@ -12,6 +11,7 @@ from varspace.concave.over_atoms import Walks
 from varspace.model.activations.formulas import Formulas, Slopes
 from varspace.model.landscape import Landscape
 from varspace.model.network.neurons import distinct_rows
+from varspace.pricing.smooth import ascent as newton
 
 # The counts were tuned on the benchmark.
 _NEW_COLUMNS = 3  # offered to a smooth neuron at each pass

@@ -5,13 +5,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from varspace.pricing.deep.ascent import Ascent, KinkedAscent, SmoothAscent
-from varspace.pricing.base import AtomSet, Subclass
 from varspace.common import limits
 from varspace.common.checks import Array, Indices
 from varspace.model.activations.activation import Activation
+from varspace.model.carrying import sharpest
 from varspace.model.network.neurons import Neurons, concatenate, join, spread_columns, union
 from varspace.model.problem import Problem
+from varspace.pricing.base import AtomSet
+from varspace.pricing.deep.ascent import Ascent, KinkedAscent, SmoothAscent
+from varspace.pricing.masters import Subclass
 
 # The counts and spreads were tuned on the benchmark.
 _LEAST_POOL, _POOL_PER_ROW = 200, 5
@@ -49,7 +51,7 @@ class DeepLayer(AtomSet):
         problem, (left, right) = self.problem, self.sigma.at_infinity
         found = [Subclass(self._lower.problem, partial(lifted, problem), self.sigma.degree == 1)]
         if self.sigma.degree is None and left == 0 < right:
-            found.append(Subclass(replace(problem, activation=Activation("relu")), _sharpest, True))
+            found.append(Subclass(replace(problem, activation=Activation("relu")), sharpest, True))
         return found
 
     def _start(self) -> Neurons:
@@ -164,10 +166,6 @@ class DeepLayer(AtomSet):
         """Keep the atoms in use, then the most recently used, which are listed first."""
         unused, capacity = ~rows.any(axis=0), max(_LEAST_POOL, _POOL_PER_ROW * len(self.problem.y))
         self._pool = pool.take(np.argsort(unused, kind="stable")[:capacity])
-
-
-def _sharpest(atoms: Neurons) -> Neurons:
-    return Neurons(atoms.rows, tuple(np.full(width, np.inf) for width in atoms.widths))
 
 
 def lifted(problem: Problem, atoms: Neurons) -> Neurons:

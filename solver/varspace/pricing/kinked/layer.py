@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.pricing.kinked.smoothed import Smoothed
-from varspace.pricing.base import facing
-from varspace.pricing.first_layer import FirstLayer
 from varspace.common.checks import Array
 from varspace.model import arrangement
 from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
+from varspace.pricing.base import facing
+from varspace.pricing.first_layer import FirstLayer
+from varspace.pricing.kinked.smoothed import Smoothed
 
 _MANY_INPUTS = 4  # with fewer, the arrangement's vertices are the best starts
 _STOCK_ENTRIES = 4e6

@@ -1,13 +1,13 @@
-"""A layer of σ_s with s in [0, ∞]: Newton steps at finite scales, and the two limits as kinks."""
+"""Layers that climb by Newton steps: σ_s with its two limits as kinks, and ReLU^m."""
 
 from functools import cached_property
 
 import numpy as np
 
-from varspace.pricing.first_layer import FirstLayer
 from varspace.common.checks import Array, Indices
 from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
+from varspace.pricing.first_layer import FirstLayer
 
 # Soft scales are s times the largest input, and sharp ones s times the input's step between points.
 _SOFTEST_START, _SOFTEST_SAMPLE = 0.1, 0.5
@@ -76,3 +76,18 @@ class SmoothLayer(FirstLayer):
         theta, scales = starts.rows[0], self._finite(starts)
         limits = self._climb_kinks(duals, theta, accuracy)
         return union(*limits, self._climb_by_newton(duals, theta, scales, accuracy))
+
+
+class PowerLayer(FirstLayer):
+    """ReLU^m with m ≥ 2, which has no scales."""
+
+    @staticmethod
+    def applies(problem: Problem) -> bool:
+        return problem.sigma.degree not in (None, 1)
+
+    def _start(self) -> Neurons:
+        at_points = Neurons.shallow(np.vstack([self._axes, self._across_gaps(0.0)]))
+        return union(super()._start(), at_points)
+
+    def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
+        return union(self._climb_by_newton(duals, starts.rows[0], starts.scales[0], accuracy))

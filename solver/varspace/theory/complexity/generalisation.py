@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.pricing.dictionary import atoms_of
 from varspace.common.checks import Array, as_count, as_inputs, as_number
 from varspace.common.errors import InputError
 from varspace.common.frames import by_name
@@ -20,10 +19,11 @@ from varspace.model.activations.activation import Activation
 from varspace.model.network.network import names_of
 from varspace.model.problem import Problem
 from varspace.model.weights import Ball
+from varspace.pricing.dictionary import atoms_of
 from varspace.results.solution import Solution
+from varspace.theory.complexity.peeling import peeling_bound, unit_ball
 from varspace.theory.domain import Domain, as_domain
 from varspace.theory.figures import Figure, risk_notes, table
-from varspace.theory.complexity.peeling import peeling_bound, unit_ball
 from varspace.theory.trained.network import TrainedNetwork
 
 _MOST_POINTS = 10**18  # fits a 64-bit integer

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from varspace.bounds.rounding import ranges
 from varspace.common.checks import Array, as_sample
 from varspace.common.errors import InputError
 from varspace.common.limits import MAX_ROWS
 from varspace.common.tolerances import ROUNDING
 from varspace.model.posing import pose_literally
 from varspace.model.problem import Problem
-from varspace.bounds.rounding import ranges
 from varspace.theory.covers import covers
 from varspace.theory.trained.layers import length
 

@@ -17,9 +17,9 @@ from varspace.model.activations.activation import Activation
 from varspace.model.arrangement import subset_masks
 from varspace.model.problem import Bias
 from varspace.model.weights import Ball
+from varspace.theory.complexity.peeling import peeling_bound, range_bound, unit_ball
 from varspace.theory.figures import Figure, Kind, table
 from varspace.theory.trained.layers import length
-from varspace.theory.complexity.peeling import peeling_bound, range_bound, unit_ball
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,12 +8,12 @@ import math
 import numpy as np
 from scipy.special import log_ndtr
 
+from varspace.bounds.rounding import ranges
 from varspace.common.checks import Array
 from varspace.model.problem import Problem
-from varspace.bounds.rounding import ranges
+from varspace.theory.complexity.peeling import peeling_terms
 from varspace.theory.domain import Domain
 from varspace.theory.entropy.lattice import log_count_above
-from varspace.theory.complexity.peeling import peeling_terms
 
 _CELL_SHARES = np.arange(1, 64) / 64  # of ε, for what a function can do inside a cell
 _GRID_SHARES = 0.5 ** np.arange(2, 10)  # of ε, for the cells and again for the levels

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from varspace.bounds.rounding import ranges
 from varspace.common import limits
 from varspace.common.checks import as_number
 from varspace.common.errors import InputError
@@ -17,12 +18,11 @@ from varspace.common.printing import printable
 from varspace.common.tolerances import FINEST, ROUNDING
 from varspace.model.activations.activation import Activation, as_activation, is_built_in
 from varspace.model.weights import Ball
-from varspace.bounds.rounding import ranges
+from varspace.theory.complexity.generalisation import on_worst_point
+from varspace.theory.domain import Domain, as_box
 from varspace.theory.entropy.box_covers import upper_bounds
 from varspace.theory.entropy.box_packings import lower_bounds
-from varspace.theory.domain import Domain, as_box
 from varspace.theory.figures import Figure, table
-from varspace.theory.complexity.generalisation import on_worst_point
 
 _SMALLEST = 1 / limits.MAX_MAGNITUDE
 

@@ -8,24 +8,24 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
 from scipy.special import log_ndtr
 
-from varspace.engine.routes import atoms_for
-from varspace.pricing.deep.layer import lifted
+from varspace.bounds.rounding import ranges
 from varspace.common.checks import Array, Indices, as_count, as_number
 from varspace.common.clock import Clock
 from varspace.common.messages import option
 from varspace.common.printing import printable
 from varspace.common.threads import one_blas_thread
 from varspace.common.tolerances import EPSILON, ROUNDING
+from varspace.engine.routes import atoms_for
 from varspace.model.activations.activation import Activation
 from varspace.model.network.network import Network, neurons_of
 from varspace.model.network.neurons import Neurons, distinct_rows, union
 from varspace.model.network.normal_form import normal_form_fault
 from varspace.model.problem import Bias, Problem
 from varspace.model.weights import Ball
-from varspace.bounds.rounding import ranges
+from varspace.pricing.deep.layer import lifted
+from varspace.theory.complexity.peeling import peeling_bound, unit_ball
 from varspace.theory.figures import Figure, table
 from varspace.theory.trained.layers import length
-from varspace.theory.complexity.peeling import peeling_bound, unit_ball
 
 _MOST_CANDIDATES = 5_000  # their distances fill a square matrix
 _ATOMS_PER_LAYER = 400  # the largest are kept, since small ones lie within ε of each other

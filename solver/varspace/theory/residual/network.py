@@ -12,8 +12,8 @@ from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.common.printing import printable
 from varspace.common.tolerances import ROUNDING
-from varspace.theory.trained.layers import as_weights, length
 from varspace.theory.residual.bound import ResidualBound, residual_bound
+from varspace.theory.trained.layers import as_weights, length
 
 _ROUNDING = 1 + ROUNDING  # a vector divided by its norm can come out this long
 

@@ -14,14 +14,14 @@ from varspace.common.messages import option
 from varspace.common.printing import printable
 from varspace.engine.api import prune
 from varspace.model.activations.activation import Activation, as_activation, formulas_of
-from varspace.model.network.network import Network
-from varspace.model.free.polynomial import Polynomial, as_free_part
-from varspace.model.posing import pose
 from varspace.model.activations.torch_modules import is_compiled, is_module
+from varspace.model.free.polynomial import Polynomial, as_free_part
+from varspace.model.network.network import Network
+from varspace.model.posing import pose
 from varspace.model.weights import Ball
+from varspace.theory.figures import Figure, table
 from varspace.theory.trained import normal_form
 from varspace.theory.trained.costs import Cost, product_norm, representation_costs
-from varspace.theory.figures import Figure, table
 from varspace.theory.trained.hardtanh import LIMITS, hardtanh
 from varspace.theory.trained.layer_files import read_file
 from varspace.theory.trained.layers import Source, checked_layers

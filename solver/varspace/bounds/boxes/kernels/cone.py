@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from varspace.bounds.boxes.kernels.layout import Array, Model
 from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.sets import norm
-from varspace.bounds.boxes.kernels.layout import Array, Model
 
 _SIDE_ROUNDING = 64 * float(np.finfo(np.float64).eps)  # it also covers sums with its multiples
 

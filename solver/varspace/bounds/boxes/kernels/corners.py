@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from varspace.kernels.compiler import inner_kernel, integer
 from varspace.bounds.boxes.kernels.layout import Array, Model, Shape
+from varspace.kernels.compiler import inner_kernel, integer
 
 _TINY = 1e-300  # keeps a divisor from 0
 _SWEEPS = 3  # of reweighted least squares, which cancels the slope along a ridge

@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from varspace.bounds.boxes.kernels import layout
+from varspace.bounds.boxes.kernels.layout import Array, Integers, Model, Shape, Terms
 from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.families import Family
 from varspace.kernels.jets import jet, spline_jet
-from varspace.bounds.boxes.kernels.layout import Array, Integers, Model, Shape, Terms
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _INPUT_ROUNDING = 16 * _EPSILON  # of t and z, beside the sizes of the at most 7 products in t

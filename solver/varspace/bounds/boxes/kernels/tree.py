@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from varspace.kernels.compiler import inlined, inner_kernel, integer, kernel
 from varspace.bounds.boxes.kernels.cone import atom_height, place_sides
 from varspace.bounds.boxes.kernels.corners import excess
 from varspace.bounds.boxes.kernels.layout import (
@@ -19,6 +18,7 @@ from varspace.bounds.boxes.kernels.layout import (
     Terms,
 )  # fmt: skip
 from varspace.bounds.boxes.kernels.terms import gauge_tangents, place_box, relax, soften
+from varspace.kernels.compiler import inlined, inner_kernel, integer, kernel
 
 DEPTH = 64
 """Of one descent. A box that lies deeper is handed back, and starts another."""

@@ -1,7 +1,5 @@
 """From a point that the tree suspects to the summit above it, by exact concave steps."""
 
-from varspace.kernels import sets
-from varspace.kernels.compiler import inlined, inner_kernel
 from varspace.bounds.cones.kernels.patterns import solve
 from varspace.bounds.cones.kernels.state import (
     CEILING,
@@ -15,6 +13,8 @@ from varspace.bounds.cones.kernels.state import (
     Scratch,
 )
 from varspace.concave.kernels.over_weights import Workspace
+from varspace.kernels import sets
+from varspace.kernels.compiler import inlined, inner_kernel
 
 _MOST_CLIMBS = 20  # each changes the pattern; a few are usual
 _SAME_HEIGHT = 1e-11  # summits that differ by less count as one

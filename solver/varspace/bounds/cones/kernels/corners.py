@@ -7,8 +7,6 @@ whose maximum is at a corner. Subgradient steps tune α and n. Work is counted i
 
 import math
 
-from varspace.kernels import sets
-from varspace.kernels.compiler import inner_kernel, integer
 from varspace.bounds.cones.kernels.patterns import TINY, dual_order, share, subgradient
 from varspace.bounds.cones.kernels.state import (
     BOX_GAIN,
@@ -29,6 +27,8 @@ from varspace.bounds.cones.kernels.state import (
     Function,
     Scratch,
 )  # fmt: skip
+from varspace.kernels import sets
+from varspace.kernels.compiler import inner_kernel, integer
 
 # These were tuned on the benchmark, where the time is flat around them.
 _STEPS = 7

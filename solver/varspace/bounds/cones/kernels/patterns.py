@@ -11,8 +11,6 @@ import sys
 
 import numpy as np
 
-from varspace.kernels import sets
-from varspace.kernels.compiler import inlined, inner_kernel, integer
 from varspace.bounds.cones.kernels.state import (
     BLOCK_BITS,
     CEILING,
@@ -32,6 +30,8 @@ from varspace.bounds.cones.kernels.state import (
     Scratch,
 )  # fmt: skip
 from varspace.concave.kernels.over_weights import Workspace, maximise_some
+from varspace.kernels import sets
+from varspace.kernels.compiler import inlined, inner_kernel, integer
 
 TINY = 1e-300  # keeps a divisor from 0
 _AIM = 0.15  # steps aim this far below the level, so that α serves other patterns too

@@ -2,7 +2,6 @@
 
 from varspace.bounds.cones.kernels import corners as cone_corners
 from varspace.bounds.cones.kernels import patterns as cone_patterns
-from varspace.kernels.compiler import inlined, inner_kernel, integer, kernel
 from varspace.bounds.cones.kernels.climb import climb
 from varspace.bounds.cones.kernels.patterns import TINY
 from varspace.bounds.cones.kernels.state import (
@@ -35,6 +34,7 @@ from varspace.bounds.cones.kernels.state import (
     Scratch,
 )  # fmt: skip
 from varspace.concave.kernels.over_weights import Workspace
+from varspace.kernels.compiler import inlined, inner_kernel, integer, kernel
 
 _FEW_CONVEX = 3  # with no more open, a box that fails its corners is tried by patterns
 _SMALL_BOX = 2.0**-6  # each halving below this allows one more: on a grid, many kinks meet

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.pricing.smooth.kernels import faces
 from varspace.kernels import sets
 from varspace.kernels.compiler import kernel
+from varspace.pricing.smooth.kernels import faces
 from varspace.pricing.smooth.kernels.trust_region import best_step
 
 Array = NDArray[np.float64]
