@@ -12,7 +12,7 @@ import varspace
 from cases import surface
 from checked import checked_height, witness_for
 from varspace.bounds import partial as subsets
-from varspace.bounds import schedule as certificate
+from varspace.bounds import schedule
 from varspace.bounds.cones.cover import ConeCover
 from varspace.bounds.cones.memory import ConeMemory
 from varspace.bounds.cones.prover import Cones
@@ -238,7 +238,7 @@ def test_few_points_in_many_dimensions_are_proven(n, d):
     "options", [{}, {"loss": varspace.Margin(), "free": "constant"}], ids=["plain", "margin"]
 )
 def test_subsets_bound_a_problem_that_is_out_of_reach(options, monkeypatch):
-    monkeypatch.setitem(certificate.BUDGETS, "auto", 0.02)
+    monkeypatch.setitem(schedule.BUDGETS, "auto", (0.02,))
     monkeypatch.setattr(subsets, "_LEAST_BUDGET", 0.0)
     monkeypatch.setattr(subsets, "_EXCHANGES", 1)
     X, y = surface(50, 13)

@@ -9,8 +9,8 @@ import varspace
 from cases import named, surface, wave
 from oracles import shallow_minimum
 from varspace.bounds.base import Height
-from varspace.bounds.catalogue import PROVERS, provers_for
-from varspace.bounds.schedule import BUDGETS, BestBound
+from varspace.bounds.catalogue import BOUNDS, provers_for
+from varspace.bounds.schedule import BUDGETS, Schedule
 from varspace.common.clock import Clock
 from varspace.engine.routes import atoms_for
 from varspace.model.posing import pose
@@ -84,8 +84,7 @@ def test_a_degenerate_proof_is_found_again(seed, options):
 def test_a_proof_in_reach_stays_in_reach_with_fewer_points():
     for n in range(30, 55, 2):
         problem = pose(np.random.default_rng(n).uniform(-1, 1, (n, 5)), np.ones(n))
-        bound = BestBound(problem, BUDGETS["auto"], n, Clock())
-        assert bound.affordable((-1.0) ** np.arange(n))[-1].method == "cones"
+        assert Schedule(problem, BUDGETS["auto"], Clock()).can_close((-1.0) ** np.arange(n), n)
 
 
 @pytest.mark.parametrize("depth", [2, 3, 4])
@@ -136,7 +135,7 @@ def test_without_pricing_the_proofs_find_the_missing_atoms(case):
 @pytest.mark.parametrize("fault", [1e-2, 1e-6, 1e-9])
 @pytest.mark.parametrize("method", ["line", "lipschitz"])
 def test_a_bound_above_the_network_is_our_error(method, fault, monkeypatch):
-    prover = next(prover for prover in PROVERS if prover.method == method)
+    prover = next(prover for prover in BOUNDS if getattr(prover, "method", "") == method)
     prove = prover.prove
     monkeypatch.setattr(prover, "prove", lambda *given: Height(prove(*given).bound * (1 - fault)))
     x, y = wave(8) if method == "line" else ([[0.5, 0]], [1.0])

@@ -14,7 +14,7 @@ from itertools import count
 import numpy as np
 import pytest
 import scs
-from test_extending import LeastDeviations
+from test_extending import UpperQuartile
 
 import varspace
 from cases import surface
@@ -38,7 +38,7 @@ ACTIVATIONS = ["relu", "relu", "abs"] + [
 BIASES = [(-1, 1), (0, 0), (0, 2), (-0.5, 0), (-0.1, 3), "cover"]
 LOSSES = [
     None, varspace.Squared(0.05), varspace.Within(0.3), varspace.Within(0.1, math.inf),
-    varspace.Margin(), LeastDeviations(0.1),
+    varspace.Margin(), UpperQuartile(0.1),
 ]  # fmt: skip
 
 

@@ -1,72 +1,73 @@
-"""The test of the design: a new loss or prover is one class, and nothing else changes."""
+"""The test of the design: a new loss or bound is one class in each list."""
 
 from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy import sparse
+from flint import arb
 
 import varspace
 from cases import surface, wave
 from oracles import line_atoms
-from varspace.bounds import catalogue as provers
+from varspace.bounds import catalogue
 from varspace.bounds.base import Height, Prover
-from varspace.model.losses import Loss
-from varspace.model.losses.conic import ConicForm
+from varspace.check.core import losses as checked
+from varspace.check.core.exact import rationals
+from varspace.model.losses import LOSSES, Penalised
+from varspace.model.losses.linear import Slopes
 
 
 @dataclass(frozen=True)
-class LeastDeviations(Loss):
-    penalty: float
-    kind, is_penalised = "deviations", True
+class UpperQuartile(Penalised):
+    """Quantile regression: a value that is too low costs three times as much as one too high."""
 
-    def cone(self, y):
-        identity = sparse.eye_array(len(y))
-        return ConicForm.of(y, slacks=sparse.hstack([identity, -identity]), price=1 / self.penalty)
+    kind = "quartile"
 
-    def violation(self, y, fitted):
-        return 0.0
+    def misfit(self, y, weights):
+        return Slopes(y, weights, self.penalty, low=-weights, high=3 * weights)
 
-    def shortfall(self, y, fitted):
-        return self.residual(y, fitted)
 
-    def objective(self, y, fitted, norm):
-        return np.abs(fitted - y).sum() + self.penalty * norm
+class CheckedQuartile(checked.Penalised):
+    def row_loss(self, f, y):
+        return (f - y).max(3 * (y - f))
 
-    def dual_value(self, y, dual, gain, height):
-        return gain * min(self.penalty / height, 1 / np.abs(dual).max())
-
-    def height_for(self, y, dual, gain, bound):
-        return self.penalty * gain / bound
-
-    def describe(self):
-        return "least deviations"
-
-    @classmethod
-    def usage(cls):
-        return "LeastDeviations(penalty)"
-
-    def tie_fault(self, violation):
-        return None
+    def lower_end(self, problem, dual, height, witness):
+        shares = dual / rationals(problem.row_weights)
+        c = self.multiple(height, 1 / max(shares.max() / 3, -shares.min()))
+        return c * arb(dual @ rationals(problem.y))
 
 
 @pytest.mark.parametrize("free", [None, "constant"])
-@pytest.mark.parametrize("penalty", [0.02, 0.3])
-def test_a_new_loss_is_solved_and_proven(penalty, free):
+@pytest.mark.parametrize("penalty", [0.02, 0.8])
+@pytest.mark.parametrize("backend", ["auto", "piqp"])
+def test_a_new_loss_is_solved_saved_loaded_and_checked(
+    backend, penalty, free, monkeypatch, tmp_path
+):
+    monkeypatch.setitem(LOSSES, "quartile", UpperQuartile)
+    monkeypatch.setitem(checked.LOSSES, "quartile", CheckedQuartile)
     x, y = wave(15)
     atoms = line_atoms("relu", x)
     v = cp.Variable(atoms.shape[1])
-    cost = cp.norm1(atoms @ v + (cp.Variable() if free else 0) - y) + penalty * cp.norm1(v)
-    fit = varspace.solve(x, y, loss=LeastDeviations(penalty), free=free)
-    assert fit.status == "optimal"
-    assert fit.objective == pytest.approx(cp.Problem(cp.Minimize(cost)).solve("CLARABEL"), rel=1e-6)
-    assert varspace.verify(fit)
+    residual = y - atoms @ v - (cp.Variable() if free else 0)
+    cost = cp.sum(cp.maximum(3 * residual, -residual)) + penalty * cp.norm1(v)
+    minimum = cp.Problem(cp.Minimize(cost)).solve("CLARABEL")
+
+    loss = UpperQuartile(penalty)
+    varspace.solve(x, y, loss=loss, free=free, backend=backend).save(tmp_path / "fit.json")
+    fit = varspace.load(tmp_path / "fit.json")
+    assert (fit.status, fit.options["loss"]) == ("optimal", loss)
+    assert fit.objective == pytest.approx(minimum, rel=1e-6)
+    report = varspace.verify(tmp_path / "fit.json", exact=True)
+    assert report.ok
+    assert report.enclosure == pytest.approx((minimum, minimum), rel=2e-6)
 
 
 class SumOfRanges(Prover):
-    method, description = "ranges", "the range at each point"
-    is_tight = searches = False
+    method = "ranges"
+    description = "the range at each point"
+    is_tight = False
+    searches = False
 
     @staticmethod
     def applies(problem):
@@ -76,8 +77,8 @@ class SumOfRanges(Prover):
         return Height(np.abs(dual) @ self.problem.parameters.reach(self.problem.design))
 
 
-def test_a_new_prover_is_used(monkeypatch):
-    monkeypatch.setattr(provers, "PROVERS", (SumOfRanges,))
+def test_a_new_bound_is_used(monkeypatch):
+    monkeypatch.setattr(catalogue, "BOUNDS", (SumOfRanges,))
     X, y = surface(8, 2)
     fit = varspace.solve(X, y)
     assert (fit.stats["proof"], fit.status) == ("ranges", "converged")

@@ -80,7 +80,7 @@ def test_the_time_limit_gives_the_best_pruned_network(activation, depth, seconds
 
 @pytest.mark.usefixtures("ticking")
 def test_a_stop_stands_though_pruning_leaves_no_time_for_the_cheap_bounds(monkeypatch):
-    monkeypatch.setattr("varspace.engine.run._GRACE", 1e-3)
+    monkeypatch.setattr("varspace.engine.driver._GRACE", 1e-3)
     with pytest.warns(varspace.StoppedWarning):
         fit = varspace.solve(*wave(6), "silu", 3, loss=varspace.Squared(0.01), time_limit=0.05)
     assert varspace.verify(fit).ok

@@ -2,7 +2,6 @@
 
 import pickle
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +10,9 @@ import varspace
 from cases import wave
 from oracles import assert_sound, deep_minimum, evaluate, range_of_deep_minimisers
 from varspace import Activation, Ball, Margin, Squared, Within, minimisers, solve, studies, verify
-from varspace.bounds.catalogue import prover_for
-from varspace.bounds.schedule import BestBound
+from varspace.bounds.base import Incumbent, Task
+from varspace.bounds.catalogue import prover_for, provers_for
+from varspace.bounds.partial import _Subsets
 from varspace.common.clock import Clock
 from varspace.export import to_plain
 from varspace.model.posing import pose
@@ -247,10 +247,10 @@ def test_a_bound_from_fewer_rows_verifies_on_all_of_them():
     y = np.where(np.abs(x) < 0.5, -1.0, 1.0)
     whole = pose(x, y, depth=3, loss=Margin())
     part = solve(x[:-1], y[:-1], depth=3, loss=Margin())
-    bound = BestBound(whole, 0.0, 1, Clock())
-    bound.adopt(replace(part._certificate, dual=np.append(part._certificate.dual, 0.0)))
-    stored = bound.certificate
-    assert 0 < bound.value <= part.norm
+    fit = Incumbent(part.network, y, part.norm, y, part.norm, 1.0, 1)
+    task = Task(fit, 0.0, 0.0, False, Clock(), provers_for(whole), None)
+    stored = _Subsets(whole, task)._for_all_rows(np.arange(140), part._certificate)
+    assert 0 < prover_for(stored, whole).lower_bound(stored.dual, stored.height) <= part.norm
     assert (
         prover_for(stored, whole).prove(stored.dual, stored.height, Clock()).bound <= stored.height
     )

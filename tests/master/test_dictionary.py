@@ -46,8 +46,8 @@ def cones(y):
         "equations": ConicForm.of(y),
         "soft": ConicForm.of(y, softness=0.1),
         "ellipsoid": ConicForm.of(y, radii=np.linspace(0.1, 1, 9)),
-        "two-sided": varspace.Within(0.2, np.inf).cone(y),
-        "one-sided": varspace.Margin().cone(np.sign(y)),
+        "two-sided": varspace.Within(0.2, np.inf).misfit(y, np.ones(9)).conic_form(),
+        "one-sided": varspace.Margin().misfit(np.sign(y), np.ones(9)).conic_form(),
         "priced": ConicForm.of(y, slacks=both, price=2.0),
         "further row": ConicForm.of(np.append(y, 1.0), slacks=budget),
     }

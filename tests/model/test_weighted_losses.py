@@ -22,7 +22,7 @@ from varspace import (
     solve,
 )
 from varspace.bounds import partial as subsets
-from varspace.bounds import schedule as certificate
+from varspace.bounds import schedule
 from varspace.bounds.boxes import prover as boxes
 from varspace.bounds.line.sweep import Sweep
 from varspace.bounds.lipschitz import Lipschitz
@@ -253,7 +253,7 @@ def test_the_semidefinite_bound(loss):
 @SLOW
 @every_loss
 def test_the_bound_from_subsets(loss, monkeypatch):
-    monkeypatch.setitem(certificate.BUDGETS, "auto", 0.02)
+    monkeypatch.setitem(schedule.BUDGETS, "auto", (0.02,))
     monkeypatch.setattr(subsets, "_LEAST_BUDGET", 0.0)
     X, y = data(loss, *surface(50, 13))
     fit = solve(X, y, loss=loss, free="constant", sample_weight=weights_for(y), tol=1e-2)

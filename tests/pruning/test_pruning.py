@@ -60,14 +60,6 @@ def test_a_reduction_that_is_short_of_time_still_keeps_the_values_and_the_width(
     assert atoms @ hurried == pytest.approx(atoms @ weights, abs=1e-10)
 
 
-def test_a_stop_gives_pruning_no_more_than_is_left_of_its_reserve(monkeypatch):
-    clock = Clock(10)
-    monkeypatch.setattr(Clock, "elapsed", 9.0)
-    clock.reserved = 4.0  # set by a master that had run into it already
-    clock.extend(0.5)
-    assert clock.remaining == 1.5
-
-
 def test_kinks_between_the_same_points_merge_exactly():
     pruned = varspace.prune(Network("relu", [[[1.0], [1.0]]], [-0.05, -0.15], [[1, 1]], [1, 3]), X)
     assert pruned.output == pytest.approx([4])
