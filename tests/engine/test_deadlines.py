@@ -65,7 +65,7 @@ def test_a_full_proof_that_is_interrupted_has_the_default_bound(monkeypatch):
     with pytest.raises(varspace.Interrupted) as stop:
         varspace.solve(X, y, tol=1e-4, proof="full")
     assert 0.7 * default.norm < default.lower_bound < 0.999 * default.norm
-    assert stop.value.fit.lower_bound >= 0.98 * default.lower_bound
+    assert stop.value.fit.lower_bound == default.lower_bound
 
 
 @pytest.mark.usefixtures("ticking")

@@ -136,12 +136,12 @@ def test_files_of_earlier_releases_and_those_long_unused_are_removed(package):
     before = cached(package)
     assert run(package, CALL, **OTHER_PROCESSOR) == ["1", "1"]  # uses the caller's file alone
     run(package, CALL)
-    assert [file.name.split("-")[2] for file in cached(package) & before] == ["call"]
+    assert [file.name.split("-")[3] for file in cached(package) & before] == ["call"]
 
 
 def test_a_process_whose_sources_were_replaced_leaves_the_cache_alone(package):
     upgrade = f"open({str(package / 'kernels/callee.py')!r}, 'w').write({CALLEE.format(2)!r});"
-    assert run(package, "import varspace.kernels.compiler;" + upgrade + CALL) == ["2", "0"]
+    assert run(package, "import varspace.kernels.callee;" + upgrade + CALL) == ["1", "0"]
     assert not cached(package)
 
 

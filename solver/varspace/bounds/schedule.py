@@ -63,8 +63,6 @@ class Schedule:
         self._bounds = bounds_for(problem)
         self._provers = [bound for bound in self._bounds if isinstance(bound, Prover)]
         self._cores = cores
-        for bound in self._bounds:
-            bound.cores = self._cores
 
         self._budget, *self._later_budgets = budgets
         self._left = self._budget
@@ -139,7 +137,7 @@ class Schedule:
         speed = float(self._cores)
         seconds = self._clock.seconds_by_stage.get("proof", 0.0)
         if self.spent > _TELLING_WORK and seconds:  # the machine may be slow, or shared
-            speed = min(speed, max(self.spent / seconds, 1 / _GROWTH))
+            speed *= min(self.spent / seconds, 1.0)
         return _PLANNED_TIME * self._clock.remaining * speed
 
     def _affordable(self, dual: Array, active_atoms: int, budget: float) -> list[Prover]:
@@ -166,6 +164,8 @@ class Schedule:
         return Task(fit, self.value, budget, is_full, self._clock, self._provers, self._solve)
 
     def _turn(self, bound: Bound, task: Task) -> Iterator[Neurons]:
+        # The first pass is the same on every run, and threads would make it differ.
+        bound.cores = self._cores if task.is_full else 1
         violators = None
         with self._clock.stage("proof"), self._clock.child():
             for progress in bound.attempt(task):

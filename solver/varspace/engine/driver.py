@@ -51,6 +51,7 @@ class Driver:
         self._settings = settings
         self._observer = observer
         self.kept_for_bounds = schedule.seconds_to_keep(settings.time_limit)
+        self._grace = _GRACE * max(_LEAST_OVERRUN, _OVERRUN_SHARE * settings.time_limit)
 
         self.best: Pruned | None = None
         self.history: list[Round] = []
@@ -103,7 +104,7 @@ class Driver:
             fit = self.incumbent
             if fit is None or len(self.history) >= most_rounds:
                 return
-            if any(map(self._goes_on_with, self._attempts(fit))):
+            if self._is_broken_by_new_atoms(fit):
                 continue
             if self.is_proven or not self.schedule.begin_next_pass(fit):
                 return
@@ -160,10 +161,6 @@ class Driver:
             self._observer(entry)
 
     @property
-    def _grace(self) -> float:
-        return _GRACE * max(_LEAST_OVERRUN, _OVERRUN_SHARE * self._settings.time_limit)
-
-    @property
     def _kept_for_pruning(self) -> float:
         seconds = self.master.round_seconds
         if seconds < _SLOW_PROGRAMME:
@@ -200,6 +197,14 @@ class Driver:
         if self.best is not None and not self._is_search_over:
             with self._step():
                 return self.master.learns_from_pruning(self.best, before)
+        return False
+
+    def _is_broken_by_new_atoms(self, fit: Incumbent) -> bool:
+        """Give the bounds their turns, until one finds atoms with which search can go on."""
+        # Pruning may have spent its grace out of the time that was kept for them.
+        has_been_late = self._is_search_over and self.kept_for_bounds > 0
+        with self.clock.child(self.clock.remaining + (self._grace if has_been_late else 0.0)):
+            return any(map(self._goes_on_with, self._attempts(fit)))
         return False
 
     def _attempts(self, fit: Incumbent) -> Iterator[Neurons]:

@@ -73,7 +73,8 @@ class _Run:
             self._work()
             self._check_that_something_fits()
             solution = self._concluded(self._status)
-            driver.report(solution.history[-1])
+            if not driver.history and solution.status != "stopped":  # its only round ends here
+                driver.report(solution.history[-1])
         except KeyboardInterrupt:
             driver.prune(_AFTER_CTRL_C)
             self._seeds.prune_the_unfinished(_AFTER_CTRL_C)

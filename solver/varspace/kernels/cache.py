@@ -13,6 +13,7 @@ import pickle
 import re
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, serialize
+
+Reader = Callable[[Path], bytes]
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from varspace\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -33,23 +36,28 @@ def _tag(content: bytes) -> str:
     return hashlib.blake2s(content, digest_size=_TAG_BYTES).hexdigest()
 
 
-def _sources(module: str, found: dict[str, bytes]) -> dict[str, bytes]:
+_as_imported = functools.cache(Path.read_bytes)
+
+
+def _sources(module: str, read: Reader, found: dict[str, bytes]) -> dict[str, bytes]:
     """Of this module of ours, and of those that it imports, directly or not."""
     path = _PACKAGE / f"{module.replace('.', '/')}.py"
     if module not in found and path.is_file():
-        found[module] = path.read_bytes()
+        found[module] = read(path)
         for parent, names in _IMPORT.findall(found[module].decode()):
             for imported in (parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))):
-                _sources(imported, found)
+                _sources(imported, read, found)
     return found
 
 
-def _stamp_now(module: str) -> str:
+def _stamp(module: str, read: Reader) -> str:
     """A kernel's code includes that of the kernels and constants that its module imports."""
-    return _tag(b"".join(_sources(module.removeprefix("varspace."), {}).values()))
+    return _tag(b"".join(_sources(module.removeprefix("varspace."), read, {}).values()))
 
 
-_stamp_at_import = functools.cache(_stamp_now)
+@functools.cache
+def _stamp_at_import(module: str) -> str:
+    return _stamp(module, _as_imported)
 
 
 class KernelCache(caching.FunctionCache):
@@ -74,7 +82,7 @@ class KernelCache(caching.FunctionCache):
         if not self._impl.check_cachable(compiled):
             return
         with suppress(OSError):
-            if _stamp_now(self._module) != self._stamp:
+            if _stamp(self._module, Path.read_bytes) != self._stamp:
                 return  # the sources changed under this process, so its code is the stale one
             file = self._file(signature, compiled.codegen)
             file.parent.mkdir(parents=True, exist_ok=True)
