@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import pattern_oracle
 import varspace
 from cases import surface
 from checked import checked_height, witness_for
+from oracles import patterns as pattern_oracle
 from varspace.bounds import partial as subsets
 from varspace.bounds import schedule
 from varspace.bounds.cones.cover import ConeCover

@@ -6,9 +6,8 @@ import sys
 import numpy as np
 import pytest
 from scipy.linalg import null_space
-from test_activations import EVERY
-from test_weights import every, vectors
 
+from activations import EVERY
 from varspace import Activation, InputError, Network
 from varspace.common.clock import Clock, OutOfTime
 from varspace.common.messages import Option, parts_of
@@ -22,6 +21,7 @@ from varspace.model.weights.base import TOUCHING
 from varspace.pricing.smooth import ascent as newton
 from varspace.pricing.smooth.kernels import faces, trust_region
 from varspace.pricing.smooth.kernels import newton as compiled
+from weight_sets import every, vectors
 
 SMOOTH = [activation for activation in EVERY if formulas_of(activation).degree != 1]
 OWN_TANH = Activation("own", lambda t: np.asfortranarray(np.tanh(t)))

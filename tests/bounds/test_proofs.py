@@ -7,7 +7,7 @@ import pytest
 
 import varspace
 from cases import named, surface, wave
-from oracles import shallow_minimum
+from oracles.brute_force import shallow_minimum
 from varspace.bounds.base import Height
 from varspace.bounds.catalogue import BOUNDS, provers_for
 from varspace.bounds.schedule import BUDGETS, Schedule

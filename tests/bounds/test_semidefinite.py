@@ -14,11 +14,11 @@ from itertools import count
 import numpy as np
 import pytest
 import scs
-from test_extending import UpperQuartile
 
 import varspace
 from cases import surface
 from checked import checked_height, witness_for
+from quartile import UpperQuartile
 from varspace.bounds.patterns import DeepPatterns
 from varspace.bounds.rounding import ranges, rounding_margin
 from varspace.bounds.semidefinite.certify import Local, Multipliers, certify

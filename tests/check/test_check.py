@@ -5,17 +5,15 @@ import json
 import math
 from dataclasses import replace
 from fractions import Fraction
-from functools import cache
 
 import mpmath
 import numpy as np
 import pytest
 
-from cases import ROOT, name_of, named, surface, wave
+from cases import ROOT, name_of, named, wave
 from checked import by_hand, repair_for, with_penalty
 from varspace import Activation, Ball, InputError, Margin, Squared, Within, solve, verify
 from varspace.bounds.base import Certificate
-from varspace.bounds.boxes import prover as boxes
 from varspace.bounds.witness import NO_ARGUMENT, height_witness
 from varspace.check import enclose
 from varspace.check.core.errors import BadWitness, CheckerFault
@@ -23,9 +21,8 @@ from varspace.check.core.sentence import sentence
 from varspace.common.clock import Clock
 from varspace.results import storage
 from varspace.results.outcome import certificate_of, problem_of
+from witnessed import FIVE, METHODS, ON_SPHERE, TREES, witnessed
 
-FIVE = [-1, -0.5, 0, 0.5, 1]
-ON_SPHERE = {"weights": "sphere"}
 ROOM = 1e-11  # that both checks leave for rounding
 
 
@@ -140,37 +137,6 @@ def test_a_column_that_is_dependent_up_to_rounding_counts_only_as_the_reading_sa
     assert enclose(document)[0] == 0  # three points off a line: an affine function fits them
 
 
-@cache
-def witnessed(method):
-    """A fit by that method, its JSON and its witness."""
-    X, y = surface(7, 2)
-    with pytest.MonkeyPatch.context() as patch:
-        if method == "through_relu":
-            patch.setattr(boxes.Boxes, "applies", staticmethod(lambda problem: False))
-        fit = {
-            "line": lambda: solve(*wave(6), "abs", loss=Within(0.1), free="constant"),
-            "ramps": lambda: solve(*wave(6), depth=3),
-            "cones": lambda: solve(*surface(44, 2), "leaky_relu", free="affine"),
-            "boxes": lambda: solve(*wave(4), "gelu"),
-            "boxes on a sphere": lambda: solve(X, y + 1, bias=(0.2, 0.4), **ON_SPHERE),
-            "boxes without 0": lambda: solve(X[:5], y[:5], "relu_power", bias=(0.2, 0.4)),
-            "patterns on a sphere": lambda: solve(
-                FIVE, [1, 1, 1, 1, 1], bias=(-0.5, 0.5), **ON_SPHERE
-            ),
-            "patterns": lambda: solve(X, y, depth=3, weights="l1"),
-            "semidefinite": lambda: solve(*surface(8, 5), depth=3),
-            "through_relu": lambda: solve(X, y, "softplus", free="constant"),
-            "variation": lambda: solve(*wave(5), "tanh", 3),
-            "lipschitz": lambda: solve(X[:4], y[:4], "gelu", 3),
-        }[method]()
-    assert fit.stats["proof"] == method.split()[0]
-    problem, document = problem_of(fit), json.loads(storage.encode(fit))
-    witness = height_witness(problem, certificate_of(fit), np.ones(len(fit.y)), Clock())
-    return fit, document, witness | repair_for(fit, document)
-
-
-TREES = ["cones", "boxes", "patterns", "boxes on a sphere", "boxes without 0"]
-METHODS = ["line", "ramps", *TREES, "semidefinite", "through_relu", "variation", "lipschitz"]
 METHODS += ["patterns on a sphere"]
 
 

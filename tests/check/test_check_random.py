@@ -1,6 +1,7 @@
 """Seeded random problems through the solver, the quick check and the rigorous one.
 
-`python tests/test_check_random.py FIRST STOP` runs those seeds, and prints each disagreement.
+`PYTHONPATH=tests python tests/check/test_check_random.py FIRST STOP` runs those seeds, and
+prints each disagreement.
 """
 
 import math

@@ -1,7 +1,5 @@
 """The test of the design: a new loss or bound is one class in each list."""
 
-from dataclasses import dataclass
-
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -9,23 +7,13 @@ from flint import arb
 
 import varspace
 from cases import surface, wave
-from oracles import line_atoms
+from oracles.brute_force import line_atoms
+from quartile import UpperQuartile
 from varspace.bounds import catalogue
 from varspace.bounds.base import Height, Prover
 from varspace.check.core import losses as checked
 from varspace.check.core.exact import rationals
-from varspace.model.losses import LOSSES, Penalised
-from varspace.model.losses.linear import Slopes
-
-
-@dataclass(frozen=True)
-class UpperQuartile(Penalised):
-    """Quantile regression: a value that is too low costs three times as much as one too high."""
-
-    kind = "quartile"
-
-    def misfit(self, y, weights):
-        return Slopes(y, weights, self.penalty, low=-weights, high=3 * weights)
+from varspace.model.losses import LOSSES
 
 
 class CheckedQuartile(checked.Penalised):

@@ -35,17 +35,17 @@ def test_an_installed_copy_fits_a_csv(source, tmp_path):
 
 # Between them these tests call every dependency.
 ON_THE_OLDEST = (
-    "test_minimisers.py",
-    "test_cli_minimisers.py",
-    "test_table_text.py::test_forms_give_the_clean_result",
-    "test_table_binary.py",
-    "test_faults.py::test_another_back_end_takes_over",
-    "test_studies_resume.py::test_two_studies_cannot_share_a_file",
-    "test_studies.py::test_two_workers_match_one_and_outlive_a_crash",
-    "test_studies.py::test_workers_end_with_their_study_and_its_rows_stay",
-    "test_surroundings.py::test_overlapping_solves_each_have_one_blas_thread",
-    "test_studies.py::test_progress_counts_the_solves",
-    "test_install.py::test_every_back_end_finds_the_known_norm",
+    "results/test_minimisers.py",
+    "cli/test_cli_minimisers.py",
+    "tables/test_table_text.py::test_forms_give_the_clean_result",
+    "tables/test_table_binary.py",
+    "engine/test_faults.py::test_another_back_end_takes_over",
+    "studies/test_studies_resume.py::test_two_studies_cannot_share_a_file",
+    "studies/test_studies.py::test_two_workers_match_one_and_outlive_a_crash",
+    "studies/test_studies.py::test_workers_end_with_their_study_and_its_rows_stay",
+    "engine/test_surroundings.py::test_overlapping_solves_each_have_one_blas_thread",
+    "studies/test_studies.py::test_progress_counts_the_solves",
+    "contract/test_install.py::test_every_back_end_finds_the_known_norm",
 )
 
 

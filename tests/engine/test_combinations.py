@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import varspace
-from direct_models import free_columns, minimum
+from oracles.direct_models import free_columns, minimum
 from varspace import Absolute, Hinge, Logistic, Polynomial, Squared, Within
 from varspace.cli import main
 from varspace.export import to_plain

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info
 
 import varspace
 from cases import surface, wave
-from oracles import assert_sound
+from oracles.brute_force import assert_sound
 from varspace.common.clock import Clock, OutOfTime
 from varspace.master import interior
 from varspace.master.backends import choice as backends

@@ -1,10 +1,12 @@
 """Damaged files give a result or an InputError, in bounded memory and time.
 
-`python tests/test_fuzz.py COUNT [READER ...]` tries that many for each, and prints the counts.
+`PYTHONPATH=tests python tests/engine/test_fuzz.py COUNT [READER ...]` tries that many for each,
+and prints the counts.
 """
 
 import io
 import json
+import os
 import random
 import re
 import signal
@@ -19,14 +21,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_check import METHODS, witnessed
-from test_table_binary import FORMS
-from test_table_text import NAMED
 
 import varspace
+from binary_tables import FORMS
 from cases import ROOT
+from text_tables import NAMED
 from varspace import InputError, studies, theory
 from varspace.tables import read_table, select
+from witnessed import METHODS, witnessed
 
 MOST_BYTES = 2 * 2**30  # of address space
 MOST_SECONDS = 10  # of processor time for one file, which takes milliseconds; this catches a hang
@@ -177,7 +179,9 @@ def fuzz(names, count, path):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
 def test_damaged_files_are_read_or_refused():
-    outcomes = json.loads(subprocess.check_output([sys.executable, __file__, "2000"]))
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    printed = subprocess.check_output([sys.executable, __file__, "2000"], env=environment)
+    outcomes = json.loads(printed)
     assert set(outcomes) == {f"{name}: {end}" for name in NAMES for end in ("read", "refused")}
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import varspace
 from cases import name_of, named, surface, wave
-from oracles import assert_sound, evaluate
+from oracles.brute_force import assert_sound, evaluate
 from varspace.results.outcome import certificate_of, problem_of
 
 ORDERS = {"l2": 2, "joint": 2, "l1": 1, "linf": np.inf}

@@ -8,7 +8,7 @@ import pytest
 
 import varspace
 from cases import wave
-from oracles import assert_sound, deep_minimum, evaluate, range_of_deep_minimisers
+from oracles.brute_force import assert_sound, deep_minimum, evaluate, range_of_deep_minimisers
 from varspace import Activation, Ball, Margin, Squared, Within, minimisers, solve, studies, verify
 from varspace.bounds.base import Incumbent, Task
 from varspace.bounds.catalogue import prover_for, provers_for

@@ -5,7 +5,7 @@ import pytest
 
 import varspace
 from cases import surface, wave
-from oracles import least_l1
+from oracles.brute_force import least_l1
 from varspace.common.clock import Clock
 from varspace.master.backends import choice as backends
 from varspace.master.form import Form, SolverFailure

@@ -7,6 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 
+from activations import EVERY
 from varspace import ACTIVATIONS, Activation, InputError
 from varspace.model.activations.activation import as_activation, formulas_of
 
@@ -50,12 +51,6 @@ DEFINITIONS = {
     "arctan": mp.atan,
     "softsign": lambda t: t / (1 + abs(t)),
 }
-EVERY = [
-    *map(Activation, ACTIVATIONS),
-    *(Activation("leaky_relu", alpha=alpha) for alpha in (0, 1, 3)),
-    *(Activation("elu", alpha=alpha) for alpha in (0, 0.3, 2.5)),
-    *(Activation("relu_power", m=m) for m in (1, 3, 5)),
-]
 every = pytest.mark.parametrize("activation", EVERY, ids=str)
 
 

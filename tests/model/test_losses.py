@@ -8,7 +8,7 @@ import pytest
 
 import varspace
 from cases import surface, wave
-from oracles import line_atoms
+from oracles.brute_force import line_atoms
 from varspace import Margin, Squared, Within
 
 LOSSES = [Squared(0.02), Within(0.3), Within(0.1, np.inf), Margin(), Within(0.0), None]

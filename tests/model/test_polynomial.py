@@ -11,8 +11,8 @@ from scipy.optimize import linprog
 
 import varspace
 from cases import ROOT, surface, wave
-from direct_models import free_columns, minimum, value_range
-from oracles import line_atoms
+from oracles.brute_force import line_atoms
+from oracles.direct_models import free_columns, minimum, value_range
 from varspace import Absolute, InputError, Network, Polynomial, Squared, solve
 from varspace.bounds.line.sweep import Sweep
 from varspace.cli import main

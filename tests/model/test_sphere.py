@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-import oracles
 import varspace
 from checked import checked_height, witness_for
+from oracles import brute_force
 from varspace import Activation, Ball, InfeasibleError, InputError
 from varspace.bounds.boxes.cover import Cover
 from varspace.bounds.boxes.frontier import Frontier
@@ -251,7 +251,7 @@ def test_splines_match_a_dense_grid(m):
     activation = Activation("relu_power", m=m)
     fit = varspace.solve(X8, WAVE, activation=activation, weights="sphere", free="affine")
     assert fit.status == "optimal"
-    assert fit.norm == pytest.approx(oracles.least_l1(rest @ atoms, rest @ WAVE), rel=1e-4)
+    assert fit.norm == pytest.approx(brute_force.least_l1(rest @ atoms, rest @ WAVE), rel=1e-4)
 
 
 def surface(n, d):
@@ -262,7 +262,7 @@ def surface(n, d):
 def assert_in_class(fit, kind, bias, radius=1.0):
     rows = np.column_stack([fit.network.weights[0], fit.network.bias])
     assert holds(kind, radius, bias, rows).all()
-    assert oracles.evaluate(fit.network, fit.X) == pytest.approx(fit.y, abs=1e-7)
+    assert brute_force.evaluate(fit.network, fit.X) == pytest.approx(fit.y, abs=1e-7)
 
 
 @pytest.mark.parametrize("activation", ["relu", SQUARE, "gelu"], ids=str)
@@ -276,7 +276,7 @@ def test_two_inputs_are_solved_to_optimality(activation, kind, bias):
     assert_in_class(fit, kind, bias, 2)
     if activation != "gelu":
         rows = drawn(kind, 2, bias, 2, 3000, np.random.default_rng(0))
-        on_grid = oracles.least_l1(fit.network.activation(X @ rows[:, :2].T + rows[:, 2]), y)
+        on_grid = brute_force.least_l1(fit.network.activation(X @ rows[:, :2].T + rows[:, 2]), y)
         assert fit.lower_bound <= on_grid <= 1.05 * fit.norm
 
 

@@ -8,8 +8,8 @@ import pytest
 
 import varspace
 from cases import surface, wave
-from direct_models import free_columns, minimum, value_range
-from oracles import line_atoms
+from oracles.brute_force import line_atoms
+from oracles.direct_models import free_columns, minimum, value_range
 from varspace import (
     Absolute,
     Hinge,

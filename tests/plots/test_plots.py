@@ -1,36 +1,12 @@
 """What the figures draw."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 
 import varspace
-from cases import surface, wave
+from cases import wave
+from drawings import drawn, legend, solved
 from varspace import InputError, plots, studies
-
-
-@cache
-def solved(name):
-    x, (X, y) = np.linspace(-1, 1, 9), surface(8, 2)
-    return {
-        "line": lambda: varspace.solve(*wave(6)),
-        "open": lambda: varspace.solve(x, 2 * x + 0.1 * np.sin(5 * x), "tanh", proof="none"),
-        "plane": lambda: varspace.solve(X * [100, 1] + [500, 0], y, rescale=True),
-        "labels": lambda: varspace.solve(X, np.sign(y), loss=varspace.Margin()),
-        "many": lambda: varspace.solve(*surface(5, 7), proof="none"),
-        "deep": lambda: varspace.solve(*wave(5), depth=3),
-        "empty": lambda: varspace.solve([2.0], [0.0]),
-        "flat": lambda: varspace.solve(X, np.ones(8), free="constant"),
-    }[name]()
-
-
-def drawn(ax, gid):
-    return [artist for artist in ax.get_children() if artist.get_gid() == gid]
-
-
-def legend(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
 def test_the_curve_is_the_network_and_its_terms_sum_to_it():

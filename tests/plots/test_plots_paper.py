@@ -9,10 +9,10 @@ import pytest
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
 from scipy.ndimage import label
-from test_plots import drawn, legend, solved
 
 import varspace
 from cases import wave
+from drawings import drawn, legend, solved
 from varspace import InputError, plots, studies
 from varspace.plots.shading import without_specks
 

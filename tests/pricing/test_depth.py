@@ -5,7 +5,7 @@ import pytest
 
 import varspace
 from cases import surface, wave
-from oracles import assert_sound, depth_three_minimum
+from oracles.brute_force import assert_sound, depth_three_minimum
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from test_weights import every, vectors
 
 from varspace.kernels import sets
+from weight_sets import every, vectors
 
 
 @every

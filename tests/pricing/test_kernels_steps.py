@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from test_weights import every
 
 from varspace.common.clock import Clock
 from varspace.concave.kernels import rotations
@@ -11,6 +10,7 @@ from varspace.model.landscape import Landscape
 from varspace.pricing.kinked import ascent as kinked
 from varspace.pricing.kinked import smoothed
 from varspace.pricing.kinked.kernels import on_boundary
+from weight_sets import every
 
 
 def draw(box):

@@ -5,7 +5,7 @@ import pytest
 
 import varspace
 from cases import surface
-from oracles import assert_sound
+from oracles.brute_force import assert_sound
 from planted import corner, grid, pyramid, scattered, searched
 from varspace.common.clock import Clock
 from varspace.descent.cost import Aim, Cost

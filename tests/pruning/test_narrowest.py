@@ -7,7 +7,7 @@ import pytest
 
 import varspace
 from cases import surface, wave
-from oracles import assert_sound
+from oracles.brute_force import assert_sound
 from varspace.cli import main
 
 

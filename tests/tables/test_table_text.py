@@ -10,14 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flags import refused
+from text_tables import BODY, CLEAN, GERMAN, NAMED, SPACED
 from varspace.common import limits
 from varspace.common.errors import InputError
 from varspace.tables import read_table, select
 
-CLEAN = "x,y\n0.5,-2\n1.25,1500.5\n3,0.125\n"
-BODY = CLEAN[4:]
-SPACED = BODY.replace(",", " ")
-GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 ROWS = [[0.5, -2], [1.25, 1500.5], [3, 0.125]]
 
 
@@ -33,65 +30,6 @@ def load(tmp_path):
 
 def rows(data):
     return np.column_stack([data.X, data.y]).tolist()
-
-
-NAMED = {
-    "clean": CLEAN,
-    "tabs": CLEAN.replace(",", "\t"),
-    "pipes": CLEAN.replace(",", " | "),
-    "spaces": "  x   y\n  ---  ---\n" + SPACED,
-    "mixed white space": "x y\n0.5\t-2\n 1.25 \t1500.5\n3 0.125",
-    "padded": CLEAN.replace(",", " , "),
-    "decimal commas": GERMAN,
-    "decimal commas and tabs": GERMAN.replace(";", "\t"),
-    "decimal commas and spaces": GERMAN.replace(";", " "),
-    "decimal commas in quotes": 'x,y\n"0,5",-2\n"1,25","1500,5"\n3,"0,125"\n',
-    "thousands": CLEAN.replace("1500.5", '"1,500.5"'),
-    "German thousands": GERMAN.replace("1500", "1.500"),
-    "French thousands": GERMAN.replace("1500", "1\u202f500"),
-    "spellings": "x,y\n+.5,−2.\n0.125D+01,1.5005E3\n3,125e-3\n",
-    "Excel's hint": "sep=;\n" + GERMAN,
-    "BOM": CLEAN.encode("utf-8-sig"),
-    "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "Shift JIS": ("測定、一\n" + CLEAN).encode("shift_jis"),
-    "UTF-32": CLEAN.encode("utf-32"),
-    "Windows-1252": ("Größe in €\n" + CLEAN).encode("cp1252"),
-    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
-    "CRLF": CLEAN.replace("\n", "\r\n") + "\x1a",
-    "CR": CLEAN.replace("\n", "\r"),
-    "titles": 'The 5" pipe\nExported, 2024, by me\n\n' + CLEAN,
-    "padded title": "Report,\n,\n" + CLEAN,
-    "comments": "# a, b\n" + CLEAN.replace("\n3", "\n% 9,9\n3") + "// end\n",
-    "footer": CLEAN + "\nSource: our lab\n",
-    "code fence": f"```csv\n{CLEAN}```\n",
-    "remarks": "x,y,Remarks\n0.5,-2,checked\n1.25,1500.5,\n3,0.125,checked\n",
-    "names last": "x,y,name\n0.5,-2,Anna Müller\n1.25,1500.5,Bob\n3,0.125,Zoë\n",
-    "units": "x,y\n(s),[m]\n" + BODY,
-    "bare units": "x,y\ns,m/s\n" + BODY,
-    "bare units under a title": "Run 7\n\nx y\n°C kg·m^-3\n" + SPACED,
-    "a unit for one column": "x,y\n,mm\n" + BODY,
-    "a pure number's unit": "x,y\n1,%\n" + BODY,
-    "no units at all": "x,y\n-,-\n" + BODY,
-    "no units beside labels": "who,x,y\n,-,-\na,0.5,-2\nb,1.25,1500.5\nc,3,0.125\n",
-    "units in a comment": "# x y\n# s m/s\n" + SPACED,
-    "write.table with words": "x\ty\nMazda RX4\t0.5\t-2\nFiat\t1.25\t1500.5\nVolvo\t3\t0.125\n",
-    "R with dates": '"x","y"\n"2020-01",0.5,-2\n"2020-02",1.25,1500.5\n"2020-03",3,0.125\n',
-    "empty rows": CLEAN.replace("\n", "\n\n,\n"),
-    "empty columns": "".join(f",{line},\n" for line in CLEAN.split()),
-    "trailing separators": "x,y\n" + BODY.replace("\n", ",\n"),
-    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
-    "label on two lines": 'who,x,y\n"a,\nb",0.5,-2\nc 5",1.25,1500.5\nd 6",3,0.125\n',
-    "labels with numbers": "run\tx\ty\nrun 1\t0.5\t-2\nrun 2\t1.25\t1500.5\nrun 3\t3\t0.125\n",
-    "write.table": '"x" "y"\n"1" 0.5 -2\n"5" 1.25 1500.5\n"a b" 3 0.125\n',
-    "write.table unquoted": "x y\n1 0.5 -2\n2 1.25 1500.5\n3 3 0.125\n",
-    "write.csv": '"","x","y"\n"1",0.5,-2\n"2",1.25,1500.5\n"3",3,0.125\n',
-    "pandas": ",x,y\n7,0.5,-2\n0,1.25,1500.5\n7,3,0.125\n",
-    "pandas twice": ",Unnamed: 0,x,y\n0,0,0.5,-2\n1,1,1.25,1500.5\n2,2,3,0.125\n",
-    "savetxt": "# x y\n" + SPACED,
-    "savetxt with commas": "# made today\n# x y\n" + BODY,
-    "NIST": "35 Observations\nb1 = 1 2\n\nData:  y  x\n-2 0.5\n1500.5 1.25\n0.125 3\n",
-}
 
 
 @pytest.mark.parametrize("form", NAMED)

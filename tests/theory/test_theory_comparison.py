@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from test_theory_trained import CLASSES, random_network
 
+from trained_networks import CLASSES, random_network
 from varspace import ACTIVATIONS, InfeasibleError, InputError, Margin, Squared, Within, solve
 from varspace.model.losses import LOSSES
 from varspace.theory import compare_norms, compare_with_minimum, import_network

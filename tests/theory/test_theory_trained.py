@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from trained_networks import CLASSES, random_network
 from varspace import ACTIVATIONS, Activation, Ball, InputError
 from varspace.theory import import_network
 
@@ -15,23 +16,6 @@ EVERY = [
     Activation("relu_power", m=3),
     Activation("hardtanh", lambda t: np.clip(t, -1, 1)),
 ]
-CLASSES = [
-    {},
-    {"weights": "joint"},
-    {"weights": Ball("joint", 0.3)},
-    {"weights": Ball("l1", 0.5), "bias": (-0.2, 3)},
-    {"weights": Ball("linf", 4), "bias": (-2, 5)},
-]
-
-
-def random_network(rng, depth, d=3):
-    sizes = [d, *rng.integers(1, 5, depth - 1), 1]
-    size = rng.choice([0.2, 1.0])
-    matrices = [
-        size * rng.normal(size=(rows, columns)) * (rng.random((rows, 1)) < 0.9)
-        for columns, rows in itertools.pairwise(sizes)
-    ]
-    return matrices, [rng.normal(size=len(m)) * (rng.random() < 0.6) for m in matrices]
 
 
 def forward(matrices, biases, sigma, X):

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from oracles import kink
+from oracles.brute_force import kink
 
 TERMS = {
     "Squared": lambda y, f: cp.square(f - y) / 2,

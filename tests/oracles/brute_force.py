@@ -1,4 +1,4 @@
-"""Slow, separate methods to check the solver against. Nothing here imports varspace."""
+"""Minima and values by brute force. Nothing here imports varspace."""
 
 import itertools
 

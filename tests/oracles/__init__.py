@@ -1,0 +1,1 @@
+"""Slow, separate methods against which the tests check the solver."""
