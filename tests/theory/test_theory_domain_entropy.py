@@ -1,4 +1,4 @@
-"""Entropy on a box: each step of docs/entropy.md against real networks or brute force."""
+"""Entropy on a box: each step of docs/mathematics/entropy.md against networks or brute force."""
 
 import itertools
 import math

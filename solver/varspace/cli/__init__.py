@@ -1,4 +1,4 @@
-"""The command `varspace`. See docs/command-line.md.
+"""The command `varspace`. See docs/reference/command-line.md.
 
 Each command is a module with `register(subparsers)`, which calls `options.add_command`. It imports
 slow libraries only inside the function that runs, so that the other commands start quickly.

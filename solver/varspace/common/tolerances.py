@@ -1,4 +1,4 @@
-"""The roots from which tolerances derive. docs/architecture.md says what each one governs."""
+"""The roots from which tolerances derive. docs/reference/architecture.md explains each one."""
 
 import sys
 

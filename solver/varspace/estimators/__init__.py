@@ -1,4 +1,4 @@
-"""scikit-learn estimators around `solve`. See docs/scikit-learn.md."""
+"""scikit-learn estimators around `solve`. See docs/reference/estimators.md."""
 
 try:
     from sklearn.utils.validation import validate_data  # noqa: F401

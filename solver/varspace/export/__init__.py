@@ -1,4 +1,7 @@
-"""A network as plain weights for σ itself, or as a PyTorch module. docs/export.md has the proof."""
+"""A network as plain weights for σ itself, or as a PyTorch module.
+
+docs/mathematics/export.md derives the bound on the error.
+"""
 
 from varspace.export.plain import PlainNetwork, to_plain
 from varspace.export.pytorch import module_class, to_torch

@@ -1,7 +1,7 @@
 """Coordinates in which deep ReLU networks of one input are mixtures of ramps.
 
 A chart maps the data into [−1, 1] and W×B into the unit square, such that w·x + b is
-gain(x)·(w′·x′ + b′). docs/depth.md has the theorem.
+gain(x)·(w′·x′ + b′). docs/mathematics/depth.md has the theorem.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The saved form of a solution: strict JSON with a format version. See docs/file-format.md."""
+"""The saved form of a solution: strict, versioned JSON. See docs/reference/file-format.md."""
 
 import importlib.metadata
 import json

@@ -1,6 +1,6 @@
 """Proven covers of the family {σ_s}, in the largest difference on [−1, 1].
 
-docs/complexity.md derives every constant.
+docs/mathematics/complexity.md derives every constant.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Exact pricing for deep ReLU networks of one input, in one sweep each way: docs/depth.md.
+"""Exact pricing for deep ReLU networks of one input, in two sweeps: docs/mathematics/ramps.md.
 
 A ramp from z to t is the hinge at z less u(z)/u(t) times the hinge at t, where u = 1 ± x′. So with
 P = p·hinge/u, the ramp has p·a = u(z)·(P(z) − P(t)).

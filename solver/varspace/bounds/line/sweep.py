@@ -1,4 +1,4 @@
-"""Exact pricing for d = 1 and kinked σ at depth 2, in one sweep. docs/one-dimension.md derives it.
+"""Exact pricing for d = 1 and kinked σ at depth 2, in one sweep: docs/mathematics/line.md.
 
 With the flow F = Σ p_i over x_i > t, the potential R(t) = Σ p_i·max(x_i − t, 0) and the moment
 M(t) = Σ p_i·(x_i − t), every atom's p·a is a combination of R and M at its knot. Entries of p are

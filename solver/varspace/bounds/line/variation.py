@@ -1,4 +1,4 @@
-"""A bound for one input at any depth, from the total variation of slopes: docs/depth.md."""
+"""A bound for one input at any depth, from its slopes: docs/mathematics/variation.md."""
 
 import math
 from collections.abc import Iterator

@@ -1,7 +1,8 @@
 """The bound by ramps, in rationals. Chapter 7, docs/mathematics/ramps.md.
 
 On [−1, 1] with W = B = [−1, 1], every ReLU atom of any depth is a mixture of ramps and of their
-mirror images (Theorem 1 of docs/depth.md). A *chart* carries the problem into that setting.
+mirror images (Theorem 1 of docs/mathematics/depth.md). A *chart* carries the problem into that
+setting.
 """
 
 from typing import NamedTuple

@@ -20,7 +20,7 @@ def height(problem: Problem, dual: Dual, witness: Witness) -> float:
     """H = R·Λ^(L − 1)·(max ψ − min ψ) + |Σ q|·ρ_n, where Λ = (κ + |β₊|)/2 (Lemma 8.2).
 
     An atom's changes of slope add up to 0, so ψ may be measured from the middle of its range. Their
-    sizes add up to at most 2·R·Λ^(L − 1), by Theorem 2 of docs/depth.md.
+    sizes add up to at most 2·R·Λ^(L − 1), by Theorem 2 of docs/mathematics/depth.md.
     """
     sigma = problem.sigma
     potential = _potential(rationals(problem.inputs[:, 0]), dual.exact)

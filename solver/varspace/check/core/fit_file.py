@@ -1,4 +1,4 @@
-"""Strict reading of a saved fit, whose format is in docs/file-format.md.
+"""Strict reading of a saved fit, whose format is in docs/reference/file-format.md.
 
 The checker uses the problem, the network and the certificate's dual. It does not read the section
 "result", the names of the columns, or the height and the method that the certificate states.

@@ -1,4 +1,4 @@
-"""Kinked σ at depth 2 with one input, in near-linear time: docs/one-dimension.md."""
+"""Kinked σ at depth 2 with one input, in near-linear time: docs/mathematics/one-input.md."""
 
 from varspace.bounds.line.sweep import Sweep
 from varspace.common.checks import Array

@@ -1,4 +1,4 @@
 """Programmes on a line, whose equations link only neighbouring points.
 
-They take near-linear time under every loss. docs/one-dimension.md describes them.
+They take near-linear time under every loss. docs/mathematics/one-input.md describes them.
 """

@@ -1,7 +1,7 @@
 """The built-in activations: their values, and the bounds that proofs rest on.
 
-docs/mathematics/activations.md derives each envelope, docs/export.md each tail and
-docs/complexity.md the defects.
+docs/mathematics/activations.md derives each envelope, docs/mathematics/export.md each tail and
+docs/mathematics/complexity.md the defects.
 Every formula keeps its relative accuracy near 0. Values are in NumPy, so that evaluating a network
 needs no Numba; derivatives are in kernels/jets.py.
 """

@@ -1,6 +1,6 @@
 """The worst case of R_n over a domain, and the generalisation bound that follows.
 
-docs/complexity.md derives both.
+docs/mathematics/complexity.md derives both.
 """
 
 import math

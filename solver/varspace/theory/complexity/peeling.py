@@ -1,4 +1,4 @@
-"""The Rademacher complexity of B_L, bounded by peeling layers. docs/complexity.md derives it."""
+"""The Rademacher complexity of B_L, bounded by peeling layers: docs/mathematics/complexity.md."""
 
 import math
 from typing import Any

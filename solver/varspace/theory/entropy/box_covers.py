@@ -1,4 +1,4 @@
-"""Upper bounds on the log packing number of B_L on a box. docs/entropy.md derives each one.
+"""Upper bounds on the log packing number of B_L on a box: docs/mathematics/entropy.md.
 
 `problem` is the class on the box's farthest corner. Every choice of shares gives a valid bound.
 """

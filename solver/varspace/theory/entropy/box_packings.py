@@ -1,4 +1,4 @@
-"""Lower bounds on the log packing number of B_L on a box. docs/entropy.md derives each one.
+"""Lower bounds on the log packing number of B_L on a box: docs/mathematics/entropy.md.
 
 `problem` is the class on the box's farthest corner.
 """

@@ -1,6 +1,6 @@
 """How many integer vectors with n entries have an ℓ¹ norm of at most K: N(n, K).
 
-docs/entropy.md derives both bounds. Arguments are whole numbers, held as floats.
+docs/mathematics/entropy.md derives both bounds. Arguments are whole numbers, held as floats.
 """
 
 import math

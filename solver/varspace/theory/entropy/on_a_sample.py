@@ -1,4 +1,4 @@
-"""The metric entropy of B_L on a sample. docs/complexity.md derives the upper bounds."""
+"""The metric entropy of B_L on a sample. docs/mathematics/complexity.md derives its bounds."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A generalisation bound for residual ReLU networks. docs/residual-networks.md derives it."""
+"""A generalisation bound for residual ReLU networks: docs/mathematics/residual-networks.md."""
 
 import math
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """Ψ and the four representation costs of a plain network whose only biases are the first layer's.
 
-docs/trained-networks.md derives each bound.
+docs/mathematics/trained-networks.md derives each bound.
 """
 
 import math

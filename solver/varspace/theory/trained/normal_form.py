@@ -1,4 +1,4 @@
-"""From a plain network to the same function in normal form. docs/trained-networks.md derives it."""
+"""A plain network rewritten in normal form, as docs/mathematics/trained-networks.md derives it."""
 
 import itertools
 import math
