@@ -2,6 +2,7 @@ import copy
 import json
 import math
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from cases import ROOT
 from varspace import Activation, Ball, InputError, Margin, Squared, Within, load, solve, verify
 from varspace.common import limits
 from varspace.results import storage
+from varspace.results.outcome import certificate_of
 
 SAVED = ROOT / "tests" / "saved"
 EXPECTED = json.loads((SAVED / "expected.json").read_bytes())
@@ -119,6 +121,41 @@ def test_rows_of_weight_zero_in_a_file_are_dropped(tmp_path):
         stored[section]["dual"].insert(2, 0.0)
     assert load(path := written(tmp_path, stored)).objective == load(SAVED / name).objective
     assert verify(path)
+
+
+EVIDENCE = {
+    "rows": np.array([[0, 2], [1, 2]]),
+    "whole doubles": np.array([1.0, 1 / 3]),
+    "flag": np.array(True),
+    "empty": np.zeros((0, 2), int),
+}
+
+
+def saved_with_evidence():
+    fit = load(SAVED / "v1-depth-3.json")
+    certificate = replace(certificate_of(fit), evidence=EVIDENCE)
+    return json.loads(storage.encode(replace(fit, _certificate=certificate)))
+
+
+def test_evidence_survives_with_its_types_and_shapes(tmp_path):
+    path = written(tmp_path, saved_with_evidence())
+    evidence = certificate_of(load(path)).evidence
+    assert evidence.keys() == EVIDENCE.keys()
+    for name, array in EVIDENCE.items():
+        np.testing.assert_array_equal(evidence[name], array, strict=True)
+    assert verify(path, exact=True)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"type": "text"}, {"shape": [3]}, {"shape": [-1]}, {"values": [0, 0.5, 1, 2]}, {"values": 3}],
+    ids=str,
+)
+def test_damaged_evidence_is_refused(damage, tmp_path):
+    content = saved_with_evidence()
+    content["certificate"]["evidence"]["rows"] |= damage
+    with pytest.raises(InputError, match="damaged"):
+        load(written(tmp_path, content))
 
 
 def test_names_survive():

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Protocol
 
 import numpy as np
@@ -29,15 +29,34 @@ Witness = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Certificate:
-    """h_L(dual) ≤ height, by the named method."""
+    """h_L(dual) ≤ height, by the named method.
+
+    `evidence` is what the method found beside the dual, if that is costly to find and small enough
+    to save. Its arrays hold flags, integers or finite doubles. Like a witness, they speak of the
+    dual `of_order_one`. Only an array named "rows" may hold rows of the problem, and the others
+    count places in that one.
+    """
 
     method: str
     dual: Array
     height: float
+    evidence: Witness = field(default_factory=dict)
 
     @staticmethod
     def trivial(problem: Problem) -> "Certificate":
         return Certificate(NO_METHOD, np.zeros(len(problem.y)), 0.0)
+
+    def of_order_one(self) -> "Certificate":
+        dual, height = rounding.of_order_one(self.dual, self.height)
+        return replace(self, dual=dual, height=height)
+
+    def among(self, rows: Indices, count: int) -> "Certificate":
+        """For a problem of `count` rows, from the certificate of these among them."""
+        evidence = dict(self.evidence)
+        if "rows" in evidence:
+            evidence["rows"] = rows[evidence["rows"]]
+        dual = np.bincount(rows, self.dual, count).astype(float)
+        return replace(self, dual=dual, evidence=evidence)
 
 
 @dataclass(frozen=True)
@@ -175,6 +194,24 @@ class Prover(Bound):
         through `of_order_one`, as the checker's has.
         """
         return {}
+
+    def recheck(self, certificate: Certificate, clock: Clock) -> float:
+        """The height that `verify` finds for a certificate that is `of_order_one`.
+
+        A prover that saves evidence derives it from that, without searching. Anyone may have
+        edited the evidence, so the answer must hold whatever it is, and may be inf.
+        """
+        return self.prove(certificate.dual, certificate.height, clock).bound
+
+    def witness_of(self, certificate: Certificate, clock: Clock) -> Witness:
+        """As `witness`, with the evidence at hand. Raises ValueError if that proves too little."""
+        return self.witness(certificate.dual, certificate.height, clock)
+
+    def can_recheck(self, certificate: Certificate) -> bool:
+        """A saved fit may name a search that is hopeless for its problem."""
+        if certificate.evidence or not self.is_tight:
+            return True
+        return self.cost(certificate.dual, len(certificate.dual)) < math.inf
 
     def cost(self, dual: Array, active_atoms: int) -> float:
         """Of reaching the height of a dual with this many atoms there; inf if that is hopeless."""

@@ -167,7 +167,7 @@ class _Subsets:
 
     def _for_all_rows(self, rows: Indices, certificate: Certificate) -> Certificate | None:
         """A formula can depend on rows where p is 0, so it is evaluated anew, as `verify` would."""
-        certificate = replace(certificate, dual=self._padded(rows, certificate.dual))
+        certificate = certificate.among(rows, len(self._problem.y))
         prover = prover_of(certificate, self._task.provers)
         if prover is None:
             return None

@@ -1,5 +1,7 @@
 """The arrays from which the checker derives a certificate's lower bound."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import entr
 
@@ -7,7 +9,6 @@ from varspace.bounds.base import NO_METHOD, Certificate, Witness
 from varspace.bounds.catalogue import prover_for
 from varspace.bounds.line.knots import Knots
 from varspace.bounds.line.sweep import Sweep
-from varspace.bounds.rounding import of_order_one
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
@@ -21,15 +22,16 @@ NO_ARGUMENT: Witness = {"argument": np.array(NO_METHOD), "multiple": np.array(0.
 def height_witness(
     problem: Problem, certificate: Certificate, row_weights: Array, clock: Clock
 ) -> Witness:
-    """Runs the prover again. Raises NumericalError if that does not reach the stated height."""
+    """Raises NumericalError if the prover does not reach the stated height again."""
     if certificate.method == NO_METHOD or not certificate.dual.any():
         return NO_ARGUMENT
-    dual, height = of_order_one(certificate.dual, certificate.height)
+    scaled = certificate.of_order_one()
+    roomy = replace(scaled, height=scaled.height * (1 + _ROOM))
     prover = prover_for(certificate, problem)
-    if prover is None or (prover.is_tight and prover.cost(dual, len(dual)) == np.inf):
+    if prover is None or not prover.can_recheck(scaled):
         raise NumericalError(f"the method {certificate.method!r} does not reach this problem")
     try:
-        found = {} if problem.sigma.is_linear else prover.witness(dual, height * (1 + _ROOM), clock)
+        found = {} if problem.sigma.is_linear else prover.witness_of(roomy, clock)
     except ValueError as error:
         raise NumericalError(f"the height {certificate.height!r} cannot be proven") from error
     # The sweep proves all that comparing the knots does.
@@ -38,7 +40,7 @@ def height_witness(
     argument = Sweep.method if isinstance(prover, Knots) else prover.method
     multiple = 0.0
     if problem.loss.kind == "logistic":
-        multiple = _most_entropy(np.abs(dual) / row_weights, row_weights)
+        multiple = _most_entropy(np.abs(scaled.dual) / row_weights, row_weights)
     return found | {"argument": np.array(argument), "multiple": np.array(multiple)}
 
 

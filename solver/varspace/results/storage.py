@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
-from varspace.bounds.base import Certificate
+from varspace.bounds.base import Certificate, Witness
 from varspace.bounds.catalogue import methods
 from varspace.common import checks, limits
 from varspace.common.checks import Array, Mask
@@ -34,6 +34,9 @@ FORMAT, VERSION = "varspace-fit", 3
 
 Document = dict[str, Any]
 FilePath = str | os.PathLike[str]
+
+_ARRAY_TYPES = {"bool": bool, "int": int, "float": float}
+_TYPE_NAMES = {"b": "bool", "i": "int", "u": "int", "f": "float"}  # by NumPy's letters
 
 
 def _with_inf(value: float) -> float | str:
@@ -80,6 +83,31 @@ def _reading(problem: Problem) -> Document:
     }
 
 
+def _evidence_to_json(evidence: Witness) -> Document:
+    return {
+        name: {
+            "type": _TYPE_NAMES[array.dtype.kind],
+            "shape": array.shape,
+            "values": array.ravel().tolist(),
+        }
+        for name, array in evidence.items()
+    }
+
+
+def _evidence_from_json(stored: Document) -> Witness:
+    evidence: Witness = {}
+    for name, array in stored.items():
+        kind = _ARRAY_TYPES[checks.as_choice(array["type"], "an array's type", _ARRAY_TYPES)]
+        allowed = {kind, int} if kind is float else {kind}  # some writers drop the ".0"
+        if not allowed.issuperset(map(type, array["values"])):
+            raise ValueError("its evidence holds a value of the wrong type")
+        shape = [checks.as_count(length, "an array's length", 0) for length in array["shape"]]
+        evidence[name] = np.array(array["values"], kind).reshape(shape)
+        if not np.isfinite(evidence[name]).all():
+            raise ValueError("its evidence holds a number beyond the doubles")
+    return evidence
+
+
 def encode(outcome: Outcome) -> bytes:
     problem, network, certificate = problem_of(outcome), outcome.network, certificate_of(outcome)
     activation, (first, *later) = problem.activation, sparse_neurons_of(network).rows
@@ -124,6 +152,8 @@ def encode(outcome: Outcome) -> bytes:
             "dual": certificate.dual.tolist(),
         } | ({} if is_built_in(activation) else {"rests_on": dict(activation.parameters)}),
     }  # fmt: skip
+    if certificate.evidence:
+        document["certificate"]["evidence"] = _evidence_to_json(certificate.evidence)
     if network.polynomial is not None:
         arrays = vars(network.polynomial).items()
         document["network"]["polynomial"] = {name: array.tolist() for name, array in arrays}
@@ -295,6 +325,8 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
         problem = _as_read(problem, stored["reading"], weights > 0)
     elif "reading" in stored:
         raise ValueError(f"format version {document['version']} cannot hold a reading")
+    elif "evidence" in proof:
+        raise ValueError(f"format version {document['version']} cannot hold evidence")
     problem.free.check(*problem.free_inputs)
 
     def per_row(values: Any) -> Array:
@@ -309,11 +341,12 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
         raise ValueError("y_name must be a name")
     method = checks.as_choice(proof["method"], "method", methods())
     height = checks.as_number(proof["height"], "height", low=0)
+    evidence = _evidence_from_json(proof.get("evidence", {}))
     network = _network(document["network"], problem)
     return {
         "_problem": replace(problem, is_centred=bool(network.input_shift.any())),
         "network": network,
-        "_certificate": Certificate(method, per_row(proof["dual"]), height),
+        "_certificate": Certificate(method, per_row(proof["dual"]), height, evidence),
         "lower_bound": checks.as_number(result["lower_bound"], "lower_bound", low=0),
         "dual": per_row(result["dual"]),
         "status": checks.as_choice(result["status"], "status", STATUSES),

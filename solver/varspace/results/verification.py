@@ -10,7 +10,6 @@ import numpy as np
 
 from varspace.bounds.base import NO_METHOD
 from varspace.bounds.catalogue import methods, prover_for
-from varspace.bounds.rounding import of_order_one
 from varspace.check.core.sentence import lower_end_in_digits, sentence
 from varspace.common.checks import as_flag
 from varspace.common.clock import Clock
@@ -171,12 +170,14 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
         return 0.0 if pool is None else pool.lower_bound(0.0), True
     if (prover := prover_for(stored, problem)) is None:
         return 0.0, False
-    dual, goal = of_order_one(stored.dual, stored.height)
-    if prover.is_tight and prover.cost(dual, len(dual)) == math.inf:
+    scaled = stored.of_order_one()
+    dual = scaled.dual
+    goal = scaled.height
+    if not prover.can_recheck(scaled):
         return 0.0, False
     prover.cores = all_cores()
     # The stored height is only the goal: what counts is the height that comes back.
-    height = prover.prove(dual, goal, clock).bound
+    height = prover.recheck(scaled, clock)
     proven = prover.lower_bound(dual, height)
     if pool is not None:
         proven = max(proven, pool.lower_bound(type(prover)(pool.problem).lower_bound(dual, height)))

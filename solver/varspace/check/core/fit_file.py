@@ -75,7 +75,7 @@ def read_fit(document: bytes | dict[str, Any]) -> SavedFit:
     )
     of_network = sections["network"].section(*_IN_NETWORK, optional=("input_scale", "polynomial"))
     of_certificate = sections["certificate"].section(
-        "dual", optional=("method", "height", "rests_on")
+        "dual", optional=("method", "height", "rests_on", "evidence")
     )
 
     data = _data(of_problem)
