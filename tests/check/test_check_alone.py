@@ -231,6 +231,24 @@ def test_a_reading_whose_words_would_be_false(reading, words, capsys):
     assert_refused(capsys, words)
 
 
+@pytest.mark.parametrize("tie", [[1, 0, 0.5], [2, 0, 0.5]], ids=["in place", "of weight 0"])
+def test_a_tie_that_moves_no_input_is_not_named(tie):
+    document = by_hand([0, 0.5, 1e300], [0, 1, 0], None, [-1, 1, 0], weights=[1, 1, 0])
+    literal = verdict_on(with_reading(document))
+    assert literal.reading == ""
+    assert verdict_on(with_reading(document, ties=[tie])) == literal
+
+
+def test_a_relu_problem_beyond_the_doubles_is_refused(capsys):
+    document = by_hand([0, 1e300], [0, 1], None, [-1, 1])
+    document["problem"]["activation"]["name"] = "tanh"
+    document["problem"]["weights"]["radius"] = 1e300
+    Path("fit.json").write_text(json.dumps(document))
+    np.savez("fit.npz", argument="through_relu", method="line", shift=[0.0])
+    assert main(["fit.json", "fit.npz"]) == 2
+    assert "covering biases are beyond the doubles" in capsys.readouterr().err
+
+
 def test_a_shift_that_may_change_the_minimum_is_named():
     """Without x in the free part, ReLU² costs more the farther the data lie from the origin."""
     document = by_hand([8, 9], [0, 1], None, [-1, 1], free="affine")

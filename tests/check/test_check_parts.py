@@ -15,9 +15,11 @@ from varspace.check.arguments.boxes.table import table_of
 from varspace.check.arguments.patterns import vertices
 from varspace.check.arguments.trees import leaves_of
 from varspace.check.core.activations import activation
-from varspace.check.core.exact import above, below, rationals
+from varspace.check.core.errors import BadWitness
+from varspace.check.core.exact import above, balls, below, rationals
 from varspace.check.core.intervals import Interval, Range
 from varspace.check.core.precision import BITS, checking
+from varspace.check.core.repair import Spare, _cost_by_spare_columns
 from varspace.check.core.witness import Witness
 
 exact = np.frompyfunc(Fraction, 1, 1)
@@ -186,6 +188,22 @@ def test_a_cut_is_never_minus_zero():
     low, high, _ = leaves_of(Range(-np.ones((1, 1)), np.ones((1, 1))), Witness(arrays))
     assert (low[-1, 0], high[-2, 0]) == (0, 0)
     assert not np.signbit([low[-1, 0], high[-2, 0]]).any()
+
+
+def test_a_tree_that_is_too_deep_is_refused_as_such():
+    cuts = 5000
+    axes = np.array([0, -1] * cuts + [-1, -1])
+    witness = Witness({"axes": axes, "cuts": np.zeros(cuts)})
+    with pytest.raises(BadWitness, match="more than 4,096 levels"):
+        leaves_of(Range(-np.ones((1, 1)), np.ones((1, 1))), witness)
+
+
+def test_free_columns_that_miss_the_values_repair_nothing():
+    """They cost 0, so only the failure of the linear system shows that there is no repair."""
+    spare = Spare(columns=balls(np.ones((2, 2))), costs=balls(np.zeros(2)))
+    with checking():
+        assert above(_cost_by_spare_columns(spare, balls(np.array([1.0, 2.0])))) == np.inf
+        assert above(_cost_by_spare_columns(spare, balls(np.array([2.0, 2.0])))) == 0
 
 
 def test_a_shared_table_cannot_be_changed():

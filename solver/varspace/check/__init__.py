@@ -1,7 +1,8 @@
 """The checker: an independent and rigorous enclosure of the minimum of a saved fit's problem.
 
 It imports nothing else of varspace and no solver, and it does not search. A wrong network, dual or
-witness can only widen the enclosure.
+witness can only widen the enclosure. That is for the problem as the fit reads its data, and the
+printed sentence names whatever in this reading can change the minimum.
 
 Start at enclosure.py, which holds the whole argument. The folder core/ has what every check uses,
 and arguments/ has the proofs that bound the height of a dual. "Lemma 9.2" is the second lemma of

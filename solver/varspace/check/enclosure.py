@@ -32,7 +32,10 @@ def enclose(
     arrays: Mapping[str, Array] | None = None,
     tick: Tick = never_stop,
 ) -> Range:
-    """Two doubles between which the minimum lies. It takes what `verdict_on` takes."""
+    """Two doubles between which the minimum lies, for the data as the fit reads them.
+
+    It takes what `verdict_on` takes. Only that also says whether the reading changes the data.
+    """
     verdict = verdict_on(document, arrays, tick)
     return Range(verdict.low, verdict.high)
 

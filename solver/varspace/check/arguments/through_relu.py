@@ -38,8 +38,9 @@ def height(height_by: HeightByName, problem: Problem, dual: Dual, witness: Witne
 def _relu_problem(problem: Problem, witness: Witness) -> Problem:
     """ReLU with covering biases, from any origin, and a ball around W (Lemma 14.1).
 
-    σ_s(t) is a constant plus σ_s′(−∞)·t + ∫ ReLU(t − c) dσ_s′(c), and those weights add up to at
-    most κ in size. On the data, t and each ReLU(t − c) are a constant plus an atom of this problem.
+    For t ≥ a, σ_s(t) is a constant plus σ_s′(a)·t + ∫ ReLU(t − c) dσ_s′(c) over c > a. Those
+    weights add up to at most κ in size. On the data, t and each ReLU(t − c) are a constant plus an
+    atom of this problem.
     """
     weights = problem.weights
     shifted = shifted_exactly(problem.inputs, witness.floats("shift", weights.d))

@@ -41,8 +41,8 @@ def leaves_of(roots: Range, witness: Witness) -> Boxes:
     )
     leaves: list[Boxes] = []
     while len(level.sign):
-        is_listed = len(level.sign) <= len(axes) and len(leaves) < _MOST_LEVELS
-        require(is_listed, "its tree lacks a leaf")
+        require(len(level.sign) <= len(axes), "its tree lacks a leaf")
+        require(len(leaves) < _MOST_LEVELS, f"its tree has more than {_MOST_LEVELS:,} levels")
         own_axes, axes = np.split(axes, [len(level.sign)])
         is_cut = own_axes != _LEAF
         own_cuts, cuts = np.split(cuts, [is_cut.sum()])

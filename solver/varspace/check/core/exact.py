@@ -28,15 +28,15 @@ balls: Any = np.frompyfunc(arb, 1, 1)
 def above(value: Any) -> float:
     """A double that is at least this rational, or all of this ball (Lemma 2.5).
 
-    The double nearest to the ball's upper end serves, or else the next one up does.
+    It is compared exactly with the ball's upper end, so nothing rests on how `float` rounds.
     """
     end = arb(value).upper()
     if not end.is_finite():
         return math.inf
-    nearest = float(end)
-    if arb(nearest) >= end:
-        return nearest
-    return math.nextafter(nearest, math.inf)
+    double = float(end)
+    while arb(double) < end:
+        double = math.nextafter(double, math.inf)
+    return double
 
 
 def below(value: Any) -> float:

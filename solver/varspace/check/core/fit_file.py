@@ -144,6 +144,7 @@ def _data(stored: Section) -> _Data:
     is_kept = row_weights > 0
 
     how = reading.read_reading(stored["reading"], len(X), d) if "reading" in stored else Reading()
+    how = reading.without_idle_ties(X, how, is_kept)
     return _Data(reading.with_ties(X, how, is_kept), y[is_kept], row_weights[is_kept], is_kept, how)
 
 
@@ -199,10 +200,7 @@ def _weight_set(stored: Entry, bias: Entry, inputs: Array) -> weights.WeightSet:
             bias.refuse("null, since the joint ball holds the bias")
         return weights.with_biases(kind, radius, d, Range(-radius, radius))
     if bias.value == "cover":
-        covering = weights.covering(kind, radius, inputs)
-        if covering.largest_bias == math.inf:
-            raise Refusal("its covering biases are beyond the doubles")
-        return covering
+        return weights.covering(kind, radius, inputs)
     if type(bias.value) is not list:
         bias.refuse('"cover" or a list of two ends')
     biases = Range(*bias.vector(2).tolist())

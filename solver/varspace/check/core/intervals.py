@@ -2,7 +2,8 @@
 
 By IEEE 754, a computed sum, product, quotient or square root is off by at most U times its size,
 plus what underflows. Each operation here adds that much to its radius. An overflow or an undefined
-result gives the ends −∞ and ∞, so it proves nothing.
+result gives the ends −∞ and ∞, so it proves nothing. So does arithmetic on an operand ±∞, except
+that a quotient by ∞ is 0.
 """
 
 from typing import Any, NamedTuple
@@ -33,8 +34,9 @@ def read_only(array: Array) -> Array:
 def _padded(value: Any, roundings: int = _ROUNDINGS_IN_A_RADIUS) -> Array:
     """At least the exact value of a non-negative expression that was rounded so often (Lemma 2.1).
 
-    Each rounding takes off at most the share U. The factor makes up for those roundings and for the
-    two of this formula, and _TINY makes up for underflow.
+    A sum has one rounding more than the worse of its terms, and a product one more than both its
+    factors together. Each takes off at most the share U. The factor here makes up for those and for
+    the two of this formula, and _TINY makes up for underflow.
     """
     return value * (1 + 2 * U * (roundings + 2)) + _TINY
 
@@ -140,7 +142,8 @@ class Interval:
         elif order == 2:
             unit = _padded(sizes.max(initial=0.0))  # or the squares could leave the doubles
             squares = ((sizes / unit) ** 2).sum(axis=-1)
-            norms = unit * np.sqrt(_padded(squares, n + 4))
+            roundings = n + 4  # 2 in a quotient, so 5 in its square, and n − 1 more in the sum
+            norms = unit * np.sqrt(_padded(squares, roundings))
         else:
             norms = sizes.max(axis=-1, initial=0)
         return np.fmin(_padded(norms, 2), np.inf)

@@ -42,6 +42,12 @@ def read_reading(stored: Entry, rows: int, d: int) -> Reading:
     return Reading(tuple(ties), tuple(sorted(dependent)))
 
 
+def without_idle_ties(X: Array, reading: Reading, is_kept: Array) -> Reading:
+    """A tie in a dropped row, or onto the value that is there, moves no input of the problem."""
+    ties = [tie for tie in reading.ties if is_kept[tie.row] and tie.value != X[tie.row, tie.column]]
+    return reading._replace(ties=tuple(ties))
+
+
 def with_ties(X: Array, reading: Reading, is_kept: Array) -> Array:
     """The kept rows of X, with each tie's value in its place.
 

@@ -94,9 +94,8 @@ def _cost_by_spare_columns(spare: Spare, values: Array) -> arb:
         right_side = arb_mat(system[:, -1:].tolist())
         with precision(_SOLVING_BITS):
             weights = matrix.solve(right_side, nonstop=True, algorithm="precond").entries()
-        total = np.abs(weights) @ spare.costs
-        if total.is_finite():
-            return total
+        if all(weight.is_finite() for weight in weights):
+            return np.abs(weights) @ spare.costs
 
     # The columns may be dependent, and the values lie in their span all the same.
     exact_system = as_rationals(system) if system.size <= _MOST_EXACT_ENTRIES else None
@@ -129,8 +128,9 @@ def _cost_by_hinges(problem: Problem, values: Array) -> arb:
 
     Let b₊ be the upper end of B, β the left slope of σ, and c = min(R, b₊/max |x|). The functions
     b₊ ± c·x are atoms. They give 1 at the cost 1/b₊, and x − t at the cost 1/c for each input t.
-    One of σ(±c·(x − t)) is an atom too, and it is c·(1 − β)·ReLU(x − t) plus a multiple of x − t.
-    So a change of slope by 1 costs at most (1 + (1 + |β|)/|1 − β|)/c.
+    One of σ(±c·(x − t)) is an atom too. It is c·(1 − β)·ReLU(x − t), plus c·β·(x − t) or less
+    c·(x − t). So ReLU(x − t) costs at most max(1 + |β|, 2)/(c·|1 − β|). As |1 − β| + |β| ≥ 1, a
+    change of slope by 1 costs at most (1 + (1 + |β|)/|1 − β|)/c.
     """
     x = problem.inputs[:, 0]
     left = arb(problem.sigma.left)

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from flint import arb
 
+from varspace.check.core.errors import Refusal
 from varspace.check.core.exact import above, balls, below
 from varspace.check.core.intervals import Array, Interval, Range
 
@@ -89,6 +90,8 @@ def covering(kind: str, radius: float, inputs: Array) -> WeightSet:
     """
     largest_products = norms(inputs, _DUAL_ORDERS[ORDERS[kind]]) * arb(radius)
     outer = max(map(above, largest_products))
+    if outer == math.inf:
+        raise Refusal("its covering biases are beyond the doubles")
     inner = max(map(below, largest_products))
     return WeightSet(kind, radius, inputs.shape[1], Range(-outer, outer), Range(-inner, inner))
 

@@ -69,7 +69,10 @@ class Witness:
         return values
 
     def batches(self, count: int, entries_each: int) -> Iterator[slice]:
-        """Slices that cover range(count), each short enough to make arrays of a handy size."""
+        """Slices that cover range(count), each short enough to make arrays of a handy size.
+
+        `entries_each` is a rough measure of one item's work. It bears on speed and memory only.
+        """
         step = 1 + _ENTRIES_AT_ONCE // (1 + entries_each)
         for start in range(0, count, step):
             self.tick()

@@ -1,7 +1,8 @@
 """A bound on F − goal·γ^m over a leaf. Chapter 11, docs/mathematics/boxes.md.
 
-A leaf's points are (ξ, r) = middle + radius·u, for u in the cube [−1, 1]^(d + 2). An affine
-function on it is written as a *form*: a row of coefficients for (u, 1).
+Each point of a leaf is (ξ, r) = middle + radius·u for some u in the cube [−1, 1]^(d + 2). If r
+reaches ∞, no bound depends on r, and its lower end stands in for it. An affine function on the leaf
+is written as a *form*: a row of coefficients for (u, 1).
 
 Many leaves are treated at once, so the first axis of an array counts the leaves of a batch. The
 second counts terms, unless it is said to count corners.
@@ -205,7 +206,7 @@ def _squares(
     its diagonal to 0 then makes vᵀQv no smaller, and convex in each coordinate. Last, 1/r is
     replaced by the worse of its two ends.
 
-    Where r reaches 0, no term has a bend, and the sum is 0.
+    Where r reaches 0 or ∞, no term has a bend, and the sum is 0.
     """
     moves = forms_of_t - Interval(bounds.centre[..., None]) * batch.form_of_r[:, None]
     quadratic = moves.T @ (moves * (batch.c * bounds.bend)[..., None])
@@ -223,7 +224,8 @@ def _squares(
     entries = where(i == j, np.maximum(entries.high, 0), entries)
     halves = entries @ (batch.corners[:, i] * batch.corners[:, j] / 2).T
     curved = np.maximum((halves / batch.r.low).high, (halves / batch.r.high).high)
-    return where(batch.r.low > 0, affine + curved, 0)
+    may_bend = (batch.r.low > 0) & (batch.r.high < np.inf)
+    return where(may_bend, affine + curved, 0)
 
 
 def _concave_directions(quadratic: Array, pivots: Array) -> Array:
