@@ -71,7 +71,8 @@ def test_every_figure_works_in_a_grid(start, monkeypatch):
     ]
     assert_is_legible(grid[0, 0].figure, monkeypatch)
     assert min(inches(ax).min() for ax in made) >= 1
-    assert [ax.get_title("left").strip() for ax in grid.flat] == [f"({k})" for k in "abcdef"]
+    letters = [drawn(ax, "panel letter")[0].get_text().strip() for ax in grid.flat]
+    assert letters == [f"({k})" for k in "abcdef"]
     assert not any(ax.get_legend() for ax in made)
 
 
@@ -103,8 +104,18 @@ def test_a_mark_with_two_meanings_is_listed_by_panel():
     left, right = plots.axes("page", panels=(1, 2)).flat
     plots.compare({"one": solved("line")}, left)
     plots.compare({"two": solved("line")}, right)
-    assert [text.get_text() for text in left.figure.texts] == ["(a)", "(b)"]
-    assert shared_legend(left).count("data") == 1
+    entries = [words.split(",")[0] for words in shared_legend(left)]
+    assert entries == ["data", "a minimiser", "(a) one", "(b) two"]
+    assert len(left.figure.legends) == 1
+
+
+def test_a_narrow_grid_with_a_surface_and_a_long_title_is_legible(monkeypatch):
+    grid = plots.axes("column", panels=(2, 2))
+    plots.fit(solved("line"), grid[0, 0], label="a rather long label for this panel")
+    plots.network(solved("deep"), grid[0, 1])
+    plots.surface(solved("plane"), grid[1, 0])
+    plots.compare({"two": solved("open")}, grid[1, 1])
+    assert_is_legible(grid[0, 0].figure, monkeypatch)
 
 
 def test_similar_panels_share_their_levels_and_a_bar():
@@ -234,3 +245,13 @@ def test_norms_are_drawn_with_what_is_proven():
 def test_bad_input_is_explained(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("panels", [1, (1, 2)])
+def test_a_surface_is_laid_out(panels):
+    """Drawing would hide a ValueError of the layout, so the layout is called directly."""
+    ax = np.ravel(plots.axes(panels=panels, three_d=True))[0]
+    figure = plots.surface(solved("plane"), ax).figure
+    before = ax.get_position().extents
+    figure.get_layout_engine().execute(figure)
+    assert not np.allclose(ax.get_position().extents, before)

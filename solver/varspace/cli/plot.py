@@ -36,14 +36,18 @@ def register(subparsers: options.Subparsers) -> None:
     parser = options.add_command(subparsers, "plot", _run, "draw a saved fit or a width study")
     add = parser.add_argument
     add(
-        "files", nargs="+", metavar="fit",
+        "files",
+        nargs="+",
+        metavar="fit",
         help="a saved fit; several for compare, depths, path, complexity or --panels; a "
         "study's CSV file for widths",
-    )  # fmt: skip
+    )
     add(
-        "--kind", choices=list(_KINDS), metavar="KIND",
+        "--kind",
+        choices=list(_KINDS),
+        metavar="KIND",
         help=f"{', '.join(_KINDS)} (default: fit, or widths for a .csv file)",
-    )  # fmt: skip
+    )
     add("--out", metavar="FILE", help="a .pdf, .svg or .png file (default: NAME-KIND.pdf, here)")
     add("--size", choices=["column", "page"], default="column", help="3.25 or 6.75 inches wide")
     add("--panels", type=_shape, metavar="ROWS,COLUMNS", help="a grid, with a panel for each file")
@@ -142,7 +146,7 @@ def _subject(kind: str, files: list[str], chosen: dict[str, Any], labels: list[s
 
 
 def _inputs(fit: Solution, text: str) -> list[int | str]:
-    from varspace.plots.labels import input_names
+    from varspace.plots.sections import input_names
 
     names = input_names(fit)
     places = {str(k + 1): k for k in range(len(names))} | {name: k for k, name in enumerate(names)}
@@ -161,7 +165,8 @@ def _complexity(fit: Solution, samples: dict[str, Any]) -> Any:
 def _by_activation(fits: list[Solution]) -> dict[str, dict[int, Solution]]:
     series: dict[str, dict[int, Solution]] = {}
     for fit in fits:
-        name, depth = str(fit.network.activation), fit.network.depth
+        name = str(fit.network.activation)
+        depth = fit.network.depth
         if series.setdefault(name, {}).setdefault(depth, fit) is not fit:
             raise InputError(f"two fits have {name} at depth {depth}; pass one for each depth")
     return series

@@ -30,13 +30,16 @@ _QUICK_BAND_ROWS = 100  # up to here the band costs little, so it is drawn unask
 def curve(
     solution: Solution, ax: Axes | None, neurons: bool, terms: bool, band: bool | None, look: Look
 ) -> Axes:
-    x, (low, high) = solution.X[:, 0], sections.span(solution.X)
+    x = solution.X[:, 0]
+    low, high = sections.span(solution.X)
     centres = _centres(solution)
     inside = (low <= centres) & (centres <= high)
     grid = np.unique(np.concatenate([np.linspace(low, high, _SAMPLES), x, centres[inside]]))
-    values, spread = solution.network(grid), _band(solution, band)
+    values = solution.network(grid)
+    spread = _band(solution, band)
     with drawing(ax) as ax:
-        colour, dashes = look.color or BLUE, marks.line_of(solution)
+        colour = look.color or BLUE
+        dashes = marks.line_of(solution)
         (line,) = ax.plot(grid, values, color=colour, linestyle=dashes, gid="fit")
         entries = marks.draw_data(ax, np.column_stack([x, solution.y]), np.ones(len(x), bool))
         if spread is not None:
@@ -44,9 +47,13 @@ def curve(
             ends = np.concatenate([values, spread.low, spread.high])
             floor, ceiling = sections.span(ends[np.isfinite(ends)], 0.15)
             area = ax.fill_between(
-                spread.points, *np.clip([spread.low, spread.high], floor, ceiling),
-                color=pale(look.color), linewidth=0, zorder=0.5, gid="band",
-            )  # fmt: skip
+                spread.points,
+                *np.clip([spread.low, spread.high], floor, ceiling),
+                color=pale(look.color),
+                linewidth=0,
+                zorder=0.5,
+                gid="band",
+            )
             entries.append((area, "minimisers agree" if spread.unique else "all minimisers"))
         if terms and solution.widths[-1]:
             entries.append((_draw_terms(ax, solution, grid), "terms of the sum"))
@@ -59,12 +66,17 @@ def curve(
                 if name == "neuron":
                     style["marker"] = "^"  # a dot would pass for a data point
                 (rug,) = ax.plot(
-                    at, np.full(len(at), 0.035), transform=ax.get_xaxis_transform(), markersize=3.2,
-                    gid="neurons", rasterized=len(at) > marks.MOST_MARKERS, **style,
-                )  # fmt: skip
+                    at,
+                    np.full(len(at), 0.035),
+                    transform=ax.get_xaxis_transform(),
+                    markersize=3.2,
+                    gid="neurons",
+                    rasterized=len(at) > marks.MOST_MARKERS,
+                    **style,
+                )
                 entries.append((rug, name))
         ax.set_xlim(low, high)
-        labels.name_axes(ax, labels.input_names(solution)[0], labels.target_name(solution))
+        labels.name_axes(ax, sections.input_names(solution)[0], sections.target_name(solution))
         legends.add(
             ax, look, [(line, marks.claim(solution))], entries, detail=marks.norm_of(solution)
         )
@@ -91,7 +103,8 @@ def _centres(solution: Solution) -> Array:
 
 
 def _draw_terms(ax: Axes, solution: Solution, grid: Array) -> LineCollection:
-    network, grid = solution.network, grid[:: 1 + len(grid) // (2 * _SAMPLES)]
+    network = solution.network
+    grid = grid[:: 1 + len(grid) // (2 * _SAMPLES)]
     design = with_ones((grid[:, None] - network.input_shift) / network.input_scale)
     atoms = neurons_of(network).values(problem_of(solution).sigma, design)
     paths = [np.column_stack([grid, term]) for term in (atoms * network.output).T]
@@ -116,7 +129,7 @@ def slices(
     with the data.
     """
     look = legends.look(label, color, legend)
-    names = labels.input_names(marks.as_solution(solution))
+    names = sections.input_names(marks.as_solution(solution))
     point = sections.anchor(solution, at)
     columns = list(range(len(names))) if inputs is None else sections.columns_of(solution, inputs)
     grids = {k: np.linspace(*sections.span(solution.X[:, k], 0), _SLICE_SAMPLES) for k in columns}
@@ -130,14 +143,15 @@ def slices(
             if not marks.is_proven(solution):
                 style |= {"markerfacecolor": "white", "markeredgewidth": 0.8}
             if len(columns) == 1:  # markers would pass for data
-                x, style["marker"] = grids[k], ""
+                x = grids[k]
+                style["marker"] = ""
             else:
                 x = np.linspace(0, 1, _SLICE_SAMPLES)
             marked = (6 + 9 * index % _MARK_EVERY, _MARK_EVERY)
             (line,) = ax.plot(x, curves[k], markevery=marked, markersize=3.5, gid="slice", **style)
             entries.append((line, names[k]))
         across = names[columns[0]] if len(columns) == 1 else "position in its range"
-        labels.name_axes(ax, across, labels.target_name(solution))
+        labels.name_axes(ax, across, sections.target_name(solution))
         if len(columns) == 1:
             points = np.column_stack([solution.X[:, columns], solution.y])
             entries = marks.draw_data(ax, points, sections.lie_on(solution, point, columns))

@@ -23,7 +23,8 @@ _SCALES = np.concatenate([[0.0], np.geomspace(0.03, 3000, 70), [np.inf]])
 _ENTRIES_AT_ONCE = 2**20  # 8 MiB of atoms' values
 _ANGLES = 721  # every half degree
 _MOST_KINKS = 500  # corners drawn exactly; more are closer than the eye resolves
-_PATH_SAMPLES, _LEAST_STEPS = 600, 4  # along the whole path, and between two neurons
+_PATH_SAMPLES = 600  # along the whole path
+_LEAST_STEPS = 4  # between two neurons
 
 
 def certificate(
@@ -57,11 +58,17 @@ def certificate(
             ax.axhline(level, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
         for values in curves:
             (line,) = ax.plot(
-                path, values, color=look.color or BLACK, linewidth=0.9,
-                linestyle=marks.line_of(solution), gid="dual",
-            )  # fmt: skip
+                path,
+                values,
+                color=look.color or BLACK,
+                linewidth=0.9,
+                linestyle=marks.line_of(solution),
+                gid="dual",
+            )
         words = "proven dual" if marks.is_proven(solution) else "unproven dual"
-        own = [(line, words + ", extremes over s" * (len(curves) > 1))]
+        if len(curves) > 1:
+            words += ", extremes over s"
+        own = [(line, words)]
         entries: list[Entry] = []
         for chosen, style, name in marks.kinds_of_neuron(neurons.scales[-1]):
             (dots,) = ax.plot(places[chosen], touches[chosen], gid="neurons", **style)
@@ -78,7 +85,8 @@ def certificate(
 
 def _heights(solution: Solution, below: Array, rows: Array, scales: Array) -> Array:
     """p·σ_s(below·row) for each row and its scale."""
-    sigma, batch = problem_of(solution).sigma, max(1, _ENTRIES_AT_ONCE // len(below))
+    sigma = problem_of(solution).sigma
+    batch = max(1, _ENTRIES_AT_ONCE // len(below))
     parts = (slice(start, start + batch) for start in range(0, len(rows), batch))
     return np.concatenate(
         [solution.dual @ normalized(sigma, below @ rows[part].T, scales[part]) for part in parts]
@@ -86,7 +94,8 @@ def _heights(solution: Solution, below: Array, rows: Array, scales: Array) -> Ar
 
 
 def _around(solution: Solution, touches: Array) -> tuple[Array, Array, list[Array]]:
-    problem, network = problem_of(solution), solution.network
+    problem = problem_of(solution)
+    network = solution.network
     extent = problem.parameters.extent
     places = np.arctan2(network.bias / extent[1], network.weights[0][:, 0] / extent[0])
     kinks = np.arctan(-problem.inputs[:_MOST_KINKS, 0] * extent[0] / extent[1])
@@ -97,7 +106,8 @@ def _around(solution: Solution, touches: Array) -> tuple[Array, Array, list[Arra
     scales = np.unique(problem.sigma.effective(np.array(_SCALES)))
     heights = [_heights(solution, problem.design, theta, np.full(len(theta), s)) for s in scales]
     if len(heights) > 1:
-        low, high = np.min(heights, axis=0), np.max(heights, axis=0)
+        low = np.min(heights, axis=0)
+        high = np.max(heights, axis=0)
         # The neurons' own scales lie between those of the grid.
         np.minimum.at(low, np.searchsorted(angles, places), touches)
         np.maximum.at(high, np.searchsorted(angles, places), touches)
@@ -109,11 +119,14 @@ def _around(solution: Solution, touches: Array) -> tuple[Array, Array, list[Arra
 
 def _between(solution: Solution, touches: Array) -> tuple[Array, Array, list[Array]]:
     """Blends of two neurons' inputs and scales, moved onto the sphere if W is one."""
-    problem, neurons = problem_of(solution), neurons_of(solution.network)
-    count, steps = len(neurons), max(_LEAST_STEPS, _PATH_SAMPLES // len(neurons))
+    problem = problem_of(solution)
+    neurons = neurons_of(solution.network)
+    count = len(neurons)
+    steps = max(_LEAST_STEPS, _PATH_SAMPLES // len(neurons))
     path = np.arange((count - 1) * steps + 1) / steps
     before = path.astype(int)
-    after, share = np.minimum(before + 1, count - 1), (path - before)[:, None]
+    after = np.minimum(before + 1, count - 1)
+    share = (path - before)[:, None]
     rows = (1 - share) * neurons.rows[-1][before] + share * neurons.rows[-1][after]
     if problem.depth == 2 and problem.parameters.is_hollow:
         rows = problem.parameters.project(rows)

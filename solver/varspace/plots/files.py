@@ -46,7 +46,8 @@ def save(ax_or_figure: Any, path: PathLike) -> None:
     figure: Any = ax_or_figure
     while not isinstance(figure, Figure):
         figure = figure.figure
-    content, kind = io.BytesIO(), _format(path)
+    content = io.BytesIO()
+    kind = _format(path)
     with settings_lock, matplotlib.rc_context(FILE_SETTINGS):
         figure.savefig(content, format=kind, dpi=300, metadata=_UNDATED[kind])
     write_atomically(path, content.getvalue())

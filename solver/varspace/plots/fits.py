@@ -32,10 +32,8 @@ def fit(
     band     shade the range of all minimisers (d = 1); None does so where it is exact and quick
     """
     problem = problem_of(marks.as_solution(solution))
-    neurons, terms = (
-        checks.as_flag(neurons, option("neurons")),
-        checks.as_flag(terms, option("terms")),
-    )
+    neurons = checks.as_flag(neurons, option("neurons"))
+    terms = checks.as_flag(terms, option("terms"))
     band = None if band is None else checks.as_flag(band, option("band"))
     if problem.d == 1:
         return curves.curve(solution, ax, neurons, terms, band, legends.look(label, color, legend))

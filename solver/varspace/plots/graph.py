@@ -9,15 +9,15 @@ from matplotlib.collections import LineCollection
 from varspace.common import checks
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import TINY
-from varspace.model.network.network import Network
-from varspace.plots import labels, legends, marks, page
+from varspace.model.network.network import Network, path_weights
+from varspace.plots import labels, legends, marks, page, sections
 from varspace.plots.labels import Entry
 from varspace.plots.style import BLACK, BLUE, ORANGE
 from varspace.results.solution import Solution
-from varspace.studies.importance import path_weights
 
 _MOST_NAMES = 12  # inputs whose names fit beside the graph
-_LARGEST_NODE, _LAYER_HEIGHT = 6.0, 95  # points: nodes shrink so that a layer's do not overlap
+_LARGEST_NODE = 6.0  # points
+_LAYER_HEIGHT = 95  # points; nodes shrink so that a layer's do not overlap
 _MOST_THICK_EDGES = 50  # more would merge into a blot
 _IN_A_GRID = 0.8  # a panel's height, beside that of a lone figure
 _WORD_INCHES = 0.56  # for each layer, if its caption is to have words
@@ -40,7 +40,8 @@ def network(
     look = legends.look(label, color, legend)
     fit = None if isinstance(solution, Network) else marks.as_solution(solution)
     net = solution if isinstance(solution, Network) else solution.network
-    most, d = checks.as_count(most, "most", 1), len(net.linear)
+    most = checks.as_count(most, "most", 1)
+    d = len(net.linear)
     heaviness = [path_weights(net)[0] @ np.abs(net.weights[0]), *path_weights(net), np.ones(1)]
     shown = [np.sort(np.argsort(-weights, kind="stable")[:most]) for weights in heaviness]
     matrices = [
@@ -61,7 +62,7 @@ def network(
                 entries[name] = labels.key(**style)
         for k in (0, net.depth):
             ax.plot(np.full(len(places[k]), k), places[k], "o", color=BLACK, markersize=0.7 * size)
-        names = labels.default_names(d) if fit is None else labels.input_names(fit)
+        names = sections.default_names(d) if fit is None else sections.input_names(fit)
         ax.set_yticks(places[0] if len(shown[0]) <= shrink * _MOST_NAMES else [])
         labels.name_ticks(ax.yaxis, [names[k] for k in shown[0]])
         ax.set_xticks(range(net.depth + 1))
@@ -81,7 +82,8 @@ def _places(matrices: list[Array], shown: list[Indices]) -> list[Array]:
     """Heights in (0, 1). Neurons lie near those that they feed, so that few edges cross."""
     places = [np.array([0.5])]
     for layer in reversed(range(len(matrices))):
-        weights, count = np.abs(matrices[layer]), len(shown[layer])
+        weights = np.abs(matrices[layer])
+        count = len(shown[layer])
         pull = places[0] @ weights / np.maximum(weights.sum(axis=0), TINY)
         order = np.argsort(-pull.round(_TIE_DIGITS), kind="stable") if layer else np.arange(count)
         places.insert(0, 1 - (np.argsort(order) + 0.5) / max(count, 1))
@@ -93,11 +95,11 @@ def _captions(net: Network, shown: list[Indices], has_room: bool) -> list[str]:
         str(total) if len(kept) == total else f"{len(kept)} of {total}"
         for kept, total in zip(shown, (len(net.linear), *net.widths), strict=False)
     ]
-    free = " + free" * bool(net.linear.any() or net.intercept or net.polynomial)
+    free = " + free" if net.linear.any() or net.intercept or net.polynomial else ""
     if not has_room:
         return [*counts, "out" + free]
     return [
-        f"{counts[0]} input" + "s" * (counts[0] != "1"),
+        "1 input" if counts[0] == "1" else f"{counts[0]} inputs",
         *(f"width {count}" for count in counts[1:]),
         "output" + free,
     ]
@@ -106,7 +108,8 @@ def _captions(net: Network, shown: list[Indices], has_room: bool) -> list[str]:
 def _draw_edges(ax: Axes, matrices: list[Array], places: list[Array]) -> list[Entry]:
     entries: list[Entry] = []
     for sign, colour, words in ((1, BLUE, "weight > 0"), (-1, ORANGE, "weight < 0")):
-        segments, widths = [], []
+        segments = []
+        widths = []
         for k, matrix in enumerate(matrices):
             thickest = 1.6 if np.count_nonzero(matrix) < _MOST_THICK_EDGES else 0.7
             for to, source in zip(*np.nonzero(sign * matrix > 0), strict=True):

@@ -88,16 +88,19 @@ def widths(
 def _draw_widths(
     ax: Axes, rows: list[Row], against: str, layer: int, style: dict[str, Any]
 ) -> list[bool]:
-    groups, column = table.grouped(rows, [against]), f"width_{layer}"
+    groups = table.grouped(rows, [against])
+    column = f"width_{layer}"
     x = np.ravel(list(groups))
     least = [min(row[column] for row in group) for group in groups.values()]
-    greatest, proven = zip(
-        *(max((row[column], row["status"] == "optimal") for row in g) for g in groups.values()),
-        strict=True,
-    )
+    greatest = []
+    proven = []
+    for group in groups.values():
+        width = max(row[column] for row in group)
+        greatest.append(width)
+        proven.append(any(row["status"] == "optimal" for row in group if row[column] == width))
     ax.vlines(x, least, greatest, color=style["color"], linewidth=0.6)
     marks.draw_values(ax, x, greatest, proven, style)
-    return list(proven)
+    return proven
 
 
 def _draw_shares(
@@ -114,7 +117,8 @@ def _draw_bounds(
     ax: Axes, series: list[list[Row]], against: str, layer: int, colour: str | None
 ) -> list[Entry]:
     """The theorem's, and that by ramps where it holds for every trial and is lower."""
-    bound, sharper = f"bound_{layer}", f"{table.SHARPER}_{layer}"
+    bound = f"bound_{layer}"
+    sharper = f"{table.SHARPER}_{layer}"
     rows = [row for members in series for row in members]
 
     def draw(column: str, chosen: list[list[Row]], **style: Any) -> None:
@@ -133,11 +137,16 @@ def _draw_bounds(
         x = np.geomspace(min(sizes) / _OVERHANG, max(sizes) * _OVERHANG, 30)
         for power in sorted({row["depth"] - layer for row in rows}):
             ax.plot(x, x**power, color=GREY, gid="bound", **_BOUND)
-            name = "N" + str(power).translate(_SUPERSCRIPTS) * (power > 1)
+            name = "N" + str(power).translate(_SUPERSCRIPTS) if power > 1 else "N"
             ax.annotate(
-                name, (x[-1], x[-1] ** power), (2, 0), textcoords="offset points", va="center",
-                color=GREY, size="small",
-            )  # fmt: skip
+                name,
+                (x[-1], x[-1] ** power),
+                (2, 0),
+                textcoords="offset points",
+                va="center",
+                color=GREY,
+                size="small",
+            )
     else:
         draw(bound, series, gid="bound")
     lower = []
@@ -146,8 +155,10 @@ def _draw_bounds(
         held = [row for group in groups if all(r.get(sharper) for r in group) for row in group]
         lower.append(held if any(row[sharper] < row[bound] for row in held) else [])
     draw(sharper, lower, linestyle="-.", gid="ramp bound")
-    by_ramps = (labels.key(color=GREY, linestyle="-.", **_BOUND), "bound by ramps")
-    return [(labels.key(color=GREY, **_BOUND), "theorem's bound"), *[by_ramps] * any(lower)]
+    keys = [(labels.key(color=GREY, **_BOUND), "theorem's bound")]
+    if any(lower):
+        keys.append((labels.key(color=GREY, linestyle="-.", **_BOUND), "bound by ramps"))
+    return keys
 
 
 def _names(keys: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> list[str]:
@@ -182,14 +193,11 @@ def norms(
     classes = list(dict.fromkeys(key[:2] for key in study.fits))
     names = dict(zip(classes, _names(classes, refinement.SERIES), strict=True))
     if checks.as_choice(show, option("show"), ("norm", "ratio")) == "ratio":
-        rows, quantity = list(study.ratios().rows), f"ratio to {names[classes[0]]}"
+        rows = list(study.ratios().rows)
+        quantity = f"ratio to {names[classes[0]]}"
     else:
-        rows, quantity = [
-            row | {"low": row["lower_bound"], "high": row["norm"]}
-            | {"proven": row["status"] == "optimal"}
-            for row in study.rows
-            if row["status"] != table.FAILED
-        ], "norm on the grid"  # fmt: skip
+        rows = [_with_range(row) for row in study.rows if row["status"] != table.FAILED]
+        quantity = "norm on the grid"
     with drawing(ax) as ax:
         own: list[Entry] = []
         barred = list(table.grouped((row for row in rows if not row["proven"]), refinement.SERIES))
@@ -211,9 +219,17 @@ def norms(
             _at_least_an_octave(ax)
         labels.name_axes(ax, "points a side n", quantity)
         proofs = [row["proven"] for row in rows]
-        keys = marks.proof_keys(proofs) + [marks.range_key()] * (not all(proofs))
+        keys = marks.proof_keys(proofs)
+        if not all(proofs):
+            keys.append(marks.range_key())
         legends.add(ax, look, own, keys)
         return ax
+
+
+def _with_range(row: Row) -> Row:
+    """A norm's row, with the columns in which a ratio's row says what is proven."""
+    proven = row["status"] == "optimal"
+    return row | {"low": row["lower_bound"], "high": row["norm"], "proven": proven}
 
 
 def _at_least_an_octave(ax: Axes) -> None:
@@ -269,8 +285,10 @@ def complexity(
         ticks.plainly(ax.yaxis)
         labels.name_axes(ax, _ACROSS[against], "Rademacher complexity")
         keys = marks.proof_keys(list(map(_is_exact, listed)), "exact", "estimate")
-        thin = labels.key(color=GREY, linewidth=0.5, marker="o", markersize=2)
-        legends.add(ax, look, own, keys + [(thin, "proven bound")] * bounds)
+        if bounds:
+            thin = labels.key(color=GREY, linewidth=0.5, marker="o", markersize=2)
+            keys.append((thin, "proven bound"))
+        legends.add(ax, look, own, keys)
         return ax
 
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
@@ -13,28 +13,13 @@ from matplotlib.text import Text
 
 from varspace.plots import page
 
-if TYPE_CHECKING:
-    from varspace.plots.sections import Sample
-    from varspace.results.solution import Solution
-
 Entry = tuple[Any, str]  # a legend's handle and its words
 
 _LINE = 32  # characters that fit along the shorter side of a column's axes
-_LETTERS_PER_INCH, _BESIDE = 13.5, 0.5  # at 8 pt; and the inches that a panel loses to labels
+_LETTERS_PER_INCH = 13.5  # at 8 pt
+_BESIDE = 0.5  # inches that a panel loses to its labels
 _TIED = re.compile(r"(?<=norm) (?=\d)|(?<=\d,) (?=−?[\d.]+\])| (?==)|(?<==) ")
 _LONGEST_LABEL = 48  # characters; whatever follows a label in the legend must not be cut
-
-
-def input_names(solution: "Solution | Sample") -> tuple[str, ...]:
-    return solution.x_names or default_names(solution.X.shape[1])
-
-
-def default_names(d: int) -> tuple[str, ...]:
-    return ("x",) if d == 1 else tuple(f"x{k + 1}" for k in range(d))
-
-
-def target_name(solution: "Solution | Sample") -> str:
-    return solution.y_name or "y"
 
 
 def shortened(label: Any) -> str:
@@ -51,16 +36,16 @@ def letters_along(ax: Axes) -> int:
 def write(text: Text, words: str, width: int = _LINE, lines: int = 2) -> None:
     """Show a user's words as they are: never as TeX, and with no blank for a missing glyph."""
     font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
-    families, shown = list(text.get_fontfamily()), []
+    families = list(text.get_fontfamily())
+    shown = []
     for character in " ".join(words.split()):
-        if not character.isprintable():
-            character = ascii(character)[1:-1]
-        elif not font.get_char_index(ord(character)):
-            if family := _family_with(character):
-                families += [family] * (family not in families)
-            else:
-                character = ascii(character)[1:-1]
-        shown.append(character)
+        if character.isprintable() and font.get_char_index(ord(character)):
+            shown.append(character)
+        elif character.isprintable() and (family := _family_with(character)):
+            shown.append(character)
+            families.append(family)
+        else:
+            shown.append(ascii(character)[1:-1])
     # A number stays on the line of its name, and an interval in one piece.
     tied = _TIED.sub("\0", "".join(shown))
     wrapped = textwrap.wrap(tied, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
@@ -68,7 +53,7 @@ def write(text: Text, words: str, width: int = _LINE, lines: int = 2) -> None:
         text="\n".join(wrapped).replace("\0", " "),
         parse_math=False,
         usetex=False,
-        fontfamily=families,
+        fontfamily=list(dict.fromkeys(families)),
     )
 
 

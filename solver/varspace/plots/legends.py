@@ -1,8 +1,11 @@
-"""Legends that cover no data: one below each of a few panels, or one below a whole grid."""
+"""Legends that cover no data: one below each of a few panels, or one below a whole grid.
+
+Matplotlib's constrained layout makes room for both. This module decides what they list.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -18,16 +21,29 @@ from varspace.common.messages import option
 from varspace.plots import labels, page
 from varspace.plots.labels import Entry
 
-_LEAST_INCHES = 2.2  # of height, above the legend
-_SQUARE_INCHES = 2.55  # the same, for a plane alone in a column
 _MOST_COLUMNS = 6
-_LETTERS_PER_INCH = 16  # at 7 pt
-_HANDLE_LETTERS = 5
-_MARGIN, _LINE, _GROUP_GAP = 0.06, 0.145, 0.22  # inches, in a grid's legend
+_LETTERS_PER_INCH = 16  # of a title
+_LEGEND_LETTERS_PER_INCH = 18
+_HANDLE_LETTERS = 5  # as wide as a handle
+_THIN_LINE = 0.7  # points; a reader tells a thinner line from a thicker one
+_OVERHANG = 1.08  # the most that a legend's width may be, over that of its axes
 _PACKING: dict[str, Any] = {
-    "frameon": False, "borderaxespad": 0, "borderpad": 0, "columnspacing": 1.0,
-    "handlelength": 1.9, "handletextpad": 0.4, "labelspacing": 0.3,
-}  # fmt: skip
+    "frameon": False,
+    "borderaxespad": 0,
+    "borderpad": 0,
+    "columnspacing": 1.0,
+    "handlelength": 1.9,
+    "handletextpad": 0.4,
+    "labelspacing": 0.3,
+}
+
+# In inches.
+_BESIDE_A_TITLE = 0.55  # what a panel loses to its letter and its labels
+_MARGIN = 0.06  # around a grid's legend
+_TEXT_LINE = 0.145
+_TITLE = 0.2
+_LEAST_HEIGHT = 2.2  # above a legend
+_LEAST_SQUARE_HEIGHT = 2.55  # the same, for a plane alone in a column
 
 
 @dataclass(frozen=True)
@@ -52,13 +68,26 @@ def look(label: Any, color: Any, legend: Any) -> Look:
     )
 
 
-class _Drawn(NamedTuple):
-    """What one call has drawn."""
+class _Drawing(NamedTuple):
+    """What one call has drawn. `add` explains the fields."""
 
     look: Look
     own: Sequence[Entry]
     keys: Sequence[Entry]
     detail: str
+
+
+@dataclass
+class _Contents:
+    """What has been drawn on one axes, and the title that we last gave it."""
+
+    drawings: list[_Drawing] = field(default_factory=list)
+    title: str = ""
+
+
+def _contents(ax: Axes) -> _Contents:
+    """Kept on the background, which Matplotlib replaces when the axes are cleared."""
+    return vars(ax.patch).setdefault("varspace_contents", _Contents())
 
 
 def add(
@@ -78,174 +107,183 @@ def add(
     drop    the lines between the axes and a legend of their own
     """
     panel = page.panel_of(ax)
-    calls = _calls(panel or ax)
-    calls.append(_Drawn(look, own, keys, detail))
-    caption, entries = _told(panel or ax, is_shared=panel is not None)
-    # The title is ours only until the user sets one.
-    title, state = (panel or ax).title, vars(panel or ax)
-    if title.get_text() == state.get("_varspace_caption", ""):
-        labels.write(title, caption, _letters_across(ax), lines=3)
-        state["_varspace_caption"] = title.get_text()
-    if panel:
+    holder = panel or ax
+    _contents(holder).drawings.append(_Drawing(look, own, keys, detail))
+
+    title, drawings = _title_and_rest(holder, is_in_grid=panel is not None)
+    _set_title(holder, title)
+    if panel is not None:
         _below_the_grid(ax.figure)
-    elif entries:
+    elif entries := _entries(ax, drawings):
         _below_the_axes(ax, entries, drop)
 
 
-def _calls(ax: Axes) -> list[_Drawn]:
-    """Kept on an artist, so that clearing the axes forgets them."""
-    return vars(ax.patch).setdefault("_varspace_calls", [])
+def _title_and_rest(ax: Axes, is_in_grid: bool) -> tuple[str, list[_Drawing]]:
+    """The title, and the drawings without the words that it has taken.
+
+    A label is the title wherever it names the whole panel. In a grid the title also takes all
+    other words that belong to this panel alone, so that the panels can share their entries.
+    """
+    drawings = _contents(ax).drawings
+    if len(drawings) > 1:
+        return "", drawings
+
+    only = drawings[0]
+    unlabelled = only._replace(look=Look("", only.look.color, only.look.legend))
+    if is_in_grid:
+        remarks = [words for handle, words in only.own if handle is None]
+        marks = [(handle, words) for handle, words in only.own if handle is not None]
+        title = _joined(", ", only.look.label, *remarks, only.detail)
+        return title, [unlabelled._replace(own=marks, detail="")]
+    if len(only.own) == 1 and only.look.legend:
+        return "", drawings  # the label names that one entry
+    return only.look.label, [unlabelled]
 
 
-def _letters_across(ax: Axes) -> int:
-    return max(12, int((page.inches_across(ax) - 0.55) * _LETTERS_PER_INCH))
+def _set_title(ax: Axes, words: str) -> None:
+    """The title is ours only until the user sets one."""
+    contents = _contents(ax)
+    if ax.get_title() != contents.title:
+        return
+    letters = int((page.inches_across(ax) - _BESIDE_A_TITLE) * _LETTERS_PER_INCH)
+    labels.write(ax.title, words, max(12, letters), lines=3)
+    contents.title = ax.get_title()
 
 
-def _told(ax: Axes, is_shared: bool) -> tuple[str, list[Entry]]:
-    """The title and the entries. A label is the title wherever it names the whole panel."""
-    calls = _calls(ax)
-    caption, own, keys = "", list[Entry](), list[Entry]()
-    for call in calls:
-        label, entries, detail = call.look.label, list(call.own), call.detail
-        if len(calls) == 1 and (is_shared or len(entries) != 1 or not call.look.legend):
-            caption, label = label, ""
-            if is_shared:
-                remarks = [words for handle, words in entries if handle is None]
-                caption, detail = _joined(", ", caption, *remarks, detail), ""
-                entries = [entry for entry in entries if entry[0] is not None]
-        if call.look.legend:
-            own += [(h, _joined(": ", label, _joined(", ", w, detail))) for h, w in entries]
-            keys += call.keys
-    users = zip(*ax.get_legend_handles_labels(), strict=True) if own or keys else ()
-    every = [(handle or labels.key(linestyle=""), w) for handle, w in (*own, *users, *keys) if w]
-    return caption, list({(_appearance(entry[0]), entry[1]): entry for entry in every}.values())
+def _entries(ax: Axes, drawings: Sequence[_Drawing]) -> list[Entry]:
+    """The drawings' own entries, then the user's labelled artists, then the keys; each once."""
+    own: list[Entry] = []
+    keys: list[Entry] = []
+    for drawing in drawings:
+        if not drawing.look.legend:
+            continue
+        for handle, words in drawing.own:
+            detailed = _joined(", ", words, drawing.detail)
+            own.append((handle, _joined(": ", drawing.look.label, detailed)))
+        keys += drawing.keys
+    if not own and not keys:
+        return []
+
+    users = zip(*ax.get_legend_handles_labels(), strict=True)
+    distinct = {}
+    for handle, words in (*own, *users, *keys):
+        if words:
+            shown = handle or labels.key(linestyle="")
+            distinct[_appearance(shown), words] = (shown, words)
+    return list(distinct.values())
 
 
 def _joined(separator: str, *parts: str) -> str:
     return separator.join(filter(None, parts))
 
 
-def _appearance(handle: Any) -> Any:
+def _appearance(handle: Any) -> Hashable:
     """Equal for handles that a reader could not tell apart."""
     if isinstance(handle, tuple):
         return tuple(map(_appearance, handle))
-    shape: tuple[Any, ...]
+    shape: tuple[Any, ...] = ()
     if isinstance(handle, Line2D):
         colours = [handle.get_color(), handle.get_markerfacecolor()]
-        shape = handle.get_marker(), handle.get_linestyle(), handle.get_linewidth() < 0.7
+        is_thin = handle.get_linewidth() < _THIN_LINE
+        shape = (handle.get_marker(), handle.get_linestyle(), is_thin)
     elif isinstance(handle, Collection):
-        colours, shape = [*handle.get_facecolor()[:1], *handle.get_edgecolor()[:1]], ()
+        colours = [*handle.get_facecolor()[:1], *handle.get_edgecolor()[:1]]
+    elif hasattr(handle, "get_facecolor"):
+        colours = [handle.get_facecolor()]
     else:
-        colours, shape = [getattr(handle, "get_facecolor", lambda: "none")()], ()
-    return isinstance(handle, Line2D), shape, tuple(map(to_hex, to_rgba_array(colours)))
+        colours = ["none"]
+    return shape, tuple(map(to_hex, to_rgba_array(colours)))
 
 
-def _made(parent: Any, entries: Sequence[Entry], letters: int, **options: Any) -> Legend:
-    box = parent.legend([h for h, _ in entries], ["?"] * len(entries), **_PACKING | options)
-    for text, (_, words) in zip(box.get_texts(), entries, strict=True):
-        labels.write(text, words, letters, lines=4)
-    return box
+def _legend(parent: Any, entries: Sequence[Entry], inches: float, **place: Any) -> Legend:
+    """A legend of the axes or the figure, in as many columns as fit into this width."""
+    handles = [handle for handle, _ in entries]
+    # The words are written afterwards, since Matplotlib would drop those that start with "_".
+    placeholders = ["?"] * len(entries)
+    letters = max(16, int(inches * _LEGEND_LETTERS_PER_INCH) - _HANDLE_LETTERS)
+    columns = min(len(entries), _MOST_COLUMNS)
+    while True:
+        legend = parent.legend(handles, placeholders, ncols=columns, **(_PACKING | place))
+        for text, (_, words) in zip(legend.get_texts(), entries, strict=True):
+            labels.write(text, words, letters, lines=4)
+        if columns == 1 or legend.get_window_extent().width <= inches * parent.figure.dpi:
+            return legend
+        legend.remove()
+        columns -= 1
+
+
+def _height(legend: Any) -> float:
+    """In inches."""
+    return legend.get_window_extent().height / legend.figure.dpi
 
 
 def _below_the_axes(ax: Axes, entries: Sequence[Entry], drop: float) -> None:
-    """In as many columns as fit. Titles stay free."""
     figure: Any = ax.figure
     lines = drop + 1.2 * ax.get_xlabel().count("\n")
     points = lines * float(ax.xaxis.label.get_fontsize())
     below = offset_copy(ax.transAxes, figure, y=-points, units="points")
-    room = 1.08 * ax.get_position(original=True).width * figure.bbox.width
-    letters = max(16, int(room / figure.dpi * (_LETTERS_PER_INCH + 2)) - _HANDLE_LETTERS)
-    for columns in range(min(len(entries), _MOST_COLUMNS), 0, -1):
-        box = _made(
-            ax, entries, letters, ncols=columns, loc="upper center", bbox_to_anchor=(0.5, 0),
-            bbox_transform=below,
-        )  # fmt: skip
-        if box.get_window_extent().width <= room:
-            break
+    width = ax.get_position(original=True).width * figure.bbox.width / figure.dpi
+    legend = _legend(
+        ax,
+        entries,
+        _OVERHANG * width,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+    )
+
     if isinstance(figure, page.PaperFigure) and figure.grows:
-        is_square = ax.get_box_aspect() if ax.name != "3d" else False
-        least = _SQUARE_INCHES if is_square and len(figure.axes) == 1 else _LEAST_INCHES
-        needed = least + box.get_window_extent().height / figure.dpi + 0.2 * bool(ax.get_title())
+        is_lone_plane = ax.name != "3d" and ax.get_box_aspect() and len(figure.axes) == 1
+        needed = _height(legend) + (_LEAST_SQUARE_HEIGHT if is_lone_plane else _LEAST_HEIGHT)
+        if ax.get_title():
+            needed += _TITLE
         figure.set_figheight(max(figure.get_figheight(), round(needed, 1)))
 
 
-def _groups(grid: Any) -> dict[str, list[Entry]]:
-    """The entries, by the letters of their panels. Those that can mean only one thing need none."""
-    panels = {
-        page.letter(index): {(_appearance(h), words): (h, words) for h, words in entries}
-        for index, ax in enumerate(grid.flat)
-        if ax and (entries := _told(ax, is_shared=True)[1])
-    }
-    every = {key: entry for entries in panels.values() for key, entry in entries.items()}
-    uses = Counter(key for entries in panels.values() for key in entries)
-    meanings = Counter(appearance for appearance, _ in every)
-    is_short = len(every) <= _MOST_COLUMNS
-    general = [
-        key
-        for key, count in uses.items()
-        if count == len(panels) or (meanings[key[0]] == 1 and (count > 1 or is_short))
-    ]
-    letters: dict[tuple[Any, ...], list[str]] = {}
-    for letter, own in panels.items():
-        letters.setdefault(tuple(key for key in own if key not in general), []).append(letter)
-    named = {"": general} | {f"({', '.join(names)})": list(keys) for keys, names in letters.items()}
-    return {name: [every[key] for key in keys] for name, keys in named.items() if keys}
-
-
 def _below_the_grid(figure: Any) -> None:
-    """Each group flows on like words in a paragraph, and the lines are centred."""
-    for artist in vars(figure).pop("_varspace_legend", []):
-        artist.remove()
-    room, inches = figure.get_figwidth() - 2 * _MARGIN, figure.dpi_scale_trans
-    letters = int((room - 0.6) * _LETTERS_PER_INCH) - _HANDLE_LETTERS
+    if figure.shared_legend in figure.legends:
+        figure.shared_legend.remove()
+    height = figure.grid_height
+    if entries := _shared_entries(figure.grid):
+        width = figure.get_figwidth() - 2 * _MARGIN
+        figure.shared_legend = _legend(
+            figure, entries, width, loc="outside lower center", borderaxespad=0.3
+        )
+        height += _height(figure.shared_legend) + 2 * _MARGIN
 
-    def size(artist: Any) -> Any:
-        return artist.get_window_extent().size / figure.dpi
-
-    lines: list[list[tuple[Any, float]]] = []  # artists, and the space that each takes
-    for prefix, entries in _groups(figure.grid).items():
-        run: list[tuple[Any, float]] = []
-        for entry in entries:
-            box = _made(figure, [entry], letters, loc="center left", bbox_transform=inches)
-            run.append((box, size(box)[0] + 2 * _MARGIN))
-        if prefix:
-            font = run[0][0].get_texts()[0].get_size()
-            text = figure.text(
-                0, 0, prefix, size=font, weight="bold", va="center", transform=inches
-            )
-            run.insert(0, (text, size(text)[0] + _MARGIN))
-        if not lines or _length(lines[-1]) + _GROUP_GAP + _length(run) > room:
-            lines.append([])
-        else:
-            lines[-1][-1] = (lines[-1][-1][0], lines[-1][-1][1] + _GROUP_GAP)
-        for item in run:
-            if lines[-1] and _length([*lines[-1], item]) > room + 2 * _MARGIN:
-                lines.append([])
-            lines[-1].append(item)
-    y = _MARGIN * bool(lines)
-    for line in reversed(lines):
-        height = max(_LINE, *(size(artist)[1] + _MARGIN / 2 for artist, _ in line))
-        x = (figure.get_figwidth() - _length(line)) / 2 + _MARGIN
-        for artist, width in line:
-            artist.set_in_layout(False)
-            if isinstance(artist, Legend):
-                artist.set_bbox_to_anchor((x, y + height / 2), inches)
-            else:
-                artist.set_position((x, y + height / 2))
-            x += width
-        y += height
-    y += _MARGIN * bool(lines)
-    vars(figure)["_varspace_legend"] = [artist for line in lines for artist, _ in line]
     if figure.grows:
-        further = sum(max(_further_lines(ax) for ax in row if ax) for row in figure.grid)
-        figure.set_figheight(round(figure.grid_height + further * _LINE + y, 2))
-    share = y / figure.get_figheight()
-    figure.get_layout_engine().set(rect=(0, share, 1, 1 - share))
+        for row in figure.grid:
+            height += _TEXT_LINE * max(_further_lines(ax) for ax in row if ax)
+        figure.set_figheight(round(height, 2))
 
 
 def _further_lines(ax: Axes) -> int:
     return (ax.get_title() + ax.get_xlabel()).count("\n")
 
 
-def _length(line: Sequence[tuple[Any, float]]) -> float:
-    return sum(width for _, width in line)
+def _shared_entries(grid: Any) -> list[Entry]:
+    """Each entry of a grid once. One that holds for some panels only follows their letters."""
+    handles = {}
+    letters_of: dict[tuple[Hashable, str], list[str]] = {}
+    for index, ax in enumerate(grid.flat):
+        if ax is None or not _contents(ax).drawings:
+            continue
+        _, drawings = _title_and_rest(ax, is_in_grid=True)
+        for handle, words in _entries(ax, drawings):
+            appearance = _appearance(handle)
+            handles[appearance] = handle
+            letters_of.setdefault((appearance, words), []).append(page.letter(index))
+
+    every_letter = set().union(*letters_of.values())
+    meanings = Counter(appearance for appearance, _ in letters_of)
+    is_short = len(letters_of) <= _MOST_COLUMNS
+    general = []
+    particular = []
+    for (appearance, words), letters in letters_of.items():
+        # In a long legend, the letter helps to find a mark that only one panel has.
+        is_plain = meanings[appearance] == 1 and (len(letters) > 1 or is_short)
+        if is_plain or set(letters) == every_letter:
+            general.append((handles[appearance], words))
+        else:
+            particular.append((handles[appearance], f"({', '.join(letters)}) {words}"))
+    return general + particular

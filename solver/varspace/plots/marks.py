@@ -20,7 +20,8 @@ DASHED = (0, (3.5, 1.6))
 DOTTED = (0, (1, 1.4))
 MOST_MARKERS = 5_000  # more are drawn as an image, to keep vector files small
 
-_MOST_LARGE_DOTS, _SMALL_DOT = 100, 0.45  # more would hide the fit, so they shrink to this share
+_MOST_LARGE_DOTS = 100  # more would hide the fit
+_SMALL_DOT = 0.45  # so they shrink to this share
 _MARKERS = "os^DvPX"  # one more than the colours, so that 42 series differ
 
 
@@ -103,17 +104,24 @@ def draw_data(
     for chosen, style, suffix in ((is_on, rim or {}, ""), (~is_on, hollow, " off the slice")):
         if chosen.any():
             (dots,) = ax.plot(
-                *points[chosen].T, linestyle="", marker=marker, markersize=size * shrink,
-                color=colour, zorder=3, gid="data" + suffix, rasterized=len(points) > MOST_MARKERS,
+                *points[chosen].T,
+                linestyle="",
+                marker=marker,
+                markersize=size * shrink,
+                color=colour,
+                zorder=3,
+                gid="data" + suffix,
+                rasterized=len(points) > MOST_MARKERS,
                 **style,
-            )  # fmt: skip
+            )
             entries.append((dots, words + suffix))
     return entries
 
 
 def draw_ranges(ax: Axes, x: Array, low: Array, high: Array, colour: str) -> None:
     """Bars between proven bounds. One that ends at 0 or ∞ runs off a logarithmic axis."""
-    x, ends = np.asarray(x, float), np.array([low, high], float)
+    x = np.asarray(x, float)
+    ends = np.array([low, high], float)
     is_inside = (ends > 0) & np.isfinite(ends)
     far = ends.clip(1 / limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE)
     bars = [[(place, a), (place, b)] for place, a, b in zip(x, *far, strict=True)]
@@ -122,16 +130,17 @@ def draw_ranges(ax: Axes, x: Array, low: Array, high: Array, colour: str) -> Non
 
 
 def range_key() -> Entry:
-    return key(
-        color=GREY, marker="|", markersize=7, markeredgewidth=0.6, linestyle=""
-    ), "proven range"
+    bar = key(color=GREY, marker="|", markersize=7, markeredgewidth=0.6, linestyle="")
+    return bar, "proven range"
 
 
 def draw_values(
     ax: Axes, x: ArrayLike, values: ArrayLike, proven: ArrayLike, style: dict[str, Any]
 ) -> None:
     """A series whose unproven values are hollow, and reached by dashed lines."""
-    x, values, sure = np.asarray(x), np.asarray(values, float), np.asarray(proven, bool)
+    x = np.asarray(x)
+    values = np.asarray(values, float)
+    sure = np.asarray(proven, bool)
     if not sure.all():
         ax.plot(x, values, color=style["color"], linestyle=DASHED, linewidth=1)
     ax.plot(x, np.where(sure, values, np.nan), linewidth=1.2, gid="proven", **style)

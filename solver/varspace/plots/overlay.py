@@ -24,10 +24,13 @@ from varspace.studies.grids import values_of
 from varspace.theory.trained.network import TrainedNetwork
 
 # Neither black nor a dot, which are the data's. Neighbours differ in lightness.
-_COLOURS, _MARKERS = (BLUE, ORANGE, RED, SKY, GREEN, PURPLE), "s^DvPX*<"
+_COLOURS = (BLUE, ORANGE, RED, SKY, GREEN, PURPLE)
+_MARKERS = "s^DvPX*<"
 _SAMPLES = 801
 _MARK_SPACING = 0.42  # of the panel's diagonal
-_WIDEST, _THINNEST = 1.7, 0.9  # points: later lines are thinner, so that equal curves all show
+# In points. Later lines are thinner, so that equal curves all show.
+_WIDEST = 1.7
+_THINNEST = 0.9
 _FEW_LEVELS = 4  # more lines of several fits cannot be followed
 
 
@@ -65,11 +68,13 @@ def compare(
     colours = [legends.look(None, c, legend).color for c in color] if is_each else None
     sample, has_data = _sample(subjects, data)
     subjects = [_on(sample, subject) for subject in subjects]
-    d, solutions = sample.X.shape[1], [s.solution for s in subjects if s.solution]
+    d = sample.X.shape[1]
+    solutions = [s.solution for s in subjects if s.solution]
     classifies = bool(solutions) and all(problem_of(s).loss.takes_labels for s in solutions)
     if inputs is None:
         inputs = (0, 1) if d == 2 or (d > 2 and classifies) else (0,)
-    columns, point = sections.columns_of(sample, inputs), sections.anchor(sample, at)
+    columns = sections.columns_of(sample, inputs)
+    point = sections.anchor(sample, at)
     if len(columns) > 2:
         raise InputError(option("inputs") + f" must name one input or two, not {len(columns)}")
     styles = [
@@ -106,11 +111,14 @@ def _subjects(fits: Any) -> list[_Subject]:
             )
         # The dict of solve_depths has bare depths for keys.
         is_depth = isinstance(key, int) and key == getattr(network, "depth", None)
-        subjects.append(_Subject(
-            f"L = {key}" if is_depth else labels.shortened(key), network,
-            network if isinstance(network, Network) else None,
-            value if isinstance(value, Solution) else None,
-        ))  # fmt: skip
+        subjects.append(
+            _Subject(
+                f"L = {key}" if is_depth else labels.shortened(key),
+                network,
+                network if isinstance(network, Network) else None,
+                value if isinstance(value, Solution) else None,
+            )
+        )
     return subjects
 
 
@@ -143,8 +151,10 @@ def _sample(subjects: list[_Subject], data: Any) -> tuple[Sample, bool]:
 
 
 def _order(own: tuple[str, ...] | None, names: tuple[str, ...] | None) -> list[int] | slice:
-    is_same_set = own and names and sorted(set(own)) == sorted(names)
-    return [own.index(name) for name in names] if own and names and is_same_set else slice(None)
+    """The columns called `own`, in the order of `names` if those are the same names."""
+    if own and names and sorted(set(own)) == sorted(names):
+        return [own.index(name) for name in names]
+    return slice(None)
 
 
 def _on(sample: Sample, subject: _Subject) -> _Subject:
@@ -184,30 +194,45 @@ def _staggered(index: int, count: int) -> tuple[float, float]:
 
 
 def _curves(
-    ax: Axes, subjects: list[_Subject], styles: list[dict[str, Any]], sample: Sample, column: int,
-    point: Array, has_data: bool,
-) -> list[Entry]:  # fmt: skip
+    ax: Axes,
+    subjects: list[_Subject],
+    styles: list[dict[str, Any]],
+    sample: Sample,
+    column: int,
+    point: Array,
+    has_data: bool,
+) -> list[Entry]:
     x = sample.X[:, column]
     grid = np.union1d(np.linspace(*sections.span(x), _SAMPLES), x)
     for index, (subject, style) in enumerate(zip(subjects, styles, strict=True)):
         values = sections.values_along(subject.function, point, [column], grid)
         ax.plot(grid, values, markevery=_staggered(index, len(subjects)), gid="fit", **style)
     ax.set_xlim(grid[0], grid[-1])
-    labels.name_axes(ax, labels.input_names(sample)[column], labels.target_name(sample))
+    labels.name_axes(ax, sections.input_names(sample)[column], sections.target_name(sample))
     is_on = sections.lie_on(sample, point, [column])
     return marks.draw_data(ax, np.column_stack([x, sample.y]), is_on) if has_data else []
 
 
 def _level_lines(
-    ax: Axes, subjects: list[_Subject], styles: list[dict[str, Any]], sample: Sample,
-    columns: list[int], point: Array, has_data: bool, classifies: bool,
-) -> list[Entry]:  # fmt: skip
+    ax: Axes,
+    subjects: list[_Subject],
+    styles: list[dict[str, Any]],
+    sample: Sample,
+    columns: list[int],
+    point: Array,
+    has_data: bool,
+    classifies: bool,
+) -> list[Entry]:
     plane = planes.plane_of(sample, columns, point)
     heights = [sections.values_along(s.function, point, columns, *plane.mesh) for s in subjects]
     low, high = sections.span(sample.y if has_data and np.ptp(sample.y) else np.array(heights), 0)
-    levels = shading.levels_of(low, high, _FEW_LEVELS)
-    step, inner = levels[1] - levels[0], levels[(low < levels) & (levels < high)]
-    step, levels = (1.0, np.zeros(1)) if classifies else (step, inner)
+    if classifies:
+        step = 1.0
+        levels = np.zeros(1)
+    else:
+        spanning = shading.levels_of(low, high, _FEW_LEVELS)
+        step = spanning[1] - spanning[0]
+        levels = spanning[(low < spanning) & (spanning < high)]
     for index, (values, style) in enumerate(zip(heights, styles, strict=True)):
         for line in planes.level_lines(ax, plane, values, levels, step):
             ax.plot(*line.T, markevery=_staggered(index, len(subjects)), gid="fit", **style)

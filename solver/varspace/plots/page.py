@@ -5,13 +5,17 @@ import math
 import string
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.legend import Legend
+from matplotlib.transforms import Bbox
 from mpl_toolkits.mplot3d import Axes3D
 
 from varspace.common import checks
@@ -23,13 +27,22 @@ from varspace.plots.style import paper_style
 INCHES = {"column": 3.25, "page": 6.75}
 
 _SCREEN_DPI = 160  # makes 8 pt text legible in a notebook
-_MOST_PANELS, _MOST_ROWS = 6, 5  # in a list; and of a grid, which then fills a page
-# In inches. Panels get taller once they are wide, and no page is as tall as the limit.
-_HEIGHT, _WIDE_PANEL, _WIDE_HEIGHT, _MOST_HEIGHT = 2.7, 4, 3.6, 20
+_MOST_PANELS = 6  # in a list
+_MOST_ROWS = 5  # of a grid, which then fills a page
+_ROW_SHAPE = 0.88  # the height of a grid's row over a panel's width
+_MOST_PASSES = 6  # of the layout
+_SETTLED = 2e-3  # a move too small to see, in figure widths
+_LETTER = "panel letter"  # its gid
+
+# In inches.
+_HEIGHT = 2.7
+_WIDE_PANEL = 4
+_WIDE_HEIGHT = 3.6  # of a panel that is at least that wide
+_MOST_HEIGHT = 20  # no page is as tall
 _NARROWEST_PANEL = 1.6  # leaves an inch beside its labels
 _ROOM_FOR_A_LEGEND = 2.0  # a narrower panel cannot have its own
-_ROW_HEIGHTS, _ROW_SHAPE = (1.85, 2.4), 0.88  # of a grid's row, and its height over a panel's width
-_MOST_PASSES, _SETTLED = 6, 2e-3  # of the layout, and a move too small to see, in figure widths
+_ROW_HEIGHTS = (1.85, 2.4)  # the least and the most, in a grid
+_MOST_LETTER_SHIFT = 0.25  # a title that is wider still must not squeeze its panel
 
 
 class PaperFigure(Figure):
@@ -38,6 +51,7 @@ class PaperFigure(Figure):
     grows = False  # whether a long legend may make it taller
     grid: Any = None  # the panels by row and column, if they share legends; None where one lacks
     grid_height = 0.0  # inches, without the legend
+    shared_legend: Legend | None = None
 
     def savefig(self, *args: Any, **options: Any) -> None:
         # The layout starts from the current positions, so a second save would differ slightly.
@@ -66,26 +80,21 @@ class _Layout(ConstrainedLayoutEngine):
     def execute(self, fig: Any) -> Any:
         for artist in self._hidden:
             artist.set_visible(True)
-        self._hidden = [a for a in _needless(fig.grid) if a.get_visible()]
+        self._hidden = [artist for artist in _needless(fig.grid) if artist.get_visible()]
         for artist in self._hidden:
             artist.set_visible(False)
         # Matplotlib measures the labels of a panel of fixed shape from where it lay before.
-        has_fixed_shape = any(ax.get_aspect() != "auto" or ax.get_box_aspect() for ax in fig.axes)
-        for _ in range(_MOST_PASSES if has_fixed_shape else 1):
+        passes = _MOST_PASSES if any(map(_has_fixed_shape, fig.axes)) else 1
+        for _ in range(passes):
             before = _positions(fig)
             result = super().execute(fig)
             if np.abs(_positions(fig) - before).max() < _SETTLED:
                 break
-        for ax in () if fig.grid is None else filter(None, fig.grid.flat):
-            _clear_of_the_title(ax)
         return result
 
 
-def _clear_of_the_title(ax: Any) -> None:
-    """A panel's letter ends where the panel begins, or further left where its title does."""
-    width = ax.get_position().width * ax.figure.bbox.width
-    overhang = (ax.title.get_window_extent().width / width - 1) / 2
-    ax._left_title.set_x(-max(overhang, 0))
+def _has_fixed_shape(ax: Axes) -> bool:
+    return ax.get_aspect() != "auto" or ax.get_box_aspect() is not None
 
 
 def _positions(figure: Figure) -> checks.Array:
@@ -97,19 +106,45 @@ def _needless(grid: Any) -> Iterator[Any]:
     if grid is None:
         return
     used = {place: ax for place, ax in np.ndenumerate(grid) if ax and not _is_empty(ax)}
-    yield from (ax for ax in grid.flat if ax and used and _is_empty(ax))
+    if used:
+        yield from (ax for ax in grid.flat if ax and _is_empty(ax))
     for (row, column), ax in used.items():
-        for name, neighbour in (("xaxis", (row + 1, column)), ("yaxis", (row, column - 1))):
-            if neighbour in used and ax.name != "3d":
-                own, other = getattr(ax, name), getattr(used[neighbour], name)
-                is_alike = name == "yaxis" or ax.get_xlim() == used[neighbour].get_xlim()
-                yield from [own.label] * (
-                    is_alike and own.get_label_text() == other.get_label_text()
-                )
+        if ax.name == "3d":
+            continue
+        below = used.get((row + 1, column))
+        if below and (below.get_xlabel(), below.get_xlim()) == (ax.get_xlabel(), ax.get_xlim()):
+            yield ax.xaxis.label
+        left = used.get((row, column - 1))
+        if left and left.get_ylabel() == ax.get_ylabel():
+            yield ax.yaxis.label
 
 
 def _is_empty(ax: Axes) -> bool:
-    return ax.axison and not (ax.has_data() or ax.texts or ax.get_title() or ax.get_xlabel())
+    has_text = any(text.get_gid() != _LETTER for text in ax.texts)
+    return ax.axison and not (ax.has_data() or has_text or ax.get_title() or ax.get_xlabel())
+
+
+def _add_letter(ax: Axes, index: int) -> None:
+    """On the title's line. It is an annotation, for which the layout leaves room."""
+    ax.annotate(
+        f"({letter(index)}) ",
+        xy=(0, 1),
+        xycoords=(partial(_panel_with_title, ax), "axes fraction"),
+        xytext=(0, rcParams["axes.titlepad"]),
+        textcoords="offset points",
+        ha="right",
+        weight="bold",
+        annotation_clip=False,
+        gid=_LETTER,
+    )
+
+
+def _panel_with_title(ax: Axes, renderer: Any) -> Bbox:
+    """The panel's box, extended to the left where its title begins sooner."""
+    box = ax.bbox
+    overhang = (ax.title.get_window_extent(renderer).width - box.width) / 2
+    shift = np.clip(overhang, 0, _MOST_LETTER_SHIFT * ax.figure.dpi)
+    return Bbox.from_extents(box.x0 - shift, box.y0, box.x1, box.y1)
 
 
 class _ShowsItsFigure:
@@ -145,7 +180,8 @@ def axes(
     if height is not None and checks.as_number(height, "height", low=1) > _MOST_HEIGHT:
         raise InputError(f"height is in inches, so at most {_MOST_HEIGHT}, not {height}")
     rows, columns, count = _shape(panels, size, may_wrap=height is None)
-    is_array, panel = isinstance(panels, tuple | list), width / columns
+    is_array = isinstance(panels, tuple | list)
+    panel = width / columns
     shares = count > 1 and (is_array or rows > 1 or panel < _ROOM_FOR_A_LEGEND)
     tall = _HEIGHT if panel < _WIDE_PANEL else _WIDE_HEIGHT
     if shares:
@@ -156,13 +192,17 @@ def axes(
         figure.grows = height is None
         FigureCanvasAgg(figure)
         for k in range(count):
-            made.flat[k] = ax = figure.add_subplot(rows, columns, k + 1, axes_class=kind)
+            ax = figure.add_subplot(rows, columns, k + 1, axes_class=kind)
+            made.flat[k] = ax
             ticks.space_evenly(ax)
             if shares:
-                ax.set_title(f"({letter(k)}) ", loc="left", ha="right", weight="bold")
+                _add_letter(ax, k)
     if shares:
-        figure.grid, figure.grid_height = made.copy(), tall
-    return made if is_array else tuple(made.flat[:count]) if count > 1 else made[0, 0]
+        figure.grid = made.copy()
+        figure.grid_height = tall
+    if is_array:
+        return made
+    return tuple(made.flat[:count]) if count > 1 else made[0, 0]
 
 
 def _shape(panels: Any, size: str, may_wrap: bool) -> tuple[int, int, int]:
@@ -188,14 +228,19 @@ def letter(index: int) -> str:
 
 def panel_of(ax: Axes) -> Axes | None:
     """The panel of a grid at which these axes lie, if they lie in a grid."""
-    grid = getattr(ax.figure, "grid", None)
-    panels = () if grid is None else filter(None, grid.flat)
-    return next((p for p in panels if p.get_subplotspec() == ax.get_subplotspec()), None)
+    figure = ax.figure
+    if not isinstance(figure, PaperFigure) or figure.grid is None:
+        return None
+    for panel in figure.grid.flat:
+        if panel and panel.get_subplotspec() == ax.get_subplotspec():
+            return panel
+    return None
 
 
 def inches_across(ax: Axes) -> float:
     """The width of the axes with their labels, before any layout."""
-    spec, figure = ax.get_subplotspec(), ax.figure
+    spec = ax.get_subplotspec()
+    figure = ax.figure
     share = ax.get_position().width if spec is None else len(spec.colspan) / spec.get_geometry()[1]
     return share * figure.bbox.width / figure.dpi
 

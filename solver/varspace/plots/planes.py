@@ -22,11 +22,14 @@ from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, PALE, SILVER
 from varspace.results.solution import Solution
 
 # Samples along a side. A lone boundary shows its corners most, and a surface is a polygon per cell.
-_CONTOUR_SAMPLES, _BOUNDARY_SAMPLES, _SURFACE_SAMPLES = 161, 241, 49
+_CONTOUR_SAMPLES = 161
+_BOUNDARY_SAMPLES = 241
+_SURFACE_SAMPLES = 49
 _WIRE_STEP = 6  # divides the surface's 48 cells, so that the mesh ends on its edge
 _UNRELATED = 4  # inputs whose ranges differ by more than this factor have units of their own
 _FLATTEST = 0.75  # the picture's shorter side over its longer
 _SMALL_SPACE = 2.5  # inches: a narrower surface has fewer ticks
+_TINY_SPACE = 2.0  # and a surface narrower than this has two on each axis
 
 
 class Plane(NamedTuple):
@@ -44,15 +47,21 @@ def plane_of(
 ) -> Plane:
     """A unit is as long on both axes, unless the inputs plainly have different units."""
     ends = np.array([sections.span(sample.X[:, k]) for k in columns])
-    sides, shape = np.ptp(ends, axis=1), 1.0
+    sides = np.ptp(ends, axis=1)
+    shape = 1.0
     if sides.max() <= _UNRELATED * sides.min():
         ends += np.outer((_FLATTEST * sides.max() - sides).clip(0) / 2, [-1, 1])
         shape = float(np.ptp(ends[1]) / np.ptp(ends[0]))
     first, second = np.meshgrid(*(np.linspace(low, high, samples) for low, high in ends))
     return Plane(
-        columns, point, (first, second), shape, [labels.input_names(sample)[k] for k in columns],
-        np.column_stack([sample.X[:, columns], sample.y]), sections.lie_on(sample, point, columns),
-    )  # fmt: skip
+        columns,
+        point,
+        (first, second),
+        shape,
+        [sections.input_names(sample)[k] for k in columns],
+        np.column_stack([sample.X[:, columns], sample.y]),
+        sections.lie_on(sample, point, columns),
+    )
 
 
 def _section(
@@ -63,7 +72,8 @@ def _section(
             "this figure needs two inputs but the fit has one; draw "
             + spelled("the kind 'fit'", "--kind fit")
         )
-    columns, point = sections.columns_of(solution, inputs), sections.anchor(solution, at)
+    columns = sections.columns_of(solution, inputs)
+    point = sections.anchor(solution, at)
     if len(columns) != 2:
         raise InputError(
             option("inputs") + f" must name two inputs for this figure, not {len(columns)}"
@@ -87,13 +97,16 @@ def contours(
 
     For d > 2 they show the plane of two `inputs` through the point `at`, by default the medians.
     """
-    look, neurons = legends.look(label, color, legend), checks.as_flag(neurons, option("neurons"))
+    look = legends.look(label, color, legend)
+    neurons = checks.as_flag(neurons, option("neurons"))
     plane, values = _section(solution, inputs, at, _CONTOUR_SAMPLES)
     with drawing(ax) as ax:
-        name, line = labels.target_name(solution), marks.line_of(solution)
+        name = sections.target_name(solution)
+        line = marks.line_of(solution)
         shading.shade(ax, plane.mesh, values, name, line, look.color)
         keys = draw_points(ax, plane)
-        keys += _draw_neurons(ax, solution, plane, BLACK) if neurons else []
+        if neurons:
+            keys += _draw_neurons(ax, solution, plane, BLACK)
         frame(ax, plane)
         own = [_shaded_key(solution, look.color)]
         legends.add(ax, look, own, keys, detail=marks.norm_of(solution))
@@ -112,7 +125,8 @@ def boundary(
     legend: bool = True,
 ) -> Axes:
     """The decision boundary f = 0 and the margins f = ±1, with the points marked by their sign."""
-    look, neurons = legends.look(label, color, legend), checks.as_flag(neurons, option("neurons"))
+    look = legends.look(label, color, legend)
+    neurons = checks.as_flag(neurons, option("neurons"))
     plane, values = _section(solution, inputs, at, _BOUNDARY_SAMPLES)
     step = min(1.0, float(np.abs(values).max())) or 1.0
     with drawing(ax) as ax:
@@ -128,7 +142,8 @@ def boundary(
             ax.add_collection(LineCollection(lines, gid=words, **style), autolim=False)
             entries.append((labels.key(**style), words))
         entries += draw_classes(ax, plane)
-        entries += _draw_neurons(ax, solution, plane, GREY) if neurons else []
+        if neurons:
+            entries += _draw_neurons(ax, solution, plane, GREY)
         frame(ax, plane)
         legends.add(ax, look, entries[:1], entries[1:], detail=marks.norm_of(solution))
         return ax
@@ -153,15 +168,22 @@ def draw_points(ax: Axes, plane: Plane) -> list[Entry]:
 
 def draw_classes(ax: Axes, plane: Plane, in_grey: bool = False) -> list[Entry]:
     """`in_grey` leaves the colours and the other markers to the fits."""
+    is_positive = plane.data[:, 2] > 0
     entries: list[Entry] = []
     for chosen, marker, colour, words in (
-        (plane.data[:, 2] > 0, "o", BLACK if in_grey else BLUE, "y > 0"),
-        (plane.data[:, 2] <= 0, *(("o", SILVER) if in_grey else ("^", ORANGE)), "y ≤ 0"),
+        (is_positive, "o", BLACK if in_grey else BLUE, "y > 0"),
+        (~is_positive, "o" if in_grey else "^", SILVER if in_grey else ORANGE, "y ≤ 0"),
     ):
         entries += marks.draw_data(
-            ax, plane.data[chosen, :2], plane.is_on[chosen], words, size=4, marker=marker,
-            colour=colour, rim={"markeredgecolor": BLACK, "markeredgewidth": 0.4},
-        )  # fmt: skip
+            ax,
+            plane.data[chosen, :2],
+            plane.is_on[chosen],
+            words,
+            size=4,
+            marker=marker,
+            colour=colour,
+            rim={"markeredgecolor": BLACK, "markeredgewidth": 0.4},
+        )
     return entries
 
 
@@ -184,18 +206,23 @@ def _draw_neurons(ax: Axes, solution: Solution, plane: Plane, colour: str) -> li
     corner[plane.columns] = [coordinate.min() for coordinate in plane.mesh]
     sides = np.array([np.ptp(coordinate) for coordinate in plane.mesh])
     # In the unit square, where a segment of length 4 about the foot spans the whole picture.
-    normals, offsets = weights[:, plane.columns] * sides, weights @ corner + bias
+    normals = weights[:, plane.columns] * sides
+    offsets = weights @ corner + bias
     crosses = (offsets + normals.clip(max=0).sum(1) < 0) & (offsets + normals.clip(0).sum(1) > 0)
     if not crosses.any():
         return []
     lengths = np.hypot(*normals[crosses].T)[:, None]
     normals = normals[crosses] / lengths
-    feet, along = -offsets[crosses, None] / lengths * normals, 2 * normals[:, ::-1] * [1, -1]
+    feet = -offsets[crosses, None] / lengths * normals
+    along = 2 * normals[:, ::-1] * [1, -1]
     ends = np.stack([feet - along, feet + along], axis=1) * sides + corner[plane.columns]
     lines = LineCollection(
-        list(ends), colors=colour, linewidths=0.4, alpha=min(0.7, 4 / len(ends) ** 0.6),
+        list(ends),
+        colors=colour,
+        linewidths=0.4,
+        alpha=min(0.7, 4 / len(ends) ** 0.6),
         gid="neurons",
-    )  # fmt: skip
+    )
     ax.add_collection(lines, autolim=False)
     return [(labels.key(color=BLACK, linewidth=0.4, alpha=0.7), "neurons")]
 
@@ -219,24 +246,43 @@ def surface(
             *plane.mesh, values, cmap=shading.shades(look.color), linewidth=0, antialiased=False
         )
         space.plot_wireframe(
-            *plane.mesh, values, rstride=_WIRE_STEP, cstride=_WIRE_STEP, color="white",
-            linewidth=0.3, linestyle=marks.line_of(solution),
-        )  # fmt: skip
+            *plane.mesh,
+            values,
+            rstride=_WIRE_STEP,
+            cstride=_WIRE_STEP,
+            color="white",
+            linewidth=0.3,
+            linestyle=marks.line_of(solution),
+        )
         keys = marks.draw_data(space, plane.data, plane.is_on)
         labels.name_axes(space, *plane.names, width=16)
         # The layout does not see the label of a z axis, which would run into the next panel.
-        above = page.panel_of(space) and space.text2D(
-            1, 0.8, "", transform=space.transAxes, ha="right", va="bottom", zorder=4
-        )
-        labels.write(above or space.zaxis.label, labels.target_name(solution), 16)
-        is_small = page.inches_across(space) < _SMALL_SPACE
-        for axis in (space.xaxis, space.yaxis, space.zaxis):
-            axis.set_major_locator(MaxNLocator(3 if is_small else 4, steps=[1, 2, 5, 10]))
-            axis.labelpad = (2 if "\n" in axis.label.get_text() else -3) - 4 * is_small
+        z_label = space.zaxis.label
+        if page.panel_of(space):
+            z_label = space.text2D(
+                1, 0.8, "", transform=space.transAxes, ha="right", va="bottom", zorder=4
+            )
+        labels.write(z_label, sections.target_name(solution), 16)
         space.set_xlim(plane.mesh[0].min(), plane.mesh[0].max())
         space.set_ylim(plane.mesh[1].min(), plane.mesh[1].max())
-        space.tick_params(pad=-3 if is_small else -1)
+        _tick_the_space(space)
         space.set_box_aspect((4, 4 * plane.shape, 3), zoom=0.9)
         own = [_shaded_key(solution, look.color)]
         legends.add(space, look, own, keys, detail=marks.norm_of(solution), drop=1.4)
         return space
+
+
+def _tick_the_space(space: Any) -> None:
+    """Ticks and their labels, fewer and closer in a small panel."""
+    inches = page.inches_across(space)
+    is_small = inches < _SMALL_SPACE
+    space.tick_params(pad=-3 if is_small else -1)
+    for axis in (space.xaxis, space.yaxis, space.zaxis):
+        axis.set_major_locator(MaxNLocator(3 if is_small else 4, steps=[1, 2, 5, 10]))
+        axis.labelpad = 2 if "\n" in axis.label.get_text() else -3
+        if is_small:
+            axis.labelpad -= 4
+        if inches < _TINY_SPACE:
+            low, high = axis.get_view_interval()
+            shown = [tick for tick in axis.get_majorticklocs() if low <= tick <= high]
+            axis.set_ticks(shown[:1] + shown[-1:])

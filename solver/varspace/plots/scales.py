@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.model.activations.activation import Activation, as_activation, formulas_of
+from varspace.model.network.network import path_weights
 from varspace.plots import labels, legends, marks, sections, shading, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
 from varspace.plots.style import BLACK, BLUE, GREY, ORANGE
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
-from varspace.studies.importance import path_weights
 
 _TICKS = {0.0: "0", np.inf: "∞", 1.0: "1", 0.1: "0.1", 10.0: "10", 0.01: "0.01", 100.0: "100"}
 _MOST_SCALES = 12  # shades of one colour that can be told apart
@@ -32,8 +32,10 @@ def neurons(
 ) -> Axes:
     """The first layer's neurons by bias and scale. A marker's area grows with its weight."""
     look = legends.look(label, color, legend)
-    parameters, network = problem_of(marks.as_solution(solution)).parameters, solution.network
-    weights, heights = path_weights(network)[0], sections.compact(network.scales[0])
+    parameters = problem_of(marks.as_solution(solution)).parameters
+    network = solution.network
+    weights = path_weights(network)[0]
+    heights = sections.compact(network.scales[0])
     areas = 8 + 62 * weights / (weights.max(initial=0) or 1)
     groups = [(np.ones(len(weights), bool), "o", look.color or BLUE, "first-layer neuron")]
     if network.depth == 2:
@@ -47,9 +49,16 @@ def neurons(
             if chosen.any():
                 face = colour if marks.is_proven(solution) else "white"
                 ax.scatter(
-                    network.bias[chosen], heights[chosen], areas[chosen], marker=marker,
-                    facecolors=face, edgecolors=colour, linewidths=0.8, zorder=3, gid="neurons",
-                )  # fmt: skip
+                    network.bias[chosen],
+                    heights[chosen],
+                    areas[chosen],
+                    marker=marker,
+                    facecolors=face,
+                    edgecolors=colour,
+                    linewidths=0.8,
+                    zorder=3,
+                    gid="neurons",
+                )
                 handle = labels.key(marker=marker, color=colour, markerfacecolor=face, linestyle="")
                 entries.append((handle, words))
         for end in (0, 1):
@@ -75,7 +84,8 @@ def activation(
 ) -> Axes:
     """σ_s on [−reach, reach] for these `scales`, between the limits σ_0 and σ_∞."""
     look = legends.look(label, color, legend)
-    sigma, reach = as_activation(sigma), checks.as_number(reach, "reach", low=0, strict=True)
+    sigma = as_activation(sigma)
+    reach = checks.as_number(reach, "reach", low=0, strict=True)
     finite = np.unique(checks.finite_array(scales, "scales"))
     if (finite <= 0).any() or len(finite) > _MOST_SCALES:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Coordinates for drawing: lines and planes through the inputs, and the compactified scale."""
+"""Coordinates for drawing: their names, lines and planes through the inputs, and the scale s."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ from varspace.common.errors import InputError
 from varspace.common.frames import are_given, by_name
 from varspace.common.messages import option
 from varspace.common.tolerances import ROUNDING
-from varspace.plots.labels import input_names
 from varspace.results.solution import Solution
 
 Inputs = Iterable[int | str]
@@ -30,9 +29,22 @@ class Sample(NamedTuple):
     y_name: str | None
 
 
+def input_names(solution: Solution | Sample) -> tuple[str, ...]:
+    return solution.x_names or default_names(solution.X.shape[1])
+
+
+def default_names(d: int) -> tuple[str, ...]:
+    return ("x",) if d == 1 else tuple(f"x{k + 1}" for k in range(d))
+
+
+def target_name(solution: Solution | Sample) -> str:
+    return solution.y_name or "y"
+
+
 def span(values: Array, margin: float = 0.05) -> tuple[float, float]:
     """An interval around the values, which has a length even if they are all equal."""
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     room = margin * (high - low) if high > low else abs(high) / 2 or 1.0
     room = max(room, _NARROWEST * max(-low, high))
     return low - room, high + room
@@ -62,7 +74,8 @@ def anchor(solution: Solution | Sample, at: ArrayLike | None) -> Array:
     if at is None:
         return np.median(solution.X, axis=0)
     at = by_name(at, solution.x_names if are_given(solution.x_names) else None, "at")
-    point, d = np.atleast_1d(checks.finite_array(at, option("at"))), solution.X.shape[1]
+    point = np.atleast_1d(checks.finite_array(at, option("at")))
+    d = solution.X.shape[1]
     if point.shape != (d,):
         raise InputError(
             option("at") + f" has shape {point.shape}; pass one point, with {d} entries"

@@ -1,5 +1,6 @@
 """Filled contours without specks, on a scale that the panels of a grid share."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +18,8 @@ from varspace.plots import labels, page, sections
 # Lightness rises throughout, and the darkest part is cut so that black marks show on it.
 _SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.3, 1, 180)))
 _TINTS = (0.25, 0.8)  # of white in a colour's shades, on which black and white must both show
-_LEVELS, _MOST_TICKS = 14, 7
+_LEVELS = 14
+_MOST_TICKS = 7
 _SHORT_NAME = 4  # characters that fit above a bar
 _LEAST_SHARE = 1 / 3  # of a shared scale; a panel with less would show next to nothing
 # Both are shares of the step between levels.
@@ -39,7 +41,9 @@ def without_specks(values: Array, levels: Iterable[float], step: float) -> Array
     A kinked network is flat on whole regions, and has ridges. Where one lies at a level, rounding
     and sampling would break the contour into specks.
     """
-    values, hair, top = values.copy(), _LEVEL_WIDTH * step, values.max()
+    values = values.copy()
+    hair = _LEVEL_WIDTH * step
+    top = values.max()
     square = np.ones((_SPECK_CELLS, _SPECK_CELLS), bool)
     for level in levels:
         # A plateau goes with the values below it, unless there are none.
@@ -94,12 +98,14 @@ def shade(
 ) -> None:
     """Fill the axes. Panels of one quantity with similar ranges get the same levels."""
     new = _Shaded(ax, mesh, values, line)
-    scales = vars(ax.figure).setdefault("_varspace_scales", []) if page.panel_of(ax) else []
+    scales = vars(ax.figure).setdefault("varspace_scales", []) if page.panel_of(ax) else []
     for scale in scales:
         scale.members = [m for m in scale.members if m.artists[0].axes]  # unless it was cleared
     fitting = (s for s in scales if (s.name, s.colour) == (name, colour) and s.takes(new))
-    if (scale := next(fitting, None)) is None:
-        scales.append(scale := _Scale(name, colour, []))
+    scale = next(fitting, None)
+    if scale is None:
+        scale = _Scale(name, colour, [])
+        scales.append(scale)
     scale.members.append(new)
     spans = np.array(list(map(_span, scale.members)))
     levels = levels_of(spans.min(), spans.max())
@@ -122,14 +128,21 @@ def _fill(shaded: _Shaded, levels: Array, colours: Colormap) -> None:
     for artist in shaded.artists:
         artist.remove()
     values = without_specks(shaded.values, levels[1:-1], levels[1] - levels[0])
-    values, ax = values.clip(levels[0], levels[-1]), shaded.ax
+    values = values.clip(levels[0], levels[-1])
+    ax = shaded.ax
     shaded.levels = levels
     shaded.artists = [ax.contourf(*shaded.mesh, values, levels, cmap=colours, gid="shades")]
     if crossed := [level for level in levels if values.min() < level < values.max()]:
         lines = ax.contour(
-            *shaded.mesh, values, crossed, colors="white", linewidths=0.5, linestyles=[shaded.line],
-            zorder=1.5, gid="levels",
-        )  # fmt: skip
+            *shaded.mesh,
+            values,
+            crossed,
+            colors="white",
+            linewidths=0.5,
+            linestyles=[shaded.line],
+            zorder=1.5,
+            gid="levels",
+        )
         shaded.artists.append(lines)
 
 
@@ -137,7 +150,7 @@ def _bar(shaded: _Shaded, name: str) -> Axes:
     """Inside the panel's own place, so that it is as tall as the picture."""
     bar = shaded.ax.inset_axes((1.04, 0, 0.05, 1), gid="colour bar")
     levels = shaded.artists[0].levels
-    stride = -(-len(levels) // _MOST_TICKS)
+    stride = math.ceil(len(levels) / _MOST_TICKS)
     ticked = levels[np.round(levels / (levels[1] - levels[0])) % stride == 0]
     shaded.ax.figure.colorbar(shaded.artists[0], cax=bar, ticks=ticked)
     has_factor = not 1e-2 < np.abs(ticked).max() < 1e4 or np.ptp(levels) < 1e-2 * abs(levels[0])

@@ -9,11 +9,17 @@ import matplotlib.style
 from matplotlib.colors import to_hex, to_rgb
 
 # Okabe and Ito's colours, ordered so that neighbours also differ in lightness.
-BLUE, ORANGE, BLACK, SKY, RED, GREEN, PURPLE = (
-    "#0072B2", "#E69F00", "#000000", "#56B4E9", "#D55E00", "#009E73", "#CC79A7",
-)  # fmt: skip
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+BLACK = "#000000"
+SKY = "#56B4E9"
+RED = "#D55E00"
+GREEN = "#009E73"
+PURPLE = "#CC79A7"
 COLOURS = (BLUE, ORANGE, BLACK, SKY, RED, GREEN)
-GREY, SILVER, PALE = "#6E6E6E", "#B4B4B4", "#C4DDEE"
+GREY = "#6E6E6E"
+SILVER = "#B4B4B4"
+PALE = "#C4DDEE"
 _TINT = 0.23  # of blue in PALE
 
 FILE_SETTINGS: dict[Any, Any] = {

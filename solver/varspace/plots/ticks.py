@@ -12,7 +12,9 @@ _MOST_BINS = 6
 _MOST_COUNTS = 12  # more than these get round ticks, in place of one each
 _PLAIN_RANGE = 3e3  # a logarithmic axis that spans more has enough powers of 10 to tick
 # In units of the font's size.
-_DIGIT_WIDTH, _GAP, _LINE_HEIGHT = 0.62, 0.7, 1.35
+_DIGIT_WIDTH = 0.62
+_GAP = 0.7
+_LINE_HEIGHT = 1.35
 
 
 def _are_apart(axis: Any, values: Sequence[float], texts: Sequence[str]) -> bool:
@@ -20,10 +22,11 @@ def _are_apart(axis: Any, values: Sequence[float], texts: Sequence[str]) -> bool
     scale = axis.get_transform()
     ends = scale.transform(np.array(axis.get_view_interval()))
     shares = (scale.transform(np.array(values, float)) - ends[0]) / (ends[1] - ends[0])
-    is_across, box = axis.axis_name == "x", axis.axes.bbox
+    is_across = axis.axis_name == "x"
+    box = axis.axes.bbox
     points = shares * (box.width if is_across else box.height) * 72 / axis.figure.dpi
     sizes = np.array([_DIGIT_WIDTH * len(t) + _GAP if is_across else _LINE_HEIGHT for t in texts])
-    needed = (sizes[1:] + sizes[:-1]) / 2 * axis.majorTicks[0].label1.get_size()
+    needed = (sizes[1:] + sizes[:-1]) / 2 * axis.get_major_ticks(1)[0].label1.get_size()
     return bool((np.abs(np.diff(points)) >= needed).all())
 
 
@@ -84,7 +87,11 @@ def plainly(axis: Any) -> None:
     low, high = axis.get_view_interval()
     if high >= _PLAIN_RANGE * low:
         return
-    steps = (1, 2, 5) if high > 20 * low else (1, 2, 5, 3, 7) if high > 4 * low else ()
+    steps = []  # in each decade; where ticks would crowd, the later ones give way
+    if high > 20 * low:
+        steps = [1, 2, 5]
+    elif high > 4 * low:
+        steps = [1, 2, 5, 3, 7]
     values = [v for step in steps for v in LogLocator(subs=[step]).tick_values(low, high)]
     name(axis, {v: f"{v:g}" for v in values if low <= v <= high})
     if not steps:
@@ -98,5 +105,9 @@ def count_logarithmically(ax: Axes, from_zero: bool) -> None:
     else:
         ax.set_yscale("log", base=2)
     top = math.ceil(math.log2(max(2.0, ax.dataLim.ymax / 1.2)))
-    values = [2**k for k in range(top + 1)] + [3, 6, 5, 7] * (top <= 3) + [0] * from_zero
+    values = [2**k for k in range(top + 1)]
+    if top <= 3:
+        values += [3, 6, 5, 7]
+    if from_zero:
+        values.append(0)
     name(ax.yaxis, {value: f"{value:g}" for value in values})

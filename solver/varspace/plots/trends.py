@@ -21,9 +21,12 @@ from varspace.results.solution import Solution
 _MOST_MARKED_ROUNDS = 40  # more markers would touch
 _LINEAR_RANGE = 10  # bounds that start further above the minimum would flatten the last rounds
 _ESTIMATE: dict[str, Any] = {
-    "color": ORANGE, "marker": "o", "markerfacecolor": "white", "linestyle": marks.DASHED,
+    "color": ORANGE,
+    "marker": "o",
+    "markerfacecolor": "white",
+    "linestyle": marks.DASHED,
     "zorder": 1.9,
-}  # fmt: skip
+}
 _ALONG_A_PATH = {
     "norm": ("norm", lambda fit: fit.norm),
     "width": ("last layer's width", lambda fit: fit.widths[-1]),
@@ -91,22 +94,18 @@ def depths(
     with drawing(ax) as ax:
         own: list[Entry] = []
         for index, (name, fits) in enumerate(series.items()):
-            style, proven = (
-                marks.series(index, look.color),
-                np.array(list(map(marks.is_proven, fits))),
-            )
-            x, upper, lower = np.array(
-                [(f.network.depth, f.objective, f.lower_bound) for f in fits]
-            ).T
+            style = marks.series(index, look.color)
+            proven = np.array(list(map(marks.is_proven, fits)))
+            x = np.array([fit.network.depth for fit in fits], float)
+            upper = np.array([fit.objective for fit in fits])
+            lower = np.array([fit.lower_bound for fit in fits])
             x += (index - (len(series) - 1) / 2) * min(0.04, 0.3 / len(series))  # bars side by side
             ax.vlines(x[~proven], lower[~proven], upper[~proven], style["color"], linewidth=0.6)
             ax.plot(x[~proven], lower[~proven], "_", color=style["color"], gid="lower bound")
             marks.draw_values(ax, x, upper, proven, style)
             own.append((labels.key(**style), name))
-        proofs, colour = (
-            list(map(marks.is_proven, every)),
-            GREY if any(series) or look.label else look.color or BLUE,
-        )
+        proofs = list(map(marks.is_proven, every))
+        colour = GREY if any(series) or look.label else look.color or BLUE
         entries = marks.proof_keys(proofs, "proven minimum", colour=colour)
         if not all(proofs):
             entries.append((labels.key(color=colour, marker="_", linestyle=""), "lower bound"))

@@ -287,3 +287,11 @@ def _vector(values: ArrayLike, name: str, length: int) -> Array:
     if vector.shape != (length,):
         raise InputError(f"{name} has shape {vector.shape}; it must have shape ({length},)")
     return frozen(vector)
+
+
+def path_weights(network: Network) -> list[Array]:
+    """How much each neuron matters, by layer: its sum over paths to the output of Π|weight|."""
+    weights = [np.abs(network.output)]
+    for layer in reversed(network.weights[1:]):
+        weights.insert(0, weights[0] @ np.abs(layer))
+    return weights
