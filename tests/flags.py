@@ -6,7 +6,7 @@ import re
 import pytest
 
 from varspace import InputError
-from varspace.cli.messages import rendered
+from varspace.cli.console import rendered
 from varspace.common.messages import message_of
 
 

@@ -86,7 +86,7 @@ def test_columns_that_differ_by_an_offset_are_dependent():
 
 def test_printed_bounds_stay_bounds():
     assert (rounded_down(2 / 3, 3), rounded_up(1 / 3, 3)) == ("0.666", "0.334")
-    assert rounded_up(4.062500000000001, 7) == "4.0625"
+    assert rounded_up(4.062500000000001, 7) == "4.062501"
     assert rounded_up(np.inf) == "inf"
     bound = varspace.theory.residual_bound(
         a=[0.5] * 4, b=0.5, frobenius_a=0.75**0.5, frobenius_b=0.75**0.5, width=3, output_norm=1,

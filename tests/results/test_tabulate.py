@@ -16,7 +16,7 @@ import pytest
 import varspace
 from varspace import InputError, studies
 from varspace.cli import main
-from varspace.common.enclosures import bracket, enclosed, proven_digits
+from varspace.common.digits import bracket, enclosed, proven_digits
 
 TENT = [-1, -0.2, 0, 0.2, 1], [0, 0, 0.2, 0, 0]  # V_2 = 4 and V_3 = 2.2
 LABELS = [

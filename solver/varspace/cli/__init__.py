@@ -16,16 +16,23 @@ from typing import Any, NoReturn
 
 import varspace
 from varspace.cli import console
-from varspace.cli.messages import rendered
 from varspace.common.errors import InputError, NumericalError
 from varspace.common.messages import message_of
 
 __all__ = ["main"]
 
 _COMMANDS = (
-    "fit", "predict", "verify", "path", "export", "minimisers", "plot", "table", "widths",
+    "fit",
+    "predict",
+    "verify",
+    "path",
+    "export",
+    "minimisers",
+    "plot",
+    "table",
+    "widths",
     "theory",
-)  # fmt: skip
+)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?,?", re.IGNORECASE)
 
 
@@ -116,11 +123,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _said(error: BaseException) -> str:
-    return rendered(message_of(error))
+    return console.rendered(message_of(error))
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    console.note(f"warning: {rendered(message) if isinstance(message, str) else _said(message)}")
+    console.note(
+        f"warning: {console.rendered(message) if isinstance(message, str) else _said(message)}"
+    )
 
 
 def _failure(message: str, status: int) -> int:

@@ -11,10 +11,17 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from varspace.common.errors import ErrorAboutRows
+from varspace.common.messages import Option, Part, Rows, message_of, parts_of
+
 if TYPE_CHECKING:
     from varspace.results.outcome import Round
+    from varspace.tables import Points
 
-FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
+BROKEN_PIPE = 141
 
 
 def write_utf8() -> None:
@@ -60,6 +67,36 @@ def note(*lines: str) -> None:
             print(*lines, sep="\n", file=sys.stderr)
 
 
+def rendered(text: str, data: "Points | None" = None) -> str:
+    """A message of the library in the command's words.
+
+    Options become flags, and rows become lines of the file of `data`. Other text stays as it is.
+    """
+
+    def spelling(part: Part) -> str:
+        if isinstance(part, Option):
+            return part.flags
+        if isinstance(part, Rows) and data is not None:
+            return data.locate(part.numbers)
+        return str(part)
+
+    return "".join(map(spelling, parts_of(text)))
+
+
+def notes_on(data: "Points") -> list[str]:
+    return [rendered(note) for note in data.notes]
+
+
+@contextlib.contextmanager
+def rows_as_lines(data: "Points") -> Iterator[None]:
+    """Name the rows of the solver's errors by their place in the file."""
+    try:
+        yield
+    except ErrorAboutRows as error:
+        error.args = (rendered(message_of(error), data),)
+        raise
+
+
 def json_text(document: Any) -> str:
     """Strict JSON on one line."""
     return json.dumps(document, allow_nan=False) + "\n"
@@ -90,12 +127,15 @@ def progress_bar(tol: float) -> Iterator[Callable[["Round"], None] | None]:
         return
     from tqdm import tqdm
 
+    from varspace.common.digits import rounded_down
+
     with tqdm(total=1.0, leave=False, bar_format="|{bar:20}| {elapsed} {desc}", miniters=0) as bar:
 
         def show(latest: "Round") -> None:
             gap = 1 - latest.estimate / latest.objective if latest.objective else 0.0
             bar.n = math.log(min(1.0, max(tol, gap))) / math.log(tol)
-            bar.desc = f"best {latest.objective:.7g}, proven bound {latest.lower_bound:.7g}"
+            bound = rounded_down(latest.lower_bound, 7)
+            bar.desc = f"best {latest.objective:.7g}, proven bound {bound}"
             bar.update(0)
 
         yield show

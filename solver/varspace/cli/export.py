@@ -10,15 +10,19 @@ from varspace.cli import console, options
 from varspace.io.output import write_atomically
 from varspace.results.solution import load
 
+_VERSION = 2  # of the archive; one without this entry is of version 1
+
 
 def register(subparsers: options.Subparsers) -> None:
     parser = options.add_command(subparsers, "export", _run, "write plain weights as .npz")
     options.add_saved_fit(parser)
     parser.add_argument("--out", metavar="FILE", required=True, help="the .npz file to write")
     parser.add_argument(
-        "--error", type=float, metavar="E",
+        "--error",
+        type=float,
+        metavar="E",
         help="give limiting neurons finite scales, within E on the data's bounding box",
-    )  # fmt: skip
+    )
 
 
 def _run(args: Namespace) -> None:
@@ -35,8 +39,7 @@ def _run(args: Namespace) -> None:
         arrays["x_names"] = plain.x_names
     if plain.polynomial is not None:
         arrays |= {f"polynomial_{name}": part for name, part in vars(plain.polynomial).items()}
-        arrays["version"] = 2  # an archive without this entry is version 1
     archive = io.BytesIO()
-    np.savez(archive, linear=plain.linear, error=plain.error, **arrays)
+    np.savez(archive, version=_VERSION, linear=plain.linear, error=plain.error, **arrays)
     write_atomically(args.out, archive.getvalue())
     console.note(repr(plain).removeprefix("<PlainNetwork: ").removesuffix(">"))

@@ -4,7 +4,6 @@ from argparse import ArgumentTypeError, Namespace
 from dataclasses import fields, replace
 
 from varspace.cli import console, options
-from varspace.cli.messages import notes_on, rendered, rows_as_lines
 from varspace.common.checks import as_number
 from varspace.common.digits import rounded_down
 from varspace.common.errors import InputError, Interrupted
@@ -48,7 +47,7 @@ def _grid(text: str) -> Grid:
     try:
         return Grid(**{name: int(count) for name, count in pairs})
     except InputError as error:
-        raise ArgumentTypeError(rendered(message_of(error))) from None
+        raise ArgumentTypeError(console.rendered(message_of(error))) from None
     except (ValueError, TypeError):
         raise ArgumentTypeError(
             f"expected NAME=COUNT,… with names from {', '.join(names)}, not {text!r}"
@@ -69,7 +68,7 @@ def _run(args: Namespace) -> int:
         check_rows(len(data.y))
     start = args.grid if args.start is None else reordered(load(args.start).network, data.x_names)
     try:
-        with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
+        with console.rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
             chosen |= {"progress": progress, "sample_weight": data.sample_weight}
             if args.all_depths:
                 fits = list(solve_depths(data.X, data.y, **chosen).values())
@@ -105,7 +104,7 @@ def _deliver(fits: list[Solution], data: Dataset, args: Namespace) -> None:
         if args.json:
             _print_json(fit, fits if args.all_depths else [], data)
         else:
-            blocks = ["\n".join(notes_on(data)), rendered(fit.summary(), data)]
+            blocks = ["\n".join(console.notes_on(data)), console.rendered(fit.summary(), data)]
             print(*blocks, *([_by_depth(fits)] if args.all_depths else []), sep="\n\n")
 
 
@@ -115,7 +114,7 @@ def _print_json(fit: Solution, by_depth: list[Solution], data: Dataset) -> None:
         "rows": len(data.y),
         "x_names": data.x_names,
         "y_name": data.y_name,
-        "notes": notes_on(data),
+        "notes": console.notes_on(data),
     }
     if by_depth:
         document["depths"] = [{"depth": one.network.depth} | figures(one) for one in by_depth]

@@ -20,10 +20,13 @@ def register(subparsers: options.Subparsers) -> None:
     options.add_saved_fit(parser)
     add = parser.add_argument
     add(
-        "--at", type=options.number_list, action="append", metavar="X,…",
+        "--at",
+        type=options.number_list,
+        action="append",
+        metavar="X,…",
         help="with one input, the points (default: the band's corners); with more, one point's "
         "coordinates; may be repeated",
-    )  # fmt: skip
+    )
     add("--time-limit", type=float, default=600.0, metavar="SECONDS", help="(default: 600)")
     add("--json", action="store_true", help="give JSON instead of CSV")
     add("--out", metavar="FILE", help="write the band here instead of printing it")
@@ -32,7 +35,8 @@ def register(subparsers: options.Subparsers) -> None:
 def _run(args: Namespace) -> None:
     options.check_outputs(args.out, inputs=[args.fit])
     fit = load(args.fit)
-    d, points = fit.X.shape[1], args.at
+    d = fit.X.shape[1]
+    points = args.at
     if d > 1 and {len(point) for point in points or [[]]} != {d}:
         raise InputError(f"the fit has {d} inputs; give each point as --at with {d} numbers")
     if d == 1 and points:

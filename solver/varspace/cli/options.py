@@ -63,9 +63,14 @@ def add_data(parser: ArgumentParser, *, target: bool = True) -> None:
 
 def table(args: Namespace) -> Table:
     return read_table(
-        args.data, separator=args.sep, decimal=args.decimal, header=args.header, skip=args.skip,
-        encoding=args.encoding, sheet=args.sheet,
-    )  # fmt: skip
+        args.data,
+        separator=args.sep,
+        decimal=args.decimal,
+        header=args.header,
+        skip=args.skip,
+        encoding=args.encoding,
+        sheet=args.sheet,
+    )
 
 
 def dataset(args: Namespace) -> Dataset:
@@ -84,9 +89,12 @@ def add_activation(parser: Any) -> None:
     """σ and its parameters, on a parser or a group: convert with `activation`."""
     add = parser.add_argument
     add(
-        "--activation", choices=ACTIVATIONS, default="relu", metavar="NAME",
+        "--activation",
+        choices=ACTIVATIONS,
+        default="relu",
+        metavar="NAME",
         help=f"{', '.join(ACTIVATIONS)} (default: relu)",
-    )  # fmt: skip
+    )
     add_activation_parameters(parser)
 
 
@@ -127,9 +135,11 @@ def add_conventions(parser: Any, *, free: bool = True) -> None:
 
 def add_free(parser: Any) -> None:
     parser.add_argument(
-        "--free", type=_free, metavar="PART",
+        "--free",
+        type=_free,
+        metavar="PART",
         help="a part that costs nothing: constant, affine, or the degree of a polynomial",
-    )  # fmt: skip
+    )
 
 
 def _free(text: str) -> str | Polynomial:
@@ -184,10 +194,12 @@ def _loss_flags() -> dict[str, tuple[Flag, list[str]]]:
 
 def loss(args: Namespace) -> Loss | None:
     """A loss's flag implies the first loss that takes it."""
-    kind, given = args.loss, {}
+    kind = args.loss
+    given = {}
     for name, (_, owners) in _loss_flags().items():
         if (value := getattr(args, name)) is not None:
-            kind, given[name] = kind or owners[0], value
+            kind = kind or owners[0]
+            given[name] = value
             if kind not in owners:
                 takers = " or ".join(owners)
                 raise InputError(f"--{name} belongs to --loss {takers}, not {kind}; leave one out")

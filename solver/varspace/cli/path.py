@@ -4,7 +4,6 @@ from argparse import Namespace
 from typing import Any
 
 from varspace.cli import console, options
-from varspace.cli.messages import notes_on, rows_as_lines
 from varspace.common.errors import InputError, Interrupted
 from varspace.engine.api import penalty_path
 from varspace.io.output import csv_text
@@ -37,9 +36,9 @@ def _run(args: Namespace) -> int:
     chosen["loss"] = LOSSES[args.loss]
     options.check_outputs(args.out, plot=args.plot, inputs=[args.data])
     data = options.dataset(args)
-    console.note(*notes_on(data))
+    console.note(*console.notes_on(data))
     try:
-        with rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
+        with console.rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
             path = penalty_path(
                 data.X, data.y, sample_weight=data.sample_weight, progress=progress, **chosen
             )

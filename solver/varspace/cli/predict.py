@@ -5,7 +5,6 @@ from argparse import Namespace
 import numpy as np
 
 from varspace.cli import console, options
-from varspace.cli.messages import notes_on
 from varspace.common.errors import InputError
 from varspace.io.output import csv_text
 from varspace.results.solution import load
@@ -36,7 +35,7 @@ def _run(args: Namespace) -> None:
         raise InputError(
             f"the network's value overflows in {points.locate(overflowing)}; check the units there"
         )
-    console.note(*notes_on(points))
+    console.note(*console.notes_on(points))
     heading = "prediction"
     while heading in points.x_names:
         heading += "_"

@@ -9,7 +9,8 @@ from varspace.io.tabulation import FORMATS, Tabulation, format_of, in_format
 from varspace.results.minima import tabulate
 from varspace.results.solution import load
 
-_OF_FITS, _OF_STUDIES = ("label", "exact", "digits"), ("against", "layer")
+_OF_FITS = ("label", "exact", "digits")
+_OF_STUDIES = ("against", "layer")
 
 
 def register(subparsers: options.Subparsers) -> None:

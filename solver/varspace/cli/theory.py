@@ -6,7 +6,6 @@ from dataclasses import asdict
 from typing import Any
 
 from varspace.cli import console, options
-from varspace.cli.messages import notes_on, rendered, rows_as_lines
 from varspace.common import checks, limits
 from varspace.common.errors import InputError
 from varspace.common.settings import PROOFS
@@ -49,7 +48,8 @@ def _trained_flags(parser: ArgumentParser) -> None:
     parser.epilog = "Without --y or a loss, the targets are the network's own values."
     options.add_data(parser)
     group = parser.add_argument_group("class of networks")
-    add, names = group.add_argument, (*ACTIVATIONS, "hardtanh", "relu6")
+    add = group.add_argument
+    names = (*ACTIVATIONS, "hardtanh", "relu6")
     add("--activation", choices=names, metavar="NAME", help=", ".join(names))
     options.add_activation_parameters(group)
     add("--centred", action="store_true", help="sigmoid or softplus was trained with σ(0) = 0")
@@ -63,21 +63,26 @@ def _trained_flags(parser: ArgumentParser) -> None:
 def _trained(args: Namespace) -> None:
     from varspace import theory
 
-    sigma, loss = args.activation, options.loss(args)
+    sigma = args.activation
+    loss = options.loss(args)
     if sigma in ACTIVATIONS:
         sigma = options.activation(args)
     elif given := options.activation_parameters(args):
         raise InputError(f"--{min(given)} needs an --activation that takes it; leave it out")
     options.check_outputs(args.out, inputs=[args.model, args.data])
     trained = theory.import_network(
-        args.model, activation=sigma, centred=args.centred,
-        weights=Ball(args.weights, args.radius), bias=args.bias, free=args.free,
-    )  # fmt: skip
+        args.model,
+        activation=sigma,
+        centred=args.centred,
+        weights=Ball(args.weights, args.radius),
+        bias=args.bias,
+        free=args.free,
+    )
     args.x = args.x or names_of(trained.network)
     has_labels = loss is not None or any(map(vars(args).get, ("y", "ties", "sample_weight")))
     data = _labelled(args) if has_labels else _points(args, len(trained.network.linear))
     labels: dict[str, Any] = {name: getattr(data, name, None) for name in ("y", "sample_weight")}
-    with rows_as_lines(data):
+    with console.rows_as_lines(data):
         result = theory.compare_with_minimum(
             trained, data.X, loss=loss, **labels, **options.effort(args)
         )
@@ -110,12 +115,20 @@ def _rademacher(args: Namespace) -> None:
     effort = _named(args, "samples", "seed", "proof", "tol", "time_limit")
     given = {name: value for name, value in effort.items() if value is not None}
     data = _points(args)
-    with rows_as_lines(data):
+    with console.rows_as_lines(data):
         result = theory.rademacher(data.X, **options.network_class(args), **given)
     document = _named(
-        result, "estimate", "standard_error", "bound", "range_bound", "exact", "enumerated",
-        "stopped", "n", "depth",
-    )  # fmt: skip
+        result,
+        "estimate",
+        "standard_error",
+        "bound",
+        "range_bound",
+        "exact",
+        "enumerated",
+        "stopped",
+        "n",
+        "depth",
+    )
     _show(args, document | {"activation": str(result.activation)}, result)
 
 
@@ -127,9 +140,12 @@ def _entropy_flags(parser: ArgumentParser) -> None:
     )
     add("--ord", type=float, default=2.0, metavar="P", help="of Lᵖ, from 1 to inf (default: 2)")
     add(
-        "--box", type=numbers, action="append", metavar="LOW,HIGH",
+        "--box",
+        type=numbers,
+        action="append",
+        metavar="LOW,HIGH",
         help="once for all inputs, or once for each (default: -1,1)",
-    )  # fmt: skip
+    )
     add("--d", type=int, metavar="D", help="the number of inputs (default: one for each --box)")
     group = parser.add_argument_group("class of networks")
     options.add_activation(group)
@@ -155,12 +171,18 @@ def _entropy(args: Namespace) -> None:
     box: Any = tuple(zip(*sides, strict=True) if len(sides) > 1 else sides[0])
     results = [
         theory.domain_entropy(
-            eps, options.activation(args), int(depth) if depth.is_integer() else depth, box,
-            args.d, args.ord, weights=Ball(args.weights, args.radius), bias=args.bias,
+            eps,
+            options.activation(args),
+            int(depth) if depth.is_integer() else depth,
+            box,
+            args.d,
+            args.ord,
+            weights=Ball(args.weights, args.radius),
+            bias=args.bias,
         )
         for depth in args.depth
         for eps in args.eps
-    ]  # fmt: skip
+    ]
     names = ("eps", "depth", "lower", "upper", "lower_bounds", "upper_bounds")
     document = _named(results[0], "ord", "d", "box") | {"activation": str(results[0].activation)}
     _show(args, document | {"bounds": [_named(result, *names) for result in results]}, *results)
@@ -210,7 +232,7 @@ def _residual(args: Namespace) -> None:
 
 def _labelled(args: Namespace) -> Points:
     data = options.dataset(args)
-    console.note(*notes_on(data))
+    console.note(*console.notes_on(data))
     return data
 
 
@@ -223,7 +245,7 @@ def _points(args: Namespace, d: int | None = None) -> Points:
     data = select_inputs(
         table, None, d, x=args.x, drop_missing=args.drop_missing, summary_rows=args.summary_rows
     )
-    console.note(*notes_on(data))
+    console.note(*console.notes_on(data))
     return data
 
 
@@ -236,7 +258,7 @@ def _show(args: Namespace, document: dict[str, Any], *results: Any) -> None:
         listed = [asdict(figure) for result in results for figure in result.figures]
         console.print_json(_finite(document | {"figures": listed}))
     else:
-        print(*(rendered(repr(result)) for result in results), sep="\n\n")
+        print(*(console.rendered(repr(result)) for result in results), sep="\n\n")
 
 
 def _finite(value: Any) -> Any:

@@ -5,7 +5,6 @@ from argparse import Namespace
 from dataclasses import replace
 
 from varspace.cli import console, options
-from varspace.cli.messages import rendered
 from varspace.results.verification import verify
 
 
@@ -21,7 +20,7 @@ def register(subparsers: options.Subparsers) -> None:
 
 def _run(args: Namespace) -> int:
     result = verify(args.fit, time_limit=args.time_limit, exact=args.exact, witness=args.witness)
-    shown = tuple(check._replace(detail=rendered(check.detail)) for check in result.checks)
+    shown = tuple(check._replace(detail=console.rendered(check.detail)) for check in result.checks)
     if args.json:
         checks = [check._asdict() for check in shown]
         report = {"ok": result.ok, "failed": result.failed, "checks": checks}

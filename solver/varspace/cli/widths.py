@@ -21,13 +21,18 @@ def register(subparsers: options.Subparsers) -> None:
     add("--d", type=_counts, default=[1], metavar="D,D,…", help="of inputs (default: 1)")
     add("--depth", type=_counts, default=[2], metavar="L,L,…", help="the depths (default: 2)")
     add(
-        "--activation", type=_names, default=["relu"], metavar="NAMES",
+        "--activation",
+        type=_names,
+        default=["relu"],
+        metavar="NAMES",
         help=f"of {', '.join(ACTIVATIONS)} (default: relu)",
-    )  # fmt: skip
+    )
     add(
-        "--family", type=_names, metavar="NAMES",
+        "--family",
+        type=_names,
+        metavar="NAMES",
         help="of smooth, noisy, random, zigzag, lattice, parity, teacher (default: noisy)",
-    )  # fmt: skip
+    )
     add("--trials", type=int, metavar="N", help="data sets for each combination (default: 10)")
     add("--slack", type=float, metavar="S", help="narrow each network, within 1 + S of its norm")
     group = parser.add_argument_group("class of networks")
@@ -102,7 +107,8 @@ def _study(args: Namespace, arguments: dict[str, Any]) -> int:
     try:
         study = studies.widths(out=args.out, **arguments)
     except Interrupted as stop:
-        study, status = stop.fit, console.INTERRUPTED
+        study = stop.fit
+        status = console.INTERRUPTED
         hint = "the same command resumes it" if args.out else "with --out a study can be resumed"
         console.note(f"interrupted after {len(study.rows):,} solves; {hint}")
     if args.json:
@@ -153,7 +159,8 @@ def _search(args: Namespace, arguments: dict[str, Any]) -> int:
     except Interrupted as stop:
         if stop.fit is None:
             raise
-        found, status = stop.fit, console.INTERRUPTED
+        found = stop.fit
+        status = console.INTERRUPTED
     fit = found.solution
     if args.json:
         own = {name: getattr(found, name) for name in ("layer", "width", "bound", "history")}

@@ -47,7 +47,9 @@ def exactly(values: Array) -> Compensated:
 
 def product(first: Array, second: Array | float) -> Compensated:
     """Exact, short of underflow and overflow (Dekker)."""
-    (a, a_tail), (b, b_tail), lead = _halves(first), _halves(second), first * second
+    a, a_tail = _halves(first)
+    b, b_tail = _halves(second)
+    lead = first * second
     return Compensated(lead, (a * b - lead) + a * b_tail + a_tail * b + a_tail * b_tail)
 
 

@@ -8,11 +8,34 @@ from typing import Any, ParamSpec
 
 Arguments = ParamSpec("Arguments")
 
-_IN_ASCII = str.maketrans({
-    "σ": "sigma", "δ": "delta", "ε": "eps", "ρ": "rho", "λ": "lambda", "Σ": "sum", "ℓ": "l",
-    "∞": "inf", "≤": "<=", "≥": ">=", "≈": "~", "−": "-", "±": "+-", "·": "*", "×": "x", "‖": "||",
-    "∈": "in", "√": "sqrt", "…": "...", "½": "1/2", "₁": "_1", "₂": "_2", "¹": "^1", "²": "^2",
-})  # fmt: skip
+_IN_ASCII = str.maketrans(
+    {
+        "σ": "sigma",
+        "δ": "delta",
+        "ε": "eps",
+        "ρ": "rho",
+        "λ": "lambda",
+        "Σ": "sum",
+        "ℓ": "l",
+        "∞": "inf",
+        "≤": "<=",
+        "≥": ">=",
+        "≈": "~",
+        "−": "-",
+        "±": "+-",
+        "·": "*",
+        "×": "x",
+        "‖": "||",
+        "∈": "in",
+        "√": "sqrt",
+        "…": "...",
+        "½": "1/2",
+        "₁": "_1",
+        "₂": "_2",
+        "¹": "^1",
+        "²": "^2",
+    }
+)
 
 
 def _spelled_out(error: Any) -> tuple[bytes, int]:

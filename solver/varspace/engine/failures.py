@@ -8,7 +8,7 @@ from varspace.common.checks import Array
 from varspace.common.digits import rounded_up
 from varspace.common.errors import InfeasibleError, InputError, NumericalError
 from varspace.common.messages import joined, name_rows, option, spelled
-from varspace.common.tolerances import EPSILON, FIT, NOISE
+from varspace.common.tolerances import EPSILON, FIT, NOISE, ROUNDING
 from varspace.master.reach import OutOfReach, has_minimum
 from varspace.model.losses import Hinge, Squared, Within
 from varspace.model.problem import Problem
@@ -77,6 +77,7 @@ def _consequence_of_ties(problem: Problem, violation: float) -> str:
 def _least_radius(problem: Problem, loss: Within, violation: float) -> str:
     """A violation is measured on the heaviest row."""
     least = loss.radius + violation * float(problem.misfit.weights.max()) ** (1 / loss.ord)
+    least *= 1 - ROUNDING  # so that an error in its last bits does not raise the last digit
     return f"the smallest radius that works is {rounded_up(least, _OFFERED_DIGITS)}"
 
 

@@ -45,9 +45,15 @@ class PlainNetwork:
     def __call__(self, X: ArrayLike) -> Array:
         scales = [np.select([x == "zero", x == "infinity"], [0, np.inf], 1) for x in self.labels]
         return Network(
-            self.activation, self.weights[:-1], self.biases[0], scales, self.weights[-1][0],
-            intercept=self.biases[-1][0], linear=self.linear, polynomial=self.polynomial,
-        )(by_name(X, self.x_names))  # fmt: skip
+            self.activation,
+            self.weights[:-1],
+            self.biases[0],
+            scales,
+            self.weights[-1][0],
+            intercept=self.biases[-1][0],
+            linear=self.linear,
+            polynomial=self.polynomial,
+        )(by_name(X, self.x_names))
 
     @printable
     def __repr__(self) -> str:
@@ -140,9 +146,14 @@ def _folded(network: Network, scales: Sequence[Array]) -> PlainNetwork:
     for array in labels:
         array.flags.writeable = False
     return PlainNetwork(
-        network.activation, tuple(map(frozen, weights)), tuple(map(frozen, biases)), tuple(labels),
-        frozen(linear), x_names=names_of(network), polynomial=_polynomial(network),
-    )  # fmt: skip
+        network.activation,
+        tuple(map(frozen, weights)),
+        tuple(map(frozen, biases)),
+        tuple(labels),
+        frozen(linear),
+        x_names=names_of(network),
+        polynomial=_polynomial(network),
+    )
 
 
 def _polynomial(network: Network) -> PolynomialTerms | None:

@@ -38,7 +38,8 @@ class TorchNetwork(torch.nn.Module):
     def __init__(self, plain: PlainNetwork, function: Callable[[Any], Any] | None) -> None:
         super().__init__()
         sigma = formulas_of(plain.activation)
-        self.name, self.settings = plain.activation.name, dict(plain.activation.parameters)
+        self.name = plain.activation.name
+        self.settings = dict(plain.activation.parameters)
         self.function = function
         self.slopes = {"zero": sigma.at_zero, "infinity": sigma.at_infinity}
         self.weights = torch.nn.ParameterList(map(_parameter, plain.weights))
@@ -65,7 +66,9 @@ class TorchNetwork(torch.nn.Module):
         self._alpha, self._m = (float(self.settings.get(name, 1)) for name in ("alpha", "m"))
         self._limits = [(float(left), float(right)) for left, right in self.slopes.values()]
         settings = (f"{name}={float(value)!r}" for name, value in self.settings.items())
-        self._label = " ".join([self.name, *settings, *["(own)"] * (self.function is not None)])
+        self._label = " ".join([self.name, *settings])
+        if self.function is not None:
+            self._label += " (own)"
         # In the key too, since a scripted module compares only keys and shapes.
         self._key = _RECORD + re.sub(r"\W", "_", self._label, flags=re.ASCII)
         text = torch.tensor(list(self._label.encode()), dtype=torch.uint8, device=self.bias.device)

@@ -36,7 +36,9 @@ class Tabulation:
         notes: Sequence[str] = (),
     ) -> None:
         """`printed` holds the cells under each heading."""
-        self.rows, self._printed, self._notes = tuple(rows), dict(printed), tuple(notes)
+        self.rows = tuple(rows)
+        self._printed = dict(printed)
+        self._notes = tuple(notes)
         self._is_numeric = [
             any(isinstance(cell, Number) for cell in cells) for cells in printed.values()
         ]
@@ -71,7 +73,9 @@ class Tabulation:
     @printable
     def __repr__(self) -> str:
         lines = ["  ".join(line).rstrip() for line in self._aligned(escapes.on_one_line)]
-        return "\n".join([*lines, *[""] * bool(self._notes), *self._wrapped_notes()])
+        if self._notes:
+            lines += ["", *self._wrapped_notes()]
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         def row(tag: str, line: list[str]) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from varspace.common import checks, enclosures
+from varspace.common import checks
+from varspace.common.digits import MOST_DIGITS, bracket, enclosed
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.io.tabulation import Number, Tabulation
@@ -18,9 +19,14 @@ DIGITS_NOTE = (
 )
 
 _SETTINGS = {
-    "activation": "activation", "depth": "depth", "n": "N", "d": "d", "loss": "loss",
-    "weights": "weights", "free": "free part",
-}  # fmt: skip
+    "activation": "activation",
+    "depth": "depth",
+    "n": "N",
+    "d": "d",
+    "loss": "loss",
+    "weights": "weights",
+    "free": "free part",
+}
 _FURTHER_DIGITS = 3  # of an enclosure, so that its ends differ where the minimum's digits stop
 _NORM_DIGITS = 4
 
@@ -40,7 +46,7 @@ def tabulate(
     It shows in a notebook, and has `.rows`, `.to_latex()`, `.to_markdown()` and `.to_csv(path)`.
     """
     exact = checks.as_flag(exact, option("exact"))
-    digits = checks.as_count(digits, option("digits"), 1, enclosures.MOST_DIGITS)
+    digits = checks.as_count(digits, option("digits"), 1, MOST_DIGITS)
     labelled = _labelled(fits)
     rows = [_row(label, fit, exact, digits) for label, fit in labelled]
     printed = _settings(rows, isinstance(fits, Mapping))
@@ -48,9 +54,7 @@ def tabulate(
     notes = [DIGITS_NOTE]
     if exact:
         longer = digits + _FURTHER_DIGITS
-        printed["enclosure"] = [
-            Number(enclosures.bracket(row["low"], row["high"], longer)) for row in rows
-        ]
+        printed["enclosure"] = [Number(bracket(row["low"], row["high"], longer)) for row in rows]
         notes.append("The bounds were checked in exact arithmetic.")
     if any(problem_of(fit).loss.is_penalised for _, fit in labelled):
         printed["norm found"] = [Number(f"{row['norm']:.{_NORM_DIGITS}g}") for row in rows]
@@ -90,21 +94,24 @@ def _label(key: Any) -> str:
 def _row(label: str, fit: Solution, exact: bool, digits: int) -> dict[str, Any]:
     problem = problem_of(fit)
     # The network fits to a tolerance, so its objective can lie a hair below the lower bound.
-    (low, high), status = sorted([fit.lower_bound, fit.objective]), fit.status
+    low, high = sorted([fit.lower_bound, fit.objective])
+    status = fit.status
     if exact:
         report = verify(fit, exact=True)
         assert report.enclosure is not None  # which holds even if a claim of the fit does not
-        (low, high), status = report.enclosure, status if report else "check failed"
+        low, high = report.enclosure
+        if not report:
+            status = "check failed"
     return {
         "label": label,
         "activation": str(problem.activation),
         "depth": problem.depth,
         "n": len(fit.y),
         "d": problem.d,
-        "loss": problem.loss.describe() + ", weighted" * ("sample_weight" in fit.options),
-        "weights": problem.parameters.describe() + "; inputs rescaled" * problem.rescale,
+        "loss": problem.loss.describe() + (", weighted" if "sample_weight" in fit.options else ""),
+        "weights": problem.parameters.describe() + ("; inputs rescaled" if problem.rescale else ""),
         "free": "; ".join(problem.free.describe()) or "none",
-        "minimum": enclosures.enclosed(low, high, digits, status == "optimal"),
+        "minimum": enclosed(low, high, digits, status == "optimal"),
         "low": low,
         "high": high,
         "norm": fit.norm,

@@ -72,12 +72,14 @@ class Outcome:
         """
         effort = self._effort
         seconds = {} if effort is None else dict.fromkeys(STAGES, 0.0) | effort.seconds
-        return FrozenDict({
-            "rounds": max(len(self.history) - 1, 1),
-            "atoms": None if effort is None else effort.atoms,
-            "proof": self._certificate.method,
-            "seconds": FrozenDict(seconds),
-        })  # fmt: skip
+        return FrozenDict(
+            {
+                "rounds": max(len(self.history) - 1, 1),
+                "atoms": None if effort is None else effort.atoms,
+                "proof": self._certificate.method,
+                "seconds": FrozenDict(seconds),
+            }
+        )
 
     @cached_property
     def _fitted(self) -> Array:

@@ -20,7 +20,10 @@ Table = list[list[str]]
 
 _UNDECIDED = 3  # times the gap that was asked for
 _SETTLED_GAP = 0.05
-_SHOWN_NUMBERS, _SHOWN_TERMS = 6, 5  # as many as fit on a line
+
+# As many as fit on a line.
+_SHOWN_NUMBERS = 6
+_SHOWN_TERMS = 5
 
 
 def _title(problem: Problem) -> str:
@@ -32,11 +35,13 @@ def _title(problem: Problem) -> str:
         problem.parameters.describe(),
         *problem.free.describe(),
     ]
-    parts += ["inputs rescaled to [−1, 1]"] if problem.rescale else []
-    if not problem.rescale and (shift := problem.input_map[0]).any():
+    if problem.rescale:
+        parts.append("inputs rescaled to [−1, 1]")
+    elif (shift := problem.input_map[0]).any():
         parts.append(f"inputs measured from {', '.join(map(repr, shift.tolist()))}")
     if moved := int((problem.X != problem.reading.X).any(axis=1).sum()):
-        parts.append(f"{moved:,} row{'s' * (moved > 1)} tied to others, up to rounding")
+        rows = "1 row" if moved == 1 else f"{moved:,} rows"
+        parts.append(f"{rows} tied to others, up to rounding")
     if columns := problem.dependent_inputs:
         numbers = ", ".join(str(column + 1) for column in columns)
         parts.append(f"input {numbers} depends on the others up to rounding, so has no free term")
@@ -62,15 +67,40 @@ def _figures(outcome: Outcome) -> Table:
     return rows
 
 
+def _is_open_for_its_residual(outcome: Outcome) -> bool:
+    """Whether the gap is closed, but not once the cost of repairing the residual is counted."""
+    is_constrained = not problem_of(outcome).loss.is_penalised
+    return is_constrained and outcome.status == "converged" and outcome.gap <= outcome.tol
+
+
+def _verdict(outcome: Outcome) -> str:
+    """What the status says of the network's own objective."""
+    best = f"{outcome.objective:.9g}"
+    if _is_open_for_its_residual(outcome):
+        return (
+            f"Not proven: {best} is the best found. The gap is within the tolerance "
+            f"{outcome.tol:g}, but the network misses the data slightly, and repairing that may "
+            "cost more than the tolerance allows. So the minimum may be higher."
+        )
+    verdicts = {
+        "optimal": f"So {best} is the minimum, to a relative {outcome.tol:g}.",
+        "converged": f"Not proven: {best} is the best found; the minimum may be lower.",
+        "restricted": f"Not proven: {best} is the best on this dictionary only.",
+        "stopped": f"Not proven: {best} is the best found before the run was stopped.",
+    }
+    return verdicts[outcome.status]
+
+
 def _what_would_help(outcome: Outcome) -> str:
-    problem, longer = problem_of(outcome), "a longer " + option("time_limit")
+    problem = problem_of(outcome)
+    longer = "a longer " + option("time_limit")
     if outcome.status == "restricted":
         return "To search beyond it, leave out " + spelled("refine=False", "--no-refine") + "."
-    provers, full = provers_for(problem), option("proof", "full")
+    provers = provers_for(problem)
+    full = option("proof", "full")
     has_proof = any(prover.is_tight for prover in provers)
-    worth = (
-        float(np.abs(outcome.dual).sum()) * problem.feasibility_tolerance
-    )  # of a misfit, by duality
+    # By duality, a misfit within the tolerance moves the minimum by at most this much.
+    worth = float(np.abs(outcome.dual).sum()) * problem.feasibility_tolerance
     is_settled = outcome.status != "stopped" or outcome.gap < _SETTLED_GAP  # else p may be wild
     is_undecided = (
         problem.loss.interpolates and worth > _UNDECIDED * outcome.tol * outcome.objective
@@ -80,7 +110,9 @@ def _what_would_help(outcome: Outcome) -> str:
             f"A change of {problem.feasibility_tolerance:.1g} in y can move this minimum by about "
             f"{worth:.1g}, so double precision may not decide it. To ignore the last digits of "
             "y, use " + Within.usage() + "."
-        )  # fmt: skip
+        )
+    if _is_open_for_its_residual(outcome):
+        return "To allow for that cost, use a larger " + option("tol") + "."
     if outcome.status == "stopped":
         return (
             "To narrow the gap, try " + longer + ", a larger " + option("tol") + " or fewer rows."
@@ -97,7 +129,8 @@ def _what_would_help(outcome: Outcome) -> str:
 
 
 def _claims(outcome: Outcome) -> list[str]:
-    problem, method = problem_of(outcome), certificate_of(outcome).method
+    problem = problem_of(outcome)
+    method = certificate_of(outcome).method
     quantity = "an objective" if problem.loss.is_penalised else "a norm"
     claims = [
         f"Proven: no network of this class has {quantity} below {rounded_down(outcome.lower_bound)}"
@@ -105,15 +138,7 @@ def _claims(outcome: Outcome) -> list[str]:
     ]
     if method != "none" and not is_built_in(problem.activation):
         claims.append(f"That rests on the constants stated for {problem.activation}.")
-    best = f"{outcome.objective:.9g}"
-    claims.append(
-        {
-            "optimal": f"So {best} is the minimum, to a relative {outcome.tol:g}.",
-            "converged": f"Not proven: {best} is the best found; the minimum may be lower.",
-            "restricted": f"Not proven: {best} is the best on this dictionary only.",
-            "stopped": f"Not proven: {best} is the best found before the run was stopped.",
-        }[outcome.status]
-    )
+    claims.append(_verdict(outcome))
     if outcome.status != "optimal":
         claims.append(_what_would_help(outcome))
     if problem.is_badly_scaled:
@@ -125,9 +150,9 @@ def _claims(outcome: Outcome) -> list[str]:
 
 
 def _numbers(values: np.ndarray) -> str:
-    shown = ", ".join(f"{value + 0.0:.6g}" for value in values[:_SHOWN_NUMBERS]) + (
-        ", …" if len(values) > _SHOWN_NUMBERS else ""
-    )
+    shown = ", ".join(f"{value + 0.0:.6g}" for value in values[:_SHOWN_NUMBERS])
+    if len(values) > _SHOWN_NUMBERS:
+        shown += ", …"
     return shown if len(values) == 1 else f"({shown})"
 
 
@@ -138,10 +163,11 @@ def _entries(layer: Any, row: int) -> list[tuple[int, float]]:
 
 def _neurons(outcome: Outcome, layer: int, most: int | None) -> Table:
     network = outcome.network
-    is_last, rows = layer == network.depth - 2, sparse_neurons_of(network).rows[layer][:most]
-    table = [
-        [f"layer {layer + 1}", *(["input"] if layer else ["w", "b"]), "s", *["v"] * is_last, ""]
-    ]
+    is_last = layer == network.depth - 2
+    rows = sparse_neurons_of(network).rows[layer][:most]
+    input_headings = ["input"] if layer else ["w", "b"]
+    output_headings = ["v"] if is_last else []
+    table = [[f"layer {layer + 1}", *input_headings, "s", *output_headings, ""]]
     digits = digits_that_differ(network.bias[:most])
     for k, scale in enumerate(network.scales[layer][:most]):
         if layer:
@@ -176,7 +202,8 @@ def _polynomial(terms: PolynomialTerms, most: int | None) -> list[Table]:
 
 
 def _tables(outcome: Outcome, most: int | None) -> list[Table]:
-    network, free = outcome.network, problem_of(outcome).free
+    network = outcome.network
+    free = problem_of(outcome).free
     tables = [
         _neurons(outcome, k, most) for k, width in enumerate(network.widths) if width and most != 0
     ]

@@ -30,7 +30,8 @@ from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
 
-FORMAT, VERSION = "varspace-fit", 3
+FORMAT = "varspace-fit"
+VERSION = 3
 
 Document = dict[str, Any]
 FilePath = str | os.PathLike[str]
@@ -54,7 +55,8 @@ def _pairs(layer: Any) -> list[list[tuple[int, float]]]:
 
 def _first_version_for(problem: Problem) -> int:
     """The first format that could hold this class of networks and this loss."""
-    loss, bias = losses.to_json(problem.loss) or {"kind": None}, problem.bias
+    loss = losses.to_json(problem.loss) or {"kind": None}
+    bias = problem.bias
     is_old = (
         loss["kind"] in (None, "squared", "within", "margin")
         and loss.get("ord") != 1
@@ -109,14 +111,18 @@ def _evidence_from_json(stored: Document) -> Witness:
 
 
 def encode(outcome: Outcome) -> bytes:
-    problem, network, certificate = problem_of(outcome), outcome.network, certificate_of(outcome)
-    activation, (first, *later) = problem.activation, sparse_neurons_of(network).rows
+    problem = problem_of(outcome)
+    network = outcome.network
+    certificate = certificate_of(outcome)
+    activation = problem.activation
+    first, *later = sparse_neurons_of(network).rows
     weights = problem.sample_weight
     document: Document = {
         "format": FORMAT,
         "version": VERSION,
         "varspace_version": _package_version(),
-        "result": figures(outcome) | {
+        "result": figures(outcome)
+        | {
             "tol": outcome.tol,
             "unmerged_widths": outcome.unmerged_widths,
             "dual": outcome.dual.tolist(),
@@ -145,13 +151,15 @@ def encode(outcome: Outcome) -> bytes:
             "weights": [first[:, :-1].tolist(), *map(_pairs, later)],
             "scales": [list(map(_with_inf, layer.tolist())) for layer in network.scales],
             "intercept": network.intercept,
-        } | {name: getattr(network, name).tolist() for name in _VECTORS},
+        }
+        | {name: getattr(network, name).tolist() for name in _VECTORS},
         "certificate": {
             "method": certificate.method,
             "height": certificate.height,
             "dual": certificate.dual.tolist(),
-        } | ({} if is_built_in(activation) else {"rests_on": dict(activation.parameters)}),
-    }  # fmt: skip
+        }
+        | ({} if is_built_in(activation) else {"rests_on": dict(activation.parameters)}),
+    }
     if certificate.evidence:
         document["certificate"]["evidence"] = _evidence_to_json(certificate.evidence)
     if network.polynomial is not None:
@@ -274,14 +282,19 @@ def _network(stored: Document, problem: Problem) -> Network:
             for row, pairs in enumerate(layer)
             for column, value in pairs
         }
-        places, shape = np.reshape(list(entries), (-1, 2)).T, (len(layer), weights[-1].shape[0])
+        places = np.reshape(list(entries), (-1, 2)).T
+        shape = (len(layer), weights[-1].shape[0])
         weights.append(sparse.csr_array((list(entries.values()), tuple(places.astype(int))), shape))
     scales = [list(map(_from_inf, layer)) for layer in stored["scales"]]
     vectors = {name: stored[name] or [] for name in _VECTORS}
     network = Network(
-        problem.activation, weights, scales=scales, intercept=stored["intercept"],
-        polynomial=stored.get("polynomial"), **vectors,
-    )  # fmt: skip
+        problem.activation,
+        weights,
+        scales=scales,
+        intercept=stored["intercept"],
+        polynomial=stored.get("polynomial"),
+        **vectors,
+    )
     if network.polynomial is not None and network.polynomial.degree > problem.free.degree:
         raise ValueError("the network has a polynomial that the problem does not leave free")
     return network
@@ -311,14 +324,21 @@ def _as_read(literal: Problem, stored: Document, is_kept: Mask) -> Problem:
 
 
 def _fields(document: Document, activation: Activation) -> dict[str, Any]:
-    stored, result, proof = document["problem"], document["result"], document["certificate"]
+    stored = document["problem"]
+    result = document["result"]
+    proof = document["certificate"]
     options = {name: stored[name] for name in ("depth", "bias", "rescale")}
     weights = as_sample_weight(stored.get("sample_weight"), len(stored["y"]))
     problem = pose_literally(
-        stored["X"], stored["y"], activation=activation, weights=Ball(**stored["weights"]),
-        loss=losses.from_json(stored["loss"]), free=polynomial.from_json(stored["free"]),
-        sample_weight=weights, **options,
-    )  # fmt: skip
+        stored["X"],
+        stored["y"],
+        activation=activation,
+        weights=Ball(**stored["weights"]),
+        loss=losses.from_json(stored["loss"]),
+        free=polynomial.from_json(stored["free"]),
+        sample_weight=weights,
+        **options,
+    )
     if _first_version_for(problem) > document["version"]:
         raise ValueError(f"format version {document['version']} cannot hold this problem")
     if document["version"] >= 3:
@@ -332,7 +352,8 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
     def per_row(values: Any) -> Array:
         return checks.finite_array(values, "a dual").reshape(len(weights))[weights > 0]
 
-    x_names, y_name = stored["x_names"], stored["y_name"]
+    x_names = stored["x_names"]
+    y_name = stored["y_name"]
     if x_names is not None and (
         type(x_names) is not list or list(map(type, x_names)) != [str] * problem.d
     ):

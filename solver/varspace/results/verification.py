@@ -105,7 +105,8 @@ def verify(
         document = storage.document_in(saved, fit)
         if exact:
             refuse_own_activation(document)
-        fit, stated = Solution(**storage.decode(document, fit, activation)), document["result"]
+        fit = Solution(**storage.decode(document, fit, activation))
+        stated = document["result"]
     with np.errstate(all="ignore"):  # altered numbers may overflow; the checks then fail
         found = enclosure_of(fit, saved, witness, clock) if exact else None
         proof = _proven_again(fit, clock) if found is None else _proven_exactly(fit, found)
@@ -121,7 +122,8 @@ def _agrees(stated: Any, value: float, tolerance: float) -> bool:
 
 
 def _normal_form(fit: Solution) -> Check:
-    problem, network = problem_of(fit), fit.network
+    problem = problem_of(fit)
+    network = fit.network
     shift, scale = problem.input_map
     fault = normal_form_fault(sparse_neurons_of(network), problem.parameters)
     if network.linear.any() and not problem.free.has_slope:
@@ -164,7 +166,8 @@ def _objective_tolerance(fit: Solution, name: str) -> float:
 
 def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     """The lower bound that the certificate proves, and whether its stated height holds."""
-    problem, stored = problem_of(fit), certificate_of(fit)
+    problem = problem_of(fit)
+    stored = certificate_of(fit)
     pool = pooled(problem)
     if stored.method == NO_METHOD or not stored.dual.any():
         return 0.0 if pool is None else pool.lower_bound(0.0), True
@@ -201,7 +204,9 @@ def _proven_exactly(fit: Solution, found: Enclosure) -> _Proof:
     """The stated height holds if the checker has confirmed all that would follow from it."""
     if found.remark:
         return _Proof(found.low, False, "as " + found.remark)
-    problem, stored, words = problem_of(fit), certificate_of(fit), "by the rigorous checker"
+    problem = problem_of(fit)
+    stored = certificate_of(fit)
+    words = "by the rigorous checker"
     prover = prover_for(stored, problem) if stored.dual.any() else None
     implied = 0.0 if prover is None else prover.lower_bound(stored.dual, stored.height)
     return _Proof(found.low, implied <= found.low * (1 + _ROUNDING), words, is_exact=True)
@@ -216,8 +221,8 @@ def _bound(fit: Solution, stated: dict[str, Any], proof: _Proof) -> Iterator[Che
     elif not height_holds:
         detail = f"the certificate's height {certificate_of(fit).height!r} is not proven " + detail
     else:
-        shown = lower_end_in_digits(min(fit.lower_bound, proven))
-        detail = f"{shown if is_exact else rounded_down(fit.lower_bound)}, proven again {detail}"
+        in_digits = lower_end_in_digits if is_exact else rounded_down
+        detail = f"{in_digits(min(fit.lower_bound, proven))}, proven again {detail}"
     yield Check("lower bound", holds and height_holds, detail)
     gap = fit.gap if holds else replace(fit, lower_bound=proven).gap
     supported = fit.status != "optimal" or gap <= fit.tol + _ROUNDING

@@ -9,5 +9,13 @@ from varspace.studies.study import Study
 from varspace.studies.sweep import widths
 
 __all__ = [
-    "FAMILIES", "NormStudy", "Study", "Widest", "data", "load", "norms", "widest", "widths",
-]  # fmt: skip
+    "FAMILIES",
+    "NormStudy",
+    "Study",
+    "Widest",
+    "data",
+    "load",
+    "norms",
+    "widest",
+    "widths",
+]

@@ -41,7 +41,8 @@ def series_of(
 ) -> dict[tuple[Any, ...], list[Row]]:
     """The solved trials that have this layer, by their `others`, each in order of `against`."""
     column = f"width_{checks.as_count(layer, option('layer'), 1)}"
-    fixed, solved = others(against), [row for row in rows if row.get(column) is not None]
+    fixed = others(against)
+    solved = [row for row in rows if row.get(column) is not None]
     if depth is not None:
         depth = checks.as_count(depth, option("depth"), 2)
         solved = [row for row in solved if row["depth"] == depth]
@@ -65,7 +66,9 @@ def power_law(series: list[Row], against: str, layer: int) -> PowerLaw | None:
         return None
     widths = np.array([[row[column] for row in rows] for rows in whole])
     slopes, intercepts = np.polyfit(np.log(x), np.log(widths).T, 1)
-    mean, count, factor = float(slopes.mean()), len(whole), float(np.exp(intercepts.mean()))
+    mean = float(slopes.mean())
+    count = len(whole)
+    factor = float(np.exp(intercepts.mean()))
     if count == 1:
         return PowerLaw(mean, None, None, factor, count)
     error = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * slopes.std(ddof=1) / count**0.5)

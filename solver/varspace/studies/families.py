@@ -77,7 +77,8 @@ def _parity(n: int, d: int, random: Generator) -> Data:
 
 
 def _teacher(n: int, d: int, random: Generator) -> Data:
-    X, weights = _scattered(n, d, random), _directions(_TEACHER_WIDTH, d, random)
+    X = _scattered(n, d, random)
+    weights = _directions(_TEACHER_WIDTH, d, random)
     hidden = np.maximum(X @ weights + random.uniform(*_TEACHER_BIASES, _TEACHER_WIDTH), 0)
     return X, hidden @ random.choice([-1.0, 1.0], _TEACHER_WIDTH) / _TEACHER_WIDTH
 
@@ -115,7 +116,8 @@ def as_shape(n: Any, d: Any) -> tuple[int, int]:
 
 def data(family: str | Family, n: int, d: int = 1, seed: int = 0) -> Data:
     """X of shape (n, d) and y, from a name in `FAMILIES` or a function (n, d, random) → (X, y)."""
-    family, (n, d) = as_family(family), as_shape(n, d)
+    family = as_family(family)
+    n, d = as_shape(n, d)
     generate = _BUILT_IN[family] if isinstance(family, str) else family
     made = generate(n, d, np.random.default_rng(checks.as_count(seed, option("seed"), 0)))
     if not isinstance(made, tuple | list) or len(made) != 2:

@@ -16,9 +16,17 @@ from varspace.common.messages import option
 from varspace.engine.api import solve
 from varspace.model.activations.activation import Activation, as_activation
 from varspace.results.solution import Solution
-from varspace.studies import families, stops
+from varspace.studies import families
 from varspace.studies.refinement import NormStudy, norm_study
-from varspace.studies.trial import DIED, as_depth, checked_options, describe, several
+from varspace.studies.trial import (
+    DIED,
+    announce_stops,
+    as_depth,
+    checked_options,
+    describe,
+    several,
+    stops_unannounced,
+)
 from varspace.studies.workers import as_they_finish, count_workers, progress_bar, wants_progress
 
 Function = Callable[[Array], ArrayLike]
@@ -47,11 +55,13 @@ def norms(
     if not callable(function):
         raise InputError(f"norms takes a function of the points, not {type(function).__name__}")
     options = checked_options(options, but=("loss", "rescale", "slack"))
-    seed, d = checks.as_count(seed, option("seed"), 0), families.as_shape(1, d)[1]
+    seed = checks.as_count(seed, option("seed"), 0)
+    d = families.as_shape(1, d)[1]
     sides = sorted(several(n, option("n"), partial(_as_side, d=d)))
     depths = sorted(several(depth, option("depth"), as_depth))
     activations = several(activation, option("activation"), as_activation)
-    workers, shown = count_workers(workers), wants_progress(progress)
+    workers = count_workers(workers)
+    shown = wants_progress(progress)
     data = {side: (X := grid(side, d), values_of(function, X)) for side in sides}
     settings = list(itertools.product(activations, depths, sides))
     # The slow ones go first, so that no worker is left alone with one at the end.
@@ -64,13 +74,14 @@ def norms(
 
     results = as_they_finish(partial(_attempt, seed=seed, **options), tasks, workers)
     try:
-        with stops.unannounced(), progress_bar(shown, len(plan)) as advance, closing(results):
+        with stops_unannounced(), progress_bar(shown, len(plan)) as advance, closing(results):
             for index, outcome in results:
                 finished[plan[index]] = outcome or DIED
                 advance("")
     except KeyboardInterrupt:
         raise Interrupted(result()) from None
-    stops.announce((study := result()).rows)
+    study = result()
+    announce_stops(study.rows)
     return study
 
 
@@ -80,7 +91,7 @@ def _as_side(value: Any, d: int) -> int:
         raise InputError(
             f"{side:,} points a side in {d} dimensions are past the limit of {most:,} points; "
             "lower " + option("n") + " or " + option("d")
-        )  # fmt: skip
+        )
     return side
 
 
@@ -107,7 +118,7 @@ def values_of(function: Function, X: Array) -> Array:
 
 def _attempt(task: tuple[Array, Array, Activation, int], **options: Any) -> Solution | str:
     try:
-        with stops.unannounced():
+        with stops_unannounced():
             return solve(*task, **options)
     except Exception as error:
         return describe(error)

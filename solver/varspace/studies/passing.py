@@ -14,11 +14,10 @@ _ENTRIES_AT_ONCE = 2**21
 
 def count_passing(fit: Solution) -> list[int] | None:
     """For each hidden layer; None for a deep network that is too large to run on all the data."""
-    network, sigma = fit.network, problem_of(fit).sigma
-    neurons, inputs = (
-        sparse_neurons_of(network),
-        (fit.X - network.input_shift) / network.input_scale,
-    )
+    network = fit.network
+    sigma = problem_of(fit).sigma
+    neurons = sparse_neurons_of(network)
+    inputs = (fit.X - network.input_shift) / network.input_scale
     if network.depth == 2 and inputs.shape[1] == 1:
         inputs = np.array([inputs.min(axis=0), inputs.max(axis=0)])
     if len(inputs) * max(network.widths) > limits.MAX_MATRIX_ENTRIES:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from varspace.common import checks, enclosures
+from varspace.common import checks
+from varspace.common.digits import MOST_DIGITS, at_least, enclosed
 from varspace.common.errors import InputError
 from varspace.io.output import PathLike
 from varspace.io.tabulation import Number, Tabulation
@@ -23,7 +24,8 @@ SERIES = ("activation", "depth")
 _DIGITS = 4
 # A norm that diverges, even as slowly as log n, gains as much from each halving of the spacing as
 # from the one before. One that converges like 1/n gains half as much. These lie between the two.
-_KEEPS_GAINING, _GAINS_LESS = 0.9, 0.7
+_KEEPS_GAINING = 0.9
+_GAINS_LESS = 0.7
 _LEAST_EXPONENT = 0.2  # below it, a bounded norm that is slow to settle looks the same
 _FLAT = 0.01  # a relative gain per halving that no plot would show
 
@@ -50,17 +52,15 @@ class NormStudy(Summarised):
 
     def summary(self, digits: int = _DIGITS) -> Tabulation:
         """A line for each grid and a column for each class, to the digits that are proven."""
-        digits = checks.as_count(digits, "digits", 1, enclosures.MOST_DIGITS)
+        digits = checks.as_count(digits, "digits", 1, MOST_DIGITS)
         cells = {_key(row): FAILED for row in self.rows} | {
-            _key(row): Number(
-                enclosures.enclosed(*_bounds(row), digits, row["status"] == "optimal")
-            )
+            _key(row): Number(enclosed(*_bounds(row), digits, row["status"] == "optimal"))
             for row in self._solved()
         }
         notes = [DIGITS_NOTE, *self._conditions()]
         notes += [
             f"{name_of(row['activation'], row['depth'])}: the function's norm is at least "
-            f"{enclosures.at_least(row['lower_bound'], digits)}."
+            f"{at_least(row['lower_bound'], digits)}."
             + (f" The norm found {row['trend']} (no proof)." if row["trend"] else "")
             for row in self.trends().rows
         ]
@@ -84,7 +84,7 @@ class NormStudy(Summarised):
             name: [plain(row[name]) for row in rows] for name in SERIES
         }
         printed |= {
-            "norm ≥": [Number(enclosures.at_least(row["lower_bound"], _DIGITS)) for row in rows],
+            "norm ≥": [Number(at_least(row["lower_bound"], _DIGITS)) for row in rows],
             "exponent": [
                 Number("" if row["exponent"] is None else f"{row['exponent']:z.2f}") for row in rows
             ],
@@ -112,7 +112,7 @@ class NormStudy(Summarised):
                 "above 0; pass a list as activation or depth"
             )
         cells = {
-            _key(row): Number(enclosures.enclosed(row["low"], row["high"], _DIGITS, row["proven"]))
+            _key(row): Number(enclosed(row["low"], row["high"], _DIGITS, row["proven"]))
             for row in rows
         }
         base = name_of(first[0]["activation"], first[0]["depth"])
@@ -136,7 +136,8 @@ def norm_study(outcomes: Mapping[tuple[Activation, int, int], Solution | str], d
 
     A lower bound holds on every grid that has the same data and more.
     """
-    rows, fits = [], {}
+    rows = []
+    fits = {}
     for (sigma, depth, side), outcome in outcomes.items():
         row: Row = {"activation": str(sigma), "depth": depth, "d": d, "n": side, "points": side**d}
         row |= {k: getattr(outcome, k, None) for k in ("status", "norm", "lower_bound", "gap")}
@@ -178,7 +179,8 @@ def _by_grid(cells: Mapping[tuple[str, int, int], str]) -> dict[str, list[str]]:
 
 
 def _quotient(top: Row, bottom: Row) -> Row:
-    (least, most), (below, above) = _bounds(top), _bounds(bottom)
+    least, most = _bounds(top)
+    below, above = _bounds(bottom)
     return {
         "ratio": top["norm"] / bottom["norm"],
         "low": math.nextafter(least / above, 0),
@@ -193,11 +195,13 @@ def _growth(series: list[Row]) -> dict[str, Any]:
     gains = [
         (norms[k + 1] - norms[k]) / (halvings[k + 1] - halvings[k]) for k in range(len(norms) - 1)
     ]
-    exponent = trend = None
+    exponent = None
+    trend = None
     if gains and min(norms[-2:]) > 0:
         exponent = math.log2(norms[-1] / norms[-2]) / (halvings[-1] - halvings[-2])
     if len(gains) == 2:
-        trend, flat = "has no clear trend", _FLAT * norms[-1]
+        trend = "has no clear trend"
+        flat = _FLAT * norms[-1]
         if abs(gains[1]) <= flat:
             trend = "levels off"
         elif min(gains) > flat:

@@ -15,11 +15,11 @@ from varspace.common.messages import message_of, option, spelled
 from varspace.common.printing import printable
 from varspace.model.activations.activation import Activation, as_activation
 from varspace.model.losses import as_loss
+from varspace.model.network.network import path_weights
 from varspace.results.solution import Solution
-from varspace.studies import families, stops
+from varspace.studies import families
 from varspace.studies.families import Data
-from varspace.studies.importance import path_weights
-from varspace.studies.trial import checked_options, solved
+from varspace.studies.trial import checked_options, solved, stops_unannounced
 from varspace.studies.workers import as_they_finish, count_workers, progress_bar, wants_progress
 
 _BROOD = 8  # data sets per round; fixed, so that the result does not depend on the workers
@@ -71,13 +71,13 @@ def widest(
     options = checked_options(options)
     n, d = families.as_shape(checks.as_count(n, option("n"), 1, limits.MAX_ROWS), d)
     depth = checks.as_count(depth, option("depth"), 2, limits.MAX_DEPTH)
-    layer, rounds = (
-        checks.as_count(layer, option("layer"), 1, depth - 1),
-        checks.as_count(rounds, spelled("rounds", "--search"), 1),
-    )
-    seed, workers = checks.as_count(seed, option("seed"), 0), count_workers(workers)
+    layer = checks.as_count(layer, option("layer"), 1, depth - 1)
+    rounds = checks.as_count(rounds, spelled("rounds", "--search"), 1)
+    seed = checks.as_count(seed, option("seed"), 0)
+    workers = count_workers(workers)
     attempt = partial(_attempt, activation=as_activation(activation), depth=depth, **options)
-    random, labelled = np.random.default_rng(seed), as_loss(options["loss"]).takes_labels
+    random = np.random.default_rng(seed)
+    labelled = as_loss(options["loss"]).takes_labels
     brood = [families.data(name, n, d, seed) for name in families.FAMILIES]
     best: list[Solution] = []
     failures: list[str] = []
@@ -85,11 +85,12 @@ def widest(
     solves = 0
 
     def result() -> Widest:
-        width, bound = best[0].widths[layer - 1], best[0].width_bounds[layer - 1]
+        width = best[0].widths[layer - 1]
+        bound = best[0].width_bounds[layer - 1]
         return Widest(best[0], layer, width, bound, tuple(history), solves, tuple(failures))
 
     total = len(brood) + (rounds - 1) * _BROOD
-    with stops.unannounced(), progress_bar(wants_progress(progress), total) as advance:
+    with stops_unannounced(), progress_bar(wants_progress(progress), total) as advance:
         try:
             for _ in range(rounds):
                 outcomes: list[Solution | str] = ["the worker process died"] * len(brood)

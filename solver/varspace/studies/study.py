@@ -96,7 +96,8 @@ class Study(Summarised):
                 f"an exponent needs a trial with finished solves at two values of {against}; "
                 "extend the study, or change " + option("against")
             )
-        fixed, letter = exponents.others(against), exponents.AGAINST[against]
+        fixed = exponents.others(against)
+        letter = exponents.AGAINST[against]
         rows = [
             dict(zip(fixed, key, strict=True)) | {"layer": layer} | law._asdict()
             for key, law in fitted.items()
@@ -133,7 +134,9 @@ def _settings(rows: list[Row], names: Sequence[str]) -> tuple[list[str], list[st
     """Those that vary, and a note of the rest: as columns they would not fit on a page."""
     fixed = [name for name in names if len({row[name] for row in rows}) == 1]
     listed = ", ".join(f"{_HEADINGS.get(name, name)} = {rows[0][name]}" for name in fixed)
-    return [name for name in names if name not in fixed], [f"Throughout: {listed}."] * bool(fixed)
+    varying = [name for name in names if name not in fixed]
+    notes = [f"Throughout: {listed}."] if fixed else []
+    return varying, notes
 
 
 def _layers(rows: list[Row]) -> list[Row]:

@@ -11,7 +11,7 @@ from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import option
 from varspace.io.output import PathLike
 from varspace.model.activations.activation import Activation, as_activation
-from varspace.studies import families, stops, table
+from varspace.studies import families, table
 from varspace.studies.families import Family
 from varspace.studies.journal import Journal
 from varspace.studies.study import Study, study_of
@@ -19,11 +19,13 @@ from varspace.studies.table import Row
 from varspace.studies.trial import (
     DIED,
     Trial,
+    announce_stops,
     as_depth,
     checked_options,
     seed_of,
     several,
     shared_cells,
+    stops_unannounced,
 )
 from varspace.studies.workers import as_they_finish, count_workers, progress_bar, wants_progress
 
@@ -56,9 +58,11 @@ def widths(
     A trial that raises gets the status "failed". Ctrl-C raises `Interrupted`, whose `.fit` is the
     study so far. One `StoppedWarning` counts the solves that the time limit ended.
     """
-    options, seed = checked_options(options), checks.as_count(seed, option("seed"), 0)
+    options = checked_options(options)
+    seed = checks.as_count(seed, option("seed"), 0)
     plan = _plan(n, d, depth, activation, family, trials, seed, options)
-    workers, shown = count_workers(workers), wants_progress(progress)
+    workers = count_workers(workers)
+    shown = wants_progress(progress)
     deepest = max(trial.depth for trial in plan.values())
     rows: dict[tuple[Any, ...], Row] = {}
     with ExitStack() as stack:
@@ -68,7 +72,7 @@ def widths(
             journal.rewrite(rows.values(), deepest)
         pending = [trial for identity, trial in plan.items() if identity not in rows]
         advance = stack.enter_context(progress_bar(shown, len(plan), len(plan) - len(pending)))
-        stack.enter_context(stops.unannounced())
+        stack.enter_context(stops_unannounced())
         results = stack.enter_context(closing(as_they_finish(Trial.run, pending, workers)))
         failed = 0
         try:
@@ -83,14 +87,21 @@ def widths(
             raise Interrupted(study_of(rows[key] for key in plan if key in rows)) from None
         if journal and pending:
             journal.rewrite(rows.values(), deepest)
-    stops.announce((study := study_of(rows[key] for key in plan)).rows)
+    study = study_of(rows[key] for key in plan)
+    announce_stops(study.rows)
     return study
 
 
 def _plan(
-    n: Any, d: Any, depth: Any, activation: Any, family: Any, trials: Any, seed: int,
+    n: Any,
+    d: Any,
+    depth: Any,
+    activation: Any,
+    family: Any,
+    trials: Any,
+    seed: int,
     options: dict[str, Any],
-) -> dict[tuple[Any, ...], Trial]:  # fmt: skip
+) -> dict[tuple[Any, ...], Trial]:
     """The trials by identity. Every setting has its first trial before any has its second."""
     axes = (
         several(family, option("family"), families.as_family, families.name_of),
@@ -130,7 +141,9 @@ def _resumed(
             "repeat that study's settings to resume it, or choose another path"
         )
 
-    rows, shared, compared = {}, shared_cells(options), set()
+    rows = {}
+    shared = shared_cells(options)
+    compared = set()
     for row in journal.read():
         for name, value in shared.items():
             if row.get(name) != value:
@@ -139,7 +152,8 @@ def _resumed(
         if min(numbers) < 0 or row["seed"] != seed_of(seed, *numbers):
             raise refuse("another seed")
         identity = table.identity(row)
-        rows[identity], group = row, identity[:-1]
+        rows[identity] = row
+        group = identity[:-1]
         if row["fingerprint"] and identity in plan and group not in compared:
             compared.add(group)
             if plan[identity].fingerprint(*plan[identity].data()) != row["fingerprint"]:

@@ -12,8 +12,17 @@ Row = dict[str, Any]
 
 GROUP = ("family", "activation", "d", "depth", "n")  # what the trials of one group share
 SHARED = (
-    "weights", "radius", "bias", "free", "loss", "rescale", "proof", "backend", "tol", "time_limit",
-)  # fmt: skip
+    "weights",
+    "radius",
+    "bias",
+    "free",
+    "loss",
+    "rescale",
+    "proof",
+    "backend",
+    "tol",
+    "time_limit",
+)
 PER_LAYER = ("unmerged_width", "width", "bound", "sigma_0", "sigma_inf")
 SHARPER = "ramp_bound"  # per layer; empty where it does not hold, and absent from the first format
 PASSING = "passing"  # per layer

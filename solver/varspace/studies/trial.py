@@ -3,7 +3,9 @@
 import hashlib
 import importlib.metadata
 import time
+import warnings
 from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
@@ -12,7 +14,7 @@ import numpy as np
 
 from varspace.common import checks, limits
 from varspace.common.checks import Array
-from varspace.common.errors import InputError
+from varspace.common.errors import InputError, StoppedWarning
 from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine.api import solve
@@ -24,7 +26,7 @@ from varspace.model.posing import pose
 from varspace.model.weights import Ball
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
-from varspace.studies import families, stops, table
+from varspace.studies import families, table
 from varspace.studies.families import Family
 from varspace.studies.passing import count_passing
 from varspace.studies.table import Row
@@ -76,9 +78,28 @@ def checked_options(options: dict[str, Any], but: Collection[str] = ()) -> dict[
     return {name: filled[name] for name in allowed}
 
 
+def stops_unannounced() -> AbstractContextManager[Any]:
+    """A study records which solves the time limit ended, and warns of them once at its end.
+
+    This goes around each solve, wherever it runs, and around them all, since threads share filters.
+    """
+    return warnings.catch_warnings(action="ignore", category=StoppedWarning)
+
+
+def announce_stops(rows: Iterable[Row]) -> None:
+    """Warn the caller of the function that calls this."""
+    statuses = [row["status"] for row in rows]
+    if count := statuses.count("stopped"):
+        message = (
+            f"the time limit ended {count:,} of {len(statuses):,} solves, whose rows have the "
+            "status 'stopped'; raise " + option("time_limit")
+        )
+        warnings.warn(StoppedWarning(message), stacklevel=3)
+
+
 def solved(X: Array, y: Array, slack: float | None, **options: Any) -> tuple[Solution, Solution]:
     """The solution of least norm, and the one whose widths count."""
-    with stops.unannounced():
+    with stops_unannounced():
         fit = solve(X, y, **options)
         if slack is None or fit.status == "stopped":
             return fit, fit
@@ -143,7 +164,8 @@ class Trial:
         return self.settings() | {"status": table.FAILED, "error": reason}
 
     def run(self) -> Row:
-        start, row = time.perf_counter(), self.settings()
+        start = time.perf_counter()
+        row = self.settings()
         try:
             X, y = self.data()
             row["fingerprint"] = self.fingerprint(X, y)

@@ -65,11 +65,9 @@ def _on_dask(
     """Through the client itself, since joblib waits for ever on a task that Dask has given up."""
     from distributed import KilledWorker, as_completed
 
-    waiting, running, finished = (
-        iter(tasks.items()),
-        dict[Any, int](),
-        as_completed(loop=client.loop),
-    )
+    waiting = iter(tasks.items())
+    running = dict[Any, int]()
+    finished = as_completed(loop=client.loop)
     suspects = []
 
     def submit(count: int) -> None:

@@ -11,7 +11,8 @@ from varspace.common.checks import Array
 from varspace.model.activations.activation import Activation, formulas_of
 
 # The sizes M that are tried: 8 to each doubling, up to 2⁴⁰, since any of them gives a valid bound.
-_DOUBLINGS, _SIZES_PER_DOUBLING = 40, 8
+_DOUBLINGS = 40
+_SIZES_PER_DOUBLING = 8
 _SIZES: Array = np.unique(
     np.round(np.exp2(np.linspace(0.0, _DOUBLINGS, _DOUBLINGS * _SIZES_PER_DOUBLING + 1)))
 )

@@ -65,13 +65,15 @@ def risk_notes(delta: float, vacuous: bool) -> list[str]:
 
 
 def _digits(figure: Figure) -> str:
-    power, value = "", figure.value
+    power = ""
+    value = figure.value
     if figure.log is not None and _LARGEST_LOG <= abs(figure.log) < math.inf:
         huge = Decimal(figure.log).exp(
             Context(prec=_DIGITS_FROM_A_LOG, Emax=MAX_EMAX, Emin=MIN_EMIN)
         )
         mantissa, exponent = f"{huge:e}".split("e")
-        power, value = f"e{exponent}", float(mantissa)
+        power = f"e{exponent}"
+        value = float(mantissa)
     if figure.kind != "proven bound":
         return f"{value:.{_DIGITS}g}{power}"
     return (rounded_down if "≥" in figure.name else rounded_up)(value, _DIGITS) + power

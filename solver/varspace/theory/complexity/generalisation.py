@@ -105,7 +105,8 @@ def worst_case_rademacher(
 
     The domain is ‖x‖₂ ≤ `input_radius`, or `box` = (low, high), whose ends are numbers or vectors.
     """
-    n, domain = as_count(n, option("n"), 1, _MOST_POINTS), as_domain(input_radius, box, d)
+    n = as_count(n, option("n"), 1, _MOST_POINTS)
+    domain = as_domain(input_radius, box, d)
     problem = on_worst_point(domain, activation, depth, weights, bias)
     return WorstCase(peeling_bound(problem, n), n, problem.depth, problem.activation)
 
@@ -127,11 +128,13 @@ def generalisation_bound(
     if as_number(delta, option("delta"), low=0, strict=True) >= 1:
         raise InputError(option("delta") + f" is a probability of failure, so below 1, not {delta}")
     slope = as_number(loss_lipschitz, option("loss_lipschitz"), low=0, strict=True)
-    (points, options), network = _sample_and_class(fit, X), fit.network
+    points, options = _sample_and_class(fit, X)
+    network = fit.network
     network(points[:1])  # refuses the wrong number of columns
     if isinstance(box, tuple | list):
         box = tuple(by_name(end, names_of(network), "box") for end in box)
-    domain, n = as_domain(input_radius, box, points.shape[1]), len(points)
+    domain = as_domain(input_radius, box, points.shape[1])
+    n = len(points)
     domain.check_holds(points)
     problem = on_worst_point(
         domain, network.activation, network.depth, options["weights"], options["bias"]

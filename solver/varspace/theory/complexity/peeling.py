@@ -35,8 +35,10 @@ def peeling_bound(problem: Problem, copies: int = 1) -> float:
 def peeling_terms(problem: Problem) -> tuple[Array, Array]:
     """For each cover of the scales: how far B_L can be from the networks that use only that cover,
     and the bound on R_N for those networks."""
-    n, hidden = len(problem.X), problem.depth - 1
-    reach, product = problem.parameters.reach(problem.design), ranges(problem)[1]
+    n = len(problem.X)
+    hidden = problem.depth - 1
+    reach = problem.parameters.reach(problem.design)
+    product = ranges(problem)[1]
     if not reach.any():
         return np.zeros(1), np.zeros(1)
     if not math.isfinite(product):

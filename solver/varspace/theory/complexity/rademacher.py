@@ -97,7 +97,8 @@ def rademacher(
     problem = unit_ball(
         X, activation=activation, depth=depth, weights=weights, bias=bias, rescale=rescale
     )
-    settings, n = Settings(proof=proof, tol=tol, time_limit=time_limit, seed=seed), len(problem.X)
+    settings = Settings(proof=proof, tol=tol, time_limit=time_limit, seed=seed)
+    n = len(problem.X)
     samples = as_count(
         samples, option("samples"), 2, min(limits.MAX_ATOMS, limits.MAX_MATRIX_ENTRIES // n)
     )

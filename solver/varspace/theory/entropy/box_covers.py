@@ -54,7 +54,8 @@ def _log_cells(problem: Problem, box: Domain, product: float, changes: Array) ->
 
 
 def _by_lipschitz(problem: Problem, box: Domain, eps: float, size: float, product: float) -> float:
-    support, shares = problem.parameters.weight_support, _CELL_SHARES
+    support = problem.parameters.weight_support
+    shares = _CELL_SHARES
     along_axis = support(np.eye(problem.d)).max() / support(np.ones(problem.d))
     choices = 2 * np.ceil(along_axis * shares / (1 - shares)) + 1
     first = np.ceil(2 * size / ((1 - shares) * eps))
@@ -63,7 +64,8 @@ def _by_lipschitz(problem: Problem, box: Domain, eps: float, size: float, produc
 
 
 def _by_shattering(problem: Problem, box: Domain, eps: float, size: float, product: float) -> float:
-    steps, (errors, widths) = _GRID_SHARES * eps, peeling_terms(problem)
+    steps = _GRID_SHARES * eps
+    errors, widths = peeling_terms(problem)
     log_pairs = _log_cells(problem, box, product, steps / 2) + np.log1p(2 * size / steps)
     margins = eps / 2 - steps
     shattered = (widths / np.maximum(margins[:, None] - errors, 0.0)).min(axis=1) ** 2
@@ -91,7 +93,8 @@ def _by_slopes(problem: Problem, box: Domain, eps: float, size: float) -> float:
     if not 3 * peaks.max() < _MOST_LEVELS:
         return math.inf
     shares = _DECAY ** np.abs(levels - peaks) * (1 - _DECAY) / (1 + _DECAY - _DECAY ** (peaks + 2))
-    hats, steps = np.exp2(levels[1:]), shares[:, 1:]
+    hats = np.exp2(levels[1:])
+    steps = shares[:, 1:]
     sums = total / eps / (hats * steps)
     radii = np.floor(np.minimum(2 * sums, sums + hats / 2))
     ends = 2 * np.log(np.ceil(2 * size / eps / shares[:, 0]))

@@ -50,13 +50,16 @@ def lower_bounds(problem: Problem, box: Domain, eps: float, order: float) -> dic
 
 def _by_codes(families: Families, eps: float) -> float:
     """Gilbert and Varshamov's bound, for integer y with ‖y‖₁ ≤ steps that are `distances` apart."""
-    n, exponent = families.n[:, None], 1 / families.order
+    n = families.n[:, None]
+    exponent = 1 / families.order
     distances = counts_up_to(_LONGEST_DISTANCE * _MOST_ATOMS, 2)
     lengths = np.maximum(distances**exponent, distances * n ** (exponent - 1))
     ratios = _SHORT * lengths * np.exp(families.log_heights - math.log(eps))[:, None]
     n, distances, steps = np.broadcast_arrays(n, distances, np.ceil(ratios) - 1)
     useful = (steps >= distances) & (distances <= _LONGEST_DISTANCE * n)
-    n, distances, steps = n[useful], distances[useful], np.minimum(steps[useful], _MOST_STEPS)
+    n = n[useful]
+    distances = distances[useful]
+    steps = np.minimum(steps[useful], _MOST_STEPS)
     return float((log_count_below(n, steps) - log_count_above(n, distances - 1)).max(initial=0.0))
 
 
@@ -85,8 +88,10 @@ def _jump(problem: Problem) -> float:
 def largest_atom(problem: Problem, box: Domain, order: float) -> float:
     """At most the Lᵖ norm of some chain of an affine function."""
     centres = problem.X - _CORNER_SHARES[:, None] * box.half_sides
-    design, support = np.column_stack([centres, np.ones(len(centres))]), problem.parameters.support
-    above, below = np.maximum(support(design), 0.0), np.maximum(support(-design), 0.0)
+    design = np.column_stack([centres, np.ones(len(centres))])
+    support = problem.parameters.support
+    above = np.maximum(support(design), 0.0)
+    below = np.maximum(support(-design), 0.0)
     if problem.sigma.power > 1:
         values = above ** _power(problem)
     else:
@@ -120,7 +125,8 @@ def knot_ranges(problem: Problem, box: Domain) -> tuple[Array, Array, Array]:
 
 def bumps(problem: Problem, box: Domain, order: float) -> Families | None:
     """For each count of inputs and of cells along each: one atom in the middle of each cell."""
-    height, power = bump_height(problem), _power(problem)
+    height = bump_height(problem)
+    power = _power(problem)
     weights, start, end = knot_ranges(problem, box)
     usable = end > start
     if height <= 0 or not usable.any():
@@ -133,9 +139,11 @@ def bumps(problem: Problem, box: Domain, order: float) -> Families | None:
     inputs = counts_up_to(usable.any(axis=1).sum(), 2)[:, None]
     cells = counts_up_to(_MOST_ATOMS, 4)
     log_heights = (
-        math.log(height) + merits[inputs.astype(int) - 1] - (power + 1 / order) * np.log(cells)
+        math.log(height)
+        + merits[inputs.astype(int) - 1]
+        - (power + 1 / order) * np.log(cells)
         - max(2 / order - 1, 0.0) * np.log(inputs)
-    )  # fmt: skip
+    )
     return Families((inputs * cells).ravel(), log_heights.ravel(), order)
 
 
@@ -161,7 +169,8 @@ def _power_height(power: int) -> float:
 
 def step_height(problem: Problem) -> tuple[float, float]:
     """The best τ and its height, for a σ that is odd, increasing and bounded."""
-    value, tail = problem.sigma.value, problem.sigma.tail
+    value = problem.sigma.value
+    tail = problem.sigma.tail
     assert tail is not None
     means = value(_CELL_ENDS[:, None] * _RIEMANN_POINTS).mean(axis=1)
     heights = (means - (tail - value(_CELL_ENDS))) / _CELL_ENDS
@@ -173,7 +182,8 @@ def wave_reach(problem: Problem, box: Domain) -> float:
     line = replace(problem.parameters, d=1)
     if line.project(np.zeros((1, 2))).any():  # the sets that hold 0 are convex
         return 0.0
-    slopes, centres = 1 / box.half_sides, (box.low + box.high) / 2
+    slopes = 1 / box.half_sides
+    centres = (box.low + box.high) / 2
     vertices = np.array([np.column_stack([slopes, z - slopes * centres]) for z in (-1.0, 1.0)])
     return 1 / float(np.minimum(line.gauge(vertices), line.gauge(-vertices)).max())
 

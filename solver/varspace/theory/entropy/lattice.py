@@ -22,7 +22,8 @@ def log_count_above(n: Array, radius: Array) -> Array:
 
 def log_count_below(n: Array, radius: Array) -> Array:
     """At most log N(n, radius): some of the terms of Σ 2^i·C(n, i)·C(radius, i)."""
-    n, radius = n[..., None], radius[..., None]
+    n = n[..., None]
+    radius = radius[..., None]
     nonzero = np.round(2 * n * radius / (n + radius + np.hypot(n, radius))) + _NEIGHBOURS
     kept = np.clip(nonzero, 0, np.minimum(n, radius))
     terms = kept * math.log(2) + _log_binomial(n, kept) + _log_binomial(radius, kept)

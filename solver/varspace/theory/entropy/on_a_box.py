@@ -94,7 +94,8 @@ def domain_entropy(
     The ends of `box` are numbers or vectors; `d` is 1 unless a vector says otherwise. `weights`
     and `bias` are as in `solve`.
     """
-    eps, order = as_number(eps, option("eps"), low=_SMALLEST), _as_order(ord)
+    eps = as_number(eps, option("eps"), low=_SMALLEST)
+    order = _as_order(ord)
     domain = _with_volume(as_box(box, d, default_d=1))
     if not is_built_in(sigma := as_activation(activation)):
         raise InputError(

@@ -108,7 +108,8 @@ def metric_entropy(
 
 
 def _upper_bound(problem: Problem, epsilon: float) -> float:
-    n, reach = len(problem.X), ranges(problem)[0]
+    n = len(problem.X)
+    reach = ranges(problem)[0]
     if 2 * length(reach) / math.sqrt(n) <= epsilon:
         return 0.0
     with np.errstate(over="ignore"):
@@ -134,7 +135,8 @@ def _atoms(problem: Problem, random: np.random.Generator) -> Neurons:
 
 def _mixes(atoms: int, count: int, random: np.random.Generator) -> Array:
     """Rows of ℓ¹ norm at most 1: signed atoms, then mixtures of a few."""
-    mixes, shape = np.zeros((count, atoms)), (count, _MOST_MIXED)
+    mixes = np.zeros((count, atoms))
+    shape = (count, _MOST_MIXED)
     shares = random.dirichlet(np.full(_MOST_MIXED, _CONCENTRATION), count) * random.choice(
         [-1, 1], shape
     )
@@ -151,7 +153,8 @@ def _spread_out(values: Array, epsilon: float) -> Indices:
     products = values @ values.T
     squares = products.diagonal()
     least = min(epsilon / size, _PAST_DIAMETER) ** 2 + _CANCELLATION
-    is_clear, chosen = np.ones(len(values), bool), []
+    is_clear = np.ones(len(values), bool)
+    chosen = []
     for row in np.argsort(-squares):
         if is_clear[row]:
             chosen.append(row)

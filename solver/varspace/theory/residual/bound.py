@@ -157,7 +157,8 @@ def residual_bound(
     )
     log_slope = _LOG_2 + log_lipschitz + log_k
     log_tau = _best(cover, log_slope, log_n) if tau is None else _log_positive(tau, option("tau"))
-    log_covering, root_of_inverse_n = cover.log_size(log_tau), math.exp(-log_n / 2)
+    log_covering = cover.log_size(log_tau)
+    root_of_inverse_n = math.exp(-log_n / 2)
     return ResidualBound(
         log_hidden=tuple((log_radius + log_growth).tolist()),
         log_Q=float(log_growth[-1]),

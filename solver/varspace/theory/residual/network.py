@@ -85,13 +85,17 @@ class ResidualNetwork:
     ) -> ResidualBound:
         """`residual_bound` at these `norms` on the sample X. The theorem needs them fixed first."""
         result = residual_bound(
-            **self.norms(), n=len(self._points(X)), delta=delta, loss_lipschitz=loss_lipschitz,
+            **self.norms(),
+            n=len(self._points(X)),
+            delta=delta,
+            loss_lipschitz=loss_lipschitz,
             tau=tau,
-        )  # fmt: skip
+        )
         return replace(result, from_weights=True)
 
     def _points(self, X: ArrayLike) -> Array:
-        points, d = as_inputs(X), self.embedding.shape[1]
+        points = as_inputs(X)
+        d = self.embedding.shape[1]
         if points.shape[1] != d:
             raise InputError(
                 f"X has {points.shape[1]} columns but the network has {d} inputs; "

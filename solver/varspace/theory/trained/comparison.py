@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.common.checks import Array, as_sample
+from varspace.common.digits import rounded_down, rounded_up
 from varspace.common.errors import InfeasibleError, InputError
 from varspace.common.frames import by_name
 from varspace.common.messages import option
@@ -29,11 +30,15 @@ Key = tuple[str | Activation, int]
 
 
 def _ratio(top: tuple[float, float], bottom: tuple[float, float]) -> tuple[float, float]:
-    """The range of a quotient of two nonnegative ranges, with 0/0 = 1."""
-    low, high = (
-        x / y if y else math.inf if x else 1.0 for x, y in zip(top, bottom[::-1], strict=True)
-    )
-    return low, high
+    """The range of a quotient of two nonnegative ranges."""
+    return _quotient(top[0], bottom[1]), _quotient(top[1], bottom[0])
+
+
+def _quotient(top: float, bottom: float) -> float:
+    """With 0/0 = 1."""
+    if bottom:
+        return top / bottom
+    return math.inf if top else 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +102,8 @@ class MinimumComparison:
 
     @printable
     def __repr__(self) -> str:
-        fit, points = self.fit, f"{len(self.fit.y):,} points"
+        fit = self.fit
+        points = f"{len(self.fit.y):,} points"
         notes = [
             f"Widths, with any constant neurons: {self.trained.network.widths} as trained, "
             f"{self.compressed.widths} after pruning alone, {fit.widths} at the least "
@@ -149,17 +155,29 @@ def compare_with_minimum(
     values = network(points)
     targets = values if y is None else y
     options: dict[str, Any] = {
-        "activation": network.activation, "depth": network.depth, "weights": trained.weights,
-        "bias": trained.bias, "free": trained.free, "loss": loss, "sample_weight": sample_weight,
-    }  # fmt: skip
+        "activation": network.activation,
+        "depth": network.depth,
+        "weights": trained.weights,
+        "bias": trained.bias,
+        "free": trained.free,
+        "loss": loss,
+        "sample_weight": sample_weight,
+    }
     # These two refuse bad options before any work.
     Settings(True, proof, backend, tol, time_limit, seed)
     problem = pose(points, targets, **options)
     compressed = trained.compress(problem.reading.X, time_limit=time_limit)
     fit = solve(
-        points, targets, **options, dictionary=compressed if compressed.widths[-1] else None,
-        proof=proof, backend=backend, tol=tol, time_limit=time_limit, seed=seed,
-    )  # fmt: skip
+        points,
+        targets,
+        **options,
+        dictionary=compressed if compressed.widths[-1] else None,
+        proof=proof,
+        backend=backend,
+        tol=tol,
+        time_limit=time_limit,
+        seed=seed,
+    )
     return MinimumComparison(trained, compressed, fit)
 
 
@@ -179,7 +197,8 @@ class NormComparison:
 
     def ratio(self, first: Key, second: Key) -> tuple[float, float]:
         """Proven bounds on the first minimum over the second."""
-        top, bottom = self[first], self[second]
+        top = self[first]
+        bottom = self[second]
         return _ratio((top.lower_bound, top.objective), (bottom.lower_bound, bottom.objective))
 
     @property
@@ -194,7 +213,8 @@ class NormComparison:
     def __repr__(self) -> str:
         rows = [("activation", "depth", "minimum ≥", "minimum ≤", "gain", "status", "widths")]
         for (sigma, depth), fit in self.fits.items():
-            bounds, gain = (f"{fit.lower_bound:.7g}", f"{fit.objective:.7g}"), ""
+            bounds = (rounded_down(fit.lower_bound, 7), rounded_up(fit.objective, 7))
+            gain = ""
             if depth > 2 and fit.objective:
                 gain = f"{self.fits[sigma, depth - 1].objective / fit.objective:.4f}"
             rows.append((str(sigma), str(depth), *bounds, gain, fit.status, str(fit.widths)))

@@ -39,7 +39,9 @@ def product_norm(layers: list[Layer], gauges: Array, power: int) -> float:
 def representation_costs(
     layers: list[Layer], parameters: ParameterSet, power: int
 ) -> dict[str, Cost]:
-    depth, first, output = len(layers), layers[0], layers[-1].outer
+    depth = len(layers)
+    first = layers[0]
+    output = layers[-1].outer
     matrices = [layer.matrix for layer in layers]
     squares = length(np.array([length(first.bias), *map(length, matrices)])) ** 2
     rows = sum(length(matrix, axis=1).sum() for matrix in matrices[:-1])
@@ -47,7 +49,8 @@ def representation_costs(
 
     incoming = [np.column_stack([first.outer, first.bias]), *(x.outer for x in layers[1:-1])]
     outgoing = [*(layer.inner for layer in layers[1:-1]), output]
-    parhi_nowak = shenouda = 0.0
+    parhi_nowak = 0.0
+    shenouda = 0.0
     for u, v in zip(incoming, outgoing, strict=True):
         sizes = length(u, axis=1)
         parhi_nowak += sizes.sum() if v is None else np.abs(v).sum(axis=0) @ sizes

@@ -135,7 +135,8 @@ def _exported_file(arrays: dict[str, Any], owner: str) -> Source:
         if labels.shape != layer.bias.shape or not set(labels.tolist()) <= set(_SCALES):
             raise InputError(f"labels{k} in {owner} does not fit W{k}; {_EXPORT_AGAIN}")
         scales.append(np.array([_SCALES[label] for label in labels.tolist()]))
-    d, names = layers[0].outer.shape[1], texts.get("x_names")
+    d = layers[0].outer.shape[1]
+    names = texts.get("x_names")
     if names is not None and names.shape != (d,):
         raise InputError(f"x_names in {owner} does not fit W1; {_EXPORT_AGAIN}")
     return Source(

@@ -22,11 +22,15 @@ from varspace.model.weights import Ball
 from varspace.theory.figures import Figure, table
 from varspace.theory.trained import normal_form
 from varspace.theory.trained.costs import Cost, product_norm, representation_costs
-from varspace.theory.trained.hardtanh import LIMITS, hardtanh
 from varspace.theory.trained.layer_files import read_file
 from varspace.theory.trained.layers import Source, checked_layers
 from varspace.theory.trained.named_arrays import is_exported_state, read_named, read_plain
-from varspace.theory.trained.sequential import read_activation, read_sequential
+from varspace.theory.trained.sequential import (
+    HARDTANH_LIMITS,
+    hardtanh,
+    read_activation,
+    read_sequential,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +73,8 @@ class TrainedNetwork:
 
     @printable
     def __repr__(self) -> str:
-        network, notes = self.network, []
+        network = self.network
+        notes = []
         interval = "" if self.bias is None else f" and B = [{self.bias[0]:g}, {self.bias[1]:g}]"
         shape = "sphere" if self.weights.kind == "sphere" else f"{self.weights.kind} ball"
         notes.append(
@@ -124,10 +129,8 @@ def import_network(
     # W and B are read as `solve` reads them; one point stands in for the data.
     problem = pose([0.0], [0.0], weights=weights, bias=bias)
     source = _read(model, biases, inner)
-    layers, sigma = (
-        source.layers,
-        _activation(source, activation, as_flag(centred, option("centred"))),
-    )
+    layers = source.layers
+    sigma = _activation(source, activation, as_flag(centred, option("centred")))
     free = _free_part(source, free)
     widths = tuple(len(layer.outer) for layer in layers[:-1])
     parameters = replace(problem.parameters, d=layers[0].outer.shape[1])
@@ -198,9 +201,11 @@ def _free_part(source: Source, given: Any) -> str | Polynomial | None:
         return part.argument
     if given is not None:
         raise InputError(
-            f"the network has a free part of degree {degree}, which " + option("free", given)
-            + " does not hold; leave out " + option("free")
-        )  # fmt: skip
+            f"the network has a free part of degree {degree}, which "
+            + option("free", given)
+            + " does not hold; leave out "
+            + option("free")
+        )
     return as_free_part(Polynomial(degree)).argument
 
 
@@ -208,8 +213,8 @@ def _activation(source: Source, given: Any, centred: bool) -> Activation:
     """The σ that the source records, or else the one that is given."""
     if is_module(given):
         given = read_activation(given)
-    elif isinstance(given, str) and given in LIMITS:
-        given = hardtanh(*LIMITS[given])
+    elif isinstance(given, str) and given in HARDTANH_LIMITS:
+        given = hardtanh(*HARDTANH_LIMITS[given])
     sigma = source.activation if given is None else as_activation(given)
     if sigma is None:
         raise InputError(
@@ -218,6 +223,8 @@ def _activation(source: Source, given: Any, centred: bool) -> Activation:
     if source.activation not in (None, sigma) or (centred and source.is_centred is False):
         raise InputError(
             f"the model says that it uses {source.activation}; leave out "
-            + option("activation") + " and " + option("centred")
-        )  # fmt: skip
+            + option("activation")
+            + " and "
+            + option("centred")
+        )
     return sigma

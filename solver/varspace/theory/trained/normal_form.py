@@ -49,9 +49,11 @@ def constant_neurons(
     if needed and np.isinf(parameters.gauge(flat)).all():
         raise InputError(
             f"{parameters.describe()} allows no neuron with w = 0, to carry the biases after the "
-            "first layer; choose a ball for " + option("weights") + ", or for an output bias "
+            "first layer; choose a ball for "
+            + option("weights")
+            + ", or for an output bias "
             + option("free", "constant")
-        )  # fmt: skip
+        )
     for _ in range(needed):
         below = chain[-1].value if chain else 1.0
         weights = (1.0, -1.0) if chain else (max(parameters.high, 0.0), min(parameters.low, 0.0))
@@ -73,7 +75,8 @@ def without_later_biases(layers: list[Layer], chain: list[Constant]) -> list[Lay
     """The same function, with the constant neurons appended to their layers."""
     carried = []
     for k, layer in enumerate(layers):
-        outer, inner = layer.outer, layer.inner
+        outer = layer.outer
+        inner = layer.inner
         if 0 < k <= len(chain):
             outer = np.column_stack([outer, layer.bias / chain[k - 1].value])
             inner = None if inner is None else block_diag(inner, 1.0)
@@ -110,8 +113,10 @@ def normal_form(
 ) -> Network:
     """Divide each neuron's input by its cost c, by σ_s(z) = c·σ_cs(z/c) or σ(z) = c^m·σ(z/c)."""
     sigma = formulas_of(activation)
-    rows, scales = [], []
-    row, costs = np.column_stack([layers[0].outer, layers[0].bias]), gauges
+    rows = []
+    scales = []
+    row = np.column_stack([layers[0].outer, layers[0].bias])
+    costs = gauges
     for k, above in enumerate(layers[1:]):
         rows.append(row / _or_one(costs)[:, None])
         own = np.ones(len(costs))
@@ -128,9 +133,15 @@ def normal_form(
             )
     first = np.where(gauges[:, None] > 0, rows[0], parameters.project(rows[0]))  # 0 may be outside
     network = Network(
-        activation, [first[:, :-1], *rows[1:]], first[:, -1], scales, row[0],
-        intercept=intercept, linear=source.linear, polynomial=source.polynomial,
-    )  # fmt: skip
+        activation,
+        [first[:, :-1], *rows[1:]],
+        first[:, -1],
+        scales,
+        row[0],
+        intercept=intercept,
+        linear=source.linear,
+        polynomial=source.polynomial,
+    )
     return with_names(network, source.names)
 
 

@@ -1,7 +1,7 @@
 """Read a network's layers from a torch.nn.Sequential, without importing PyTorch."""
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from varspace.common.errors import InputError
 from varspace.model.activations.activation import Activation
 from varspace.model.activations.torch_modules import NAMES, has_hooks, is_stock, parameters_of
-from varspace.theory.trained.hardtanh import hardtanh
 from varspace.theory.trained.layers import Layer, Source, as_weights, checked_layers
+
+HARDTANH_LIMITS = {"hardtanh": (-1.0, 1.0), "relu6": (0.0, 6.0)}  # by name
 
 _CLIPS = ("Hardtanh", "ReLU6")
 _IDLE = ("Identity", "Dropout", "Flatten")  # in evaluation mode, on rows of inputs
@@ -102,3 +103,19 @@ def _merged(run: list[Layer], *, factored: bool) -> Layer:
     if not factored or len(run) == 1:
         return whole
     return Layer(reduce(compose, run[1:]).outer, whole.bias, run[0].outer)
+
+
+@cache  # activations are equal only if they share their function
+def hardtanh(low: float, high: float) -> Activation:
+    """PyTorch's Hardtanh or ReLU6, as a σ of one's own: t clipped to [low, high].
+
+    Its slope goes from 0 to 1 and back, so both constants are 1.
+    """
+    if not low <= 0 <= high:
+        raise InputError(
+            f"Hardtanh({low:g}, {high:g}) is not 0 at 0; use limits with min_val ≤ 0 ≤ max_val, "
+            "and move the difference into the biases"
+        )
+    names = {limits: name for name, limits in HARDTANH_LIMITS.items()}
+    name = names.get((low, high), f"hardtanh[{low:g}, {high:g}]")
+    return Activation(name, partial(np.clip, a_min=low, a_max=high), lipschitz=1, variation=1)
