@@ -1,4 +1,4 @@
-"""ReLU and leaky ReLU at depth 3 and beyond, with one input: docs/mathematics/depth.md."""
+"""ReLU and leaky ReLU at depth 3 and beyond, with one input: docs/mathematics/one-input.md."""
 
 from collections.abc import Iterator
 from contextlib import suppress
