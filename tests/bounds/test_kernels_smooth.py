@@ -60,6 +60,12 @@ def compiled_face(unit, xi, push):
     return free, normals, *faces.face(xi, push, unit.geometry, TOUCHING, FINEST, free, normals)
 
 
+def shares_before_a_sign_changes(xi, step):
+    crossing = (xi * (xi + step) < 0) & (np.abs(xi) > FINEST)
+    crossing[:, -1] = False
+    return np.where(crossing, -xi / np.where(crossing, step, 1.0), 1.0).min(axis=1)
+
+
 def projector(free, normals, size, count):
     axes, normals = np.eye(len(free))[free[:size]], normals[:count, :size]
     return axes.T @ (np.eye(size) - normals.T @ normals) @ axes
@@ -83,9 +89,11 @@ def test_faces_agree_with_numpy(box):
     unit, random = box.in_unit_coordinates(), np.random.default_rng(0)
     points = unit.project(np.vstack([vectors(box), 0.1 * vectors(box)]))
     pushes = points + random.normal(size=points.shape)
-    shares = unit.share_on_face(points, pushes)[:, 0]
+    shares = (
+        shares_before_a_sign_changes(points, pushes) if unit.order == 1 else np.ones(len(points))
+    )
     for xi, push, share, expected, bend in zip(
-        points, pushes, shares, *unit.face(points, pushes), strict=True
+        points, pushes, shares, *Landscape(None, None, unit).face(points, pushes), strict=True
     ):
         free, normals, size, count, curvature = compiled_face(unit, xi, push)
         np.testing.assert_allclose(projector(free, normals, size, count), expected, atol=1e-14)
@@ -99,7 +107,7 @@ def test_pinning_agrees_with_numpy(kind):
     landscape, _, points, _ = first_layer(Activation("selu"), kind, d=6)
     landscape.features[1] = landscape.features[0]  # a repeated point adds no normal
     unit, pinned = landscape.unit, np.tile(np.arange(12) < 3, (len(points), 1))
-    wide = unit.face(points, points)[0]
+    wide = landscape.face(points, points).projector
     moved, narrow = landscape.pin(points, wide, pinned)
     for k, xi in enumerate(points):
         free, normals, size, count, _ = compiled_face(unit, xi, xi)
@@ -150,7 +158,7 @@ def test_the_compiled_expansion_agrees_with_numpy():
     landscape, duals, xi, scales = first_layer(Activation("gelu"), count=1)
     z, gradient, hessian = scales[0] * landscape.inputs(xi)[0], np.empty(5), np.empty((5, 5))
     compiled._expand(
-        landscape.columns[0], duals[0], scales[0], z, *landscape.sigma.jet(z),
+        landscape.columns[0], duals[0], scales[0], z, landscape.sigma.jet(z),
         gradient, hessian, np.empty((6, 12)), np.empty((6, 4)),
     )  # fmt: skip
     _, gradients, hessians = landscape.expansion(duals, landscape.jets(xi, scales))

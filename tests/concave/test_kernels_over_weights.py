@@ -95,18 +95,9 @@ def test_slices_change_nothing_and_the_clock_is_read_between_them(monkeypatch):
         over_weights.maximise(*cases[0], accuracy=0, clock=Clock(0))
 
 
-def test_one_programme_alone_shares_the_compiled_code():
+def test_every_set_shares_the_compiled_code():
     for seed in range(40):
-        parameters, points, gains, penalties = programmes = draw(seed, count=1)
-        extent, xi, alpha = parameters.extent, np.zeros(gains.shape), np.empty(len(points))
-        bound = kernels.maximise_one(
-            points * extent, parameters.geometry, gains[0] * extent, penalties, xi[0], alpha,
-            0.0, -np.inf,
-        )  # fmt: skip
-        theta = parameters.project(xi * extent)
-        assert_exact(programmes, theta, bound)
-        assert_exact(programmes, theta, parameters.support(gains - alpha @ points))
-    over_weights.maximise(*programmes, accuracy=0)
+        over_weights.maximise(*draw(seed, count=1), accuracy=0)
     assert len(kernels.maximise_some.signatures) == 1
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from varspace import Ball, InputError
+from varspace.model.arrangement import facets
 from weight_sets import every, vectors
 
 ORDERS = {"l1": 1, "l2": 2, "linf": np.inf}
@@ -96,7 +97,7 @@ def test_to_boundary_keeps_the_ray(box):
 
 @every
 def test_facets_enclose_the_set_and_equal_a_polytope(box):
-    normals, offsets = box.facets()
+    normals, offsets = facets(box)
     side = np.linspace(-3.1, 3.1, 17)
     grid = np.array(list(itertools.product(side, repeat=box.d + 1)))
     grid = np.vstack([grid, box.project(grid), np.clip(grid, *box.corners)])

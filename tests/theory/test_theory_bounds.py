@@ -18,7 +18,7 @@ from varspace.theory import (
     rademacher,
     worst_case_rademacher,
 )
-from varspace.theory.complexity.peeling import peeling_bound, unit_ball
+from varspace.theory.complexity.peeling import mean_support, peeling_bound, unit_ball
 from varspace.theory.covers import covers
 from varspace.theory.entropy import on_a_sample as entropy
 
@@ -67,7 +67,7 @@ def test_the_first_layer_term_bounds_its_mean_over_all_signs(kind):
             dual = np.linalg.norm(sums, {"l2": 2, "l1": np.inf, "linf": 1}[kind], axis=1)
             bias, exact = (-0.5, 3), 2 * dual + np.maximum(-0.5 * totals, 3 * totals)
         problem = unit_ball(X, weights=Ball(kind, 2), bias=bias)
-        bound = problem.parameters.mean_support(problem.design)
+        bound = mean_support(problem.parameters, problem.design)
         assert exact.mean() <= bound < 2 * exact.mean()
 
 

@@ -14,7 +14,7 @@ from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
 from varspace.common.tolerances import FINEST, TINY
-from varspace.concave.over_atoms import Walks
+from varspace.concave.over_atoms import SimplexBatch
 from varspace.model import arrangement
 from varspace.model.activations.formulas import kink
 from varspace.model.network.neurons import Neurons, union
@@ -84,14 +84,14 @@ class DeepPatterns(Prover):
         found, tangents = self._proof(dual, height, clock)
         if found.violators is not None and len(found.violators):
             raise NumericalError(f"the patterns cannot prove the height {height!r}")
-        normals = parameters.facets()[0] if tangents is None else tangents
+        normals = arrangement.facets(parameters)[0] if tangents is None else tangents
         normals = (normals * parameters.extent)[np.count_nonzero(normals, axis=1) > 1]
         witness = {"rows": rows, "normals": normals}
         pool = kink(problem.sigma.at_zero, design @ self._vertices(design, tangents).T)
         for name, (_, linear, bends) in zip(("plus", "minus"), sides(problem, dual), strict=True):
             patterns, concave = np.arange(2 ** int((bends > 0).sum())), bends[bends < 0]
             solved = _solved(pool, linear, bends, patterns, clock)
-            witness[name] = np.vstack([walks.slopes / concave for _, walks in solved])
+            witness[name] = np.vstack([simplex.slopes / concave for _, simplex in solved])
         return witness
 
     def _vertices(self, design: Array, tangents: Array | None) -> Array:
@@ -149,17 +149,17 @@ def _first_tangents(parameters: ParameterSet) -> Array:
 
 def _solved(
     pool: Array, linear: Array, bends: Array, patterns: np.ndarray, clock: Clock
-) -> Iterator[tuple[Array, Walks]]:
+) -> Iterator[tuple[Array, SimplexBatch]]:
     """For a batch of patterns at a time, their bounds and their finished programmes."""
     convex, concave, random = bends > 0, bends < 0, np.random.default_rng(0)
     batch = math.ceil(_ENTRIES_AT_ONCE / (pool.shape[1] + concave.sum() ** 2))
     for start in range(0, len(patterns), batch):
         active = arrangement.subset_masks(patterns[start : start + batch], int(convex.sum()))
         gains = linear @ pool + (active * bends[convex]) @ pool[convex]
-        walks = Walks(pool[concave], len(gains), random)
-        walks.run(np.zeros(int(concave.sum())), bends[concave], clock, gains)
-        slopes = np.clip(walks.slopes, bends[concave], 0.0)
-        yield np.abs(gains + slopes @ pool[concave]).max(axis=1), walks
+        simplex = SimplexBatch(pool[concave], len(gains), random)
+        simplex.solve(np.zeros(int(concave.sum())), bends[concave], clock, gains)
+        slopes = np.clip(simplex.slopes, bends[concave], 0.0)
+        yield np.abs(gains + slopes @ pool[concave]).max(axis=1), simplex
 
 
 def _bound_patterns(
@@ -167,10 +167,13 @@ def _bound_patterns(
 ) -> tuple[Array, Array]:
     """A bound for each pattern, and the best mixes of the pool for the highest above the goal."""
     bounds, heights, mixes = [np.zeros(0)], np.zeros(0), np.zeros((0, pool.shape[1]))
-    for found, walks in _solved(pool, linear, bends, patterns, clock):
+    for found, simplex in _solved(pool, linear, bends, patterns, clock):
         bounds.append(np.where(np.isnan(found), np.inf, found))
         if (failing := found > goal).any():
             heights = np.append(heights, found[failing])
             kept = np.argsort(-heights)[:_MOST_VIOLATORS]
-            heights, mixes = heights[kept], np.vstack([mixes, walks.coefficients()[failing]])[kept]
+            heights, mixes = (
+                heights[kept],
+                np.vstack([mixes, simplex.coefficients()[failing]])[kept],
+            )
     return np.concatenate(bounds), mixes

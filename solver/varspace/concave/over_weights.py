@@ -34,17 +34,30 @@ def maximise(
     """
     from varspace.concave.kernels import over_weights as kernels
 
-    extent, geometry, clock = parameters.extent, parameters.geometry, clock or Clock()
-    gains, penalties = plain(linear * extent), plain(np.atleast_2d(penalties))
+    extent = parameters.extent
+    geometry = parameters.geometry
+    clock = clock or Clock()
+    gains = plain(linear * extent)
+    penalties = plain(np.atleast_2d(penalties))
     xi = np.zeros(gains.shape) if starts is None else plain(starts / extent)
     alphas = np.zeros((len(gains), len(points)))
     work = kernels.workspace(plain(points * extent), geometry)
-    steps, done = steps_per_call(work.rows.size + _PASSES_OVER_BASIS * work.basis.size), 0
+    steps = steps_per_call(work.rows.size + _PASSES_OVER_BASIS * work.basis.size)
+    done = 0
     while done < len(gains):
         clock.check()
         done = kernels.maximise_some(
-            work, geometry, gains, penalties, xi, alphas,
-            starts is None, float(accuracy), float(ignore_below), done, steps,
-        )  # fmt: skip
+            work,
+            geometry,
+            gains,
+            penalties,
+            xi,
+            alphas,
+            starts is None,
+            float(accuracy),
+            float(ignore_below),
+            done,
+            steps,
+        )
     bounds = parameters.support(linear - np.clip(alphas, 0.0, penalties) @ points)
     return parameters.project(xi * extent), bounds

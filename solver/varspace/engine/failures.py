@@ -103,7 +103,7 @@ def unreachable(
             "bias", "cover" if parameters.is_hollow and problem.inputs.any() else (-1, 1)
         )
         remedy = "give the bias an interval with 0 inside it, such as " + wider
-    elif parameters.is_hollow and not parameters.covers(problem.inputs):
+    elif parameters.is_hollow and not _biases_cover(problem):
         remedy = "on the sphere, a kink lies at most max |b| / ‖w‖ from 0, so pass "
         remedy += option("bias", "cover")
     else:
@@ -182,3 +182,10 @@ def _steepest_neighbours(problem: Problem) -> tuple[int, int, float]:
     worst = int((rises / distances).argmax())
     first, second = sorted((int(rows[worst]), int(rows[nearest[worst]])))
     return first, second, float(distances[worst])
+
+
+def _biases_cover(problem: Problem) -> bool:
+    """Whether, for each w, some b puts the kink at any of the points."""
+    parameters = problem.parameters
+    reach = parameters.weight_support(problem.inputs).max() * (1 - ROUNDING)
+    return bool(parameters.low <= -reach and reach <= parameters.high)

@@ -69,7 +69,8 @@ def _mish(z: float) -> Jet:
     # tanh(log(1 + e)) = 1 − 2/D with e = exp(z) and D = e² + 2e + 2.
     e = _decay(-z)
     inverse = 1 / (e * (e + 2) + 2)
-    gate, growth = e * (e + 2) * inverse, 2 * e * (e + 1) * inverse
+    gate = e * (e + 2) * inverse
+    growth = 2 * e * (e + 1) * inverse
     rate = 2 * growth * inverse
     return z * gate, gate + z * rate, rate * (2 + z * (1 + e / (e + 1) - 2 * growth))
 
@@ -100,7 +101,8 @@ def _bent_identity(z: float) -> Jet:
 def _tanh(z: float, rate: float) -> Jet:
     decay, drop = _decay_and_drop(2 * rate * abs(z))
     inverse = 1 / (1 + decay)
-    value, first = math.copysign(rate * drop * inverse, z), 4 * rate * rate * decay * inverse
+    value = math.copysign(rate * drop * inverse, z)
+    first = 4 * rate * rate * decay * inverse
     return value, first * inverse, -2 * value * first * inverse
 
 
@@ -147,10 +149,14 @@ def jet(family: int, a: float, b: float, z: float) -> Jet:
 def spline_jet(pieces: Array, z: float) -> Jet:
     """pieces[side, cell] holds the least |z| of a cell, and the coefficients of a cubic in the
     distance from there, the highest first. The cells are even in 1/√(1 + |z|)."""
-    side, count = int(z > 0), pieces.shape[1]
+    side = int(z > 0)
+    count = pieces.shape[1]
     cell = min(int(count * (1 - 1 / math.sqrt(1 + abs(z)))), count - 1)
-    x, cubic, square = abs(z) - pieces[side, cell, 0], pieces[side, cell, 1], pieces[side, cell, 2]
-    linear, constant = pieces[side, cell, 3], pieces[side, cell, 4]
+    x = abs(z) - pieces[side, cell, 0]
+    cubic = pieces[side, cell, 1]
+    square = pieces[side, cell, 2]
+    linear = pieces[side, cell, 3]
+    constant = pieces[side, cell, 4]
     value = ((cubic * x + square) * x + linear) * x + constant
     slope = (3 * cubic * x + 2 * square) * x + linear
     return value, slope if side else -slope, 6 * cubic * x + 2 * square

@@ -9,8 +9,10 @@ from varspace.kernels.compiler import kernel
 @kernel
 def unlike(directions: NDArray[np.float32], alike: float, most: int) -> NDArray[np.int64]:
     """In order, the rows whose |cosine| with each one chosen before is below `alike`."""
-    count, size = 0, directions.shape[1]
-    chosen, columns = np.empty(most, np.int64), np.empty((size, most), np.float32)
+    count = 0
+    size = directions.shape[1]
+    chosen = np.empty(most, np.int64)
+    columns = np.empty((size, most), np.float32)
     cosines = np.empty(most, np.float32)
     for row in range(len(directions)):
         if count == most:
@@ -33,16 +35,20 @@ def unlike(directions: NDArray[np.float32], alike: float, most: int) -> NDArray[
 @kernel
 def cliques(compatible: NDArray[np.bool_], order: NDArray[np.int64]) -> NDArray[np.int64]:
     """Each one's group, named after its first member in `order`."""
-    groups, members = np.full(len(order), -1), np.empty(len(order), np.int64)
+    groups = np.full(len(order), -1)
+    members = np.empty(len(order), np.int64)
     for place, seed in enumerate(order):
         if groups[seed] >= 0:
             continue
-        groups[seed], members[0], count = seed, seed, 1
+        groups[seed] = seed
+        members[0] = seed
+        count = 1
         for other in order[place + 1 :]:
             fitting = 0
             while groups[other] < 0 and fitting < count and compatible[members[fitting], other]:
                 fitting += 1
             if fitting == count:
-                groups[other], members[count] = seed, other
+                groups[other] = seed
+                members[count] = other
                 count += 1
     return groups

@@ -29,9 +29,22 @@ def subset_masks(numbers: np.ndarray, count: int) -> Mask:
     return (numbers[:, None] >> np.arange(count) & 1).astype(bool)
 
 
+def facets(parameters: ParameterSet) -> tuple[Array, Array]:
+    """G and h such that Gθ ≤ h is the hull of a polytope W×B, or else the enclosing box."""
+    identity = np.eye(parameters.d + 1)
+    low, high = parameters.corners
+    if parameters.order != 1:
+        return np.vstack([identity, -identity]), np.concatenate([high, -low])
+    signs = np.array([(*row, 0.0) for row in itertools.product((1.0, -1.0), repeat=parameters.d)])
+    offsets = np.append(np.full(len(signs), parameters.radius), [high[-1], -low[-1]])
+    return np.vstack([signs, identity[-1], -identity[-1]]), offsets
+
+
 def vertex_work(parameters: ParameterSet, points: int) -> int:
     """How many lines `vertices` clips, for a polytope W×B."""
-    return math.comb(points + parameters.facet_count, parameters.d)
+    d = parameters.d
+    facet_count = 2**d + 2 if parameters.order == 1 else 2 * (d + 1)
+    return math.comb(points + facet_count, d)
 
 
 def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = None) -> Array:
@@ -39,40 +52,61 @@ def vertices(parameters: ParameterSet, design: Array, tangents: Array | None = N
 
     For a round set, those of its enclosing box cut down by `tangents`·θ ≤ 1.
     """
-    extent = parameters.extent
-    facets, limits = parameters.facets()
+    sides, limits = facets(parameters)
     if tangents is not None:
-        facets, limits = np.vstack([facets, tangents]), np.append(limits, np.ones(len(tangents)))
-    rows = design * np.append(np.ones(parameters.d), parameters.has_bias)
-    planes = np.vstack([facets, np.unique(rows[rows.any(axis=1)], axis=0)]) * extent
-    planes /= np.append(np.ones(len(facets)), np.abs(planes[len(facets) :]).max(axis=1))[:, None]
-    offsets = np.append(limits, np.zeros(len(planes) - len(limits)))
-    lengths = norm(planes, 2)
-    planes, offsets = planes / lengths[:, None], offsets / lengths
-    facets, limits = planes[: len(facets)], offsets[: len(facets)]
+        sides = np.vstack([sides, tangents])
+        limits = np.append(limits, np.ones(len(tangents)))
+    count = len(sides)
+    planes, offsets = _unit_planes(parameters, sides, limits, design)
+
     # Every vertex ends the part, inside the polytope, of a line where d planes meet.
-    meetings, found = subsets(len(planes), parameters.d), []
-    batch = max(1, _ENTRIES_AT_ONCE // len(facets))
+    meetings = subsets(len(planes), parameters.d)
+    batch = max(1, _ENTRIES_AT_ONCE // count)
+    found = []
     for start in range(0, len(meetings), batch):
         chosen = meetings[start : start + batch]
-        basis, triangle = np.linalg.qr(planes[chosen].transpose(0, 2, 1), mode="complete")
-        meet = np.abs(np.einsum("kii->ki", triangle[:, :-1])).min(axis=1) > _PRODUCT_ULPS * EPSILON
-        basis, lower = basis[meet], triangle[meet, :-1].transpose(0, 2, 1)
-        foot = (basis[:, :, :-1] @ np.linalg.solve(lower, offsets[chosen[meet]][:, :, None]))[
-            ..., 0
-        ]
-        along = basis[:, :, -1]
-        speed, room = along @ facets.T, limits - foot @ facets.T
-        for sign in (1.0, -1.0):
-            ahead = sign * speed > _PARALLEL
-            distance = np.where(ahead, room / np.where(ahead, sign * speed, 1.0), _FAR).min(axis=1)
-            ends = foot + sign * distance[:, None] * along
-            found.append(ends[(ends @ facets.T - limits).max(axis=1) <= _OUTSIDE])
+        foot, along = _lines(planes[chosen], offsets[chosen])
+        found += _ends_of_lines(foot, along, planes[:count], offsets[:count])
+
     corners = np.vstack(found)
-    corners = corners[
-        np.unique(np.round(corners * 2.0**_SAME_VERTEX_BITS) + 0.0, axis=0, return_index=True)[1]
-    ]
-    return corners[np.abs(corners).max(axis=1) > NOISE] * extent
+    rounded = np.round(corners * 2.0**_SAME_VERTEX_BITS) + 0.0
+    corners = corners[np.unique(rounded, axis=0, return_index=True)[1]]
+    return corners[np.abs(corners).max(axis=1) > NOISE] * parameters.extent
+
+
+def _unit_planes(
+    parameters: ParameterSet, sides: Array, limits: Array, design: Array
+) -> tuple[Array, Array]:
+    """The unit normals and offsets of the sides, and then of the data, in unit coordinates."""
+    rows = design * np.append(np.ones(parameters.d), parameters.has_bias)
+    rows = np.unique(rows[rows.any(axis=1)], axis=0) * parameters.extent
+    rows /= np.abs(rows).max(axis=1)[:, None]
+    planes = np.vstack([sides * parameters.extent, rows])
+    lengths = norm(planes, 2)
+    return planes / lengths[:, None], np.append(limits, np.zeros(len(rows))) / lengths
+
+
+def _lines(planes: Array, offsets: Array) -> tuple[Array, Array]:
+    """For each set of d planes that meet in a line, its point nearest to 0 and its direction."""
+    basis, triangle = np.linalg.qr(planes.transpose(0, 2, 1), mode="complete")
+    meet = np.abs(np.einsum("kii->ki", triangle[:, :-1])).min(axis=1) > _PRODUCT_ULPS * EPSILON
+    basis = basis[meet]
+    lower = triangle[meet, :-1].transpose(0, 2, 1)
+    foot = basis[:, :, :-1] @ np.linalg.solve(lower, offsets[meet][:, :, None])
+    return foot[..., 0], basis[:, :, -1]
+
+
+def _ends_of_lines(foot: Array, along: Array, sides: Array, limits: Array) -> list[Array]:
+    """Where the lines foot + t·along leave the polytope sides·ξ ≤ limits, in each direction."""
+    speed = along @ sides.T
+    room = limits - foot @ sides.T
+    found = []
+    for sign in (1.0, -1.0):
+        ahead = sign * speed > _PARALLEL
+        distance = np.where(ahead, room / np.where(ahead, sign * speed, 1.0), _FAR).min(axis=1)
+        ends = foot + sign * distance[:, None] * along
+        found.append(ends[(ends @ sides.T - limits).max(axis=1) <= _OUTSIDE])
+    return found
 
 
 def line_vertices(parameters: ParameterSet, x: Array) -> Array:

@@ -15,7 +15,7 @@ from varspace.common.compensated import exactly, product
 from varspace.common.tolerances import EPSILON, FIT
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
-from varspace.model.weights.linf import LInfinity
+from varspace.model.weights.catalogue import LInfinity
 
 _END_ULPS = 4  # a point this near the knot of a corner of W×B counts as on it
 # Rescaled inputs overshoot ±1 by their rounding. The chart is then that much wider than the class,

@@ -5,20 +5,29 @@ Coordinates are ξ = θ/extent, which puts the set in the unit cube, and τ = lo
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
-from varspace.common.tolerances import NOISE, TINY
+from varspace.common.tolerances import FINEST, NOISE, TINY
 from varspace.model.activations.activation import normalized
 from varspace.model.activations.formulas import Formulas, kink
 from varspace.model.weights import ParameterSet
-from varspace.model.weights.l1 import L1
+from varspace.model.weights.base import TOUCHING
+from varspace.model.weights.catalogue import L1
 
 DEPENDENT = NOISE
 """A pinned point with at most this share of its squared length in a face cannot narrow it."""
 
 _MOST_SQUARED = 32  # coordinates up to which the products x_i·x_iᵀ are small enough to keep
+
+
+class Face(NamedTuple):
+    """A face of W×B for each of K neurons."""
+
+    projector: Array  # (K, n, n), onto the directions that stay on it
+    curvature: Array  # (K, n), which it adds to each coordinate of minus the Hessian
 
 
 @dataclass(frozen=True)
@@ -118,6 +127,26 @@ class Landscape:
         at_zero, at_infinity = (ends[0] != ends[1] for ends in (sigma.at_zero, sigma.at_infinity))
         return np.where(scales == np.inf, at_infinity, at_zero)
 
+    def face(self, xi: Array, push: Array) -> Face:
+        """The face that each ξ is pushed against. With no push, it lies in all that ξ touches."""
+        unit = self.unit
+        low, high = unit.corners
+        held = (xi >= high - TOUCHING) & (push >= 0) | (xi <= low + TOUCHING) & (push <= 0)
+        normal = np.zeros_like(xi)
+        curvature = np.zeros_like(xi)
+        if not unit.is_box:
+            ball = slice(unit.geometry.size)
+            force = np.einsum("ki,ki->k", push[:, ball], xi[:, ball])[:, None]
+            against = (unit.gauges(xi)[0][:, None] >= 1 - TOUCHING) & (force >= 0)
+            against |= unit.is_hollow
+            parts = _on_surface(unit, xi[:, ball], push[:, ball], force)
+            held[:, ball], normal[:, ball], curvature[:, ball] = (against * part for part in parts)
+            lengths = np.linalg.norm(normal, axis=1, keepdims=True)
+            normal /= np.where(lengths > 0, lengths, 1.0)
+        projector = -normal[:, :, None] * normal[:, None, :]
+        np.einsum("kii->ki", projector)[...] += ~held
+        return Face(projector, curvature)
+
     def pin(self, xi: Array, projector: Array, pinned: Mask) -> tuple[Array, Array]:
         """ξ moved to make the inputs at pinned points 0, and faces narrowed to keep them 0."""
         if not pinned.any():
@@ -134,6 +163,22 @@ class Landscape:
         """Onto the boundary, by σ_s(c·t) = c·σ_cs(t) from inside."""
         xi, gauge = self.unit.to_boundary(self.unit.project(xi))
         return xi, self.sigma.effective(scales * gauge)
+
+
+def _on_surface(
+    unit: ParameterSet, inside: Array, push: Array, force: Array
+) -> tuple[Mask, Array, Array]:
+    """On the ball's surface: the coordinates held fixed, the normal and the curvature.
+
+    `force` is push·ξ, the multiplier of the ball. On the ℓ¹ ball, a coordinate stays at 0 unless
+    its push exceeds that.
+    """
+    if unit.order == 1:
+        at_zero = np.abs(inside) <= FINEST
+        held = at_zero & (np.abs(push) <= force)
+        return held, np.sign(np.where(at_zero, push, inside)) * ~held, np.zeros_like(force)
+    is_curved = not unit.is_polytope  # the sphere of one input is two points
+    return np.zeros(inside.shape, bool), inside, force * is_curved
 
 
 def with_scale(projector: Array, curvature: Array, scale_moves: Mask) -> tuple[Array, Array]:

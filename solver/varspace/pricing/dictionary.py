@@ -1,5 +1,6 @@
 """Finite dictionaries: a grid over weights, biases and scales, or a user's own atoms."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 
 _MIXED_SHARES = (0.5, 0.75, 1.0)  # of the first of the two inputs of a grid's later neuron
+_BIASES_PER_SHORT_WEIGHT = 4  # the faces b = low and b = high get this much less of a grid
 _SURE_DECIMALS = 15  # rounding to them makes cos(π/2) exactly 0
 
 
@@ -144,7 +146,7 @@ def _grid_atoms(grid: Grid, problem: Problem) -> Neurons:
     n_directions = 2 if problem.d == 1 else grid.directions
     share = np.linspace(0, 1, grid.scales)[:-1]
     scales = np.unique(problem.sigma.effective(np.append((share / (1 - share)) ** 2, np.inf)))
-    profile = parameters.profile(grid.biases)
+    profile = _profile(parameters, grid.biases)
     count = n_directions * len(profile) * len(scales)
     _check_size(count, max(len(problem.y), problem.d))
     if problem.depth > 2:
@@ -160,6 +162,18 @@ def _grid_atoms(grid: Grid, problem: Problem) -> Neurons:
             rows[every, column] += weight * random.choice([-1.0, 1.0], grid.mixtures)
         neurons = neurons.topped(rows, random.choice(scales, grid.mixtures))
     return neurons
+
+
+def _profile(parameters: ParameterSet, count: int) -> list[tuple[float, float]]:
+    """Pairs (gauge of w, b) spread over the boundary of W×B, with `count` biases."""
+    if not parameters.takes_bias:
+        angles = np.linspace(-np.pi / 2, np.pi / 2, count)
+        lengths = np.where(np.abs(angles) < np.pi / 2, np.cos(angles), 0.0)
+        return list(zip(lengths, np.sin(angles) * parameters.radius, strict=True))
+    ends = (parameters.low, parameters.high)
+    sides = [(1.0, bias) for bias in np.linspace(*ends, count)]
+    short = 0 if parameters.is_hollow else count // _BIASES_PER_SHORT_WEIGHT
+    return [*sides, *itertools.product(np.arange(short) / max(short, 1), ends)]
 
 
 def _directions(d: int, count: int, random: np.random.Generator) -> Array:

@@ -55,7 +55,7 @@ class LastLayer:
 
     def on_kinks(self) -> "LastLayer":
         """With the inputs that are nearly on a kink put exactly there."""
-        face = self.landscape.unit.face(self.xi, 0 * self.xi)[0]
+        face = self.landscape.face(self.xi, 0 * self.xi)[0]
         xi = self.landscape.pin(self.xi, face, self.pinned)[0]
         shift = np.where(
             np.abs(xi - self.xi).max(axis=1, keepdims=True) < _MOST_SHIFT, xi - self.xi, 0.0

@@ -253,10 +253,8 @@ def _tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Arr
     landscape = layer.landscape
     jets = landscape.jets(layer.xi, layer.scales)
     _, gradient, hessian = landscape.expansion(np.sign(weights)[:, None] * dual, jets)
-    projector = landscape.pin(
-        layer.xi, landscape.unit.face(layer.xi, 0 * layer.xi)[0], layer.pinned
-    )[1]
-    curvature = landscape.unit.face(layer.xi, gradient[:, :-1])[1]
+    projector = landscape.pin(layer.xi, landscape.face(layer.xi, 0 * layer.xi)[0], layer.pinned)[1]
+    curvature = landscape.face(layer.xi, gradient[:, :-1])[1]
     if not landscape.unit.is_polytope:
         # At a kink the gradient is ambiguous, but the whole of p·a = 1 presses on a sphere.
         curvature[layer.pinned.any(axis=1)] = 1.0

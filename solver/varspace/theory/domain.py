@@ -34,7 +34,9 @@ class Domain:
         d = len(self.low)
         if self.radius == math.inf:
             return np.maximum(np.abs(self.low), np.abs(self.high))
-        return self.radius * parameters.farthest_direction(d)
+        # The unit vector x with the largest sup |w·x|: a diagonal for a cube, and else an axis.
+        direction = np.full(d, d**-0.5) if parameters.order > 2 else np.eye(d)[0]
+        return self.radius * direction
 
     def check_holds(self, X: Array) -> None:
         is_outside = ((self.low > X) | (self.high < X)).any(axis=1)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from varspace.bounds.semidefinite.layers import flat_sides
 from varspace.bounds.semidefinite.moments import MOST_TILTED_INPUTS
 from varspace.bounds.semidefinite.with_scs import STAGES, Schedule
 from varspace.model.problem import Problem
@@ -32,7 +33,7 @@ class Effort:
         # Every layer but the last has a matrix for each sign.
         width, later = problem.d + 1, max(2 * problem.depth - 5, 0)
         firsts = 2 if later else 1
-        bends = problem.parameters.flat_sides()[1]
+        bends = flat_sides(problem.parameters)[1]
         kinks = rows + int(bends.any(axis=0).sum())
         cones = firsts * (1 + width + kinks) ** 2 + later * ((1 + 2 * rows) ** 2 + rows**2)
         rules = firsts * (2 * kinks + len(bends)) ** 2 * (1 + width / 8)

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, TERM_ULPS
+from varspace.model.arrangement import facets
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 from varspace.model.weights.norms import norm
@@ -79,7 +80,37 @@ class Relaxation:
         later = replace(later, steepness=_steepness(parameters, rows, lengths, later.inputs))
         layers, units = [first, *[later] * (problem.depth - 2)], steepest ** (problem.depth - 1)
         parts = np.array([right - left, left, -right])
-        return Relaxation(layers, parameters.balls(), rows, lengths, lengths * units, parts)
+        return Relaxation(layers, _balls(parameters), rows, lengths, lengths * units, parts)
+
+
+def _balls(parameters: ParameterSet) -> Array:
+    """Rows c of zeros and ones with Σ c_k·ξ_k² ≤ 1 on W×B, in unit coordinates. Each coordinate is
+    in exactly one."""
+    identity = np.eye(parameters.d + 1)
+    if parameters.order > 2:
+        return identity
+    if parameters.takes_bias:
+        return np.array([1 - identity[-1], identity[-1]])
+    return np.ones((1, parameters.d + 1))
+
+
+def flat_sides(parameters: ParameterSet) -> tuple[Array, Array, Array]:
+    """G, K and h with Gξ + K·|ξ| ≤ h on W×B, in unit coordinates. With `_balls` they describe its
+    hull, and unlike its facets they are few."""
+    unit = parameters.in_unit_coordinates()
+    if unit.order > 2:
+        normals, offsets = facets(unit)
+        return normals, 0 * normals, offsets
+    of_bias = np.eye(unit.d + 1)[-1]
+    ends = 2 if unit.takes_bias else 0
+    normals = np.outer([1.0, -1.0], of_bias)[:ends]
+    bends = 0 * normals
+    offsets = np.array([unit.high, -unit.low])[:ends]
+    if unit.order == 1:  # Σ|w_k| ≤ 1
+        normals = np.vstack([normals, 0 * of_bias])
+        bends = np.vstack([bends, 1 - of_bias])
+        offsets = np.append(offsets, 1.0)
+    return normals, bends, offsets
 
 
 def _steepness(parameters: ParameterSet, rows: Array, lengths: Array, inputs: Array) -> Matrix:
@@ -104,8 +135,8 @@ def _first_layer(
     parameters: ParameterSet, rows: Array, left: float, right: float
 ) -> tuple[Layer, float]:
     """Also a bound on ‖u‖², which holds in every layer since no slope is above 1."""
-    (n, size), balls = rows.shape, parameters.balls()
-    normals, bends, offsets = parameters.flat_sides()
+    (n, size), balls = rows.shape, _balls(parameters)
+    normals, bends, offsets = flat_sides(parameters)
     bent = bends.any(axis=0)
     rows = np.vstack([rows, np.eye(size)[bent]])  # |ξ_k| is r + s for one more row
     one, xi, r = np.split(np.eye(1 + size + len(rows)), [1, 1 + size])

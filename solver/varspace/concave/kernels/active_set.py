@@ -26,7 +26,9 @@ Indices = NDArray[np.int64]
 EPSILON = sys.float_info.epsilon
 NOISE = 4 * EPSILON  # the error in a component of the gradient: no move follows a smaller one
 _PARALLEL = 16 * EPSILON  # a cosine this small between x_j and a move is the error of computing it
-_MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator, for the shifts
+# Park and Miller's generator, for the shifts.
+_MODULUS = 2**31 - 1
+_MULTIPLIER = 48271
 
 
 class Terms(NamedTuple):
@@ -47,18 +49,28 @@ def towards_ball(
     basis: Array, triangle: Array, rank: int, ball: int, xi: Array, slack: float, step: Array
 ) -> tuple[float, float]:
     """step[rank:] holds the gradient's coordinates, and gets those of the move to the best point of
-    the ball. `slack` is 1 − ‖ξ[:ball]‖². Returns the ball's multiplier and the move's length²."""
-    radius, pull, share = slack, 0.0, 1.0
+    the ball. `slack` is 1 − ‖ξ[:ball]‖². Returns the ball's multiplier and the move's length².
+
+    Within the subspace, the ball has the radius² slack + ‖a‖², where a holds ξ's coordinates. So
+    the move is g/μ − a for the gradient's coordinates g, with the multiplier μ = ‖g‖/radius.
+    """
+    radius_squared = slack
+    pull = 0.0
+    share = 1.0
     for i in range(rank, len(xi)):
         along = square = 0.0
         for k in range(ball):
-            along, square = along + basis[i, k] * xi[k], square + basis[i, k] * basis[i, k]
+            along += basis[i, k] * xi[k]
+            square += basis[i, k] * basis[i, k]
         if i == rank:  # the one direction that may lie partly outside the ball's coordinates
             share = max(math.sqrt(square), EPSILON)
-            along, step[i] = along / share, step[i] / share
+            along /= share
+            step[i] /= share
         triangle[rank, i] = along
-        radius, pull = radius + along * along, pull + step[i] * step[i]
-    multiplier, square = math.sqrt(pull / max(radius, EPSILON * EPSILON)), 0.0
+        radius_squared += along * along
+        pull += step[i] * step[i]
+    multiplier = math.sqrt(pull / max(radius_squared, EPSILON * EPSILON))
+    square = 0.0
     for i in range(rank, len(xi)):
         step[i] = step[i] / multiplier - triangle[rank, i]
         square += step[i] * step[i]
@@ -98,7 +110,8 @@ def move(
         square += component * component
         for j in range(count):
             speeds[j] -= component * columns[k, j]
-    least, found = _PARALLEL * math.sqrt(square), 0
+    least = _PARALLEL * math.sqrt(square)
+    found = 0
     for j in range(count):
         speeds[j] *= sides[j]
         if gaps[j] <= 0:
@@ -108,7 +121,8 @@ def move(
         found += (speeds[j] > least) & (gaps[j] < limit * speeds[j])  # a branch would mispredict
     for place in range(found):
         j = ahead[place]
-        distances[j], drops[j] = gaps[j] / speeds[j], costs[j] * speeds[j]
+        distances[j] = gaps[j] / speeds[j]
+        drops[j] = costs[j] * speeds[j]
     passed = kinks_passed(ahead, integer(found), distances, drops, slope)
     stop = ahead[passed] if passed < found else -1
     length = distances[stop] if passed < found else limit

@@ -16,17 +16,22 @@ def kinks_passed(kinks: Indices, count: int, distances: Array, drops: Array, slo
 
     A weighted quickselect, since sorting them all would cost more than the rest of a step.
     """
-    low, high = 0, count
+    low = 0
+    high = count
     while low < high:
-        middle, last = (low + high) // 2, high - 1
+        middle = (low + high) // 2
+        last = high - 1
         pivot = kinks[middle]
         kinks[middle] = kinks[last]
-        split, total = low, 0.0
+        split = low
+        total = 0.0
         for place in range(low, last):
             kink = kinks[place]
             if distances[kink] < distances[pivot]:
-                kinks[place], kinks[split] = kinks[split], kink
-                split, total = split + 1, total + drops[kink]
+                kinks[place] = kinks[split]
+                kinks[split] = kink
+                split += 1
+                total += drops[kink]
         kinks[last] = kinks[split]
         kinks[split] = pivot
         if split > low and total >= slope:
@@ -34,5 +39,6 @@ def kinks_passed(kinks: Indices, count: int, distances: Array, drops: Array, slo
         elif total + drops[pivot] >= slope:
             return split
         else:
-            low, slope = split + 1, slope - total - drops[pivot]
+            low = split + 1
+            slope = slope - total - drops[pivot]
     return low

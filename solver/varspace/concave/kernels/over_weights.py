@@ -3,12 +3,14 @@
     maximise  c·ξ − Σ_j a_j·ReLU(x_j·ξ),   a_j ≥ 0
 
 The results are ξ and multipliers α. A proof must clip α to [0, a] and recompute its bound
-support(c − Σ α_j·x_j). Compiled code calls `maximise_one`; Python calls `maximise_some` in slices.
+support(c − Σ α_j·x_j).
+
+The method has variables of its own. An ℓ¹ ball gets w⁻, w⁺ ≥ 0 with w = w⁺ − w⁻, and so has
+2d + 1 faces in place of 2^d. B = {0} gets no variable.
 """
 
 import math
-import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,48 +18,58 @@ from numpy.typing import NDArray
 from varspace.concave.kernels import rotations
 from varspace.concave.kernels.active_set import NOISE, Terms, change_side, move, plan
 from varspace.kernels import sets
-from varspace.kernels.compiler import integer, kernel
+from varspace.kernels.compiler import inner_kernel, integer, kernel
+from varspace.kernels.geometry import Geometry
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 # Only rounding could make a programme cycle. Most end in a few steps for each variable.
-_STEPS_PER_VARIABLE, _STEPS_PER_TERM = 200, 10
+_STEPS_PER_VARIABLE = 200
+_STEPS_PER_TERM = 10
 _BEYOND_THE_SET = 4.0  # times the number of variables: longer than any chord of the unit cube
 
-# The places in `Workspace.counters` and `Workspace.numbers`.
-_STEPS_LEFT, _COUNT, _RANK, _SEED = range(4)
-_SCALE, _SLACK, _BOUND = range(3)
+_STATE = np.dtype(
+    [
+        ("steps_left", np.int64),  # 0 if no programme is under way
+        ("count", np.int64),  # of the terms
+        ("rank", np.int64),  # the size of the working set
+        ("seed", np.int64),  # for the shifts that break ties
+        ("scale", np.float64),  # by which the objective was divided
+        ("slack", np.float64),  # 1 − ‖w‖², for a round set
+        ("bound", np.float64),  # the best so far
+    ]
+)
 
 
 class Workspace(NamedTuple):
-    """The points and faces in the variables of the method, and the programme under way.
-
-    An ℓ¹ ball has the variables w⁺, w⁻ ≥ 0, and so 2d + 1 faces for 2^d. B = {0} has no variable.
-    """
+    """The points and faces in the variables of the method, and the programme under way."""
 
     rows: Array  # the points at length 1, and then the faces' normals
     lengths: Array  # of the points, and then the faces' offsets
     terms: Terms  # the rows that count in this programme
     sources: Indices  # the row of each term
     working: Indices  # the terms in the working set
-    basis: Array
+    basis: Array  # with `triangle`, the QR factors of the working set
     triangle: Array
-    vectors: Array  # ξ, the gradient, and two for intermediate results
-    counters: Indices
-    numbers: Array
+    xi: Array
+    gradient: Array
+    coordinates: Array  # of a vector in `basis`
+    direction: Array
+    state: NDArray[Any]  # one record of the type `_STATE`
 
 
 @kernel
-def _lift(vector: Array, geometry: Array, out: Array) -> float:
+def _lift(vector: Array, geometry: Geometry, out: Array) -> float:
     """Write a linear function of ξ in the method's variables, at length 1. Returns its length."""
-    size, largest, square = int(geometry[1]), 0.0, 0.0
-    copied = size if geometry[0] == 1 else 0
+    negatives = geometry.size if geometry.order == 1 else 0
+    largest = 0.0
     for k in range(len(out)):
-        out[k] = -vector[k] if k < copied else vector[k - copied]
+        out[k] = -vector[k] if k < negatives else vector[k - negatives]
         largest = max(largest, abs(out[k]))
     if largest == 0:
         return 0.0
+    square = 0.0
     for k in range(len(out)):
         out[k] /= largest  # or the squares could overflow
         square += out[k] * out[k]
@@ -67,128 +79,246 @@ def _lift(vector: Array, geometry: Array, out: Array) -> float:
 
 
 @kernel
-def workspace(points: Array, geometry: Array) -> Workspace:
+def workspace(points: Array, geometry: Geometry) -> Workspace:
     """For any number of programmes on these points, one after another."""
-    order, size, n = geometry[0], int(geometry[1]), len(points)
+    order = geometry.order
+    size = geometry.size
+    n = len(points)
     weights = 2 * size if order == 1 else size
-    has_bias = size < points.shape[1] and (geometry[2] != 0 or geometry[3] != 0)
+    has_bias = size < points.shape[1] and (geometry.low != 0 or geometry.high != 0)
     width = weights + has_bias
-    count = n + (0 if order == 2 else 2 * size + (order == 1)) + 2 * has_bias
-    rows, lengths = np.empty((count, width)), np.empty(count)
+    faces_of_ball = 0 if order == 2 else 2 * size + (order == 1)
+    count = n + faces_of_ball + 2 * has_bias
+
+    rows = np.empty((count, width))
+    lengths = np.empty(count)
     for j in range(n):
         lengths[j] = _lift(points[j], geometry, rows[j])
     for j in range(n, count):
         face = j - n
         for k in range(width):
             rows[j, k] = 0.0
-        if has_bias and j >= count - 2:
-            sign = 1.0 if j == count - 1 else -1.0
-            rows[j, weights], lengths[j] = sign, geometry[3] if sign > 0 else -geometry[2]
-        elif order != 1:
-            rows[j, face // 2], lengths[j] = 1.0 if face % 2 else -1.0, 1.0
-        elif face < weights:
-            rows[j, face], lengths[j] = -1.0, 0.0
-        else:
+        if face >= faces_of_ball:  # −b ≤ −low, and then b ≤ high
+            is_upper = j == count - 1
+            rows[j, weights] = 1.0 if is_upper else -1.0
+            lengths[j] = geometry.high if is_upper else -geometry.low
+        elif order != 1:  # ±w_k ≤ 1
+            rows[j, face // 2] = 1.0 if face % 2 else -1.0
+            lengths[j] = 1.0
+        elif face < weights:  # w⁻, w⁺ ≥ 0
+            rows[j, face] = -1.0
+            lengths[j] = 0.0
+        else:  # Σ (w⁻ + w⁺) ≤ 1
             lengths[j] = 1 / math.sqrt(weights)
             for k in range(weights):
                 rows[j, k] = lengths[j]
-    each = np.empty((6, count))
+
     terms = Terms(
-        np.empty((width, count)), each[0], each[1], each[2], each[3], each[4], each[5],
-        np.empty(count, np.int64),
-    )  # fmt: skip
-    counters = np.empty(_SEED + 1, np.int64)
-    counters[_STEPS_LEFT] = 0
+        columns=np.empty((width, count)),
+        costs=np.empty(count),
+        sides=np.empty(count),
+        gaps=np.empty(count),
+        speeds=np.empty(count),
+        distances=np.empty(count),
+        drops=np.empty(count),
+        ahead=np.empty(count, np.int64),
+    )
+    state = np.empty(1, _STATE)
+    state[0]["steps_left"] = 0
     return Workspace(
-        rows, lengths, terms, np.empty(count, np.int64), np.empty(width, np.int64),
-        np.empty((width, width)), np.empty((width, width)), np.empty((4, width)),
-        counters, np.empty(_BOUND + 1),
-    )  # fmt: skip
+        rows=rows,
+        lengths=lengths,
+        terms=terms,
+        sources=np.empty(count, np.int64),
+        working=np.empty(width, np.int64),
+        basis=np.empty((width, width)),
+        triangle=np.empty((width, width)),
+        xi=np.empty(width),
+        gradient=np.empty(width),
+        coordinates=np.empty(width),
+        direction=np.empty(width),
+        state=state,
+    )
 
 
-@kernel
-def _begin(work: Workspace, geometry: Array, gain: Array, penalties: Array, start: Array) -> None:
-    """Set up a programme at the point of the set nearest to `start`, with an empty working set."""
-    rows, lengths, terms = work.rows, work.lengths, work.terms
-    xi, gradient, n, count = work.vectors[0], work.vectors[1], len(penalties), 0
-    sets.project(start, geometry)
-    scale = length = _lift(gain, geometry, gradient)
-    for j in range(n):
-        scale += penalties[j] * lengths[j]
-    scale = scale if scale > 0 else 1.0
-    size, slack = int(geometry[1]), 1.0
-    copied = size if geometry[0] == 1 else 0
+@inner_kernel
+def _place(start: Array, geometry: Geometry, xi: Array) -> float:
+    """Write a point of the set in the method's variables. Returns the slack 1 − ‖w‖²."""
+    negatives = geometry.size if geometry.order == 1 else 0
+    slack = 1.0
     for k in range(len(xi)):
-        xi[k] = -start[k] if k < copied else start[k - copied]
-        xi[k] = max(xi[k], 0.0) if k < 2 * copied else xi[k]
-        slack -= xi[k] * xi[k] if k < size else 0.0
-        gradient[k] *= length / scale
-        for i in range(len(xi)):
-            work.basis[k, i] = 1.0 if i == k else 0.0
+        xi[k] = -start[k] if k < negatives else start[k - negatives]
+        if k < 2 * negatives:
+            xi[k] = max(xi[k], 0.0)
+        if k < geometry.size:
+            slack -= xi[k] * xi[k]
+    return max(slack, 0.0)
+
+
+@inner_kernel
+def _gather_terms(work: Workspace, penalties: Array, scale: float) -> int:
+    """List the faces and the points with a_j > 0, each with the side that ξ is on, and take
+    a_j·x_j off the gradient where that side is positive. Returns the number of terms."""
+    rows = work.rows
+    terms = work.terms
+    xi = work.xi
+    count = 0
     for j in range(len(rows)):
-        cost, level = (penalties[j] * lengths[j] / scale, 0.0) if j < n else (np.inf, -lengths[j])
-        if cost > 0:
+        is_point = j < len(penalties)
+        cost = penalties[j] * work.lengths[j] / scale if is_point else np.inf
+        if not cost > 0:
+            continue
+        level = 0.0 if is_point else -work.lengths[j]
+        for k in range(len(xi)):
+            terms.columns[k, count] = rows[j, k]
+            level += rows[j, k] * xi[k]
+        side = 1.0 if level > 0 and is_point else -1.0
+        if side > 0:
             for k in range(len(xi)):
-                terms.columns[k, count] = rows[j, k]
-                level += rows[j, k] * xi[k]
-            side = 1.0 if level > 0 and j < n else -1.0
-            for k in range(len(xi) if side > 0 else 0):
-                gradient[k] -= cost * rows[j, k]
-            terms.costs[count], terms.sides[count], terms.gaps[count] = cost, side, side * level
-            work.sources[count] = j
-            count += 1
-    counters, numbers = work.counters, work.numbers
-    counters[_STEPS_LEFT] = _STEPS_PER_VARIABLE * len(xi) + _STEPS_PER_TERM * count
-    counters[_COUNT], counters[_RANK], counters[_SEED] = count, 0, 1
-    numbers[_SCALE], numbers[_SLACK], numbers[_BOUND] = scale, max(slack, 0.0), np.inf
+                work.gradient[k] -= cost * rows[j, k]
+        terms.costs[count] = cost
+        terms.sides[count] = side
+        terms.gaps[count] = side * level
+        work.sources[count] = j
+        count += 1
+    return count
 
 
 @kernel
-def _judge(
-    work: Workspace, geometry: Array, rank: int, multiplier: float, penalties: Array, alpha: Array
+def _begin(
+    work: Workspace, geometry: Geometry, gain: Array, penalties: Array, start: Array
+) -> None:
+    """Set up a programme at the point of the set nearest to `start`, with an empty working set.
+
+    The objective is divided by ‖c‖ + Σ a_j·‖x_j‖, so that its terms sum to at most 1.
+    """
+    width = len(work.xi)
+    length = _lift(gain, geometry, work.gradient)
+    scale = length
+    for j in range(len(penalties)):
+        scale += penalties[j] * work.lengths[j]
+    scale = scale if scale > 0 else 1.0
+    for k in range(width):
+        work.gradient[k] *= length / scale
+        for i in range(width):
+            work.basis[k, i] = 1.0 if i == k else 0.0
+
+    sets.project(start, geometry)
+    slack = _place(start, geometry, work.xi)
+    count = _gather_terms(work, penalties, scale)
+    state = work.state[0]
+    state["steps_left"] = _STEPS_PER_VARIABLE * width + _STEPS_PER_TERM * count
+    state["count"] = count
+    state["rank"] = 0
+    state["seed"] = 1
+    state["scale"] = scale
+    state["slack"] = slack
+    state["bound"] = np.inf
+
+
+@inner_kernel
+def _support(vector: Array, geometry: Geometry) -> float:
+    """sup vector·ξ over the set, for a vector in the method's variables."""
+    order = geometry.order
+    dual_order = np.inf if order == 1 else 2.0 if order == 2 else 1.0
+    support = sets.norm(vector, geometry.size, dual_order)
+    weights = 2 * geometry.size if order == 1 else geometry.size
+    if len(vector) > weights:
+        support += max(geometry.low * vector[weights], geometry.high * vector[weights])
+    return support
+
+
+@inner_kernel
+def _write_multipliers(work: Workspace, found: Array, penalties: Array, alpha: Array) -> None:
+    """α_j is a_j on the positive side of a kink, 0 on the negative, and as `found` on the kink."""
+    state = work.state[0]
+    for j in range(len(alpha)):
+        alpha[j] = 0.0
+    for term in range(state["count"]):
+        if work.terms.sides[term] > 0:
+            alpha[work.sources[term]] = penalties[work.sources[term]]
+    for place in range(state["rank"]):
+        j = work.sources[work.working[place]]
+        if j < len(alpha):
+            alpha[j] = found[place] * state["scale"] / work.lengths[j]
+
+
+@kernel
+def _test_optimality(
+    work: Workspace, geometry: Geometry, multiplier: float, penalties: Array, alpha: Array
 ) -> tuple[float, int, float]:
-    """At the best point of a subspace: write α if its bound is the best so far. Returns the value,
-    the place in the working set of the kink to leave or −1, and the side to leave it on."""
-    terms, vectors, size = work.terms, work.vectors, int(geometry[1])
-    xi, gradient, found, rest = vectors[0], vectors[1], vectors[2], vectors[3]
+    """At the best point of a subspace, solve  gradient = multiplier·w + Σ α_j·x_j  over the working
+    set. Clipped to [0, a], these α give a bound, and are written down if it is the best so far.
+
+    Returns the value; the place in the working set of the α_j that lies furthest outside [0, a_j],
+    or −1 if none does; and the side on which to leave that kink.
+    """
+    state = work.state[0]
+    rank = state["rank"]
+    xi = work.xi
+    gradient = work.gradient
+    found = work.coordinates
+    rest = work.direction
     for k in range(len(xi)):
-        rest[k] = gradient[k] - (multiplier * xi[k] if k < size else 0.0)
+        rest[k] = gradient[k] - (multiplier * xi[k] if k < geometry.size else 0.0)
     rotations.coordinates(work.basis, integer(0), rank, rest, found)
     rotations.solve(work.triangle, rank, found)
-    value, worst, leaving, side = 0.0, 0.0, -1, 0.0
+
+    value = 0.0
     for k in range(len(xi)):
-        value, rest[k] = value + gradient[k] * xi[k], gradient[k]
+        value += gradient[k] * xi[k]
+        rest[k] = gradient[k]
+    worst = 0.0
+    leaving = -1
+    side = 0.0
     for place in range(rank):
-        j = work.working[place]
-        excess = max(-found[place], found[place] - terms.costs[j])
+        term = work.working[place]
+        cost = work.terms.costs[term]
+        excess = max(-found[place], found[place] - cost)
         if excess > worst:
-            worst, leaving, side = excess, place, 1.0 if found[place] > 0 else -1.0
-        if terms.costs[j] < np.inf:
-            found[place] = min(max(found[place], 0.0), terms.costs[j])
+            worst = excess
+            leaving = place
+            side = 1.0 if found[place] > 0 else -1.0
+        if cost < np.inf:  # the support function accounts for the faces
+            found[place] = min(max(found[place], 0.0), cost)
             for k in range(len(xi)):
-                rest[k] -= found[place] * work.rows[work.sources[j], k]
-    order = geometry[0]
-    bound = sets.norm(rest, size, np.inf if order == 1 else 2.0 if order == 2 else 1.0)
-    if len(xi) > (2 * size if order == 1 else size):
-        bound += max(geometry[2] * rest[len(xi) - 1], geometry[3] * rest[len(xi) - 1])
-    if bound < work.numbers[_BOUND]:
-        work.numbers[_BOUND] = bound
-        for j in range(len(alpha)):
-            alpha[j] = 0.0
-        for j in range(work.counters[_COUNT]):
-            if terms.sides[j] > 0:
-                alpha[work.sources[j]] = penalties[work.sources[j]]
-        for place in range(rank):
-            j = work.sources[work.working[place]]
-            if j < len(alpha):
-                alpha[j] = found[place] * work.numbers[_SCALE] / work.lengths[j]
+                rest[k] -= found[place] * work.rows[work.sources[term], k]
+
+    bound = _support(rest, geometry)
+    if bound < state["bound"]:
+        state["bound"] = bound
+        _write_multipliers(work, found, penalties, alpha)
     return value, leaving, side
+
+
+@inner_kernel
+def _join_kink(work: Workspace, term: int) -> None:
+    state = work.state[0]
+    rank = state["rank"]
+    row = work.rows[work.sources[term]]
+    rotations.coordinates(work.basis, integer(0), len(row), row, work.triangle[rank])
+    rotations.append(work.basis, work.triangle, rank)
+    work.working[rank] = term
+    state["rank"] = rank + 1
+
+
+@inner_kernel
+def _leave_kink(work: Workspace, leaving: int, side: float) -> None:
+    state = work.state[0]
+    rank = state["rank"]
+    term = work.working[leaving]
+    change_side(work.terms, term, side, work.gradient)
+    work.terms.gaps[term] = 0.0
+    rotations.remove(work.basis, work.triangle, rank, leaving)
+    for place in range(leaving, rank - 1):
+        work.working[place] = work.working[place + 1]
+    state["rank"] = rank - 1
 
 
 @kernel
 def maximise_some(
     work: Workspace,
-    geometry: Array,
+    geometry: Geometry,
     gains: Array,
     penalties: Array,
     points: Array,
@@ -205,71 +335,60 @@ def maximise_some(
     `penalties` has a row for each, or one for all. Each starts at its row of `points`, or where the
     last one ended if `is_chained`, and leaves its ξ there.
     """
-    terms, basis, triangle, working = work.terms, work.basis, work.triangle, work.working
-    vectors, counters, numbers, size = work.vectors, work.counters, work.numbers, int(geometry[1])
-    xi, gradient, step, direction = vectors[0], vectors[1], vectors[2], vectors[3]
-    ball, copied = size if geometry[0] == 2 else 0, size if geometry[0] == 1 else 0
+    state = work.state[0]
+    xi = work.xi
+    gradient = work.gradient
+    direction = work.direction
+    ball = geometry.size if geometry.order == 2 else 0
+    negatives = geometry.size if geometry.order == 1 else 0
     for index in range(first, len(gains)):
-        point, costs = points[index], penalties[index % len(penalties)]
-        if not counters[_STEPS_LEFT]:
-            for k in range(len(point) if is_chained and index else 0):
-                point[k] = points[index - 1, k]
+        point = points[index]
+        costs = penalties[index % len(penalties)]
+        if not state["steps_left"]:
+            if is_chained and index:
+                for k in range(len(point)):
+                    point[k] = points[index - 1, k]
             _begin(work, geometry, gains[index], costs, point)
-        while counters[_STEPS_LEFT]:
+
+        while state["steps_left"]:
             if steps <= 0:
                 return index
-            steps, counters[_STEPS_LEFT] = steps - 1, counters[_STEPS_LEFT] - 1
-            rank, slack = counters[_RANK], numbers[_SLACK]
+            steps -= 1
+            state["steps_left"] -= 1
+            slack = state["slack"]
             slope, multiplier, square = plan(
-                basis, triangle, rank, ball, xi, slack, gradient, step, direction
+                work.basis,
+                work.triangle,
+                state["rank"],
+                ball,
+                xi,
+                slack,
+                gradient,
+                work.coordinates,
+                direction,
             )
             if slope > 0:
                 limit = 1.0 if ball else _BEYOND_THE_SET * len(xi) / math.sqrt(slope)
-                length, stop, passed, counters[_SEED] = move(
-                    terms, counters[_COUNT], xi, gradient, direction, slope, limit, counters[_SEED]
+                length, stop, passed, state["seed"] = move(
+                    work.terms, state["count"], xi, gradient, direction, slope, limit, state["seed"]
                 )
                 # Recomputing this would lose half the digits where a subspace touches the ball.
-                numbers[_SLACK] = (1 - length) * (slack + length * square)
+                state["slack"] = (1 - length) * (slack + length * square)
                 if stop >= 0:
-                    row = work.rows[work.sources[stop]]
-                    rotations.coordinates(basis, integer(0), len(xi), row, triangle[rank])
-                    rotations.append(basis, triangle, rank)
-                    working[rank], counters[_RANK] = stop, rank + 1
+                    _join_kink(work, stop)
                 if stop >= 0 or passed:
                     continue
-            value, leaving, side = _judge(work, geometry, rank, multiplier, costs, alphas[index])
-            enough = max(value + max(accuracy / numbers[_SCALE], NOISE), floor / numbers[_SCALE])
-            if leaving < 0 or numbers[_BOUND] <= enough:
-                counters[_STEPS_LEFT] = 0
+
+            value, leaving, side = _test_optimality(
+                work, geometry, multiplier, costs, alphas[index]
+            )
+            scale = state["scale"]
+            enough = max(value + max(accuracy / scale, NOISE), floor / scale)
+            if leaving < 0 or state["bound"] <= enough:
+                state["steps_left"] = 0
             else:
-                change_side(terms, working[leaving], side, gradient)
-                terms.gaps[working[leaving]] = 0.0
-                rotations.remove(basis, triangle, rank, leaving)
-                for place in range(leaving, rank - 1):
-                    working[place] = working[place + 1]
-                counters[_RANK] = rank - 1
-        for k in range(len(xi) - copied):
-            point[k] = xi[k + copied] - (xi[k] if k < copied else 0.0)
+                _leave_kink(work, leaving, side)
+
+        for k in range(len(xi) - negatives):
+            point[k] = xi[k + negatives] - (xi[k] if k < negatives else 0.0)
     return len(gains)
-
-
-@kernel
-def maximise_one(
-    points: Array,
-    geometry: Array,
-    gain: Array,
-    penalties: Array,
-    xi: Array,
-    alpha: Array,
-    accuracy: float,
-    floor: float,
-) -> float:
-    """One programme from the start ξ to its end. Writes ξ and α, and returns α's bound as the
-    method computed it, which is for steering only."""
-    work = workspace(points, geometry)
-    maximise_some(
-        work, geometry, gain.reshape(1, -1), penalties.reshape(1, len(penalties)),
-        xi.reshape(1, -1), alpha.reshape(1, len(alpha)), bool(integer(0)), accuracy, floor,
-        integer(0), integer(sys.maxsize),
-    )  # fmt: skip
-    return work.numbers[_BOUND] * work.numbers[_SCALE]

@@ -20,16 +20,22 @@ _NEGLIGIBLE = 1e-100  # in a unit vector: far below rounding, yet its square doe
 def _rotate(basis: Array, triangle: Array, first: int, stop: int, i: int) -> None:
     """Turn basis rows i and i + 1 so that triangle[first, i + 1] vanishes. The vectors from `first`
     to `stop` are rewritten in the new basis."""
-    x, y = triangle[first, i], triangle[first, i + 1]
+    x = triangle[first, i]
+    y = triangle[first, i + 1]
     if abs(y) > _NEGLIGIBLE:
         length = math.sqrt(x * x + y * y)
-        cosine, sine = x / length, y / length
+        cosine = x / length
+        sine = y / length
         for k in range(first, stop):
-            x, y = triangle[k, i], triangle[k, i + 1]
-            triangle[k, i], triangle[k, i + 1] = cosine * x + sine * y, cosine * y - sine * x
+            x = triangle[k, i]
+            y = triangle[k, i + 1]
+            triangle[k, i] = cosine * x + sine * y
+            triangle[k, i + 1] = cosine * y - sine * x
         for k in range(len(basis)):
-            x, y = basis[i, k], basis[i + 1, k]
-            basis[i, k], basis[i + 1, k] = cosine * x + sine * y, cosine * y - sine * x
+            x = basis[i, k]
+            y = basis[i + 1, k]
+            basis[i, k] = cosine * x + sine * y
+            basis[i + 1, k] = cosine * y - sine * x
     triangle[first, i + 1] = 0.0
 
 

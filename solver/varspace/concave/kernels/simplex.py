@@ -1,19 +1,17 @@
 """The simplex method over the hull of a pool of atoms. concave/over_atoms.py has the programme.
 
-The constraints are pool·c − u = shift and Σ|c| + slack = 1. A basic variable is a u_i, coded as ~i,
-with its side of 0 as its sign; or an atom, coded as its column, with a sign. The slack is an atom
-of sign 0. While u_i is basic, column i of the basis's inverse is minus a unit vector. So
-`inverse` holds only the other columns, one for each basic atom: `owners` names the constraint of
-each of its rows, with −1 for a vacant one. A walk ends early if it has no vacant row left.
+The constraints are pool·c − u = shift and Σ|c| + slack = 1, so a basis has N + 1 places. A variable
+is a u_i, coded as ~i, with its side of 0 as its sign; or an atom, coded as its column, with the
+sign of its c. The slack is an atom of sign 0.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from varspace.concave.kernels.line_search import kinks_passed
-from varspace.kernels.compiler import inner_kernel, integer, kernel, summing_kernel
+from varspace.kernels.compiler import inlined, inner_kernel, integer, kernel, summing_kernel
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -25,6 +23,45 @@ _SHORTLIST = 24  # atoms that are priced at every pivot; the whole pool only whe
 _STALE = 0.3  # that is, below this share of the best gain when the pool was last priced
 
 
+class Basis(NamedTuple):
+    """Of one programme, or of a batch if each array has one more axis in front.
+
+    While u_i is basic, column i of the basis's inverse is minus a unit vector. So `inverse` holds
+    only the other columns, as its rows. A solve ends early if it has no vacant row left.
+    """
+
+    inverse: Array
+    owners: Indices  # the constraint of each row of `inverse`; −1 for a vacant row
+    levels: Array  # the value of the variable in each place
+    codes: Indices
+    signs: Array
+
+
+class Objective(NamedTuple):
+    """linear·c + Σ_i f_i(u_i), for one programme or for a batch."""
+
+    linear: Array  # may be empty
+    left: Array  # the slope of each f_i below 0
+    right: Array
+
+
+class Rules(NamedTuple):
+    """A solve ends when no gain exceeds accuracy·|value| + rounding·Σ|basic costs|."""
+
+    accuracy: float
+    rounding: float
+    chain: int  # within each run of this many programmes, one starts where the last ended
+
+
+class _Entering(NamedTuple):
+    """The best variable so far to bring into the basis."""
+
+    code: int
+    sign: float
+    gain: float  # the objective's slope as it enters
+    merit: float  # by which variables are compared; 0 if none gains enough
+
+
 @summing_kernel
 def _product(matrix: Any, row: int, vector: Any) -> float:
     """A call of BLAS would cost more than the sum."""
@@ -34,42 +71,9 @@ def _product(matrix: Any, row: int, vector: Any) -> float:
     return total
 
 
-@inner_kernel
-def _shortlist(scores: Any, highest: Array, listed: Indices) -> None:
-    """The best atom of each residue class. Neighbours in the pool are often alike, and so fall
-    into different classes."""
-    for place in range(len(listed)):
-        listed[place], highest[place] = place, -1.0
-    for start in range(0, len(scores), len(listed)):
-        for place in range(min(len(listed), len(scores) - start)):
-            score = abs(scores[np.uint64(start + place)])
-            listed[place] = start + place if score > highest[place] else listed[place]
-            highest[place] = max(score, highest[place])
-
-
-@inner_kernel
-def _kinks_ahead(
-    fall: Array, levels: Array, codes: Indices, signs: Array, left: Array, right: Array,
-    distances: Array, drops: Array, ahead: Indices,
-) -> int:  # fmt: skip
-    """Lists the basic variables that reach 0 no later than the first atom, and counts them."""
-    limit, found = np.inf, 0
-    for place in range(len(fall)):
-        side = signs[place] if codes[place] < 0 else 1.0
-        speed = drops[place] = side * fall[place]
-        # NaN stands for never, since it fails every comparison.
-        distances[place] = (
-            max(side * levels[place], 0.0) / speed if speed > _LEAST_PIVOT else np.nan
-        )
-    for place in range(len(fall)):
-        limit = distances[place] if (codes[place] >= 0) & (distances[place] < limit) else limit
-    for place in range(len(fall)):
-        ahead[found] = place
-        found += distances[place] <= limit  # a branch would mispredict
-    for k in range(found):
-        place, code = ahead[k], codes[ahead[k]]
-        drops[place] *= left[~code] - right[~code] if code < 0 else np.inf
-    return found
+@inlined
+def _basis_of(batch: Basis, k: int) -> Basis:
+    return Basis(batch.inverse[k], batch.owners[k], batch.levels[k], batch.codes[k], batch.signs[k])
 
 
 @inner_kernel
@@ -81,31 +85,131 @@ def _row_of(owners: Indices, constraint: int) -> int:
 
 
 @inner_kernel
-def _falls(
-    atoms: Array, inverse: Array, owners: Indices, codes: Indices, code: int, sign: float,
-    fall: Array,
-) -> None:  # fmt: skip
-    """How fast each basic variable falls as this one enters."""
+def _set_prices(basis: Basis, objective: Objective, costs: Array, prices: Array) -> float:
+    """prices = costs·B⁻¹, for the costs of the basic variables. Returns Σ|costs|.
+
+    The first N prices are −q, and the last is the level that |linear + q·a| has on basic atoms.
+    """
+    size = 0.0
+    for place in range(len(costs)):
+        code = basis.codes[place]
+        sign = basis.signs[place]
+        if code < 0:
+            costs[place] = objective.right[~code] if sign > 0 else objective.left[~code]
+            prices[~code] = -costs[place]
+        else:
+            costs[place] = sign * objective.linear[code] if len(objective.linear) else 0.0
+        size += abs(costs[place])
+    for row in range(len(basis.owners)):
+        if basis.owners[row] >= 0:
+            prices[basis.owners[row]] = _product(basis.inverse, row, costs)
+    return size
+
+
+@inner_kernel
+def _best_kink(
+    owners: Indices, objective: Objective, slopes: Array, level: float, least: float
+) -> _Entering:
+    """The slack, which gains −level; or a u_i, which gains what q_i lies outside its slopes."""
+    best = _Entering(integer(0), 0.0, -level, -level if -level > least else 0.0)
+    for i in owners:
+        if not 0 <= i < len(slopes):
+            continue
+        gain = max(objective.right[i] - slopes[i], slopes[i] - objective.left[i])
+        if gain > least and _KINK_WEIGHT * gain > best.merit:
+            sign = 1.0 if objective.right[i] > slopes[i] else -1.0
+            best = _Entering(~i, sign, gain, _KINK_WEIGHT * gain)
+    return best
+
+
+@inner_kernel
+def _best_atom(
+    best: _Entering,
+    atoms: Array,
+    listed: Indices,
+    linear: Array,
+    slopes: Array,
+    level: float,
+    least: float,
+) -> _Entering:
+    """`best`, or a listed atom a that beats it. An atom gains |linear + q·a| − level."""
+    for code in listed:
+        score = _product(atoms, code, slopes)
+        score += linear[code] if len(linear) else 0.0
+        gain = abs(score) - level
+        if gain > max(best.merit, least):
+            best = _Entering(code, 1.0 if score > 0 else -1.0, gain, gain)
+    return best
+
+
+@inner_kernel
+def _shortlist(scores: Any, highest: Array, listed: Indices) -> None:
+    """The best atom of each residue class. Neighbours in the pool are often alike, and so fall
+    into different classes."""
+    for place in range(len(listed)):
+        listed[place] = place
+        highest[place] = -1.0
+    for start in range(0, len(scores), len(listed)):
+        for place in range(min(len(listed), len(scores) - start)):
+            score = abs(scores[np.uint64(start + place)])
+            listed[place] = start + place if score > highest[place] else listed[place]
+            highest[place] = max(score, highest[place])
+
+
+@inner_kernel
+def _set_falls(atoms: Array, basis: Basis, code: int, sign: float, fall: Array) -> None:
+    """fall = B⁻¹·column: how fast each basic variable falls as this one enters."""
+    inverse = basis.inverse
+    owners = basis.owners
     n = len(fall) - 1
     own = _row_of(owners, n if code >= 0 else ~code)
     for place in range(n + 1):
         fall[place] = inverse[own, place] if code >= 0 else -sign * inverse[own, place]
     if code >= 0 and sign:
         for place in range(n + 1):
-            if codes[place] < 0:
-                fall[place] -= sign * atoms[code, ~codes[place]]
+            if basis.codes[place] < 0:
+                fall[place] -= sign * atoms[code, ~basis.codes[place]]
         for row in range(len(owners)):
             entry = sign * atoms[code, owners[row]] if 0 <= owners[row] < n else 0.0
-            for place in range(n + 1 if entry else 0):
-                fall[place] += entry * inverse[row, place]
+            if entry:
+                for place in range(n + 1):
+                    fall[place] += entry * inverse[row, place]
 
 
 @inner_kernel
-def _pivot(
-    inverse: Array, owners: Indices, levels: Array, codes: Indices, fall: Array, leaving: int,
-    length: float, code: int, sign: float,
-) -> None:  # fmt: skip
+def _ratio_test(
+    basis: Basis, objective: Objective, fall: Array, distances: Array, drops: Array, ahead: Indices
+) -> int:
+    """List the basic variables that reach 0 no later than the first atom, and count them.
+
+    Each does so at the distance level/fall. A u_i may pass 0, which lowers the objective's slope by
+    |fall|·(left_i − right_i). An atom may not.
+    """
+    codes = basis.codes
+    for place in range(len(fall)):
+        side = basis.signs[place] if codes[place] < 0 else 1.0
+        speed = side * fall[place]
+        drops[place] = speed
+        room = max(side * basis.levels[place], 0.0)
+        # NaN stands for never, since it fails every comparison.
+        distances[place] = room / speed if speed > _LEAST_PIVOT else np.nan
+    limit = np.inf
+    for place in range(len(fall)):
+        limit = distances[place] if (codes[place] >= 0) & (distances[place] < limit) else limit
+    found = 0
+    for place in range(len(fall)):
+        ahead[found] = place
+        found += distances[place] <= limit  # a branch would mispredict
+    for k in range(found):
+        code = codes[ahead[k]]
+        drops[ahead[k]] *= objective.left[~code] - objective.right[~code] if code < 0 else np.inf
+    return found
+
+
+@inner_kernel
+def _pivot(basis: Basis, fall: Array, leaving: int, length: float, code: int, sign: float) -> None:
     """The entering variable moves by `length`, and takes the place `leaving`."""
+    inverse, owners, levels, codes, signs = basis
     if codes[leaving] < 0:
         vacant = _row_of(owners, integer(-1))
         owners[vacant] = ~codes[leaving]
@@ -123,148 +227,126 @@ def _pivot(
             inverse[row, leaving] = orientation * factor
     for place in range(len(levels)):
         levels[place] -= length * fall[place]
-    levels[leaving], codes[leaving] = orientation * length, code
+    levels[leaving] = orientation * length
+    codes[leaving] = code
+    signs[leaving] = sign
+
+
+@inner_kernel
+def _copy(source: Basis, target: Basis) -> None:
+    for place in range(len(source.levels)):
+        target.levels[place] = source.levels[place]
+        target.codes[place] = source.codes[place]
+        target.signs[place] = source.signs[place]
+    for row in range(len(source.owners)):
+        target.owners[row] = source.owners[row]
+        if source.owners[row] >= 0:
+            for place in range(len(source.levels)):
+                target.inverse[row, place] = source.inverse[row, place]
 
 
 @kernel
-def enter(
-    atoms: Array, mixes: Array, inputs: Array, inverses: Array, all_owners: Indices,
-    all_levels: Array, all_codes: Indices, all_signs: Array,
-) -> None:  # fmt: skip
+def enter(atoms: Array, mixes: Array, inputs: Array, bases: Basis) -> None:
     """Bring the atoms of each mix c into a fresh basis, in place of the slack and of the u_i that c
     leaves nearest to 0. That gives c if it is a vertex; otherwise some levels may be negative."""
     n = atoms.shape[1]
     fall = np.empty(n + 1)
-    for walk in range(len(mixes)):
-        inverse, owners, levels = inverses[walk], all_owners[walk], all_levels[walk]
-        codes, signs, count = all_codes[walk], all_signs[walk], 0
+    for k in range(len(mixes)):
+        basis = _basis_of(bases, k)
+        count = 0
         for code in range(len(atoms)):
-            if not mixes[walk, code] or count + 2 == len(owners):
+            if not mixes[k, code] or count + 2 == len(basis.owners):
                 continue
-            sign, leaving, best = np.sign(mixes[walk, code]), n, 0.0
-            _falls(atoms, inverse, owners, codes, integer(code), sign, fall)
+            sign = np.sign(mixes[k, code])
+            _set_falls(atoms, basis, integer(code), sign, fall)
+            leaving = n  # the first atom replaces the slack
+            best = 0.0
             for i in range(n if count else 0):
-                merit = abs(fall[i]) / (abs(inputs[walk, i]) + _LEAST_PIVOT)
-                if codes[i] < 0 and abs(fall[i]) > _LEAST_FIRST_PIVOT and merit > best:
-                    leaving, best = i, merit
+                merit = abs(fall[i]) / (abs(inputs[k, i]) + _LEAST_PIVOT)
+                if basis.codes[i] < 0 and abs(fall[i]) > _LEAST_FIRST_PIVOT and merit > best:
+                    leaving = i
+                    best = merit
             if best or not count:
-                length = levels[leaving] / fall[leaving]
-                _pivot(inverse, owners, levels, codes, fall, integer(leaving), length, code, sign)
-                signs[leaving], count = sign, count + 1
+                length: float = basis.levels[leaving] / fall[leaving]
+                _pivot(basis, fall, integer(leaving), length, code, sign)
+                count += 1
         for i in range(n):
-            if codes[i] < 0:
-                signs[i] = 1.0 if levels[i] > 0 else -1.0
+            if basis.codes[i] < 0:
+                basis.signs[i] = 1.0 if basis.levels[i] > 0 else -1.0
 
 
 @kernel
-def walk_some(
+def solve_some(
     atoms: Array,
-    pool: Any,
-    linears: Array,
-    lefts: Array,
-    rights: Array,
-    inverses: Array,
-    all_owners: Indices,
-    all_levels: Array,
-    all_codes: Indices,
-    all_signs: Array,
+    ranked: Any,
+    objectives: Objective,
+    bases: Basis,
     all_slopes: Array,
     pivots_left: Indices,
-    chain: int,
-    accuracy: float,
-    rounding: float,
+    rules: Rules,
     first: int,
     steps: int,
 ) -> int:
-    """Spend `steps` pivots on the walks from `first` on. Returns the first that is not finished.
+    """Spend `steps` pivots on the programmes from `first` on. Returns the first unfinished one.
 
-    `atoms` has one atom in each row, and `pool` is a copy in single or double precision.
-    A walk ends when no gain exceeds `accuracy` times its value plus `rounding` times its costs, and
-    is skipped if it has fewer than 0 pivots left. The rows of `linears` may be empty. Within each
-    run of `chain` walks, one starts from the basis at which the last ended.
+    `atoms` has one atom in each row, and `ranked` is a copy in single or double precision. Each
+    programme leaves its q in `all_slopes`. One with fewer than 0 pivots left is skipped.
     """
-    n, width = pool.shape[1], min(_SHORTLIST, len(pool))
-    scratch = np.empty((5, n + 1))
-    pool_scores, pool_slopes = np.zeros(len(pool), pool.dtype), np.empty(n, pool.dtype)
-    costs, prices, fall, distances, drops = (
-        scratch[0], scratch[1], scratch[2], scratch[3], scratch[4],
-    )  # fmt: skip
-    ahead, listed, highest = np.empty(n + 1, np.int64), np.empty(width, np.int64), np.empty(width)
-    for walk in range(first, len(inverses)):
-        if pivots_left[walk] < 0:
+    n = atoms.shape[1]
+    costs = np.empty(n + 1)
+    prices = np.empty(n + 1)
+    fall = np.empty(n + 1)
+    distances = np.empty(n + 1)
+    drops = np.empty(n + 1)
+    ahead = np.empty(n + 1, np.int64)
+    listed = np.empty(min(_SHORTLIST, len(atoms)), np.int64)
+    highest = np.empty(len(listed))
+    scores = np.zeros(len(atoms), ranked.dtype)
+    ranking_slopes = np.empty(n, ranked.dtype)
+
+    for k in range(first, len(pivots_left)):
+        if pivots_left[k] < 0:
             continue
-        inverse, levels, codes = inverses[walk], all_levels[walk], all_codes[walk]
-        signs, slopes, linear = all_signs[walk], all_slopes[walk], linears[walk]
-        left, right, owners, wanted = lefts[walk], rights[walk], all_owners[walk], np.inf
+        basis = _basis_of(bases, k)
+        linear = objectives.linear[k]
+        objective = Objective(linear, objectives.left[k], objectives.right[k])
+        slopes = all_slopes[k]
+        wanted = np.inf  # of the shortlist, which has not been made yet
         while True:
             if steps <= 0:
-                return walk
-            steps, size = steps - 1, 0.0
-            for place in range(n + 1):
-                code = codes[place]
-                if code < 0:
-                    costs[place] = right[~code] if signs[place] > 0 else left[~code]
-                    prices[~code] = -costs[place]
-                else:
-                    costs[place] = signs[place] * linear[code] if len(linear) else 0.0
-                size += abs(costs[place])
-            for row in range(len(owners)):
-                if owners[row] >= 0:
-                    prices[owners[row]] = _product(inverse, row, costs)
-            level = prices[n]
-            least = accuracy * abs(level) + rounding * size
-
-            # The entering variable: the slack, a u_i upwards or downwards, or an atom.
-            code, sign, gain = 0, 0.0, -level
-            merit = gain if gain > least else 0.0
+                return k
+            steps -= 1
+            size = _set_prices(basis, objective, costs, prices)
+            level: float = prices[n]
+            least = rules.accuracy * abs(level) + rules.rounding * size
             for i in range(n):
-                slopes[i] = pool_slopes[i] = -prices[i]
-            for i in owners:
-                rise = max(right[i] - slopes[i], slopes[i] - left[i]) if 0 <= i < n else 0.0
-                if rise > least and _KINK_WEIGHT * rise > merit:
-                    code, sign = ~i, 1.0 if right[i] > slopes[i] else -1.0
-                    gain, merit = rise, _KINK_WEIGHT * rise
-            for is_fresh in range(wanted == np.inf, 2):
-                if is_fresh:
-                    if n:
-                        np.dot(pool, pool_slopes, pool_scores)
-                    for j in range(len(linear)):
-                        pool_scores[j] = linear[j] + (pool_scores[j] if n else 0.0)
-                    _shortlist(pool_scores, highest, listed)
-                for k in range(width):
-                    score = _product(atoms, listed[k], slopes)
-                    score += linear[listed[k]] if len(linear) else 0.0
-                    if abs(score) - level > max(merit, least):
-                        code, sign = listed[k], 1.0 if score > 0 else -1.0
-                        gain = merit = abs(score) - level
-                if is_fresh:
-                    wanted = _STALE * merit
-                elif merit > wanted:
-                    break
-            if not merit > 0 or pivots_left[walk] <= 0 or _row_of(owners, integer(-1)) < 0:
-                break
-            pivots_left[walk] -= 1
+                slopes[i] = ranking_slopes[i] = -prices[i]
 
-            _falls(atoms, inverse, owners, codes, integer(code), sign, fall)
-            found = _kinks_ahead(fall, levels, codes, signs, left, right, distances, drops, ahead)
-            passed = kinks_passed(ahead, integer(found), distances, drops, gain)
+            best = _best_kink(basis.owners, objective, slopes, level, least)
+            if wanted < np.inf:
+                best = _best_atom(best, atoms, listed, linear, slopes, level, least)
+            if not best.merit > wanted:
+                if n:
+                    np.dot(ranked, ranking_slopes, scores)
+                for j in range(len(linear)):
+                    scores[j] = linear[j] + (scores[j] if n else 0.0)
+                _shortlist(scores, highest, listed)
+                best = _best_atom(best, atoms, listed, linear, slopes, level, least)
+                wanted = _STALE * best.merit
+            if not best.merit > 0 or pivots_left[k] <= 0 or _row_of(basis.owners, integer(-1)) < 0:
+                break
+            pivots_left[k] -= 1
+
+            _set_falls(atoms, basis, best.code, best.sign, fall)
+            found = _ratio_test(basis, objective, fall, distances, drops, ahead)
+            passed = kinks_passed(ahead, integer(found), distances, drops, best.gain)
             if passed == found:  # the hull is bounded, so only rounding made this a gain
                 break
-            for k in range(passed):
-                signs[ahead[k]] = -signs[ahead[k]]
+            for j in range(passed):
+                basis.signs[ahead[j]] = -basis.signs[ahead[j]]
             leaving = ahead[passed]
-            _pivot(inverse, owners, levels, codes, fall, leaving, distances[leaving], code, sign)
-            signs[leaving] = sign
-        following = walk + 1
-        if following % chain and following < len(inverses):
-            for place in range(n + 1):
-                all_levels[following, place] = levels[place]
-                all_codes[following, place], all_signs[following, place] = (
-                    codes[place],
-                    signs[place],
-                )
-            for row in range(len(owners)):
-                all_owners[following, row] = owners[row]
-                for place in range(n + 1 if owners[row] >= 0 else 0):
-                    inverses[following, row, place] = inverse[row, place]
-    return len(inverses)
+            _pivot(basis, fall, leaving, distances[leaving], best.code, best.sign)
+
+        if (k + 1) % rules.chain and k + 1 < len(pivots_left):
+            _copy(basis, _basis_of(bases, k + 1))
+    return len(pivots_left)

@@ -1,15 +1,11 @@
-"""The sets W×B of first-layer parameters. A new one is a file here and an entry in `SETS`."""
+"""The sets W×B of first-layer parameters. A new one is a class and an entry in `SETS`."""
 
 from dataclasses import dataclass
 
 from varspace.common.checks import as_choice, as_number
 from varspace.common.messages import option
 from varspace.model.weights.base import ParameterSet
-from varspace.model.weights.joint import Joint
-from varspace.model.weights.l1 import L1
-from varspace.model.weights.l2 import L2
-from varspace.model.weights.linf import LInfinity
-from varspace.model.weights.sphere import Sphere
+from varspace.model.weights.catalogue import L1, L2, Joint, LInfinity, Sphere
 
 SETS: dict[str, type[ParameterSet]] = {
     each.kind: each for each in (L2, L1, LInfinity, Joint, Sphere)

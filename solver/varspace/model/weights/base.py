@@ -11,8 +11,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from varspace.common.checks import Array, Mask
-from varspace.common.tolerances import NOISE, ROUNDING
+from varspace.common.checks import Array
+from varspace.common.tolerances import NOISE
+from varspace.kernels.geometry import Geometry
+from varspace.model.weights.norms import norm
 
 TOUCHING = 1e-7
 """In unit coordinates, this close to a face counts as on it: an interior point stops that short."""
@@ -23,7 +25,10 @@ OUTSIDE = 10 * NOISE
 
 @dataclass(frozen=True)
 class ParameterSet(ABC):
-    """W×B in d + 1 dimensions. Methods take one vector (w, b) along the last axis."""
+    """W×B in d + 1 dimensions. Methods take one vector (w, b) along the last axis.
+
+    A new set defines the abstract methods. The others follow from those and from the class's facts.
+    """
 
     radius: float
     low: float  # b ranges over [low, high]
@@ -31,7 +36,8 @@ class ParameterSet(ABC):
     d: int
 
     kind: ClassVar[str]  # its name in `weights=`
-    order: ClassVar[float]  # of the norm whose ball it uses
+    order: ClassVar[float]  # of the norm whose ball it uses: 1, 2 or ∞
+    dual_order: ClassVar[float]
     takes_bias: ClassVar[bool]  # whether B is chosen apart from W
     is_hollow: ClassVar[bool] = False  # whether W is only the surface of that ball
 
@@ -52,12 +58,13 @@ class ParameterSet(ABC):
 
     @property
     def is_box(self) -> bool:
-        return False
+        """With one input, every ball is an interval."""
+        return self.takes_bias and not self.is_hollow and (self.d == 1 or self.order == np.inf)
 
     @property
     def is_polytope(self) -> bool:
         """Or two segments: either way, kinked σ has an exact finite dictionary."""
-        return self.is_box
+        return self.takes_bias and (self.d == 1 or self.order != 2)
 
     @property
     def is_symmetric(self) -> bool:
@@ -80,16 +87,16 @@ class ParameterSet(ABC):
         return replace(self, radius=1.0, low=self.low / size, high=self.high / size)
 
     @cached_property
-    def geometry(self) -> Array:
-        """For kernels, (order, size, low, high, is_hollow): the first `size` coordinates of ξ lie
-        in the unit ball of that order, and the last, if it is not among them, in [low, high]."""
-        unit, size = self.in_unit_coordinates(), self.d + (not self.takes_bias)
-        order = np.inf if self.is_box else self.order
-        return np.array([order, size, unit.low, unit.high, self.is_hollow], float)
-
-    @abstractmethod
-    def weight_support(self, vectors: Array) -> Array:
-        """sup |w·x| over W, for d-vectors x."""
+    def geometry(self) -> Geometry:
+        """The set in unit coordinates, as kernels take it."""
+        unit = self.in_unit_coordinates()
+        return Geometry(
+            order=np.inf if self.is_box else float(self.order),
+            size=int(self.d if self.takes_bias else self.d + 1),
+            low=float(unit.low),
+            high=float(unit.high),
+            is_hollow=self.is_hollow,
+        )
 
     @abstractmethod
     def support(self, gradient: Array) -> Array:
@@ -112,30 +119,23 @@ class ParameterSet(ABC):
         """The nearest point of the set."""
 
     @abstractmethod
-    def profile(self, count: int) -> list[tuple[float, float]]:
-        """Pairs (gauge of w, b) spread over the boundary, with `count` biases."""
-
-    @abstractmethod
-    def mean_support(self, design: Array) -> float:
-        """A bound on the mean of support(Σ ε_i·(x_i, 1)) over random signs ε."""
-
-    @abstractmethod
     def describe(self) -> str:
         """The set as inequalities, for a summary."""
+
+    def weight_support(self, vectors: Array) -> Array:
+        """sup |w·x| over W, for d-vectors x."""
+        return self.radius * norm(vectors, self.dual_order)
 
     def reach(self, design: Array) -> Array:
         """sup |w·x + b| for each row (x, 1)."""
         return np.maximum(self.support(design), self.support(-design))
 
-    def covers(self, inputs: Array) -> bool:
-        """Whether, for each w, some b puts the kink at any of these points."""
-        reach = self.weight_support(inputs).max() * (1 - ROUNDING)
-        return bool(self.low <= -reach and reach <= self.high)
-
     def gauge(self, theta: Array) -> Array:
         """The least c ≥ 0 with θ in c·(W×B); inf if there is none."""
-        gauges, bias = self.gauges(theta), theta[..., -1]
+        gauges = self.gauges(theta)
+        bias = theta[..., -1]
         gauge = reduce(np.maximum, gauges)
+        # The ray leaves the cone where b/‖w‖ passes an end of B that no shorter w makes up for.
         for sign, end in ((1, self.low), (-1, self.high)):
             if self.is_hollow or sign * end > 0:
                 is_beyond = sign * (end * gauges[0] - bias) > 2 * OUTSIDE * np.abs(bias)
@@ -147,70 +147,10 @@ class ParameterSet(ABC):
         misses the set, a point of the boundary near it."""
         theta = theta.copy()
         if not self.low < 0 < self.high:
-            ends = -np.inf if self.low < 0 else 0.0, np.inf if self.high > 0 else 0.0
-            theta[..., -1] = np.clip(theta[..., -1], *ends)
+            lowest = -np.inf if self.low < 0 else 0.0
+            highest = np.inf if self.high > 0 else 0.0
+            theta[..., -1] = np.clip(theta[..., -1], lowest, highest)
         gauge = reduce(np.maximum, self.gauges(theta))
         gauge = np.where(gauge > 0, gauge, 1.0)
         theta = np.clip(theta / gauge[..., None], *self.corners)
         return self.project(theta) if self.is_hollow else theta, gauge
-
-    @property
-    def facet_count(self) -> int:
-        return 2 * (self.d + 1)
-
-    def facets(self) -> tuple[Array, Array]:
-        """G and h such that Gθ ≤ h is the hull of a polytope, or else the enclosing box."""
-        identity, (low, high) = np.eye(self.d + 1), self.corners
-        return np.vstack([identity, -identity]), np.concatenate([high, -low])
-
-    def balls(self) -> Array:
-        """Rows c of zeros and ones with Σ c_k·ξ_k² ≤ 1 on the set, in unit coordinates. Each
-        coordinate is in exactly one."""
-        of_bias = np.eye(self.d + 1)[-1]
-        return np.array([1 - of_bias, of_bias] if self.takes_bias else [np.ones(self.d + 1)])
-
-    def flat_sides(self) -> tuple[Array, Array, Array]:
-        """G, K and h with Gξ + K·|ξ| ≤ h on the set, in unit coordinates. With `balls` they
-        describe its hull, and unlike `facets` they are few."""
-        unit, count = self.in_unit_coordinates(), 2 * self.takes_bias
-        normals = np.outer([1.0, -1.0], np.eye(self.d + 1)[-1])[:count]
-        return normals, 0 * normals, np.array([unit.high, -unit.low])[:count]
-
-    def face(self, theta: Array, push: Array) -> tuple[Array, Array]:
-        """In unit coordinates: the projector onto the face that each row is pushed against, and the
-        curvature that the face adds to each coordinate. With no push, every face that it touches.
-        """
-        low, high = self.corners
-        held = (theta >= high - TOUCHING) & (push >= 0) | (theta <= low + TOUCHING) & (push <= 0)
-        normal, curvature = np.zeros_like(theta), np.zeros_like(theta)
-        if not self.is_box:
-            ball = slice(0, -1) if self.takes_bias else slice(None)
-            force = np.einsum("ki,ki->k", push[:, ball], theta[:, ball])[:, None]
-            against = (self.gauges(theta)[0][:, None] >= 1 - TOUCHING) & (force >= 0)
-            against |= self.is_hollow
-            parts = self._ball_face(theta[:, ball], push[:, ball], force)
-            held[:, ball], normal[:, ball], curvature[:, ball] = (against * part for part in parts)
-            lengths = np.linalg.norm(normal, axis=1, keepdims=True)
-            normal /= np.where(lengths > 0, lengths, 1.0)
-        projector = -normal[:, :, None] * normal[:, None, :]
-        np.einsum("kii->ki", projector)[...] += ~held
-        return projector, curvature
-
-    def _ball_face(self, inside: Array, push: Array, force: Array) -> tuple[Mask, Array, Array]:
-        """On the ball's surface: the coordinates held fixed, the normal and the curvature."""
-        return np.zeros(inside.shape, bool), inside, force
-
-    def share_on_face(self, theta: Array, step: Array) -> Array:
-        """The share of each row's step, as a column, that can be taken before its face ends."""
-        return np.ones((len(theta), 1))
-
-    @property
-    def stretch(self) -> float:
-        """A κ with gauge(θ) ≤ κ·‖θ‖₂ wherever the gauge is finite."""
-        of_weights = self.d ** max(1 / self.order - 1 / 2, 0.0) / self.radius
-        return max([of_weights, *(1 / end for end in (-self.low, self.high) if end > 0)])
-
-    @classmethod
-    def farthest_direction(cls, d: int) -> Array:
-        """A unit vector x with the largest sup |w·x|."""
-        return np.eye(d)[0]

@@ -7,7 +7,7 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, TINY
-from varspace.concave.over_atoms import Walks
+from varspace.concave.over_atoms import SimplexBatch
 from varspace.model.activations.formulas import Formulas, Slopes
 from varspace.model.landscape import Landscape
 from varspace.model.network.neurons import distinct_rows
@@ -57,8 +57,11 @@ class KinkedAscent(Ascent):
         distinct = distinct_rows(self._slopes()[0])[0]
         self._left, self._right = self._left[distinct], self._right[distinct]
         self._is_right = self._is_right[distinct]
-        self._walks, self._clock = Walks(pool, len(distinct), random, is_search=True), clock
-        self._walks.start_near(rows[distinct])
+        self._simplex, self._clock = (
+            SimplexBatch(pool, len(distinct), random, is_search=True),
+            clock,
+        )
+        self._simplex.start_near(rows[distinct])
         self.scales, self._heights = np.full(len(distinct), scale), np.zeros(len(distinct))
         self._has_turned = np.ones(len(distinct), bool)
 
@@ -67,20 +70,20 @@ class KinkedAscent(Ascent):
         return np.where(convex, fixed, self._left), np.where(convex, fixed, self._right)
 
     def run(self, pool: Array) -> None:
-        walks, busy = self._walks, self._has_turned
-        if (new := pool[:, walks.pool.shape[1] :]).size:
-            busy = busy | (np.abs(walks.slopes @ new).max(axis=1) > self._heights)
-            walks.use(pool)
+        simplex, busy = self._simplex, self._has_turned
+        if (new := pool[:, simplex.pool.shape[1] :]).size:
+            busy = busy | (np.abs(simplex.slopes @ new).max(axis=1) > self._heights)
+            simplex.use(pool)
         if busy.any():
-            walks.run(*self._slopes(), self._clock, busy=busy)
-            inputs = walks.inputs()
+            simplex.solve(*self._slopes(), self._clock, busy=busy)
+            inputs = simplex.inputs()
             self._heights = (inputs * np.where(inputs > 0, self._right, self._left)).sum(axis=1)
             # Where the input is 0 both patterns are as good so far: try the other one next.
             turns = np.where(inputs == 0, busy[:, None], (inputs > 0) != self._is_right)
             turns &= self._right > self._left
             self._is_right ^= turns
             self._has_turned = np.count_nonzero(turns, axis=1) > 0
-        self.rows, self.slopes = walks.coefficients(), walks.slopes
+        self.rows, self.slopes = simplex.coefficients(), simplex.slopes
 
 
 class SmoothAscent(Ascent):

@@ -1,46 +1,80 @@
 """Projected gradient steps of kinked neurons, in unit coordinates. They only search."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from varspace.kernels import sets
-from varspace.kernels.compiler import kernel
+from varspace.kernels.compiler import inner_kernel, kernel
+from varspace.kernels.geometry import Geometry
 
 Array = NDArray[np.float64]
 Single = NDArray[np.float32]
 
 
+class Terms(NamedTuple):
+    """A function of ξ with the gradient linear + bends·sign(normals·ξ)."""
+
+    normals: Single
+    bends: Single
+    linear: Single
+
+
+class Schedule(NamedTuple):
+    lengths: Array  # of the steps
+    widths: Array  # of the smoothing: one for each step, and one for the final values
+    momentum: float
+
+
+@inner_kernel
+def _update_gradient(
+    columns: Array, bends: Array, xi: Array, inputs: Array, before: Array, gradient: Array
+) -> None:
+    """The gradient holds bends_j·x_j for each j with x_j·ξ > 0. Few terms change sides in a step,
+    so only those are added or taken off. `inputs` goes from the last ξ's x_j·ξ to this one's."""
+    size, n = columns.shape
+    for j in range(n):
+        before[j] = inputs[j]
+        inputs[j] = 0.0
+    for k in range(size):
+        component = xi[k]
+        for j in range(n):
+            inputs[j] += component * columns[k, j]
+    for j in range(n):
+        if (inputs[j] > 0) != (before[j] > 0):
+            weight = bends[j] if inputs[j] > 0 else -bends[j]
+            for k in range(size):
+                gradient[k] += weight * columns[k, j]
+
+
 @kernel
 def on_boundary(
-    columns: Array, geometry: Array, linear: Array, bends: Array, lengths: Array, points: Array
+    columns: Array, geometry: Geometry, linear: Array, bends: Array, lengths: Array, points: Array
 ) -> None:
     """Row k of `points` takes steps of these lengths up linear[k]·ξ + Σ_j bends[k, j]·ReLU(x_j·ξ),
     and becomes the best point visited before the last step. The x_j are the `columns`."""
     size, n = columns.shape
-    xi, gradient, inputs, before = np.empty(size), np.empty(size), np.empty(n), np.empty(n)
+    xi = np.empty(size)
+    gradient = np.empty(size)
+    inputs = np.empty(n)
+    before = np.empty(n)
     for row in range(len(points)):
+        own_bends = bends[row]
         highest = -np.inf
         for k in range(size):
-            xi[k], gradient[k] = points[row, k], linear[row, k]
+            xi[k] = points[row, k]
+            gradient[k] = linear[row, k]
         for j in range(n):
             inputs[j] = 0.0
         for length in lengths:
-            for j in range(n):
-                before[j], inputs[j] = inputs[j], 0.0
+            _update_gradient(columns, own_bends, xi, inputs, before, gradient)
+            value = 0.0  # is gradient·ξ, since the function is homogeneous
+            square = 0.0
             for k in range(size):
-                component = xi[k]
-                for j in range(n):
-                    inputs[j] += component * columns[k, j]
-            for j in range(n):
-                if (inputs[j] > 0) != (before[j] > 0):  # few terms change sides in one step
-                    weight = bends[row, j] if inputs[j] > 0 else -bends[row, j]
-                    for k in range(size):
-                        gradient[k] += weight * columns[k, j]
-            value = square = 0.0
-            for k in range(size):
-                value, square = value + gradient[k] * xi[k], square + gradient[k] * gradient[k]
+                value += gradient[k] * xi[k]
+                square += gradient[k] * gradient[k]
             if value > highest:
                 highest = value
                 for k in range(size):
@@ -54,13 +88,14 @@ def on_boundary(
 
 
 @kernel
-def _rounded_gradients(
-    normals: Single, bends: Single, linear: Single, xi: Single, width: float, inputs: Single,
-    gradients: Single,
-) -> None:  # fmt: skip
-    """With each kink spread over this distance on either side."""
+def _smoothed_gradients(
+    terms: Terms, xi: Single, width: float, inputs: Single, gradients: Single
+) -> None:
+    """linear + bends·clip(normals·ξ/width, −1, 1), for each column ξ."""
+    normals, bends, linear = terms
     np.dot(normals, xi, inputs)
-    high, flat = np.float32(width), inputs.reshape(-1)
+    high = np.float32(width)
+    flat = inputs.reshape(-1)
     for j in range(len(flat)):
         value = flat[j] if flat[j] < high else high
         flat[j] = value if value > -high else -high
@@ -81,9 +116,11 @@ def _dots(first: Single, second: Single, size: int, out: Single) -> None:
 
 
 @kernel
-def _project_columns(xi: Single, geometry: Array, lengths: Single, one: Array) -> None:
-    size, count = int(geometry[1]), xi.shape[1]
-    if geometry[0] != 2 or geometry[4] > 0:
+def _project_columns(xi: Single, geometry: Geometry, lengths: Single, one: Array) -> None:
+    """Onto the set. For a round one, all columns go at once; `lengths` and `one` are scratch."""
+    size = geometry.size
+    count = xi.shape[1]
+    if geometry.order != 2 or geometry.is_hollow:
         for j in range(count):
             for k in range(len(xi)):
                 one[k] = xi[k, j]
@@ -97,34 +134,39 @@ def _project_columns(xi: Single, geometry: Array, lengths: Single, one: Array) -
     for k in range(size):
         for j in range(count):
             xi[k, j] *= lengths[j]
-    low, high = np.float32(geometry[2]), np.float32(geometry[3])
-    for j in range(count if size < len(xi) else 0):
-        xi[size, j] = min(max(xi[size, j], low), high)
+    low = np.float32(geometry.low)
+    high = np.float32(geometry.high)
+    if size < len(xi):
+        for j in range(count):
+            xi[size, j] = min(max(xi[size, j], low), high)
 
 
 @kernel
 def with_momentum(
-    normals: Single, bends: Single, linear: Single, geometry: Array, lengths: Array, widths: Array,
-    momentum: float, blocks: Single, heights: Single,
-) -> None:  # fmt: skip
-    """Each column ξ of each block takes steps of these lengths up the size of the function with the
-    gradient linear + bends·sign(normals·ξ). There is one more of the `widths` than there are steps,
-    for the final values, which go into `heights`."""
+    terms: Terms, geometry: Geometry, schedule: Schedule, blocks: Single, heights: Single
+) -> None:
+    """Each column ξ of each block climbs the size of the function, whose final value goes into
+    `heights`. A step is ξ ← project(ξ + momentum·(ξ − last ξ) ± length·gradient/‖gradient‖)."""
+    lengths, widths, momentum = schedule
     size, count = blocks.shape[1:]
-    inputs, one = np.empty((len(normals), count), np.float32), np.empty(size)
-    gradients, before = np.empty((size, count), np.float32), np.empty((size, count), np.float32)
-    signs, factors = np.empty(count, np.float32), np.empty(count, np.float32)
+    inputs = np.empty((len(terms.normals), count), np.float32)
+    one = np.empty(size)
+    gradients = np.empty((size, count), np.float32)
+    before = np.empty((size, count), np.float32)
+    signs = np.empty(count, np.float32)
+    factors = np.empty(count, np.float32)
     for block in range(len(blocks)):
         xi = blocks[block]
         for step in range(len(widths)):
-            _rounded_gradients(normals, bends, linear, xi, widths[step], inputs, gradients)
+            _smoothed_gradients(terms, xi, widths[step], inputs, gradients)
             if step == len(lengths):
                 _dots(gradients, xi, size, heights[block])
                 break
             if not step:
                 _dots(gradients, xi, size, signs)
             _dots(gradients, gradients, size, factors)
-            length, carried = np.float32(lengths[step]), np.float32(momentum if step else 0.0)
+            length = np.float32(lengths[step])
+            carried = np.float32(momentum if step else 0.0)
             for j in range(count):
                 factors[j] = np.copysign(length, signs[j]) / np.sqrt(factors[j] + np.float32(1e-30))
             for k in range(size):

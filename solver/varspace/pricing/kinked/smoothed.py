@@ -4,6 +4,8 @@ With several inputs, |p·a| has more summits than exact steps can afford to visi
 two thin matrix products, and rounding off each kink keeps it from stalling there.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +18,7 @@ from varspace.model.landscape import Landscape
 
 _BLOCK = 64  # neurons that step together, and stay in the cache
 _LANES = 16  # multiply-adds that cost as much as one in a scalar loop
-_ROUNDING_OFF = 0.15  # of the step length: enough to slide along a kink, too little to hide summits
+_SMOOTHING = 0.15  # of the step length: enough to slide along a kink, too little to hide summits
 _SHARP = 1e-6  # a kink no wider than this is exact in single precision
 _MOMENTUM = 0.3  # damps the zigzag across a ridge
 
@@ -29,33 +31,37 @@ class Smoothed:
     """A positive multiple of p·a, with each |t| rounded off to a parabola near its kink."""
 
     def __init__(self, landscape: Landscape, slopes: Slopes, dual: Array, clock: Clock) -> None:
-        points, (left, right) = landscape.features / landscape.size, slopes
+        from varspace.pricing.kinked.kernels import Terms
+
+        points = landscape.features / landscape.size
+        left, right = slopes
         if not landscape.unit.has_bias:
             points[:, -1] = 0.0
         normals = points / (np.linalg.norm(points, axis=1, keepdims=True) + TINY)
         pulls = points * dual[:, None]
         pulls /= np.abs(pulls).max() * (abs(left) + abs(right)) or 1.0
-        bends, linear = (right - left) / 2 * pulls.T, (left + right) / 2 * pulls.sum(axis=0)
-        self._terms = _single(normals), _single(bends), _single(linear)
-        self._unit, self._clock = landscape.unit, clock
+        bends = (right - left) / 2 * pulls.T
+        linear = (left + right) / 2 * pulls.sum(axis=0)
+        self._terms = Terms(_single(normals), _single(bends), _single(linear))
+        self._unit = landscape.unit
+        self._clock = clock
 
     def ascend(self, starts: Array, lengths: Array) -> Array:
         """The rows ξ, in unit coordinates and on the boundary, after steps of these lengths up
         |p·a|. The highest come first."""
-        from varspace.pricing.kinked.kernels import with_momentum
+        from varspace.pricing.kinked.kernels import Schedule, with_momentum
 
         count, size = starts.shape
-        padded = np.resize(starts, (-(-count // _BLOCK), _BLOCK, size))
+        padded = np.resize(starts, (math.ceil(count / _BLOCK), _BLOCK, size))
         blocks = _single(padded.transpose(0, 2, 1))
         heights = np.empty((len(blocks), _BLOCK), np.float32)
-        widths, geometry = np.append(_ROUNDING_OFF * lengths, _SHARP), self._unit.geometry
-        at_once = steps_per_call(2 * _BLOCK * len(widths) * self._terms[0].size // _LANES)
+        widths = np.append(_SMOOTHING * lengths, _SHARP)
+        schedule = Schedule(lengths, widths, _MOMENTUM)
+        at_once = steps_per_call(2 * _BLOCK * len(widths) * self._terms.normals.size // _LANES)
         for start in range(0, len(blocks), at_once):
             self._clock.check()
             some = slice(start, start + at_once)
-            with_momentum(
-                *self._terms, geometry, lengths, widths, _MOMENTUM, blocks[some], heights[some]
-            )
+            with_momentum(self._terms, self._unit.geometry, schedule, blocks[some], heights[some])
         xi = blocks.transpose(0, 2, 1).reshape(-1, size)[:count].astype(float)
         xi, gauges = self._unit.to_boundary(xi)
         return xi[np.argsort(-np.abs(heights.ravel()[:count]) / gauges)]

@@ -1,5 +1,7 @@
 """Trust-region Newton ascent of many neurons at once, over their weights and finite scales."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from varspace.common.checks import Array, Mask
@@ -17,6 +19,14 @@ _MOST_RIDGES = 3  # each costs another ascent, and few summits lie on more
 _NEAR_RIDGE = 0.02  # of the largest input: a kink further off is not what stalled the steps
 
 
+class Reached(NamedTuple):
+    """Where each neuron's ascent ended."""
+
+    xi: Array
+    scales: Array
+    values: Array
+
+
 def ascend(
     landscape: Landscape,
     duals: Array,
@@ -27,39 +37,60 @@ def ascend(
     accuracy: float,
     clock: Clock,
     pinned: Mask | None = None,
-) -> tuple[Array, Array, Array]:
-    """Raise duals[k]·σ_s(Xξ) from each start. Returns ξ, s and the values reached.
+) -> Reached:
+    """Raise duals[k]·σ_s(Xξ) from each start. Steps keep the inputs at `pinned` points 0."""
+    from varspace.pricing.smooth.kernels.newton import Batch, Iterates, Rules, Trials, advance
 
-    Steps keep the inputs at `pinned` points 0.
-    """
-    from varspace.pricing.smooth.kernels.newton import Rules, advance
-
-    (count, n), points, size = xi.shape, duals.shape[1], landscape.size
-    has_scale, geometry = landscape.sigma.degree is None, landscape.unit.geometry
     rules = Rules(
-        has_scale, size, _SOFTEST / size, _SHARPEST / size, float(accuracy),
-        TOUCHING, FINEST, DEPENDENT,
-    )  # fmt: skip
-    xi, scales, values = np.array(xi, float, order="C"), np.array(scales, float), np.empty(count)
+        geometry=landscape.unit.geometry,
+        has_scale=landscape.sigma.degree is None,
+        size=landscape.size,
+        softest=_SOFTEST / landscape.size,
+        sharpest=_SHARPEST / landscape.size,
+        accuracy=float(accuracy),
+        touching=TOUCHING,
+        zero=FINEST,
+        dependent=DEPENDENT,
+    )
+    count, n = xi.shape
+    xi = np.array(xi, float, order="C")
+    scales = np.array(scales, float)
+    values = np.empty(count)
+    if pinned is None:
+        pinned = np.zeros((count, 0), bool)
     # At the largest accepted sizes a batch is one neuron, whose round takes a tenth of a second.
-    batch = max(_ENTRIES_AT_ONCE // (points + n * n), 1)
-    for start in range(0, count, batch):
-        part = slice(start, start + batch)
-        here, trials, trial_scales = landscape.of(part), xi[part].copy(), scales[part].copy()
-        active = len(trials)
-        held = np.zeros((active, 0), bool) if pinned is None else np.array(pinned[part], order="C")
-        given = here.columns, np.array(duals[part], float, order="C"), held, geometry, rules
-        gradients, hessians = np.empty((active, n + 1)), np.empty((active, n + 1, n + 1))
-        best = xi[part], scales[part], values[part], gradients, hessians, np.empty(active)
-        z = here.inputs(trials * trial_scales[:, None] if has_scale else trials)
-        tried = np.arange(active), trials, trial_scales, np.empty(active), z
+    at_once = max(_ENTRIES_AT_ONCE // (duals.shape[1] + n * n), 1)
+    for start in range(0, count, at_once):
+        part = slice(start, start + at_once)
+        here = landscape.of(part)
+        running = len(xi[part])
+        batch = Batch(
+            columns=here.columns,
+            duals=np.array(duals[part], float, order="C"),
+            pinned=np.array(pinned[part], order="C"),
+        )
+        best = Iterates(
+            xi=xi[part],
+            scales=scales[part],
+            values=values[part],
+            gradients=np.empty((running, n + 1)),
+            hessians=np.empty((running, n + 1, n + 1)),
+            radii=np.empty(running),
+        )
+        trials = Trials(
+            xi=best.xi.copy(),
+            scales=best.scales.copy(),
+            lengths=np.empty(running),
+            running=np.arange(running),
+            z=here.inputs(best.xi * best.scales[:, None] if rules.has_scale else best.xi),
+        )
         for step in range(steps + 1):
             clock.check()
-            jet = landscape.sigma.jet(z[:active])
-            active = advance(*given, *best, *tried, *jet, step == 0, step == steps)
-            if not active:
+            jet = landscape.sigma.jet(trials.z[:running])
+            running = advance(batch, rules, best, trials, jet, step == 0, step == steps)
+            if not running:
                 break
-    return xi, scales, values
+    return Reached(xi, scales, values)
 
 
 def ascend_past_kinks(
@@ -71,23 +102,30 @@ def ascend_past_kinks(
     steps: int,
     accuracy: float,
     clock: Clock,
-) -> tuple[Array, Array, Array]:
+) -> Reached:
     """`ascend`; and where σ′ jumps, go on along the ridges on which Newton steps stall."""
     best = ascend(landscape, duals, xi, scales, steps=steps, accuracy=accuracy, clock=clock)
     left, right = landscape.sigma.at_zero
     if left == right:
         return best
     for ridges in range(1, min(landscape.unit.d, len(duals.T), _MOST_RIDGES) + 1):
-        distance = np.abs(landscape.inputs(best[0]))
+        # A ridge is the kink of a concave term. Pin the nearest ones.
+        distance = np.abs(landscape.inputs(best.xi))
         distance[duals * (right - left) >= 0] = np.inf
         nearest = np.partition(distance, ridges - 1, axis=1)[:, ridges - 1 : ridges]
         pinned = distance <= np.minimum(nearest, _NEAR_RIDGE * landscape.size)
-        start = landscape.pin(best[0], landscape.unit.face(best[0], 0 * best[0])[0], pinned)[0]
+        face = landscape.face(best.xi, 0 * best.xi)
+        on_ridges, _ = landscape.pin(best.xi, face.projector, pinned)
         trial = ascend(
-            landscape, duals, *landscape.retract(start, best[1]),
-            steps=steps // 2, accuracy=accuracy, clock=clock, pinned=pinned,
-        )  # fmt: skip
-        better = trial[2] > best[2]
+            landscape,
+            duals,
+            *landscape.retract(on_ridges, best.scales),
+            steps=steps // 2,
+            accuracy=accuracy,
+            clock=clock,
+            pinned=pinned,
+        )
+        better = trial.values > best.values
         for whole, part in zip(best, trial, strict=True):
             whole[better] = part[better]
     return best

@@ -13,6 +13,8 @@ from varspace.common.limits import MAX_ROWS
 from varspace.common.tolerances import ROUNDING
 from varspace.model.posing import pose_literally
 from varspace.model.problem import Problem
+from varspace.model.weights import ParameterSet
+from varspace.model.weights.norms import norm
 from varspace.theory.covers import covers
 from varspace.theory.trained.layers import length
 
@@ -47,7 +49,7 @@ def peeling_terms(problem: Problem) -> tuple[Array, Array]:
     # Each layer's π_ℓ·η_ℓ is the same, so one size of cover serves them all.
     approximation = hidden * reach.max() * errors / problem.sigma.lipschitz
     deviation = np.sqrt(2 * hidden * (math.log(2) + log_sizes)) * length(reach)
-    width = (problem.parameters.mean_support(problem.design) + deviation) / n
+    width = (mean_support(problem.parameters, problem.design) + deviation) / n
     with np.errstate(over="ignore"):
         return product * approximation * _ROUNDING, product * width * _ROUNDING
 
@@ -55,3 +57,20 @@ def peeling_terms(problem: Problem) -> tuple[Array, Array]:
 def range_bound(problem: Problem) -> float:
     """The mean over the points of a bound on |f(x_i)|, which bounds R_N too."""
     return float(ranges(problem)[0].mean()) * _ROUNDING
+
+
+def mean_support(parameters: ParameterSet, design: Array) -> float:
+    """A bound on the mean of support(Σ ε_i·(x_i, 1)) over random signs ε.
+
+    By Jensen's inequality, the mean of ‖Σ ε_i·v_i‖₂ is at most √(Σ ‖v_i‖₂²). That serves for the
+    whole vector, or for each coordinate. Massart's lemma bounds the largest coordinate.
+    """
+    if not parameters.takes_bias:
+        return parameters.radius * float(norm(design.ravel(), 2))
+    columns = norm(design[:, :-1].T, 2)
+    dual_norm = float(norm(columns, 2) if parameters.order <= 2 else columns.sum())
+    if parameters.order == 1:
+        by_massart = math.sqrt(2 * math.log(2 * parameters.d)) * float(columns.max())
+        dual_norm = min(dual_norm, by_massart)
+    of_bias = (parameters.high - parameters.low) / 2 * math.sqrt(len(design))
+    return parameters.radius * dual_norm + of_bias

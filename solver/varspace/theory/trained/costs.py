@@ -56,7 +56,7 @@ def representation_costs(
         parhi_nowak += sizes.sum() if v is None else np.abs(v).sum(axis=0) @ sizes
         shenouda += sizes.sum() if v is None else length(v, axis=0) @ sizes
 
-    stretch = parameters.stretch
+    stretch = _stretch(parameters)
 
     def by_layers(cost: float, root: int) -> float:
         return _largest_product(cost, depth, power, root, stretch)
@@ -81,3 +81,11 @@ def _largest_product(total: float, count: int, power: int, root: int, stretch: f
     shares = softmax(log_exponents)
     mean = (math.log(total) + xlogy(shares, shares).sum()) / root + shares[0] * math.log(stretch)
     return exp(mean * np.exp(log_exponents).sum())
+
+
+def _stretch(parameters: ParameterSet) -> float:
+    """A κ with gauge(θ) ≤ κ·‖θ‖₂ wherever the gauge is finite."""
+    of_weights = parameters.d ** max(1 / parameters.order - 1 / 2, 0.0) / parameters.radius
+    if parameters.is_hollow:  # where the gauge is finite, w alone sets it
+        return of_weights
+    return max([of_weights, *(1 / end for end in (-parameters.low, parameters.high) if end > 0)])

@@ -10,20 +10,21 @@ import numpy as np
 
 from varspace.bounds.boxes.kernels.layout import Array, Model
 from varspace.kernels.compiler import inner_kernel
+from varspace.kernels.geometry import Geometry
 from varspace.kernels.sets import norm
 
 _SIDE_ROUNDING = 64 * float(np.finfo(np.float64).eps)  # it also covers sums with its multiples
 
 
 @inner_kernel
-def place_sides(geometry: Array, n: int, model: Model) -> int:
+def place_sides(geometry: Geometry, n: int, model: Model) -> int:
     """Fill in an affine function above each side that cuts the box, and make the others inf.
     Returns a side that the whole box lies beyond, or −1."""
     order, ball, is_hollow = geometry[0], int(geometry[1]), geometry[4] > 0
     centre, half, sides = model.centre, model.half, model.sides
     for which in range(2):
         sign = 1.0 - 2 * which
-        factor, sides[which, 0] = -sign * geometry[2 + which], np.inf
+        factor, sides[which, 0] = -sign * (geometry.high if which else geometry.low), np.inf
         if order > 2 or not (is_hollow or factor < 0):  # the faces of a box lie in its cone
             continue
         length, width = norm(centre, ball, order), norm(half, ball, order)
@@ -46,7 +47,7 @@ def place_sides(geometry: Array, n: int, model: Model) -> int:
 
 
 @inner_kernel
-def _step_into_cone(geometry: Array, n: int, model: Model, u: Array) -> float:
+def _step_into_cone(geometry: Geometry, n: int, model: Model, u: Array) -> float:
     """From the centre onto the side that it lies beyond. Returns ρ there: 0 if the centre is in the
     cone, and inf if the step leaves the box."""
     centre, half, ball = model.centre, model.half, int(geometry[1])
@@ -56,7 +57,7 @@ def _step_into_cone(geometry: Array, n: int, model: Model, u: Array) -> float:
         if model.sides[which, 0] == np.inf:
             continue
         length = norm(centre, ball, geometry[0])
-        bias, on_side = centre[ball], geometry[2 + which] * length
+        bias, on_side = centre[ball], (geometry.high if which else geometry.low) * length
         if (1 - 2 * which) * (bias - on_side) >= 0:
             continue
         ratio = 1.0 if half[ball] > 0 else bias / on_side  # b moves if it can, and else w
@@ -70,7 +71,7 @@ def _step_into_cone(geometry: Array, n: int, model: Model, u: Array) -> float:
 
 
 @inner_kernel
-def atom_height(geometry: Array, power: int, n: int, kinked: int, model: Model) -> float:
+def atom_height(geometry: Geometry, power: int, n: int, kinked: int, model: Model) -> float:
     """About |p·a| for an atom in the box, from below: at the centre, or else on the cone beside it.
     An upper bound on −F is a lower bound on F."""
     u, affine, squares, kinks = model.rows[0], model.affine, model.squares, model.kinks

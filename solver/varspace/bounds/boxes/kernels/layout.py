@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from varspace.kernels.geometry import Geometry
+
 Array = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
@@ -52,7 +54,7 @@ class Terms(NamedTuple):
 
     features: Array
     dual: Array
-    geometry: Array
+    geometry: Geometry
     noise: float  # what rounding alone can add to F
 
 

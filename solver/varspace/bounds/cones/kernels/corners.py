@@ -29,6 +29,7 @@ from varspace.bounds.cones.kernels.state import (
 )  # fmt: skip
 from varspace.kernels import sets
 from varspace.kernels.compiler import inner_kernel, integer
+from varspace.kernels.geometry import Geometry
 
 # These were tuned on the benchmark, where the time is flat around them.
 _STEPS = 7
@@ -39,7 +40,7 @@ _LEAST_SUPPORT = 0.5  # a plane is stretched to touch the gauge, but by no more 
 
 
 @inner_kernel
-def _normal(xi: Array, geometry: Array, steep: float, out: Array) -> float:
+def _normal(xi: Array, geometry: Geometry, steep: float, out: Array) -> float:
     """A plane that touches the gauge at ξ, and its value there. Where the gauge is infinite or very
     steep, the plane rises in b with the slope `steep` only, which F cannot outrun."""
     size = int(geometry[1])

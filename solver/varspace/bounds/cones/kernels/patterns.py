@@ -32,6 +32,7 @@ from varspace.bounds.cones.kernels.state import (
 from varspace.concave.kernels.over_weights import Workspace, maximise_some
 from varspace.kernels import sets
 from varspace.kernels.compiler import inlined, inner_kernel, integer
+from varspace.kernels.geometry import Geometry
 
 TINY = 1e-300  # keeps a divisor from 0
 _AIM = 0.15  # steps aim this far below the level, so that α serves other patterns too
@@ -55,7 +56,7 @@ def solve(f: Function, s: Scratch, work: Workspace) -> None:
 
 
 @inner_kernel
-def _supports(table: Array, base: Array, geometry: Array, count: int, out: Array) -> None:
+def _supports(table: Array, base: Array, geometry: Geometry, count: int, out: Array) -> None:
     """support(base + each of the first `count` columns of the table)."""
     order, size = geometry[0], int(geometry[1])
     for i in range(count):

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from varspace.kernels.geometry import Geometry
+
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
@@ -42,7 +44,7 @@ class Function(NamedTuple):
     columns: Array  # the same, transposed
     signs: Array  # +1 for a convex term
     linear: Array  # c
-    geometry: Array
+    geometry: Geometry
     frame: Array  # T
     box_rows: Array  # r_j·T
     errors: Array  # bounds on the rounding of r_j·Tφ over the unit cube

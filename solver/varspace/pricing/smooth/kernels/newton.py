@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varspace.kernels import sets
-from varspace.kernels.compiler import kernel
+from varspace.kernels.compiler import inner_kernel, kernel
+from varspace.kernels.geometry import Geometry
 from varspace.pricing.smooth.kernels import faces
 from varspace.pricing.smooth.kernels.trust_region import best_step
 
@@ -19,7 +20,8 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _FIRST_STEP = 0.5  # along each axis, in s·t and in τ: σ′ changes over distances of about 1
-_GROWTH, _SHRINKAGE = 2.0, 0.25  # the next radius over the last step, if it rose and if it fell
+_GROWTH = 2.0  # the next radius over the last step, if that rose
+_SHRINKAGE = 0.25  # and if it fell
 _LONGEST_STRETCH = 2.0  # of τ in one step; the model is quadratic in τ, but s is exponential
 _MOST_FACES = 3  # tried for one step: each costs a factorisation, and few steps need more
 
@@ -27,6 +29,7 @@ _MOST_FACES = 3  # tried for one step: each costs a factorisation, and few steps
 class Rules(NamedTuple):
     """What all neurons of one ascent share."""
 
+    geometry: Geometry
     has_scale: bool  # if not, σ is homogeneous and s stays as it is
     size: float  # the largest input
     softest: float  # steps keep s between these two
@@ -37,17 +40,69 @@ class Rules(NamedTuple):
     dependent: float
 
 
+class Batch(NamedTuple):
+    """The functions that K neurons climb."""
+
+    columns: Array  # Xᵀ: (1, n, N) for all neurons, or (K, n, N)
+    duals: Array
+    pinned: Mask  # the points whose inputs stay 0; it may have no columns
+
+
+class Iterates(NamedTuple):
+    """Each neuron's best point so far, with the quadratic model there and its trust region."""
+
+    xi: Array
+    scales: Array
+    values: Array
+    gradients: Array
+    hessians: Array
+    radii: Array
+
+
+class Trials(NamedTuple):
+    """The point that each neuron tries next."""
+
+    xi: Array
+    scales: Array
+    lengths: Array  # of the steps that lead there
+    running: Indices  # begins with the neurons that have not stopped
+    z: Array  # row r holds s·Xξ for neuron running[r]
+
+
+class _Scratch(NamedTuple):
+    push: Array  # the gradient in ξ, less what an edge blocks
+    free: Indices  # with `normals`, the face
+    normals: Array
+    force: Array  # with `stiffness`, the model over the free coordinates
+    stiffness: Array
+    move: Array  # the step over the free coordinates
+    step: Array  # the step in (ξ, τ)
+
+
 @kernel
 def _expand(
-    columns: Array, dual: Array, s: float, z: Array, value: Array, first: Array, second: Array,
-    gradient: Array, hessian: Array, weights: Array, sums: Array,
-) -> None:  # fmt: skip
-    """The derivatives of p·σ(z)/s in (ξ, τ), where z = s·Xξ. The last two arrays are work space."""
+    columns: Array,
+    dual: Array,
+    s: float,
+    z: Array,
+    jet: tuple[Array, Array, Array],
+    gradient: Array,
+    hessian: Array,
+    weights: Array,
+    sums: Array,
+) -> None:
+    """The derivatives of p·σ(z)/s in (ξ, τ), where z = s·Xξ. The last two arrays are scratch.
+
+    ∂ξ = Σ p·σ′·x          ∂τ = Σ p·(zσ′ − σ)/s
+    ∂ξξ = Σ p·s·σ″·xxᵀ     ∂ξτ = Σ p·z·σ″·x         ∂ττ = Σ p·z²·σ″/s − ∂τ
+    """
+    value, first, second = jet
     n, points = columns.shape
     by_scale = twice_by_scale = 0.0
     for i in range(points):
         mixed = dual[i] * second[i] * z[i]
-        weights[n, i], weights[n + 1, i] = mixed, dual[i] * first[i]
+        weights[n, i] = mixed
+        weights[n + 1, i] = dual[i] * first[i]
         by_scale += dual[i] * (z[i] * first[i] - value[i])
         twice_by_scale += mixed * z[i]
     for j in range(n):
@@ -59,28 +114,32 @@ def _expand(
         hessian[j, n] = hessian[n, j] = sums[n, j]
         for other in range(j + 1):
             hessian[j, other] = hessian[other, j] = sums[j, other]
-    gradient[n], hessian[n, n] = by_scale / s, (twice_by_scale - by_scale) / s
+    gradient[n] = by_scale / s
+    hessian[n, n] = (twice_by_scale - by_scale) / s
 
 
-@kernel
+@inner_kernel
 def _propose(
-    xi: Array, s: float, gradient: Array, hessian: Array, radius: float,
-    columns: Array, pinned: Mask, geometry: Array, rules: Rules,
-    free: Indices, normals: Array, stiffness: Array, vectors: Array,
-) -> tuple[float, float]:  # fmt: skip
-    """Move ξ to its next trial. Returns the trial's s and the step's length, which is 0 if the step
-    is not worth taking. The last four arrays are work space."""
-    n, push, force, move, step = len(xi), vectors[0], vectors[1], vectors[2], vectors[3]
+    batch: Batch, best: Iterates, k: int, rules: Rules, scratch: _Scratch, xi: Array
+) -> tuple[float, float]:
+    """Move ξ from neuron k's best point by the model's best step on its face, and back onto the
+    boundary. Returns the new s and the step's length, which is 0 if it is not worth taking."""
+    push, free, normals, force, stiffness, move, step = scratch
+    geometry = rules.geometry
+    columns = batch.columns[k if len(batch.columns) > 1 else 0]
+    n = len(xi)
+    s = best.scales[k]
     # Steps are measured by how far they move s·t, which suits soft and sharp neurons alike.
     unit = 1 / max(s * rules.size, 1.0) if rules.has_scale else 1.0
     for j in range(n):
-        push[j] = gradient[j]
+        push[j] = best.gradients[k, j]
+
     for _ in range(_MOST_FACES):
         size, count, curvature = faces.face(
             xi, push, geometry, rules.touching, rules.zero, free, normals
         )
-        count = faces.pin(xi, columns, pinned, rules.dependent, free, size, normals, count)
-        if rules.has_scale:
+        count = faces.pin(xi, columns, batch.pinned[k], rules.dependent, free, size, normals, count)
+        if rules.has_scale:  # τ is one more free coordinate
             free[size] = n
             for row in range(count):
                 normals[row, size] = 0.0
@@ -88,12 +147,13 @@ def _propose(
         for a in range(size):
             j = free[a]
             along = unit if j < n else 1.0
-            force[a] = gradient[j] * along
+            force[a] = best.gradients[k, j] * along
             for b in range(size):
-                stiffness[a, b] = -hessian[j, free[b]] * along * (unit if free[b] < n else 1.0)
-            if j < geometry[1]:
+                across = unit if free[b] < n else 1.0
+                stiffness[a, b] = -best.hessians[k, j, free[b]] * along * across
+            if j < geometry.size:
                 stiffness[a, a] += curvature * unit * unit
-        gain, length = best_step(stiffness, force, size, normals, count, radius, move, step)
+        gain, length = best_step(stiffness, force, size, normals, count, best.radii[k], move, step)
         if not (gain > rules.accuracy and length < math.inf):
             return s, 0.0
         for j in range(n + 1):
@@ -114,57 +174,83 @@ def _propose(
     return s, length
 
 
+@inner_kernel
+def _accept_or_reject(best: Iterates, trials: Trials, k: int, value: float, is_first: bool) -> bool:
+    """A trial that rose becomes the best point and widens the trust region. One that fell narrows
+    it, and goes back. Either way both points are equal afterwards. Returns whether it rose."""
+    n = best.xi.shape[1]
+    if is_first or value > best.values[k]:
+        best.values[k] = value
+        best.scales[k] = trials.scales[k]
+        if is_first:
+            best.radii[k] = _FIRST_STEP * math.sqrt(n + 1)
+        else:
+            best.radii[k] = max(best.radii[k], _GROWTH * trials.lengths[k])
+        for j in range(n):
+            best.xi[k, j] = trials.xi[k, j]
+        return True
+    best.radii[k] = _SHRINKAGE * trials.lengths[k]
+    for j in range(n):
+        trials.xi[k, j] = best.xi[k, j]
+    return False
+
+
 @kernel
 def advance(
-    columns: Array, duals: Array, pinned: Mask, geometry: Array, rules: Rules,
-    xi: Array, scales: Array, values: Array, gradients: Array, hessians: Array, radii: Array,
-    running: Indices, trials: Array, trial_scales: Array, lengths: Array, z: Array,
-    value: Array, first: Array, second: Array, is_first: bool, is_last: bool,
-) -> int:  # fmt: skip
+    batch: Batch,
+    rules: Rules,
+    best: Iterates,
+    trials: Trials,
+    jet: tuple[Array, Array, Array],
+    is_first: bool,
+    is_last: bool,
+) -> int:
     """Accept or reject each running neuron's trial, and propose its next. Returns how many go on.
 
-    `columns` is Xᵀ: (1, n, N) for all neurons, or (K, n, N). Neuron k's best point so far is in row
-    k of the second line of arguments, and its trial in `trials`, `trial_scales` and `lengths`.
-    Row r of `z` holds s·Xξ at the trial of neuron running[r], and the three arrays after it hold
-    the jet of σ there. `running` and `z` are rewritten for the neurons that go on.
+    `jet` holds σ, σ′ and σ″ at the running neurons' rows of `trials.z`.
     """
-    _, n, points = columns.shape
-    weights, sums, vectors = np.empty((n + 2, points)), np.empty((n + 2, n)), np.empty((4, n + 1))
-    normals, stiffness = np.empty((n + 1, n + 1)), np.empty((n + 1, n + 1))
-    free, first_radius, going_on = np.empty(n + 1, np.intp), _FIRST_STEP * math.sqrt(n + 1), 0
+    _, n, points = batch.columns.shape
+    value, first, second = jet
+    z = trials.z
+    weights = np.empty((n + 2, points))
+    sums = np.empty((n + 2, n))
+    scratch = _Scratch(
+        push=np.empty(n + 1),
+        free=np.empty(n + 1, np.intp),
+        normals=np.empty((n + 1, n + 1)),
+        force=np.empty(n + 1),
+        stiffness=np.empty((n + 1, n + 1)),
+        move=np.empty(n + 1),
+        step=np.empty(n + 1),
+    )
+    going_on = 0
     for row in range(len(value)):
-        k = running[row]
-        own, trial = columns[k if len(columns) > 1 else 0], trials[k]
-        s, height = trial_scales[k] if rules.has_scale else 1.0, 0.0
+        k = trials.running[row]
+        columns = batch.columns[k if len(batch.columns) > 1 else 0]
+        dual = batch.duals[k]
+        s = trials.scales[k] if rules.has_scale else 1.0
+        height = 0.0
         for i in range(points):
-            height += duals[k, i] * value[row, i]
-        if is_first or height / s > values[k]:
-            values[k], scales[k] = height / s, trial_scales[k]
-            radii[k] = first_radius if is_first else max(radii[k], _GROWTH * lengths[k])
-            for j in range(n):
-                xi[k, j] = trial[j]
-            if not is_last:
-                _expand(
-                    own, duals[k], s, z[row], value[row], first[row], second[row],
-                    gradients[k], hessians[k], weights, sums,
-                )  # fmt: skip
-        else:
-            radii[k] = _SHRINKAGE * lengths[k]
-            for j in range(n):
-                trial[j] = xi[k, j]
+            height += dual[i] * value[row, i]
+        has_risen = _accept_or_reject(best, trials, k, height / s, is_first)
         if is_last:
             continue
-        trial_scales[k], lengths[k] = _propose(
-            trial, scales[k], gradients[k], hessians[k], radii[k], own, pinned[k], geometry, rules,
-            free, normals, stiffness, vectors,
-        )  # fmt: skip
-        if lengths[k] > 0:
-            s = trial_scales[k] if rules.has_scale else 1.0
+        if has_risen:
+            own = (value[row], first[row], second[row])
+            _expand(
+                columns, dual, s, z[row], own, best.gradients[k], best.hessians[k], weights, sums
+            )
+
+        xi = trials.xi[k]
+        trials.scales[k], trials.lengths[k] = _propose(batch, best, k, rules, scratch, xi)
+        if trials.lengths[k] > 0:
+            s = trials.scales[k] if rules.has_scale else 1.0
             for i in range(points):
                 z[going_on, i] = 0.0
             for j in range(n):
-                weight = s * trial[j]
+                weight = s * xi[j]
                 for i in range(points):
-                    z[going_on, i] += weight * own[j, i]
-            running[going_on], going_on = k, going_on + 1
+                    z[going_on, i] += weight * columns[j, i]
+            trials.running[going_on] = k
+            going_on += 1
     return going_on

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import kernel
+from varspace.kernels.compiler import inner_kernel, kernel
 
 Array = NDArray[np.float64]
 
@@ -51,7 +51,8 @@ def _to_mirror(vector: Array, start: int, size: int) -> float:
 def _reflect_matrix(mirror: Array, matrix: Array, start: int, size: int, work: Array) -> None:
     """From both sides, on the rows and columns from `start`."""
     # Unsigned indices spare Numba its test for negative ones, which lets these loops vectorise.
-    first, end = np.uintp(start), np.uintp(size)
+    first = np.uintp(start)
+    end = np.uintp(size)
     for b in range(first, end):
         work[b] = 0.0
     for a in range(first, end):
@@ -64,7 +65,8 @@ def _reflect_matrix(mirror: Array, matrix: Array, start: int, size: int, work: A
     for b in range(first, end):
         work[b] -= overlap / 2 * mirror[b]
     for a in range(first, end):
-        weight, other = mirror[a], work[a]
+        weight = mirror[a]
+        other = work[a]
         for b in range(first, end):
             matrix[a, b] -= weight * work[b] + other * mirror[b]
 
@@ -84,24 +86,60 @@ def _shifted_solve(
             return math.inf
         step[a] = -images[a] / pivot
         passed_up = -images[a] * step[a]
-    entry, square = -1.0, 0.0
+    entry = -1.0
+    square = 0.0
     for a in range(start, size):
         entry *= step[a]
-        step[a], square = entry, square + entry * entry
+        step[a] = entry
+        square += entry * entry
     return math.sqrt(square)
+
+
+@inner_kernel
+def _solve_within_radius(
+    matrix: Array, images: Array, radius: float, start: int, size: int, step: Array
+) -> float:
+    """`_shifted_solve` for the least λ that keeps ‖u‖₂ ≤ radius, found roughly by bisection."""
+    low = 0.0
+    high = 0.0
+    length = _shifted_solve(matrix, images, high, start, size, step)
+    if length <= radius:
+        return length
+    # By Gershgorin's discs, this λ lifts every eigenvalue to at least ‖force‖/radius.
+    for a in range(start, size):
+        beside = abs(images[a]) + (abs(images[a + 1]) if a + 1 < size else 0.0)
+        high = max(high, beside - matrix[a, a])
+    high += abs(images[start]) / radius
+    for _ in range(_MOST_BISECTIONS):
+        middle = (low + high) / 2
+        length = _shifted_solve(matrix, images, middle, start, size, step)
+        if length <= radius:
+            high = middle
+        else:
+            low = middle
+        if _NEAR_RADIUS * radius <= length <= radius:
+            break
+    return _shifted_solve(matrix, images, high, start, size, step)
 
 
 @kernel
 def best_step(
-    stiffness: Array, force: Array, size: int, normals: Array, count: int, radius: float,
-    step: Array, work: Array,
-) -> tuple[float, float]:  # fmt: skip
+    stiffness: Array,
+    force: Array,
+    size: int,
+    normals: Array,
+    count: int,
+    radius: float,
+    step: Array,
+    work: Array,
+) -> tuple[float, float]:
     """Write u into `step`, and return force·u and ‖u‖₂.
 
     Only the first `size` coordinates count, and the first `count` rows of the square array
     `normals`, which are independent. The other arrays are overwritten.
     """
-    mirrors, images = normals, work
+    mirrors = normals
+    images = work
     for row in range(size):
         if row >= count:
             for a in range(row, size):
@@ -118,21 +156,7 @@ def best_step(
     if count == size or images[count] == 0:
         return 0.0, 0.0
 
-    low = high = 0.0
-    length = _shifted_solve(stiffness, images, high, count, size, step)
-    if not length <= radius:
-        # By Gershgorin's discs, this λ lifts every eigenvalue to at least ‖force‖/radius.
-        for a in range(count, size):
-            beside = abs(images[a]) + (abs(images[a + 1]) if a + 1 < size else 0.0)
-            high = max(high, beside - stiffness[a, a])
-        high += abs(images[count]) / radius
-        for _ in range(_MOST_BISECTIONS):
-            middle = (low + high) / 2
-            length = _shifted_solve(stiffness, images, middle, count, size, step)
-            low, high = (low, middle) if length <= radius else (middle, high)
-            if _NEAR_RADIUS * radius <= length <= radius:
-                break
-        length = _shifted_solve(stiffness, images, high, count, size, step)
+    length = _solve_within_radius(stiffness, images, radius, count, size, step)
     gain = images[count] * step[count]
     for row in range(size - 1, -1, -1):
         _reflect(mirrors[row], step, row, size)
