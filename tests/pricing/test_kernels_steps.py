@@ -41,7 +41,8 @@ def test_kinked_ascent_never_descends_from_a_positive_height(box):
     for dual, start in zip(duals, theta, strict=True):
         before = dual @ np.maximum(design @ start, 0.1 * design @ start)
         dual, before = np.sign(before) * dual, abs(before)
-        end = kinked.ascend((0.1, 1), box, design, dual[None], start[None], 0, -np.inf, Clock())[0]
+        ascent = kinked.Ascent(box, design, 0, Clock())
+        end = ascent.run((0.1, 1), dual[None], start[None], -np.inf)[0]
         after = dual @ np.maximum(design @ end, 0.1 * design @ end)
         assert after >= before - 1e-12
 

@@ -111,7 +111,9 @@ def _ends_of_lines(foot: Array, along: Array, sides: Array, limits: Array) -> li
 
 def line_vertices(parameters: ParameterSet, x: Array) -> Array:
     """`vertices` for d = 1, in closed form: the corners, and each knot at a point that W×B has."""
-    radius, low, high = parameters.radius, parameters.low, parameters.high
+    radius = parameters.radius
+    low = parameters.low
+    high = parameters.high
     knots = radius * np.column_stack([np.ones(len(x)), -x])
     knots = np.vstack([knots, -knots])
     gauge = parameters.gauge(knots)

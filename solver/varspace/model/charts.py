@@ -32,7 +32,8 @@ class Chart:
     @property
     def basis(self) -> Array:
         """The rows θ of the two neurons gain·x′ and gain."""
-        w, b = self.box.radius, self.box.high
+        w = self.box.radius
+        b = self.box.high
         return np.array([[0, b], [self.side * w, 0]] if self.side else [[w, 0], [0, b]], float)
 
     def gains(self, x: Array) -> Array:
@@ -65,8 +66,10 @@ def charts(problem: Problem) -> list[Chart]:
     left, right = problem.sigma.at_zero
     if not (problem.d == 1 and problem.sigma.degree == 1 and 0 <= left < right == 1):
         return []
-    x, box = problem.inputs[:, 0], problem.parameters
-    radius, bias = box.radius, max(box.high, -box.low)
+    x = problem.inputs[:, 0]
+    box = problem.parameters
+    radius = box.radius
+    bias = max(box.high, -box.low)
     is_plain = left == 0 and box.takes_bias and box.low <= 0 <= box.high
     stretch = 1.0 if box.is_hollow else 1 + _OVERHANG  # an overhang is paid for by a shorter w
     # A ReLU neuron with a bias below −radius·max |x| vanishes on the data.
@@ -75,7 +78,9 @@ def charts(problem: Problem) -> list[Chart]:
     is_covered = is_plain and high <= box.high * stretch
     depth = 3 if reach <= -box.low * stretch else 4
     found = [Chart(LInfinity(radius, -high, high, 1), 0, depth if is_covered else None)]
-    if bias and (side := int(np.sign(x[0]))) and (nearest := float((side * x).min())) > 0:
+    side = int(np.sign(x[0]))
+    nearest = float((side * x).min())
+    if bias and nearest > 0:  # all the data lie on one side of 0
         least = _at_least(Fraction(bias) / Fraction(nearest))
         # These ramps have short weights, which the sphere lacks.
         is_beyond = is_plain and box.is_box and box.is_symmetric and least <= radius * stretch

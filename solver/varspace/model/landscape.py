@@ -23,6 +23,17 @@ DEPENDENT = NOISE
 _MOST_SQUARED = 32  # coordinates up to which the products x_i·x_iᵀ are small enough to keep
 
 
+class Jets(NamedTuple):
+    """The atom a = σ(st)/s, and its derivatives by its input t and by τ. Each is (K, N)."""
+
+    value: Array
+    by_t: Array
+    by_tau: Array
+    by_t_t: Array
+    by_t_tau: Array
+    by_tau_tau: Array
+
+
 class Face(NamedTuple):
     """A face of W×B for each of K neurons."""
 
@@ -55,9 +66,8 @@ class Landscape:
 
     @cached_property
     def _squares(self) -> Array:
-        return (self.features[:, :, None] * self.features[:, None, :]).reshape(
-            len(self.features), -1
-        )
+        products = self.features[:, :, None] * self.features[:, None, :]
+        return products.reshape(len(self.features), -1)
 
     @cached_property
     def columns(self) -> Array:
@@ -68,7 +78,7 @@ class Landscape:
         return self if self.features.ndim == 2 else replace(self, features=self.features[neurons])
 
     def inputs(self, xi: Array) -> Array:
-        """(K, N)"""
+        """t = Xξ, of shape (K, N)."""
         if self.features.ndim == 2:
             return xi @ self.features.T
         return (self.features @ xi[:, :, None])[:, :, 0]
@@ -87,39 +97,42 @@ class Landscape:
         return np.swapaxes(self.features * weights[:, :, None], 1, 2) @ self.features
 
     def atoms(self, xi: Array, scales: Array) -> Array:
-        """(K, N)"""
+        """σ_s(Xξ), of shape (K, N)."""
         return normalized(self.sigma, self.inputs(xi), scales[:, None])
 
-    def jets(self, xi: Array, scales: Array) -> tuple[Array, ...]:
-        """The atom a, and its derivatives by t, τ, tt, tτ and ττ, each (K, N)."""
-        t, sigma = self.inputs(xi), self.sigma
+    def jets(self, xi: Array, scales: Array) -> Jets:
+        """With z = st: a_t = σ′, a_τ = (zσ′ − σ)/s, a_tt = sσ″, a_tτ = zσ″, a_ττ = t·a_tτ − a_τ."""
+        t = self.inputs(xi)
+        sigma = self.sigma
         if sigma.degree is not None:
             value, first, second = sigma.jet(t)
-            return value, first, 0 * t, second, 0 * t, 0 * t
+            return Jets(value, first, 0 * t, second, 0 * t, 0 * t)
         is_limit = (scales == 0) | (scales == np.inf)
         s = np.where(is_limit, 1.0, scales)[:, None]
         z = s * t
         value, first, second = sigma.jet(z)
-        by_scale, mixed = (z * first - value) / s, z * second
-        jets = value / s, first, by_scale, s * second, mixed, t * mixed - by_scale
+        by_tau = (z * first - value) / s
+        mixed = z * second
+        jets = Jets(value / s, first, by_tau, s * second, mixed, t * mixed - by_tau)
         if is_limit.any():
-            for part in jets[2:]:
+            for part in (jets.by_tau, jets.by_t_t, jets.by_t_tau, jets.by_tau_tau):
                 part[is_limit] = 0.0
-            for end, slopes in ((0.0, sigma.at_zero), (np.inf, sigma.at_infinity)):
+            for end, (left, right) in ((0.0, sigma.at_zero), (np.inf, sigma.at_infinity)):
                 at_end = scales == end
-                jets[0][at_end] = kink(slopes, t[at_end])
-                jets[1][at_end] = np.where(t[at_end] > 0, slopes[1], slopes[0])
+                jets.value[at_end] = kink((left, right), t[at_end])
+                jets.by_t[at_end] = np.where(t[at_end] > 0, right, left)
         return jets
 
     def expansion(self, duals: Array, jets: tuple[Array, ...]) -> tuple[Array, Array, Array]:
         """p·a with its gradient and Hessian in (ξ, τ)."""
-        value, first, by_scale, second, mixed, twice_by_scale = (duals * part for part in jets)
+        terms = Jets(*(duals * part for part in jets))
         n = self.features.shape[-1]
-        hessian = np.empty((len(value), n + 1, n + 1))
-        hessian[:, :n, :n] = self.gram(second)
-        hessian[:, :n, n] = hessian[:, n, :n] = self.pull(mixed)
-        hessian[:, n, n] = twice_by_scale.sum(axis=1)
-        return value.sum(axis=1), np.column_stack([self.pull(first), by_scale.sum(axis=1)]), hessian
+        gradient = np.column_stack([self.pull(terms.by_t), terms.by_tau.sum(axis=1)])
+        hessian = np.empty((len(gradient), n + 1, n + 1))
+        hessian[:, :n, :n] = self.gram(terms.by_t_t)
+        hessian[:, :n, n] = hessian[:, n, :n] = self.pull(terms.by_t_tau)
+        hessian[:, n, n] = terms.by_tau_tau.sum(axis=1)
+        return terms.value.sum(axis=1), gradient, hessian
 
     def has_kink(self, scales: Array) -> Mask:
         """Whether each neuron's slope jumps at 0."""
@@ -148,7 +161,11 @@ class Landscape:
         return Face(projector, curvature)
 
     def pin(self, xi: Array, projector: Array, pinned: Mask) -> tuple[Array, Array]:
-        """ξ moved to make the inputs at pinned points 0, and faces narrowed to keep them 0."""
+        """ξ moved to make the inputs at pinned points 0, and faces narrowed to keep them 0.
+
+        The move is the least-squares one within the face: (PGP)⁺·PGξ, for the projector P and the
+        Gram matrix G of the pinned points at length 1.
+        """
         if not pinned.any():
             return xi, projector
         weights = pinned / np.maximum((self.features**2).sum(axis=-1), TINY)
@@ -185,6 +202,7 @@ def with_scale(projector: Array, curvature: Array, scale_moves: Mask) -> tuple[A
     """A face's projector and curvature, extended to (ξ, τ)."""
     count, size = curvature.shape
     extended, bend = np.zeros((2, count, size + 1, size + 1))
-    extended[:, :-1, :-1], extended[:, -1, -1] = projector, scale_moves
+    extended[:, :-1, :-1] = projector
+    extended[:, -1, -1] = scale_moves
     bend[:, range(size), range(size)] = curvature
     return extended, bend

@@ -65,10 +65,12 @@ def pose_literally(
     problem.free.check_size(problem.d)
     if problem.loss.takes_labels and (wrong := kept[np.abs(problem.y) != 1]).size:
         raise InputError(
-            problem.loss.usage() + " needs labels −1 and 1, but y has others in "
-            + name_rows(wrong) + "; recode them, for 0/1 labels as 2*y - 1",
+            problem.loss.usage()
+            + " needs labels −1 and 1, but y has others in "
+            + name_rows(wrong)
+            + "; recode them, for 0/1 labels as 2*y - 1",
             wrong,
-        )  # fmt: skip
+        )
     return problem
 
 
@@ -95,7 +97,8 @@ def _check_size(problem: Problem) -> None:
     n = len(problem.X)
     if n > limits.MAX_ROWS and n > (most := _most_rows(problem)):
         raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
-    loss, most = problem.loss, limits.MAX_BUDGET_ROWS
+    loss = problem.loss
+    most = limits.MAX_BUDGET_ROWS
     if n > most and isinstance(problem.misfit, Budget):
         raise InputError(
             f"X has {n:,} rows, past the limit of {most:,} for a {loss.describe()}; fit a "

@@ -200,7 +200,8 @@ class Problem:
     @property
     def hinges_fit_anything(self) -> bool:
         """Whether hinge atoms and the free part can take any values at distinct inputs."""
-        box, (left, right) = self.parameters, self.sigma.at_zero
+        box = self.parameters
+        left, right = self.sigma.at_zero
         vanish_at_zero = left == 0 and box.high == 0 and not self.free.has_constant
         return left != right and box.low < box.high and not (vanish_at_zero and 0 in self.inputs)
 
@@ -248,12 +249,18 @@ class Problem:
 
     def network(self, neurons: Neurons, output: Array, terms: Array) -> Network:
         """The network with these atoms and weights; `terms` are those of the free part."""
-        first, (shift, scale) = neurons.rows[0], self.input_map
+        first = neurons.rows[0]
+        shift, scale = self.input_map
         network = Network(
-            self.activation, (first[:, :-1] + 0.0, *neurons.rows[1:]), first[:, -1] + 0.0,
-            neurons.scales, output, input_shift=shift, input_scale=scale,
+            self.activation,
+            (first[:, :-1] + 0.0, *neurons.rows[1:]),
+            first[:, -1] + 0.0,
+            neurons.scales,
+            output,
+            input_shift=shift,
+            input_scale=scale,
             **self.free_span.arguments(terms),
-        )  # fmt: skip
+        )
         return with_constant_added(network, self.y_shift)
 
     def free_terms(self, network: Network) -> Array:

@@ -21,24 +21,30 @@ def as_sample_weight(sample_weight: Any, n_rows: int) -> Array:
     """One weight per row, some of them positive."""
     if sample_weight is None:
         return np.ones(n_rows)
-    if (shape := checks.shape_of(sample_weight)) in ((n_rows,), ()):
-        shape = (weights := checks.real_array(sample_weight, "sample_weight")).shape
+    shape = checks.shape_of(sample_weight)
+    if shape in ((n_rows,), ()):
+        weights = checks.real_array(sample_weight, "sample_weight")
+        shape = weights.shape
     if shape != (n_rows,):
         raise InputError(_NAME + f" has shape {shape}; pass one weight per row, shape ({n_rows},)")
-    if (wrong := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))).size:
+    wrong = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if wrong.size:
         raise InputError(
-            _NAME + " is negative, infinite or NaN in " + name_rows(wrong)
+            _NAME
+            + " is negative, infinite or NaN in "
+            + name_rows(wrong)
             + "; pass finite weights of at least 0, where 0 drops a row",
             wrong,
-        )  # fmt: skip
+        )
     if not weights.any():
         raise InputError(_NAME + " is zero in every row; give some row a positive weight")
-    if (light := np.flatnonzero((weights > 0) & (weights < weights.max() / MAX_RATIO))).size:
+    light = np.flatnonzero((weights > 0) & (weights < weights.max() / MAX_RATIO))
+    if light.size:
         raise InputError(
             _NAME + " in " + name_rows(light) + f" is past the limit of {1 / MAX_RATIO:g} times "
             "the largest weight; set such weights to 0",
             light,
-        )  # fmt: skip
+        )
     return weights
 
 
@@ -46,9 +52,11 @@ def as_taken_by(loss: Loss, weights: Array) -> Array | None:
     """These positive weights, or None if they change nothing."""
     if not loss.takes_weights and np.ptp(weights):
         raise InputError(
-            f"under {loss.describe()} every row must hold whatever its weight, so " + _NAME
-            + " can only drop rows; pass 0 or 1 for each, or use " + Squared.usage()
-        )  # fmt: skip
+            f"under {loss.describe()} every row must hold whatever its weight, so "
+            + _NAME
+            + " can only drop rows; pass 0 or 1 for each, or use "
+            + Squared.usage()
+        )
     matter = loss.takes_weights and not loss.interpolates and (weights != 1).any()
     return checks.frozen(weights) if matter else None
 
@@ -66,5 +74,6 @@ def rows_as_given(sample_weight: Any) -> Iterator[None]:
             name_rows(kept[list(part.numbers)]) if isinstance(part, Rows) else part
             for part in parts_of(message_of(error))
         )
-        error.args, error.rows = (Message(*parts),), tuple(kept[list(error.rows)].tolist())
+        error.args = (Message(*parts),)
+        error.rows = tuple(kept[list(error.rows)].tolist())
         raise

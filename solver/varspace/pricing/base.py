@@ -18,10 +18,14 @@ from varspace.pricing.masters import Master, Subclass
 # The counts were tuned on the benchmark.
 _LEAST_STARTS = 16  # of each kind; with more rows, N/3 fresh ones and N/2 neighbours
 _TRIES = 4  # draws of which the best becomes one start
-_MOST_TRIES, _SAMPLED_VALUES = 16, 2e5  # more draws, while they are this cheap
-_RESPONSE_SAMPLES = (8, 100, 1000)  # per row, beyond those, and at most
+_MOST_TRIES = 16
+_SAMPLED_VALUES = 2e5  # more draws are made while they need no more values than this
+_RESPONSES_PER_ROW = 8  # samples drawn for the layer above
+_RESPONSES_BESIDES = 100
+_MOST_RESPONSES = 1000
 _EXPLORING = 3  # one dual in this many is also answered from afar
-_STARTS_TOGETHER, _LEAST_GROUPS = 24, 3  # of each kind, when several duals climb at once
+_STARTS_TOGETHER = 24  # of each kind, when several duals climb at once
+_LEAST_GROUPS = 3
 _FRESH_TRIES = 40
 _MOST_ROUNDS = 60
 _JOINED_PER_SECOND = 1e7  # entries of a layer
@@ -45,8 +49,12 @@ class AtomSet(ABC):
         build: Callable[[Problem], "AtomSet"],
         is_inner: bool,
     ) -> None:
-        self.problem, self.sigma, self.random, self.clock = problem, problem.sigma, random, clock
-        self._build, self._is_inner = build, is_inner
+        self.problem = problem
+        self.sigma = problem.sigma
+        self.random = random
+        self.clock = clock
+        self._build = build
+        self._is_inner = is_inner
 
     @staticmethod
     @abstractmethod
@@ -111,11 +119,13 @@ class AtomSet(ABC):
 
     def respond(self, duals: Array, hints: Neurons, accuracy: float) -> Neurons:
         """For the layer above: atoms with a large |duals[k]·a|, near hints[k] or anywhere."""
-        n, (per_row, more, most) = duals.shape[1], _RESPONSE_SAMPLES
-        samples = self.sample(self.random.integers(n, size=min(per_row * n + more, most)))
+        n = duals.shape[1]
+        count = min(_RESPONSES_PER_ROW * n + _RESPONSES_BESIDES, _MOST_RESPONSES)
+        samples = self.sample(self.random.integers(n, size=count))
         explorers = duals[::_EXPLORING]
         best = np.abs(explorers @ self.values(samples)).argmax(axis=1)
-        atoms, duals = concatenate(hints, samples.take(best)), np.vstack([duals, explorers])
+        atoms = concatenate(hints, samples.take(best))
+        duals = np.vstack([duals, explorers])
         return self._climb_facing(duals, atoms, accuracy)
 
     def _climb_facing(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
@@ -143,13 +153,15 @@ class AtomSet(ABC):
         idle = np.zeros(len(duals), int)
         with self.clock.child():
             for _ in range(_MOST_ROUNDS):
-                if not (busy := np.flatnonzero(idle < leaders.depth)).size:
+                busy = np.flatnonzero(idle < leaders.depth)
+                if not busy.size:
                     break
                 self.clock.check()
-                aims = duals[busy] / np.where(found > 0, found, 1.0)[busy, None]
-                reached = self._climb_around(aims, leaders.take(busy), accuracy)
+                targets = duals[busy] / np.where(found > 0, found, 1.0)[busy, None]
+                reached = self._climb_around(targets, leaders.take(busy), accuracy)
                 leaders, heights = best_of(concatenate(leaders, reached))
-                idle, found = np.where(heights > found * (1 + FIT), 0, idle + 1), heights
+                idle = np.where(heights > found * (1 + FIT), 0, idle + 1)
+                found = heights
         return leaders
 
     def _starts_for_highest(self, duals: Array, accuracy: float) -> Neurons:
@@ -158,14 +170,15 @@ class AtomSet(ABC):
     def _climb_around(self, duals: Array, leaders: Neurons, accuracy: float) -> Neurons:
         """From each dual's leader, and the best of several groups of neighbours and samples."""
         count, n = duals.shape
-        groups, parts = max(_LEAST_GROUPS, _STARTS_TOGETHER // count), [leaders]
+        groups = max(_LEAST_GROUPS, _STARTS_TOGETHER // count)
+        parts = [leaders]
         near = self.perturb(leaders.take(np.tile(np.arange(count), _TRIES * groups)))
         for atoms in (near, self.sample(self.random.integers(n, size=_FRESH_TRIES * groups))):
             heights = np.abs(duals @ self.values(atoms)).reshape(count, groups, -1)
             chosen = heights.argmax(axis=2) + heights.shape[2] * np.arange(groups)
             parts.append(atoms.take(chosen.T.ravel()))
-        aims = np.tile(duals, (1 + 2 * groups, 1))
-        return self._climb_facing(aims, concatenate(*parts), accuracy)
+        targets = np.tile(duals, (1 + 2 * groups, 1))
+        return self._climb_facing(targets, concatenate(*parts), accuracy)
 
 
 def facing(heights: Array, duals: Array) -> Array:

@@ -126,7 +126,8 @@ def atoms_of(
 
 
 def _check_inputs(neurons: Neurons, d: int, name: str) -> None:
-    if (inputs := neurons.rows[0].shape[1] - 1) != d:
+    inputs = neurons.rows[0].shape[1] - 1
+    if inputs != d:
         raise InputError(
             f"{name} takes {inputs} inputs but X has {d}; pass weights of shape (M, {d})"
         )
@@ -142,7 +143,8 @@ def _check_size(atoms: int, rows: int) -> None:
 
 
 def _grid_atoms(grid: Grid, problem: Problem) -> Neurons:
-    parameters, random = problem.parameters, np.random.default_rng(0)
+    parameters = problem.parameters
+    random = np.random.default_rng(0)
     n_directions = 2 if problem.d == 1 else grid.directions
     share = np.linspace(0, 1, grid.scales)[:-1]
     scales = np.unique(problem.sigma.effective(np.append((share / (1 - share)) ** 2, np.inf)))
@@ -156,7 +158,8 @@ def _grid_atoms(grid: Grid, problem: Problem) -> Neurons:
     neurons = Neurons.shallow(np.repeat(theta, len(scales), axis=0), np.tile(scales, len(theta)))
     for _ in range(problem.depth - 2):
         rows = np.zeros((grid.mixtures, len(neurons)))
-        every, share = np.arange(grid.mixtures), random.choice(_MIXED_SHARES, grid.mixtures)
+        every = np.arange(grid.mixtures)
+        share = random.choice(_MIXED_SHARES, grid.mixtures)
         for weight in (share, 1 - share):
             column = random.integers(len(neurons), size=grid.mixtures)
             rows[every, column] += weight * random.choice([-1.0, 1.0], grid.mixtures)

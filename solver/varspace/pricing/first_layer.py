@@ -24,7 +24,8 @@ _MIRRORED = 0.15  # a mirror neuron differs by an affine function, so it is ofte
 _NEWTON_STEPS = 12
 _DIFFERENCES_PER_SECOND = 1e9
 # The atoms in use reach 1. Only a layer above has a use for those that come close.
-_USEFUL_HEIGHT, _USEFUL_INNER_HEIGHT = 0.9999, 0.98
+_USEFUL_HEIGHT = 0.9999
+_USEFUL_INNER_HEIGHT = 0.98
 
 
 class FirstLayer(AtomSet):
@@ -49,7 +50,8 @@ class FirstLayer(AtomSet):
     @cached_property
     def _vertices(self) -> Array | None:
         """Rows θ that are an exact dictionary for every kink, where that is small."""
-        parameters, design = self.problem.parameters, self.problem.design
+        parameters = self.problem.parameters
+        design = self.problem.design
         work = arrangement.vertex_work(parameters, len(design)) * len(design)
         is_small = parameters.d <= _MOST_LISTED_INPUTS and work < _LISTED_ENTRIES
         if parameters.is_polytope and (parameters.d == 1 or is_small):
@@ -63,6 +65,7 @@ class FirstLayer(AtomSet):
         return {slopes: kink(slopes, inputs) for _, slopes in self.sigma.kinks}
 
     def _through(self, points: Array, directions: Array) -> Array:
+        """Rows θ on the boundary with w along each direction, and w·x + b = 0 at each point."""
         theta = np.column_stack([directions, -np.einsum("ki,ki->k", directions, points)])
         return self.problem.parameters.to_boundary(theta)[0]
 
@@ -90,7 +93,9 @@ class FirstLayer(AtomSet):
         return union(*parts)
 
     def sample(self, anchors: Indices) -> Neurons:
-        random, parameters, count = self.random, self.problem.parameters, len(anchors)
+        random = self.random
+        parameters = self.problem.parameters
+        count = len(anchors)
         offsets = self._neighbours[anchors] * random.normal(0, _SAMPLE_SPREAD, (count, 1))
         directions = random.normal(size=(count, parameters.d))
         theta = self._through(self.problem.inputs[anchors] + offsets, directions)
@@ -100,7 +105,9 @@ class FirstLayer(AtomSet):
         return Neurons.shallow(theta)
 
     def perturb(self, atoms: Neurons) -> Neurons:
-        random, parameters, theta = self.random, self.problem.parameters, atoms.rows[0]
+        random = self.random
+        parameters = self.problem.parameters
+        theta = atoms.rows[0]
         least, most = np.log(_PERTURBATIONS)
         spread = np.exp(random.uniform(least, most, (len(theta), 1)))
         noise = random.normal(size=theta.shape) * spread * parameters.extent / theta.shape[1] ** 0.5
@@ -109,21 +116,23 @@ class FirstLayer(AtomSet):
         return Neurons.shallow(parameters.to_boundary(theta + noise)[0], atoms.scales[0])
 
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
-        """Atoms in use surround a summit, so those halfway up to it make the mesh finer at once."""
+        """Active atoms surround a maximum, so those halfway to it make the mesh finer at once."""
         found = super().price(dual, active, accuracy, effort)
         if not len(active) or not len(found):
             return found
         return concatenate(found, self._halfway(active, found))
 
-    def _halfway(self, atoms: Neurons, summits: Neurons) -> Neurons:
-        """From each atom to the nearest summit, in unit coordinates and log s."""
-        parameters, own = self.problem.parameters, atoms.scales[0]
-        pairs = own[:, None], summits.scales[0]
+    def _halfway(self, atoms: Neurons, maxima: Neurons) -> Neurons:
+        """From each atom to the nearest maximum, in unit coordinates and log s."""
+        parameters = self.problem.parameters
+        own = atoms.scales[0]
+        pairs = own[:, None], maxima.scales[0]
         with np.errstate(all="ignore"):
             apart = np.where(np.equal(*pairs), 0.0, np.log(np.divide(*pairs)) ** 2)
-        here, there = (each.rows[0] / parameters.extent for each in (atoms, summits))
+        here, there = (each.rows[0] / parameters.extent for each in (atoms, maxima))
         nearest = (apart + np.square(there).sum(axis=1) - 2 * here @ there.T).argmin(axis=1)
-        theta, scales = (atoms.rows[0] + summits.rows[0][nearest]) / 2, summits.scales[0][nearest]
+        theta = (atoms.rows[0] + maxima.rows[0][nearest]) / 2
+        scales = maxima.scales[0][nearest]
         is_finite = self.sigma.can_move(scales) & self.sigma.can_move(own)
         scales[is_finite] = np.sqrt(scales[is_finite] * own[is_finite])
         return Neurons.shallow(parameters.to_boundary(theta)[0], scales)
@@ -147,17 +156,20 @@ class FirstLayer(AtomSet):
         self, slopes: Slopes, duals: Array, theta: Array, accuracy: float, are_close: bool = False
     ) -> Array:
         floor = _USEFUL_INNER_HEIGHT if self._is_inner else _USEFUL_HEIGHT
-        return kinked.ascend(
-            slopes, self.problem.parameters, self.problem.design, duals, theta,
-            accuracy, floor, self.clock, are_close,
-        )  # fmt: skip
+        ascent = kinked.Ascent(self.problem.parameters, self.problem.design, accuracy, self.clock)
+        return ascent.run(slopes, duals, theta, floor, are_close)
 
     def _climb_by_newton(
         self, duals: Array, theta: Array, scales: Array, accuracy: float
     ) -> Neurons:
         parameters = self.problem.parameters
         xi, scales, _ = newton.ascend_past_kinks(
-            self._landscape, duals, theta / parameters.extent, scales,
-            steps=_NEWTON_STEPS, accuracy=accuracy, clock=self.clock,
-        )  # fmt: skip
+            self._landscape,
+            duals,
+            theta / parameters.extent,
+            scales,
+            steps=_NEWTON_STEPS,
+            accuracy=accuracy,
+            clock=self.clock,
+        )
         return Neurons.shallow(parameters.project(xi * parameters.extent), scales)

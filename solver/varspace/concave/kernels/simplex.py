@@ -267,7 +267,7 @@ def enter(atoms: Array, mixes: Array, inputs: Array, bases: Basis) -> None:
                     leaving = i
                     best = merit
             if best or not count:
-                length: float = basis.levels[leaving] / fall[leaving]
+                length = float(basis.levels[leaving] / fall[leaving])
                 _pivot(basis, fall, integer(leaving), length, code, sign)
                 count += 1
         for i in range(n):
@@ -317,7 +317,7 @@ def solve_some(
                 return k
             steps -= 1
             size = _set_prices(basis, objective, costs, prices)
-            level: float = prices[n]
+            level = float(prices[n])
             least = rules.accuracy * abs(level) + rules.rounding * size
             for i in range(n):
                 slopes[i] = ranking_slopes[i] = -prices[i]

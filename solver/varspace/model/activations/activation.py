@@ -46,7 +46,7 @@ class Activation:
 
     def __init__(self, name: str, function: Function | None = None, **parameters: float) -> None:
         if function is None:
-            defaults = CATALOGUE[as_choice(name, option("activation"), ACTIVATIONS)][1]
+            defaults = CATALOGUE[as_choice(name, option("activation"), ACTIVATIONS)].defaults
             self._parameters = _checked(name, defaults | parameters, list(defaults))
             self._formulas = _built_in(name, **self._parameters)
         else:
@@ -103,13 +103,14 @@ class Activation:
         return self._name, self._function, self._parameters
 
     def __setstate__(self, state: tuple[str, Function | None, dict[str, float]]) -> None:
-        Activation.__init__(self, state[0], state[1], **state[2])
+        name, function, parameters = state
+        Activation.__init__(self, name, function, **parameters)
 
 
 @lru_cache
 def _built_in(name: str, **parameters: float) -> Formulas:
     """One object for each, so that tables made for it serve every solve."""
-    return CATALOGUE[name][0](**parameters)
+    return CATALOGUE[name].build(**parameters)
 
 
 def _checked(name: str, parameters: Mapping[str, Any], known: list[str]) -> dict[str, float]:
@@ -129,7 +130,8 @@ def _checked(name: str, parameters: Mapping[str, Any], known: list[str]) -> dict
 
 def _of_module(module: Any) -> Activation:
     if (known := torch_modules.built_in(module)) is not None:
-        return Activation(known[0], None, **known[1])
+        name, parameters = known
+        return Activation(name, None, **parameters)
     if (centred := torch_modules.centred_form(module)) is not None:
         raise InputError(
             f"{module} has σ(0) ≠ 0, so σ(st)/s blows up as s → 0; for σ(t) − σ(0), pass "
@@ -166,7 +168,8 @@ def normalized(sigma: Formulas, t: Array, scales: Array) -> Array:
         size = np.abs(z)
         values = sigma.value(np.clip(z, -_ASYMPTOTIC, _ASYMPTOTIC)) / scales
     # Written so that the NaN of 0·∞ counts as small, where t = 0 gives 0.
-    small, large = ~(size >= sigma.linear_below), size > _ASYMPTOTIC
+    small = ~(size >= sigma.linear_below)
+    large = size > _ASYMPTOTIC
     if small.any():
         values[small] = kink(sigma.at_zero, t[small])
     if large.any():

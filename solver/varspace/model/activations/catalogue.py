@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -47,10 +47,15 @@ def kinked(left: float, right: float = 1.0) -> Formulas:
     slopes = (left, right)
     parity: Literal[-1, 0, 1] = -1 if left == right else 1 if left == -right else 0
     return Formulas(
-        partial(kink, slopes), partial(_kink_jet, slopes), slopes, slopes,
-        lipschitz=max(abs(left), abs(right)), degree=1, parity=parity,
+        value=partial(kink, slopes),
+        jet=partial(_kink_jet, slopes),
+        at_zero=slopes,
+        at_infinity=slopes,
+        lipschitz=max(abs(left), abs(right)),
+        degree=1,
+        parity=parity,
         slope_variation=_variation(left, right),
-    )  # fmt: skip
+    )
 
 
 def _from_tails(tails: Callable[[Array], tuple[Array, Array]], slope_range: float) -> Envelope:
@@ -78,10 +83,15 @@ def relu_power(m: int) -> Formulas:
         return m * top ** (m - 1), m * (m - 1) * (m - 2) * top ** max(m - 3, 0) * (high > 0)
 
     return Formulas(
-        lambda z: np.maximum(z, 0.0) ** m, CompiledJet(Family.RELU_POWER, (float(m), 0.0)),
-        (0.0, 0.0), (0.0, 0.0), math.inf,
-        degree=m, curvature_at_zero=(0.0, 2.0 * (m == 2)), envelope=envelope,
-    )  # fmt: skip
+        value=lambda z: np.maximum(z, 0.0) ** m,
+        jet=CompiledJet(Family.RELU_POWER, (float(m), 0.0)),
+        at_zero=(0.0, 0.0),
+        at_infinity=(0.0, 0.0),
+        lipschitz=math.inf,
+        degree=m,
+        curvature_at_zero=(0.0, 2.0 * (m == 2)),
+        envelope=envelope,
+    )
 
 
 def gelu() -> Formulas:
@@ -92,10 +102,18 @@ def gelu() -> Formulas:
 
     bend = math.sqrt(2 / math.pi)
     return Formulas(
-        lambda z: z * ndtr(z), CompiledJet(Family.GELU), (0.5, 0.5), (0.0, 1.0), 1.129,
-        curvature_at_zero=(bend, bend), envelope=_from_tails(tails, 1.258), fourth=1.6,
-        tail=0.4, defects=(bend / math.e, bend / 2), slope_variation=1.5157,
-    )  # fmt: skip
+        value=lambda z: z * ndtr(z),
+        jet=CompiledJet(Family.GELU),
+        at_zero=(0.5, 0.5),
+        at_infinity=(0.0, 1.0),
+        lipschitz=1.129,
+        curvature_at_zero=(bend, bend),
+        envelope=_from_tails(tails, 1.258),
+        fourth=1.6,
+        tail=0.4,
+        defects=(bend / math.e, bend / 2),
+        slope_variation=1.5157,
+    )
 
 
 def silu() -> Formulas:
@@ -104,10 +122,18 @@ def silu() -> Formulas:
         return (1 + np.maximum(a, 1.0)) * decay, np.minimum(1.0, (3 + a) * decay)
 
     return Formulas(
-        lambda z: z * expit(z), CompiledJet(Family.SILU), (0.5, 0.5), (0.0, 1.0), 1.1,
-        curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.2), fourth=2.0,
-        tail=1 / math.e, defects=(1 / 2, 1 / 4), slope_variation=1.3994,
-    )  # fmt: skip
+        value=lambda z: z * expit(z),
+        jet=CompiledJet(Family.SILU),
+        at_zero=(0.5, 0.5),
+        at_infinity=(0.0, 1.0),
+        lipschitz=1.1,
+        curvature_at_zero=(0.5, 0.5),
+        envelope=_from_tails(tails, 1.2),
+        fourth=2.0,
+        tail=1 / math.e,
+        defects=(1 / 2, 1 / 4),
+        slope_variation=1.3994,
+    )
 
 
 def mish() -> Formulas:
@@ -121,10 +147,18 @@ def mish() -> Formulas:
         return (1 + np.maximum(a, 1.0)) * decay, np.minimum(6.25, (9 + 5 * a) * decay)
 
     return Formulas(
-        value, CompiledJet(Family.MISH), (0.6, 0.6), (0.0, 1.0), 1.089,
-        curvature_at_zero=(0.64, 0.64), envelope=_from_tails(tails, 1.46), fourth=122.0,
-        tail=1 / math.e, defects=(1.3 / 2, 1.3 / 4), slope_variation=1.4021,
-    )  # fmt: skip
+        value=value,
+        jet=CompiledJet(Family.MISH),
+        at_zero=(0.6, 0.6),
+        at_infinity=(0.0, 1.0),
+        lipschitz=1.089,
+        curvature_at_zero=(0.64, 0.64),
+        envelope=_from_tails(tails, 1.46),
+        fourth=122.0,
+        tail=1 / math.e,
+        defects=(1.3 / 2, 1.3 / 4),
+        slope_variation=1.4021,
+    )
 
 
 def elu(alpha: float, gain: float = 1.0) -> Formulas:
@@ -140,10 +174,18 @@ def elu(alpha: float, gain: float = 1.0) -> Formulas:
         return np.where((low <= 0) & (high >= 0), max(gain, left), tail), tail
 
     return Formulas(
-        value, CompiledJet(Family.ELU, (left, gain)), (left, gain), (0.0, gain), max(gain, left),
-        curvature_at_zero=(left, 0.0), envelope=envelope, fourth=left,
-        tail=left, defects=(left, left / 2), slope_variation=_variation(left, gain),
-    )  # fmt: skip
+        value=value,
+        jet=CompiledJet(Family.ELU, (left, gain)),
+        at_zero=(left, gain),
+        at_infinity=(0.0, gain),
+        lipschitz=max(gain, left),
+        curvature_at_zero=(left, 0.0),
+        envelope=envelope,
+        fourth=left,
+        tail=left,
+        defects=(left, left / 2),
+        slope_variation=_variation(left, gain),
+    )
 
 
 def selu() -> Formulas:
@@ -159,10 +201,18 @@ def softplus() -> Formulas:
         return decay, np.minimum(0.0963, decay)
 
     return Formulas(
-        value, CompiledJet(Family.SOFTPLUS), (0.5, 0.5), (0.0, 1.0), 1.0,
-        curvature_at_zero=(0.25, 0.25), envelope=_from_tails(tails, 1.0), fourth=0.25,
-        tail=math.log(2), defects=(math.log(2), 1 / 8), slope_variation=1.0,
-    )  # fmt: skip
+        value=value,
+        jet=CompiledJet(Family.SOFTPLUS),
+        at_zero=(0.5, 0.5),
+        at_infinity=(0.0, 1.0),
+        lipschitz=1.0,
+        curvature_at_zero=(0.25, 0.25),
+        envelope=_from_tails(tails, 1.0),
+        fourth=0.25,
+        tail=math.log(2),
+        defects=(math.log(2), 1 / 8),
+        slope_variation=1.0,
+    )
 
 
 def bent_identity() -> Formulas:
@@ -174,10 +224,18 @@ def bent_identity() -> Formulas:
         return 0.5 / square, np.minimum(0.43, 1.5 / (square * square))
 
     return Formulas(
-        value, CompiledJet(Family.BENT_IDENTITY), (1.0, 1.0), (0.5, 1.5), 1.5,
-        curvature_at_zero=(0.5, 0.5), envelope=_from_tails(tails, 1.0), fourth=1.5,
-        tail=0.5, defects=(1 / 2, 1 / 4), slope_variation=1.5,
-    )  # fmt: skip
+        value=value,
+        jet=CompiledJet(Family.BENT_IDENTITY),
+        at_zero=(1.0, 1.0),
+        at_infinity=(0.5, 1.5),
+        lipschitz=1.5,
+        curvature_at_zero=(0.5, 0.5),
+        envelope=_from_tails(tails, 1.0),
+        fourth=1.5,
+        tail=0.5,
+        defects=(1 / 2, 1 / 4),
+        slope_variation=1.5,
+    )
 
 
 def tanh(rate: float = 1.0) -> Formulas:
@@ -189,11 +247,18 @@ def tanh(rate: float = 1.0) -> Formulas:
         return slope * sech_squared, slope * slope * np.minimum(2.0, 4 * sech_squared)
 
     return Formulas(
-        lambda z: rate * np.tanh(rate * z), CompiledJet(Family.TANH, (rate, 0.0)),
-        (slope, slope), (0.0, 0.0), slope, parity=-1, envelope=_from_tails(tails, slope),
-        fourth=7 * rate**5, tail=rate, defects=(rate, 2 * rate**3 / 3**1.5),
+        value=lambda z: rate * np.tanh(rate * z),
+        jet=CompiledJet(Family.TANH, (rate, 0.0)),
+        at_zero=(slope, slope),
+        at_infinity=(0.0, 0.0),
+        lipschitz=slope,
+        parity=-1,
+        envelope=_from_tails(tails, slope),
+        fourth=7 * rate**5,
+        tail=rate,
+        defects=(rate, 2 * rate**3 / 3**1.5),
         slope_variation=2 * slope,
-    )  # fmt: skip
+    )
 
 
 def arctan() -> Formulas:
@@ -202,10 +267,18 @@ def arctan() -> Formulas:
         return first, np.minimum(2.0, 6 * first * first)
 
     return Formulas(
-        np.arctan, CompiledJet(Family.ARCTAN), (1.0, 1.0), (0.0, 0.0), 1.0,
-        parity=-1, envelope=_from_tails(tails, 1.0), fourth=6.0,
-        tail=math.pi / 2, defects=(math.pi / 2, 3**1.5 / 16), slope_variation=2.0,
-    )  # fmt: skip
+        value=np.arctan,
+        jet=CompiledJet(Family.ARCTAN),
+        at_zero=(1.0, 1.0),
+        at_infinity=(0.0, 0.0),
+        lipschitz=1.0,
+        parity=-1,
+        envelope=_from_tails(tails, 1.0),
+        fourth=6.0,
+        tail=math.pi / 2,
+        defects=(math.pi / 2, 3**1.5 / 16),
+        slope_variation=2.0,
+    )
 
 
 def softsign() -> Formulas:
@@ -214,27 +287,40 @@ def softsign() -> Formulas:
         return first, 6 * first * first
 
     return Formulas(
-        lambda z: z / (1 + np.abs(z)), CompiledJet(Family.SOFTSIGN), (1.0, 1.0), (0.0, 0.0), 1.0,
-        parity=-1, curvature_at_zero=(2.0, -2.0), envelope=_from_tails(tails, 1.0), fourth=24.0,
-        tail=1.0, defects=(1.0, 1.0), slope_variation=2.0,
-    )  # fmt: skip
+        value=lambda z: z / (1 + np.abs(z)),
+        jet=CompiledJet(Family.SOFTSIGN),
+        at_zero=(1.0, 1.0),
+        at_infinity=(0.0, 0.0),
+        lipschitz=1.0,
+        parity=-1,
+        curvature_at_zero=(2.0, -2.0),
+        envelope=_from_tails(tails, 1.0),
+        fourth=24.0,
+        tail=1.0,
+        defects=(1.0, 1.0),
+        slope_variation=2.0,
+    )
 
 
-CATALOGUE: dict[str, tuple[Callable[..., Formulas], dict[str, float]]] = {
-    "relu": (lambda: kinked(0.0), {}),
-    "leaky_relu": (lambda alpha: kinked(alpha), {"alpha": 0.01}),
-    "abs": (lambda: kinked(-1.0), {}),
-    "relu_power": (relu_power, {"m": 2}),
-    "gelu": (gelu, {}),
-    "silu": (silu, {}),
-    "mish": (mish, {}),
-    "elu": (elu, {"alpha": 1.0}),
-    "selu": (selu, {}),
-    "softplus": (softplus, {}),
-    "bent_identity": (bent_identity, {}),
-    "tanh": (tanh, {}),
-    "sigmoid": (lambda: tanh(0.5), {}),
-    "arctan": (arctan, {}),
-    "softsign": (softsign, {}),
+class Entry(NamedTuple):
+    build: Callable[..., Formulas]
+    defaults: dict[str, float]  # of its parameters
+
+
+CATALOGUE = {
+    "relu": Entry(lambda: kinked(0.0), {}),
+    "leaky_relu": Entry(lambda alpha: kinked(alpha), {"alpha": 0.01}),
+    "abs": Entry(lambda: kinked(-1.0), {}),
+    "relu_power": Entry(relu_power, {"m": 2}),
+    "gelu": Entry(gelu, {}),
+    "silu": Entry(silu, {}),
+    "mish": Entry(mish, {}),
+    "elu": Entry(elu, {"alpha": 1.0}),
+    "selu": Entry(selu, {}),
+    "softplus": Entry(softplus, {}),
+    "bent_identity": Entry(bent_identity, {}),
+    "tanh": Entry(tanh, {}),
+    "sigmoid": Entry(lambda: tanh(0.5), {}),
+    "arctan": Entry(arctan, {}),
+    "softsign": Entry(softsign, {}),
 }
-"""Each name's builder and the defaults of its parameters."""

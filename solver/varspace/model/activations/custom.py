@@ -55,7 +55,9 @@ def from_function(
 
     def jet(z: Array) -> Jet:
         step = _STEP * (1 + np.abs(z))
-        below, middle, above = value(z - step), value(z), value(z + step)
+        below = value(z - step)
+        middle = value(z)
+        above = value(z + step)
         parts = [middle, (above - below) / (2 * step), (above - 2 * middle + below) / step**2]
         level, first, second = np.array(parts, order="C")  # whatever layout the function returns
         return level, first, second
@@ -75,15 +77,22 @@ def from_function(
         steepest = min(steepest, spline.steepest_slope(value, fourth_derivative))
         stand_in = spline.stand_in(value, fourth_derivative, steepest)
     return Formulas(
-        value, jet, (left, right), at_infinity, steepest,
-        linear_below=max(left_floor, right_floor), stated_growth=variation, stand_in=stand_in,
-    )  # fmt: skip
+        value=value,
+        jet=jet,
+        at_zero=(left, right),
+        at_infinity=at_infinity,
+        lipschitz=steepest,
+        linear_below=max(left_floor, right_floor),
+        stated_growth=variation,
+        stand_in=stand_in,
+    )
 
 
 def _check_values(name: str, value: Function) -> None:
     points = np.linspace(-_BENDING_RANGE, _BENDING_RANGE, 2 * _GRID_STEPS + 1)[None, :]
     try:
-        values, again = value(points), value(points)
+        values = value(points)
+        again = value(points)
         # The same inputs in other company: a table of some of them, and one alone.
         chosen = np.random.default_rng(0).integers(points.size, size=_TABLE)
         regrouped = [(rows, value(points[0, rows])) for rows in (chosen, chosen[:1, :1])]

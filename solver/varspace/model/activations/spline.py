@@ -24,14 +24,18 @@ _WIDTHS = np.diff(_KNOTS)
 _SIDES = np.array([[-1.0], [1.0]])
 _STRIDES = 2 ** np.arange(11)  # between samples: fine ones see kinks, and coarse ones less rounding
 # For a cubic through four evenly spaced points: its Lebesgue constant, and its error over M·h⁴.
-_INNER = 1.64, 1 / 1944
-_FIRST = 7.0, 1 / 108  # likewise for σ(z)/z on the piece at 0, through the other three, over M·h³
+_INNER_LEBESGUE = 1.64
+_INNER_ERROR = 1 / 1944
+# Likewise for σ(z)/z on the piece at 0, through the other three, over M·h³.
+_FIRST_LEBESGUE = 7.0
+_FIRST_ERROR = 1 / 108
 _BEND_ULPS = 4  # rounded coefficients move the spline's σ″ by this many ε·|σ′|/h
 
 
 def least_fourth(value: Function) -> float:
     """The M that divided differences show to be needed, less what rounding can explain."""
-    values, least = value(_SIDES * _KNOTS), 0.0
+    values = value(_SIDES * _KNOTS)
+    least = 0.0
     errors = ROUNDING * (1 + _KNOTS + np.abs(values))
     for stride in _STRIDES:
         z, heights, doubts = (
@@ -56,7 +60,8 @@ class _SplineJet(CompiledJet):
     pieces: Array = field(kw_only=True, compare=False)
 
     def __call__(self, z: Array) -> Jet:
-        side, cell = (z > 0).astype(int), np.searchsorted(_KNOTS, np.abs(z), side="right") - 1
+        side = (z > 0).astype(int)
+        cell = np.searchsorted(_KNOTS, np.abs(z), side="right") - 1
         start, cubic, square, linear, constant = np.moveaxis(self.pieces[side, cell], -1, 0)
         x = np.abs(z) - start
         value = ((cubic * x + square) * x + linear) * x + constant
@@ -67,7 +72,8 @@ class _SplineJet(CompiledJet):
         """As `Formulas.envelope`. Beyond a, the spread also integrates to at most (1 + a) times
         itself, as the tables need."""
         _, cubic, square, linear, _ = np.moveaxis(self.pieces, -1, 0)
-        widths, far = np.append(_WIDTHS, 0.0), linear[:, -1:]
+        widths = np.append(_WIDTHS, 0.0)
+        far = linear[:, -1:]
         lean = np.abs(linear - far) + (2 * np.abs(square) + 3 * np.abs(cubic) * widths) * widths
         drift = np.cumsum((lean * widths)[:, ::-1], axis=1)[:, ::-1]
         by_side = np.array([2 * np.maximum(lean, drift / (1 + _KNOTS)), 6 * np.abs(cubic)])
@@ -88,9 +94,14 @@ def stand_in(value: Function, fourth: float, lipschitz: float) -> StandIn:
     (left, right), (far_left, far_right) = (pieces[:, [0, -1], 3] * _SIDES).T.tolist()
     bend_left, bend_right = (2 * pieces[:, 0, 2]).tolist()
     sigma = Formulas(
-        lambda z: jet(z)[0], jet, (left, right), (far_left, far_right), lipschitz,
-        curvature_at_zero=(bend_left, bend_right), envelope=jet.envelope,
-    )  # fmt: skip
+        value=lambda z: jet(z)[0],
+        jet=jet,
+        at_zero=(left, right),
+        at_infinity=(far_left, far_right),
+        lipschitz=lipschitz,
+        curvature_at_zero=(bend_left, bend_right),
+        envelope=jet.envelope,
+    )
     error = _error(lambda z: sign * value(z), sigma, fourth)
     return StandIn(sigma, pieces, error + _BEND_ULPS * EPSILON * lipschitz / _WIDTHS[0])
 
@@ -104,12 +115,11 @@ def _pieces(values: Array) -> Array:
         slopes = (slopes - slopes[::-1]) / 2
     spline = CubicSpline(_KNOTS, values, axis=1, bc_type=((1, slopes), "natural"))
     pieces = np.zeros((2, _PIECES, 5))
-    pieces[..., 0], pieces[:, :-1, 1:] = _KNOTS, spline.c.T
-    pieces[:, 0, 3], pieces[:, -1, 3], pieces[:, -1, 4] = (
-        slopes,
-        spline(_KNOTS[-1], 1),
-        values[:, -1],
-    )
+    pieces[..., 0] = _KNOTS
+    pieces[:, :-1, 1:] = spline.c.T
+    pieces[:, 0, 3] = slopes
+    pieces[:, -1, 3] = spline(_KNOTS[-1], 1)
+    pieces[:, -1, 4] = values[:, -1]
     return pieces
 
 
@@ -120,8 +130,9 @@ def _error(value: Function, spline: Formulas, fourth: float) -> float:
     values = value(z)
     misses = np.abs(values - spline.value(z)) + ROUNDING * np.abs(values)
     unseen = fourth / (1 + starts) ** 5 * _WIDTHS**4
-    inner = (_INNER[0] * misses.max(axis=2) + _INNER[1] * unseen)[:, 1:] / starts[1:]
-    first = _FIRST[0] * np.abs(misses[:, 0, 1:] / z[:, 0, 1:]) + _FIRST[1] * unseen[0] / _WIDTHS[0]
+    inner = (_INNER_LEBESGUE * misses.max(axis=2) + _INNER_ERROR * unseen)[:, 1:] / starts[1:]
+    first = _FIRST_LEBESGUE * np.abs(misses[:, 0, 1:] / z[:, 0, 1:])
+    first += _FIRST_ERROR * unseen[0] / _WIDTHS[0]
     # From the last chord on, σ′ moves by at most the integral of |σ″|.
     chords = (values[:, -1, -1] - values[:, -1, 0]) / (z[:, -1, -1] - z[:, -1, 0])
     lean = np.abs(chords - spline.at_infinity) + fourth / 24 / (1 + starts[-1]) ** 2

@@ -9,10 +9,18 @@ import numpy as np
 from varspace.common.checks import Array
 
 NAMES = {
-    "ReLU": "relu", "LeakyReLU": "leaky_relu", "GELU": "gelu", "SiLU": "silu", "Mish": "mish",
-    "ELU": "elu", "SELU": "selu", "Softplus": "softplus", "Tanh": "tanh", "Sigmoid": "sigmoid",
+    "ReLU": "relu",
+    "LeakyReLU": "leaky_relu",
+    "GELU": "gelu",
+    "SiLU": "silu",
+    "Mish": "mish",
+    "ELU": "elu",
+    "SELU": "selu",
+    "Softplus": "softplus",
+    "Tanh": "tanh",
+    "Sigmoid": "sigmoid",
     "Softsign": "softsign",
-}  # fmt: skip
+}
 """Of the built-in activations, by the module that computes each up to a constant."""
 
 _UNCENTRED = ("Sigmoid", "Softplus")
@@ -58,11 +66,14 @@ def built_in(module: Any) -> tuple[str, dict[str, float]] | None:
     if kind in _UNCENTRED or (kind == "GELU" and module.approximate != "none"):
         return None
     if kind in NAMES:
-        name, parameters = NAMES[kind], parameters_of(module)
+        name = NAMES[kind]
+        parameters = parameters_of(module)
     elif kind == "PReLU" and module.weight.numel() == 1:
-        name, parameters = "leaky_relu", {"alpha": module.weight.item()}
+        name = "leaky_relu"
+        parameters = {"alpha": module.weight.item()}
     elif kind == "CELU" and module.alpha == 1:
-        name, parameters = "elu", {"alpha": module.alpha}
+        name = "elu"
+        parameters = {"alpha": module.alpha}
     else:
         return None
     return (name, parameters) if parameters.get("alpha", 0) >= 0 else None

@@ -115,7 +115,8 @@ class FreePart(ABC):
 
 @dataclass(frozen=True)
 class Nothing(FreePart):
-    argument, degree = None, -1
+    argument = None
+    degree = -1
 
     def span(self, inputs: Array, X: Array) -> FreeSpan:
         return FreeSpan(np.zeros((len(inputs), 0)), np.zeros((inputs.shape[1] + 1, 0)))
@@ -126,7 +127,8 @@ class Nothing(FreePart):
 
 @dataclass(frozen=True)
 class Constant(FreePart):
-    argument, degree = "constant", 0
+    argument = "constant"
+    degree = 0
 
     def span(self, inputs: Array, X: Array) -> FreeSpan:
         n, d = inputs.shape
@@ -135,13 +137,16 @@ class Constant(FreePart):
 
 @dataclass(frozen=True)
 class Affine(FreePart):
-    argument, degree = "affine", 1
+    argument = "affine"
+    degree = 1
 
     def span(self, inputs: Array, X: Array) -> FreeSpan:
         # Shifting by a data point first is exact for clustered inputs, however far out they lie.
-        spans, constant = spans_of(X), Constant().span(inputs, X)
+        spans = spans_of(X)
+        constant = Constant().span(inputs, X)
         shifted = (inputs - inputs[0]) * (spans > 0)
-        mean, size = shifted.mean(axis=0), np.abs(shifted).max(axis=0)
+        mean = shifted.mean(axis=0)
+        size = np.abs(shifted).max(axis=0)
         size = np.where(size > 0, size, 1.0)
         left, singular, right = np.linalg.svd((shifted - mean) / size, full_matrices=False)
         # A column far from 0 was rounded coarsely beside its spread.

@@ -42,14 +42,18 @@ def exact_rank(points: Array, exponents: Indices) -> int:
     shifts, places = np.unique(shifts, return_inverse=True)
     twos = np.array([pow(2, int(shift), _PRIME) for shift in shifts])[places.reshape(points.shape)]
     residues = np.ldexp(fractions, _MANTISSA_BITS).astype(np.int64) % _PRIME * twos % _PRIME
-    matrix, rank = np.ones((len(exponents), len(points)), np.int64), 0
+    matrix = np.ones((len(exponents), len(points)), np.int64)
+    rank = 0
     for column, powers in zip(residues.T, exponents.T, strict=True):
         for power in range(powers.max(initial=0)):
             matrix[powers > power] = matrix[powers > power] * column % _PRIME
     while len(matrix):
-        row, matrix = matrix[0], matrix[1:]
-        if row[pivot := int(row.argmax())]:
-            matrix, rank = (matrix * row[pivot] - matrix[:, [pivot]] * row) % _PRIME, rank + 1
+        row = matrix[0]
+        matrix = matrix[1:]
+        pivot = int(row.argmax())
+        if row[pivot]:
+            matrix = (matrix * row[pivot] - matrix[:, [pivot]] * row) % _PRIME
+            rank += 1
     return rank
 
 

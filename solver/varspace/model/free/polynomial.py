@@ -81,10 +81,13 @@ class Polynomial(FreePart):
         return monomials(points, exponents_up_to(self.degree, points.shape[1]))
 
     def span(self, inputs: Array, X: Array) -> _PolynomialSpan:
-        varies, low, high = spans_of(X) > 0, inputs.min(axis=0), inputs.max(axis=0)
+        varies = spans_of(X) > 0
+        low = inputs.min(axis=0)
+        high = inputs.max(axis=0)
         varies &= high > low
         halves = np.where(varies, (high - low) / 2, 1.0)
-        shift, scale = _readable((low + high) / 2, halves), _readable(halves, halves)
+        shift = _readable((low + high) / 2, halves)
+        scale = _readable(halves, halves)
         exponents = exponents_up_to(self.degree, inputs.shape[1])
         used = ~exponents[:, ~varies].any(axis=1)
         values = monomials((inputs - shift) / scale, exponents[used])

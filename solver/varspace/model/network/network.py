@@ -107,9 +107,11 @@ class Network:
         return values if self.polynomial is None else values + self.polynomial(inputs)
 
     def _without_polynomial(self, inputs: Array) -> Array:
-        sigma, values = formulas_of(self.activation), inputs @ self.linear + self.intercept
+        sigma = formulas_of(self.activation)
+        values = inputs @ self.linear + self.intercept
         if len(self.linear) == 1 and sigma.degree == 1:
-            (theta, *later), x = sparse_neurons_of(self).rows, inputs[:, 0]
+            theta, *later = sparse_neurons_of(self).rows
+            x = inputs[:, 0]
             line = np.append(self.linear, self.intercept)
             if not later:
                 return sorted_sums.evaluate(sigma.at_zero, theta, self.output, line, x)
@@ -123,7 +125,8 @@ class Network:
         return values
 
     def _points(self, X: ArrayLike) -> Array:
-        points, d = finite_array(by_name(X, names_of(self)), "X"), len(self.linear)
+        points = finite_array(by_name(X, names_of(self)), "X")
+        d = len(self.linear)
         if points.ndim < 2 and (d == 1 or points.size == d):
             points = points.reshape(-1, d)
         if points.ndim != 2 or points.shape[1] != d:
@@ -175,7 +178,8 @@ def reordered(network: Network, names: Names | None) -> Network:
     own = names_of(network)
     if own is None or names is None or own == names or sorted(set(own)) != sorted(names):
         return network
-    order, state = [own.index(name) for name in names], network.__getstate__()
+    order = [own.index(name) for name in names]
+    state = network.__getstate__()
     first, *later = state["weights"]
     state |= {name: state[name][order] for name in ("linear", "input_shift", "input_scale")}
     if (terms := network.polynomial) is not None:

@@ -12,7 +12,9 @@ from varspace.common.compensated import exactly, product
 from varspace.model.activations.activation import normalized
 from varspace.model.activations.formulas import Formulas
 
-_LARGE_LAYER, _SPARSE_SHARE = 1e6, 0.02  # from this size and up to this fill, sparse products win
+# From this size and up to this fill, sparse products win.
+_LARGE_LAYER = 1e6
+_SPARSE_SHARE = 0.02
 _FAR = 1e3  # times its span: from there on, an input costs digits
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which mixes bits well
 
@@ -69,9 +71,11 @@ class Neurons:
 
     def take(self, chosen: Indices | Mask) -> "Neurons":
         """The chosen atoms, and only the neurons that feed them."""
-        rows, scales = list(self.rows), list(self.scales)
+        rows = list(self.rows)
+        scales = list(self.scales)
         for layer in reversed(range(len(rows))):
-            rows[layer], scales[layer] = rows[layer][chosen], scales[layer][chosen]
+            rows[layer] = rows[layer][chosen]
+            scales[layer] = scales[layer][chosen]
             if layer:
                 chosen = np.flatnonzero(rows[layer].any(axis=0))
                 rows[layer] = rows[layer][:, chosen]
@@ -138,7 +142,8 @@ def _distinct_mixes(
 ) -> tuple[Array, Indices, Indices]:
     """Of later rows, which are nearly empty: the distinct ones over the joined layer below, their
     first occurrences, and each row's place among them."""
-    entries, start = [], 0
+    entries = []
+    start = 0
     for block, place in zip(blocks, places, strict=True):
         receivers, sources, weights = _entries(block)
         entries.append((receivers + start, place[sources], weights))
@@ -147,7 +152,8 @@ def _distinct_mixes(
     keys = _hashed(scales + 0.0, np.full(start, -1))
     np.add.at(keys, receivers, _hashed(weights, sources))
     first, place = _first_occurrences(keys)
-    rows, is_first = np.zeros((len(first), width)), first[place][receivers] == receivers
+    rows = np.zeros((len(first), width))
+    is_first = first[place][receivers] == receivers
     np.add.at(rows, (place[receivers[is_first]], sources[is_first]), weights[is_first])
     return rows, first, place
 
@@ -180,7 +186,8 @@ def union(*parts: Neurons) -> Neurons:
 def concatenate(*parts: Neurons) -> Neurons:
     """All the atoms in order, repeats included."""
     if parts[0].depth == 2:  # there are no layers below to share
-        rows, scales = [part.rows[0] for part in parts], [part.scales[0] for part in parts]
+        rows = [part.rows[0] for part in parts]
+        scales = [part.scales[0] for part in parts]
         return Neurons.shallow(np.concatenate(rows), np.concatenate(scales))
     joined, places = join(parts)
     return joined.take(np.concatenate(places))

@@ -31,16 +31,16 @@ def normal_form_fault(neurons: Neurons, parameters: ParameterSet) -> str | None:
     for layer, rows in enumerate(neurons.rows):
         if not (layer or parameters.is_convex_with_zero):  # a small gauge says nothing then
             apart = np.abs(parameters.project(rows) - rows)
-            if (
-                outside := np.flatnonzero(~(apart <= OUTSIDE * parameters.extent).all(axis=1))
-            ).size:
+            outside = np.flatnonzero(~(apart <= OUTSIDE * parameters.extent).all(axis=1))
+            if outside.size:
                 return (
                     f"neuron {outside[0]} of hidden layer 1 lies {apart[outside[0]].max():.3g} "
                     f"away from W×B, which is {parameters.describe()}"
                 )
             continue
         sizes = (Mixtures() if layer else parameters).gauge(rows)
-        if (outside := np.flatnonzero(~(sizes <= 1 + OUTSIDE))).size:
+        outside = np.flatnonzero(~(sizes <= 1 + OUTSIDE))
+        if outside.size:
             where = "the unit ℓ¹ ball" if layer else "W×B"
             return (
                 f"neuron {outside[0]} of hidden layer {layer + 1} lies outside {where} "

@@ -34,7 +34,8 @@ class _Pieces:
 
 def are_few(layers: Sequence[sparse.csr_array]) -> bool:
     """Whether a network with these later layers has few pieces for its size."""
-    counts, widths = [np.ones(layers[0].shape[1])], [layers[0].shape[1]]
+    counts = [np.ones(layers[0].shape[1])]
+    widths = [layers[0].shape[1]]
     for layer in layers:
         counts.append((layer != 0) @ counts[-1])
         widths.append(layer.shape[0])
@@ -66,14 +67,16 @@ def evaluate(
 
 def _activated(pieces: _Pieces, slopes: Slopes) -> _Pieces:
     """Each piece is cut where it crosses 0. A neuron's pieces must not overlap."""
-    slope, offset = pieces.slope.rounded(), pieces.offset.rounded()
+    slope = pieces.slope.rounded()
+    offset = pieces.offset.rounded()
     with np.errstate(all="ignore"):
         root = np.where(slope == 0, -np.inf, -offset / slope)
         is_short = (pieces.slope * root + pieces.offset).rounded() * np.sign(slope) < 0
     root = np.where(is_short, np.nextafter(root, np.inf), root).clip(pieces.start, pieces.end)
     ends_above = np.where(slope == 0, offset, slope) > 0
     factors = np.where(np.column_stack([~ends_above, ends_above]), slopes[1], slopes[0]).ravel()
-    start, end = np.column_stack([pieces.start, root]), np.column_stack([root, pieces.end])
+    start = np.column_stack([pieces.start, root])
+    end = np.column_stack([root, pieces.end])
     kept = np.flatnonzero((start < end).ravel() & (factors != 0))
     parts = pieces.take(kept // 2, factors[kept], pieces.neuron[kept // 2])
     return _Pieces(parts.neuron, start.ravel()[kept], end.ravel()[kept], parts.slope, parts.offset)
@@ -81,17 +84,20 @@ def _activated(pieces: _Pieces, slopes: Slopes) -> _Pieces:
 
 def _mixed(pieces: _Pieces, layer: sparse.csr_array) -> _Pieces:
     """The inputs of the next layer, in pieces that do not overlap."""
-    first, links = np.searchsorted(pieces.neuron, np.arange(layer.shape[1] + 1)), layer.tocoo()
+    first = np.searchsorted(pieces.neuron, np.arange(layer.shape[1] + 1))
+    links = layer.tocoo()
     counts = np.diff(first)[links.col]
-    chosen = np.arange(counts.sum()) + (first[links.col] - np.cumsum(counts) + counts).repeat(
-        counts
-    )
+    shifts = first[links.col] - np.cumsum(counts) + counts
+    chosen = np.arange(counts.sum()) + shifts.repeat(counts)  # each link takes its source's pieces
     terms = pieces.take(chosen, links.data.repeat(counts), links.row.repeat(counts))
     # A term joins a running sum at its start and leaves it at its end.
-    places, neuron = np.append(terms.start, terms.end), np.tile(terms.neuron, 2)
+    places = np.append(terms.start, terms.end)
+    neuron = np.tile(terms.neuron, 2)
     order = np.lexsort((places, neuron))
-    places, neuron = places[order], neuron[order]
-    signs, source = np.where(order < len(chosen), 1.0, -1.0), order % max(len(chosen), 1)
+    places = places[order]
+    neuron = neuron[order]
+    signs = np.where(order < len(chosen), 1.0, -1.0)
+    source = order % max(len(chosen), 1)
     kept = np.flatnonzero((np.cumsum(signs)[:-1] > 0) & (places[:-1] < places[1:]))
     lines = (
         (part[source] * signs).running_sums()[kept + 1] for part in (terms.slope, terms.offset)

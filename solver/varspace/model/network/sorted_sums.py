@@ -17,16 +17,22 @@ def evaluate(slopes: Slopes, theta: Array, output: Array, line: Array, x: Array)
     """
     passes = _first_past_knot(theta)
     order = np.argsort(passes, kind="stable")
-    passes, theta, output = passes[order], theta[order], output[order]
+    passes = passes[order]
+    theta = theta[order]
+    output = output[order]
     rising = np.where(theta[:, 0] == 0, theta[:, 1], theta[:, 0]) > 0
-    before, after = np.where(rising, *slopes), np.where(rising, *slopes[::-1])
+    before = np.where(rising, *slopes)
+    after = np.where(rising, *slopes[::-1])
 
     def coefficient(column: int) -> Compensated:
         terms = product(output, theta[:, column])
-        behind, ahead = (terms * after).running_sums(), (terms * before)[::-1].running_sums()
+        behind = (terms * after).running_sums()
+        ahead = (terms * before)[::-1].running_sums()
         return behind + ahead[::-1] + exactly(line[column : column + 1])
 
-    slope, intercept, values = coefficient(0), coefficient(1), np.empty(len(x))
+    slope = coefficient(0)
+    intercept = coefficient(1)
+    values = np.empty(len(x))
     for start in range(0, len(x), _POINTS_AT_ONCE):
         batch = slice(start, start + _POINTS_AT_ONCE)
         piece = np.searchsorted(passes, x[batch], side="right")

@@ -15,9 +15,11 @@ from varspace.pricing.smooth import ascent as newton
 
 # The counts were tuned on the benchmark.
 _NEW_COLUMNS = 3  # offered to a smooth neuron at each pass
-_MOST_COLUMNS, _WHOLE_NEURONS = 16, 0.9  # that it moves; and the share of neurons that move all
+_MOST_COLUMNS = 16  # that it moves
+_WHOLE_NEURONS = 0.9  # the share of neurons that move all their columns
 _NEWTON_STEPS = 10
-_NEAR_THE_KINK, _TURNED = 0.2, 0.4  # of the largest input; of the term that is easiest to turn
+_NEAR_THE_KINK = 0.2  # of the largest input
+_TURNED = 0.4  # a term turns if it is this easy to turn, beside the easiest
 
 
 class Ascent(ABC):
@@ -46,32 +48,41 @@ class KinkedAscent(Ascent):
         scale, (left, right) = limit
         inputs = rows @ pool.T
         inputs = np.where(inputs == 0, random.choice([-1.0, 1.0], (len(inputs), 1)), inputs)
-        self._left, self._right, self._is_right = left * duals, right * duals, inputs > 0
-        # Starts with one pattern have one programme, so all but the first try a pattern nearby.
-        # That finds summits that no change of the weights leads to.
-        gains, sizes = np.maximum(self._right - self._left, 0.0), np.abs(inputs)
+        self._left = left * duals
+        self._right = right * duals
+        self._is_right = inputs > 0
+        self._vary_repeated_patterns(np.abs(inputs), random)
+        distinct = distinct_rows(self._slopes()[0])[0]
+        self._left = self._left[distinct]
+        self._right = self._right[distinct]
+        self._is_right = self._is_right[distinct]
+        self._simplex = SimplexBatch(pool, len(distinct), random, is_search=True)
+        self._clock = clock
+        self._simplex.start_near(rows[distinct])
+        self.scales = np.full(len(distinct), scale)
+        self._heights = np.zeros(len(distinct))
+        self._has_turned = np.ones(len(distinct), bool)
+
+    def _vary_repeated_patterns(self, sizes: Array, random: np.random.Generator) -> None:
+        """Starts with one pattern have one programme, so all but the first try a pattern nearby.
+        That finds maxima that no change of the weights leads to."""
+        gains = np.maximum(self._right - self._left, 0.0)
         ease = gains / (sizes / sizes.max(axis=1, keepdims=True) + _NEAR_THE_KINK)
         ease *= random.exponential(size=ease.shape)
         ease[distinct_rows(self._slopes()[0])[0]] = 0.0
         self._is_right ^= ease > _TURNED * ease.max(axis=1, keepdims=True)
-        distinct = distinct_rows(self._slopes()[0])[0]
-        self._left, self._right = self._left[distinct], self._right[distinct]
-        self._is_right = self._is_right[distinct]
-        self._simplex, self._clock = (
-            SimplexBatch(pool, len(distinct), random, is_search=True),
-            clock,
-        )
-        self._simplex.start_near(rows[distinct])
-        self.scales, self._heights = np.full(len(distinct), scale), np.zeros(len(distinct))
-        self._has_turned = np.ones(len(distinct), bool)
 
     def _slopes(self) -> tuple[Array, Array]:
-        convex, fixed = self._right > self._left, np.where(self._is_right, self._right, self._left)
+        """Left and right of 0, once each convex term is the line of its side in the pattern."""
+        convex = self._right > self._left
+        fixed = np.where(self._is_right, self._right, self._left)
         return np.where(convex, fixed, self._left), np.where(convex, fixed, self._right)
 
     def run(self, pool: Array) -> None:
-        simplex, busy = self._simplex, self._has_turned
-        if (new := pool[:, simplex.pool.shape[1] :]).size:
+        simplex = self._simplex
+        busy = self._has_turned
+        new = pool[:, simplex.pool.shape[1] :]
+        if new.size:
             busy = busy | (np.abs(simplex.slopes @ new).max(axis=1) > self._heights)
             simplex.use(pool)
         if busy.any():
@@ -83,10 +94,13 @@ class KinkedAscent(Ascent):
             turns &= self._right > self._left
             self._is_right ^= turns
             self._has_turned = np.count_nonzero(turns, axis=1) > 0
-        self.rows, self.slopes = simplex.coefficients(), simplex.slopes
+        self.rows = simplex.coefficients()
+        self.slopes = simplex.slopes
 
 
 class SmoothAscent(Ascent):
+    """Each run takes Newton steps on a neuron's own inputs and the few atoms it wants most."""
+
     def __init__(
         self,
         sigma: Formulas,
@@ -96,16 +110,20 @@ class SmoothAscent(Ascent):
         accuracy: float,
         clock: Clock,
     ) -> None:
-        self._sigma, self._duals, self.rows, self.scales = sigma, duals, rows, scales
-        self._accuracy, self._clock = accuracy, clock
+        self._sigma = sigma
+        self._duals = duals
+        self.rows = rows
+        self.scales = scales
+        self._accuracy = accuracy
+        self._clock = clock
 
     def _find_slopes(self, pool: Array) -> None:
+        """q = p·σ′(s·u), at the inputs u = pool·c."""
         self.slopes = self._duals * self._sigma.jet(self.scales[:, None] * (self.rows @ pool.T))[1]
 
     def run(self, pool: Array) -> None:
         self.rows = np.pad(self.rows, ((0, 0), (0, pool.shape[1] - self.rows.shape[1])))
         self._find_slopes(pool)
-        # Newton steps on each neuron's own inputs, and the few atoms that it wants most.
         wanted = np.abs(self.slopes @ pool)
         priority = np.where(self.rows != 0, 2 + np.abs(self.rows), wanted / (wanted.max() + TINY))
         fan_in = int(np.quantile((self.rows != 0).sum(axis=1), _WHOLE_NEURONS))
@@ -114,9 +132,13 @@ class SmoothAscent(Ascent):
         landscape = Landscape.over_atoms(self._sigma, pool, columns)
         xi = np.pad(np.take_along_axis(self.rows, columns, axis=1), ((0, 0), (0, 1)))
         xi, self.scales, _ = newton.ascend(
-            landscape, self._duals, *landscape.retract(xi, self.scales),
-            steps=_NEWTON_STEPS, accuracy=self._accuracy, clock=self._clock,
-        )  # fmt: skip
+            landscape,
+            self._duals,
+            *landscape.retract(xi, self.scales),
+            steps=_NEWTON_STEPS,
+            accuracy=self._accuracy,
+            clock=self._clock,
+        )
         self.rows = np.zeros_like(self.rows)
         np.put_along_axis(
             self.rows, columns, np.where(np.abs(xi) > FINEST, xi, 0.0)[:, :-1], axis=1

@@ -16,12 +16,16 @@ from varspace.pricing.deep.ascent import Ascent, KinkedAscent, SmoothAscent
 from varspace.pricing.masters import Subclass
 
 # The counts and spreads were tuned on the benchmark.
-_LEAST_POOL, _POOL_PER_ROW = 200, 5
-_SOFTEST, _SHARPEST_PER_ROW = 0.5, 4.0  # a drawn scale times the largest input
+_LEAST_POOL = 200
+_POOL_PER_ROW = 5
+# The range of a drawn scale times the largest input.
+_SOFTEST = 0.5
+_SHARPEST_PER_ROW = 4.0
 _LEAST_MIXED_IN = 0.03  # of a neighbour's new input, beside the inputs that it has
 _LEAST_INPUT = 1e-6  # beside the atoms that it is mixed from
 _LINEAR_STARTS = 8  # one start in this many: a linear neuron has one optimum per dual
-_LEAST_ASKED, _ASKED_SHARE = 16, 0.75  # of the neurons, which ask the layer below for atoms
+_ASKED_SHARE = 0.75  # of the neurons, which ask the layer below for atoms
+_LEAST_ASKED = 16
 _ROWS_AT_FULL_ACCURACY = 10
 _LEAST_SIZE = 1 / limits.MAX_MAGNITUDE
 
@@ -48,14 +52,16 @@ class DeepLayer(AtomSet):
 
     def subclasses(self) -> list[Subclass]:
         """One layer less, and ReLU when σ_∞ is a multiple of it."""
-        problem, (left, right) = self.problem, self.sigma.at_infinity
+        problem = self.problem
+        left, right = self.sigma.at_infinity
         found = [Subclass(self._lower.problem, partial(lifted, problem), self.sigma.degree == 1)]
         if self.sigma.degree is None and left == 0 < right:
             found.append(Subclass(replace(problem, activation=Activation("relu")), sharpest, True))
         return found
 
     def _start(self) -> Neurons:
-        n, below = len(self.problem.y), self._lower.first_atoms
+        n = len(self.problem.y)
+        below = self._lower.first_atoms
         atoms = lifted(self.problem, below)
         atoms = atoms.take(np.arange(min(len(atoms), len(below))))
         self.check_time_to_join(atoms)
@@ -76,35 +82,35 @@ class DeepLayer(AtomSet):
         return np.exp(sharpness) / sizes
 
     def sample(self, anchors: Indices) -> Neurons:
-        pool, every = self.values(self._pool), np.arange(len(anchors))
+        pool = self.values(self._pool)
+        every = np.arange(len(anchors))
         first, second = self.random.integers(len(self._pool), size=(2, len(anchors)))
         # Two atoms mixed so that the input vanishes at the anchor; any mix if one vanishes already.
         mix = np.column_stack([pool[anchors, second], -pool[anchors, first]])
         mix = np.where(mix.all(axis=1, keepdims=True), mix, self.random.normal(size=mix.shape))
-        mix *= self.random.choice([-1.0, 1.0], (len(mix), 1)) / np.abs(mix).sum(
-            axis=1, keepdims=True
-        )
+        signs = self.random.choice([-1.0, 1.0], (len(mix), 1))
+        mix *= signs / np.abs(mix).sum(axis=1, keepdims=True)
         rows = np.zeros((len(anchors), len(self._pool)))
         rows[every, first] = mix[:, 0]
         rows[every, second] = mix[:, 1]
         return self._pool.topped(rows, self._draw_scales(rows, pool))
 
     def _over_pool(self, atoms: Neurons) -> tuple[Neurons, Array]:
+        """The pool with the atoms' own inputs added, and the atoms' rows over that."""
         pool, (places, _) = join([atoms.below(), self._pool])
         return pool, spread_columns(atoms.rows[-1], places, len(pool))
 
     def perturb(self, atoms: Neurons) -> Neurons:
-        random, count = self.random, len(atoms)
+        random = self.random
+        count = len(atoms)
         pool, rows = self._over_pool(atoms)
         values = self.values(pool)
         added = random.integers(len(pool), size=count)
         # Inputs are often far smaller than the atoms that they are mixed from.
-        ratio = np.abs(rows @ values.T).max(axis=1) / (
-            np.abs(values[:, added]).max(axis=0) + _LEAST_SIZE
-        )
-        shares = np.exp(random.uniform(np.log(_LEAST_MIXED_IN), 0.0, count)) * np.clip(
-            ratio, _LEAST_INPUT, 1.0
-        )
+        input_sizes = np.abs(rows @ values.T).max(axis=1)
+        ratio = input_sizes / (np.abs(values[:, added]).max(axis=0) + _LEAST_SIZE)
+        shares = np.exp(random.uniform(np.log(_LEAST_MIXED_IN), 0.0, count))
+        shares *= np.clip(ratio, _LEAST_INPUT, 1.0)
         rows[np.arange(count), added] += shares * random.choice([-1.0, 1.0], count)
         rows /= np.maximum(np.abs(rows).sum(axis=1, keepdims=True), _LEAST_SIZE)
         return pool.topped(rows, self._finite(atoms.scales[-1], rows, values))
@@ -118,11 +124,13 @@ class DeepLayer(AtomSet):
         return np.where((scales == 0) | (scales == np.inf), self._draw_scales(rows, pool), scales)
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
+        """Climb over the pool, let the layer below add the atoms that would help, and go on."""
         pool, rows = self._over_pool(starts)
         values = self.values(pool)
         ascents: list[Ascent] = []
         for limit in self.sigma.kinks:
-            few = slice(None, None, _LINEAR_STARTS if limit[1][0] == limit[1][1] else 1)
+            _, (left, right) = limit
+            few = slice(None, None, _LINEAR_STARTS if left == right else 1)
             ascents.append(
                 KinkedAscent(limit, duals[few], rows[few], values, self.random, self.clock)
             )
@@ -164,13 +172,15 @@ class DeepLayer(AtomSet):
 
     def _remember(self, pool: Neurons, rows: Array) -> None:
         """Keep the atoms in use, then the most recently used, which are listed first."""
-        unused, capacity = ~rows.any(axis=0), max(_LEAST_POOL, _POOL_PER_ROW * len(self.problem.y))
+        unused = ~rows.any(axis=0)
+        capacity = max(_LEAST_POOL, _POOL_PER_ROW * len(self.problem.y))
         self._pool = pool.take(np.argsort(unused, kind="stable")[:capacity])
 
 
 def lifted(problem: Problem, atoms: Neurons) -> Neurons:
     """Atoms one layer deeper that reproduce these on the data, as cheaply as σ's limits allow."""
-    sigma, identity = problem.sigma, np.eye(len(atoms))
+    sigma = problem.sigma
+    identity = np.eye(len(atoms))
     limits = sigma.kinks or [(1.0, (0.0, 1.0))]
     is_positive = (atoms.values(sigma, problem.design) >= 0).all(axis=0)
     steepest = max(limits, key=lambda limit: abs(limit[1][1]))[0]

@@ -16,13 +16,18 @@ from varspace.pricing.kinked.smoothed import Smoothed
 _MANY_INPUTS = 4  # with fewer, the arrangement's vertices are the best starts
 _STOCK_ENTRIES = 4e6
 _SHORTLIST = 10  # times as many vertices as are wanted, of which some are drawn at random
-_DICTIONARY_ENTRIES, _ROWS_PER_VERTEX = 5e7, 200  # the work of listing, and of finding one vertex
+_DICTIONARY_ENTRIES = 5e7  # the most work of listing
+_ROWS_PER_VERTEX = 200  # the work of finding one vertex
 
 # With many inputs: a wide ascent of many samples with their kinks smoothed, then a fine one of the
 # best, then exact steps. The counts and the step lengths were tuned on the benchmark.
-_LEAST_SAMPLES, _MOST_SAMPLES_PER_ROW, _MOST_WIDE_STEPS = 200, 12, 22
-_WIDE_STEPS, _FINE_STEPS = (0.1, 0.02), np.geomspace(0.02, 1e-3, 12)
-_ROWS_AT_FULL_ACCURACY, _COARSEST = 25, 50.0
+_LEAST_SAMPLES = 200
+_MOST_SAMPLES_PER_ROW = 12
+_MOST_WIDE_STEPS = 22
+_WIDE_STEPS = (0.1, 0.02)
+_FINE_STEPS = np.geomspace(0.02, 1e-3, 12)
+_ROWS_AT_FULL_ACCURACY = 25
+_COARSEST = 50.0
 _LEAST_EXACT_STARTS = 8
 
 
@@ -33,14 +38,15 @@ class KinkedLayer(FirstLayer):
 
     @property
     def coarseness(self) -> float:
-        """With many inputs, the one highest of many summits overstates what the objective lacks."""
+        """With many inputs, the one highest of many maxima overstates what the objective lacks."""
         n, d = self.problem.X.shape
         if d < _MANY_INPUTS:
             return 1.0
         return float(np.clip((n / _ROWS_AT_FULL_ACCURACY) ** 3, 1.0, _COARSEST))
 
     def exact_heights(self, duals: Array) -> Array | None:
-        parameters, design = self.problem.parameters, self.problem.design
+        parameters = self.problem.parameters
+        design = self.problem.design
         if not parameters.is_polytope or parameters.d > _MANY_INPUTS:
             return None
         count = arrangement.vertex_work(parameters, len(design))
@@ -57,7 +63,8 @@ class KinkedLayer(FirstLayer):
     @cached_property
     def _stock(self) -> tuple[Array, np.ndarray]:
         """Hyperplanes through d points each, and their atoms, in single precision."""
-        design, d = self.problem.design, self.problem.d
+        design = self.problem.design
+        d = self.problem.d
         self.clock.check()
         count = int(_STOCK_ENTRIES / len(design))
         if math.comb(len(design), d) <= count:
@@ -69,28 +76,34 @@ class KinkedLayer(FirstLayer):
         return theta, self.sigma.value(theta @ design.T / self._landscape.size).astype(np.float32)
 
     def promising(self, dual: Array, count: int) -> Neurons:
-        """Narrow summits lie near the arrangement's vertices; samples miss them."""
+        """Narrow maxima lie near the arrangement's vertices; samples miss them."""
         sampled = super().promising(dual, count)
         if self._vertices is not None or not 1 < self.problem.d < _MANY_INPUTS:
             return sampled
         theta, values = self._stock
         heights = np.abs(values @ (dual / (np.abs(dual).max() or 1.0)).astype(np.float32))
-        best = np.argpartition(-heights, size := min(_SHORTLIST * count, len(heights) - 1))[:size]
+        size = min(_SHORTLIST * count, len(heights) - 1)
+        best = np.argpartition(-heights, size)[:size]
         best = best[np.argsort(-heights[best])]
         chosen = np.append(best[:count], self.random.permutation(best[count:])[:count])
         return union(sampled, Neurons.shallow(theta[chosen]))
 
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
-        """With many inputs, |p·a| has more summits than exact steps can afford to visit."""
-        (n, d), slopes, random = self.problem.X.shape, self.sigma.at_zero, self.random
+        """With many inputs, |p·a| has more maxima than exact steps can afford to visit."""
+        n, d = self.problem.X.shape
+        slopes = self.sigma.at_zero
+        random = self.random
         if slopes[0] == slopes[1] or d < _MANY_INPUTS:
             return super().price(dual, active, accuracy, effort)
-        parameters, extent = self.problem.parameters, self.problem.parameters.extent
+        parameters = self.problem.parameters
+        extent = self.problem.parameters.extent
         count = effort * max(n, _LEAST_SAMPLES) * 2 * min(2 + d // 3, _MOST_SAMPLES_PER_ROW // 2)
         starts = [self.sample(random.integers(n, size=count))]
         if len(active):
             copies = random.integers(len(active), size=effort * n // 3)
             starts.append(self.perturb(active.take(copies)))
+
+        # A wide ascent of all the starts, a fine one of the best, and exact steps for a few.
         smoothed = Smoothed(self._landscape, slopes, dual, self.clock)
         wide = np.geomspace(*_WIDE_STEPS, min(2 + 2 * d, _MOST_WIDE_STEPS))
         xi = smoothed.ascend(np.vstack([atoms.rows[0] for atoms in starts]) / extent, wide)

@@ -1,6 +1,6 @@
 """Rough ascent of many kinked neurons at once, in single precision.
 
-With several inputs, |p·a| has more summits than exact steps can afford to visit. A step here costs
+With several inputs, |p·a| has more maxima than exact steps can afford to visit. A step here costs
 two thin matrix products, and rounding off each kink keeps it from stalling there.
 """
 
@@ -18,7 +18,7 @@ from varspace.model.landscape import Landscape
 
 _BLOCK = 64  # neurons that step together, and stay in the cache
 _LANES = 16  # multiply-adds that cost as much as one in a scalar loop
-_SMOOTHING = 0.15  # of the step length: enough to slide along a kink, too little to hide summits
+_SMOOTHING = 0.15  # of the step length: enough to slide along a kink, too little to hide maxima
 _SHARP = 1e-6  # a kink no wider than this is exact in single precision
 _MOMENTUM = 0.3  # damps the zigzag across a ridge
 

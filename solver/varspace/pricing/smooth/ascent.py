@@ -15,7 +15,7 @@ _SOFTEST = 1e-4  # σ_s is σ_0 to four digits, and its derivative by τ has los
 _SHARPEST = 1 / NOISE  # the bend of σ_s is then as narrow as the noise in its inputs
 
 _ENTRIES_AT_ONCE = 2**15  # inputs and Hessians of a batch of neurons: they stay in the cache
-_MOST_RIDGES = 3  # each costs another ascent, and few summits lie on more
+_MOST_RIDGES = 3  # each costs another ascent, and few maxima lie on more
 _NEAR_RIDGE = 0.02  # of the largest input: a kink further off is not what stalled the steps
 
 

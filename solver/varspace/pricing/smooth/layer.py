@@ -10,8 +10,10 @@ from varspace.model.problem import Problem
 from varspace.pricing.first_layer import FirstLayer
 
 # Soft scales are s times the largest input, and sharp ones s times the input's step between points.
-_SOFTEST_START, _SOFTEST_SAMPLE = 0.1, 0.5
-_SHARP, _SHARPEST_SAMPLE = 4.0, 8.0
+_SOFTEST_START = 0.1
+_SOFTEST_SAMPLE = 0.5
+_SHARP = 4.0
+_SHARPEST_SAMPLE = 8.0
 _SCALE_SPREAD = 0.7  # of a neighbour's log s
 
 
@@ -73,7 +75,8 @@ class SmoothLayer(FirstLayer):
         return np.where(atoms.scales[0] == np.inf, sharp, soft)
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
-        theta, scales = starts.rows[0], self._finite(starts)
+        theta = starts.rows[0]
+        scales = self._finite(starts)
         limits = self._climb_kinks(duals, theta, accuracy)
         return union(*limits, self._climb_by_newton(duals, theta, scales, accuracy))
 
