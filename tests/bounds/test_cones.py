@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,9 +13,9 @@ from oracles import patterns as pattern_oracle
 from varspace.bounds import partial as subsets
 from varspace.bounds import schedule
 from varspace.bounds.cones.cover import ConeCover
-from varspace.bounds.cones.memory import ConeMemory
+from varspace.bounds.cones.kernels import state
 from varspace.bounds.cones.prover import Cones
-from varspace.bounds.cones.search import ConeSearch
+from varspace.bounds.cones.tree import ConeTree
 from varspace.bounds.rounding import UNDERFLOW, of_order_one, rounding_margin
 from varspace.common.clock import Clock, OutOfTime
 from varspace.engine.routes import atoms_for
@@ -47,14 +46,17 @@ def only(has_boxes, problem):
 
 def random_case(seed):
     random = np.random.default_rng(seed)
-    n, d = random.integers(1, 25), random.integers(1, 5)
+    n = random.integers(1, 25)
+    d = random.integers(1, 5)
     X = list(LAYOUTS.values())[seed % len(LAYOUTS)](random.uniform(-1, 1, (n, d)), random)
     kind = str(random.choice(["l2", "l1", "linf", "joint"]))
     problem = pose(
-        X, np.ones(n), activation=ACTIVATIONS[random.integers(len(ACTIVATIONS))],
+        X,
+        np.ones(n),
+        activation=ACTIVATIONS[random.integers(len(ACTIVATIONS))],
         weights=varspace.Ball(kind, float(random.choice([1, 1, 0.01, 30]))),
         bias=None if kind == "joint" else BIASES[random.integers(len(BIASES))],
-    )  # fmt: skip
+    )
     dual = random.normal(size=n) if random.integers(2) else random.choice([-1.0, 1.0], n)
     if n > d + 1 and random.integers(2):  # as a minimiser's dual nearly is
         dual -= problem.design @ np.linalg.lstsq(problem.design, dual)[0]
@@ -108,8 +110,10 @@ def test_the_oracle_lists_every_pattern_on_a_lattice(d, side):
 def test_a_narrow_atom_is_found(weights, has_boxes):
     """Second differences at close points are 0, but for kinks that pass between them. Those along
     two directions add up only where a kink passes through both clusters."""
-    random, gap = np.random.default_rng(0), 1e-5
-    X, dual = random.uniform(-1, 1, (12, 2)), 1e-3 * random.normal(size=12)
+    random = np.random.default_rng(0)
+    gap = 1e-5
+    X = random.uniform(-1, 1, (12, 2))
+    dual = 1e-3 * random.normal(size=12)
     for centre in ([0.31, -0.52], [-0.44, -0.17]):
         X = np.vstack([X, centre + np.outer([-gap, 0, gap], [0.6, 0.8])])
         dual = np.append(dual, np.array([1, -2, 1]) / gap)
@@ -126,7 +130,8 @@ def test_a_narrow_atom_is_found(weights, has_boxes):
 @pytest.mark.parametrize("has_boxes", [True, False])
 def test_a_changed_witness_fails(has_boxes):
     X, y = surface(20, 2)
-    fit, problem = varspace.solve(X, y), pose(X, y)
+    fit = varspace.solve(X, y)
+    problem = pose(X, y)
     height = pattern_oracle.height(problem, fit.dual)[1] * (1 + 1e-7)
     witness = witness_for(prover := only(has_boxes, problem), fit.dual, height)
     assert checked_height(prover, fit.dual, witness) <= height * (1 + 1e-11)
@@ -161,20 +166,27 @@ def test_a_small_budget_gives_a_height_that_is_proven_again(hard):
 def compare_after_drift(seed):
     """Returns how often the remembered tree served."""
     problem, dual = random_case(seed)
-    dual, random, served = of_order_one(dual, 1.0)[0], np.random.default_rng(seed), 0
+    dual = of_order_one(dual, 1.0)[0]
+    random = np.random.default_rng(seed)
+    served = 0
     attained = pattern_oracle.height(problem, dual)[0]
     if not attained > 1e9 * rounding_margin(problem, dual):
         return 0
-    goal, safety = attained * random.choice([0.99, 1.001, 1.3]), random.choice([0.01, 0.3])
-    search = ConeSearch(ConeCover(problem, dual, goal), True, goal, safe=goal * (1 - safety))
-    search.run(math.inf, Clock(60), cores=1 + seed % 2)
-    memory = replace(ConeMemory.of(problem, dual, search), work=10.0)
+    goal = attained * random.choice([0.99, 1.001, 1.3])
+    safety = random.choice([0.01, 0.3])
+    tree = ConeTree(ConeCover(problem, dual, goal), True, goal, safety)
+    tree.run(math.inf, Clock(60), cores=1 + seed % 2)
+    tree.spent = 10.0  # so that it is always worth reopening
+    prover = Cones(problem)
+    prover._remembered = tree
     for size in (0, 1e-4, 1e-2, 0.1, 1):
         moved = dual + size * random.normal(size=len(dual)) * np.abs(dual[::-1])
         attained, bound = pattern_oracle.height(problem, moved)
-        margin, false_goal = rounding_margin(problem, moved), attained * (1 - 1e-7)
-        if (again := memory.reopened(moved, false_goal, Clock(60), math.inf, 1)[0]) is not None:
-            height, served = again.height + again.cover.margin, served + 1
+        margin = rounding_margin(problem, moved)
+        false_goal = attained * (1 - 1e-7)
+        if (again := prover._closed_again(moved, false_goal, Clock(60), math.inf)[0]) is not None:
+            height = again.height
+            served = served + 1
             assert attained - margin <= height <= bound * (1 + 1e-6) + 1000 * margin, seed
     return served
 
@@ -190,20 +202,25 @@ def test_thousands_of_remembered_trees_never_close_below_an_atom():
 
 @pytest.mark.parametrize("weights", ["l2", "l1", "linf", "joint"])
 def test_a_remembered_tree_holds_every_atom_above_its_safe_height(weights):
-    problem, random = pose(*surface(30, 2), weights=weights), np.random.default_rng(0)
+    problem = pose(*surface(30, 2), weights=weights)
+    random = np.random.default_rng(0)
     dual = varspace.solve(*surface(30, 2), weights=weights).dual
-    search = ConeSearch(ConeCover(problem, dual, 1.001), True, 1.001, safe=0.8)
+    search = ConeTree(ConeCover(problem, dual, 1.001), True, 1.001, safety=1 - 0.8 / 1.001)
     search.run(math.inf, Clock(60))
     phi = random.uniform(-1, 1, (20_000, 3))
     phi /= np.abs(phi).max(axis=1, keepdims=True)
     values = (
         np.maximum(search.cover.weights(phi @ search.cover.frame.T) @ problem.design.T, 0) @ dual
     )
-    sides, centres, halves = search.unsafe[:, 0], search.unsafe[:, 4:7], search.unsafe[:, 7:10]
-    is_kept = np.array([
-        (np.abs(point - centres) <= halves).all(axis=1)[sides * value > 0].any()
-        for point, value in zip(phi, values, strict=True)
-    ])  # fmt: skip
+    boxes = state.fields(search.unsafe, state.box_type(3))
+    is_kept = np.array(
+        [
+            (np.abs(point - boxes["centre"]) <= boxes["half"])[boxes["side"] * value > 0]
+            .all(1)
+            .any()
+            for point, value in zip(phi, values, strict=True)
+        ]
+    )
     is_above = np.abs(values) > 0.8
     assert is_above.sum() > 100
     assert is_kept[is_above].all()
@@ -213,8 +230,10 @@ def test_a_remembered_tree_holds_every_atom_above_its_safe_height(weights):
 def test_a_nearby_dual_costs_less_than_the_first():
     X, y = surface(80, 4)
     dual = np.append(varspace.solve(X, y).dual, 0.0)
-    prover, scale = Cones(pose(np.vstack([X, X[0] / 2]), np.append(y, 0))), np.abs(dual).max()
-    dual, goal = dual / scale, 1.001 / scale  # a lower dual is then scaled by another power of two
+    prover = Cones(pose(np.vstack([X, X[0] / 2]), np.append(y, 0)))
+    scale = np.abs(dual).max()
+    dual = dual / scale
+    goal = 1.001 / scale  # a lower dual is then scaled by another power of two
     first = prover.prove(dual, goal, Clock(60))
     for moved in (dual * (1 + 1e-8 * np.arange(81)), dual * (1 - 1e-9), dual + 1e-318):
         again = prover.prove(moved, goal, Clock(60))

@@ -56,7 +56,8 @@ def heights(landscape, duals, xi, scales):
 
 
 def compiled_face(unit, xi, push):
-    free, normals = np.empty(len(xi), np.intp), np.empty((len(xi), len(xi)))
+    free = np.empty(len(xi), np.intp)
+    normals = np.empty((len(xi), len(xi)))
     return free, normals, *faces.face(xi, push, unit.geometry, TOUCHING, FINEST, free, normals)
 
 
@@ -67,18 +68,21 @@ def shares_before_a_sign_changes(xi, step):
 
 
 def projector(free, normals, size, count):
-    axes, normals = np.eye(len(free))[free[:size]], normals[:count, :size]
+    axes = np.eye(len(free))[free[:size]]
+    normals = normals[:count, :size]
     return axes.T @ (np.eye(size) - normals.T @ normals) @ axes
 
 
 @smooth
 def test_compiled_values_are_the_catalogues(activation):
-    sigma, z = formulas_of(activation), np.outer([-1, 1], np.geomspace(1e-30, 1e30, 601))
+    sigma = formulas_of(activation)
+    z = np.outer([-1, 1], np.geomspace(1e-30, 1e30, 601))
     np.testing.assert_allclose(sigma.jet(z)[0], sigma.value(z), rtol=1e-12, atol=1e-250)
 
 
 def test_jets_take_any_layout_and_size_with_one_signature():
-    jet, z = formulas_of(Activation("tanh")).jet, np.linspace(-3, 3, 1_200_000).reshape(3, -1)
+    jet = formulas_of(Activation("tanh")).jet
+    z = np.linspace(-3, 3, 1_200_000).reshape(3, -1)
     for part in (z, z.T[:9], z[:, :9:2], z[:0], np.broadcast_to(z[0, :3], (1, 3)), np.array(2)):
         np.testing.assert_allclose(jet(part)[1], np.cosh(part) ** -2, rtol=1e-14, strict=True)
     assert len(jets.fill.signatures) == 1
@@ -86,7 +90,8 @@ def test_jets_take_any_layout_and_size_with_one_signature():
 
 @every
 def test_faces_agree_with_numpy(box):
-    unit, random = box.in_unit_coordinates(), np.random.default_rng(0)
+    unit = box.in_unit_coordinates()
+    random = np.random.default_rng(0)
     points = unit.project(np.vstack([vectors(box), 0.1 * vectors(box)]))
     pushes = points + random.normal(size=points.shape)
     shares = (
@@ -106,7 +111,8 @@ def test_faces_agree_with_numpy(box):
 def test_pinning_agrees_with_numpy(kind):
     landscape, _, points, _ = first_layer(Activation("selu"), kind, d=6)
     landscape.features[1] = landscape.features[0]  # a repeated point adds no normal
-    unit, pinned = landscape.unit, np.tile(np.arange(12) < 3, (len(points), 1))
+    unit = landscape.unit
+    pinned = np.tile(np.arange(12) < 3, (len(points), 1))
     wide = landscape.face(points, points).projector
     moved, narrow = landscape.pin(points, wide, pinned)
     for k, xi in enumerate(points):
@@ -124,7 +130,8 @@ def test_pinning_agrees_with_numpy(kind):
     [("linf", [1.0, -1, 0.5, 1], [0.0, -1, -1, 0]), ("l1", [0.0, 1, 0, 0], [0.0, -1, 0, -1])],
 )
 def test_a_step_into_an_edge_cancels_the_push_there(kind, xi, kept):
-    push, geometry = -np.ones(4), SETS[kind](1.0, -1.0, 1.0, 3).geometry
+    push = -np.ones(4)
+    geometry = SETS[kind](1.0, -1.0, 1.0, 3).geometry
     arguments = np.array(xi), np.ones(4), push, geometry, TOUCHING, FINEST
     assert faces.hold_blocked(*arguments)
     assert push.tolist() == kept
@@ -138,7 +145,8 @@ def test_the_step_solves_the_trust_region_problem(size, count, is_concave, radiu
     random = np.random.default_rng(size)
     root, normals = random.normal(size=(2, size, size))
     stiffness = root @ root.T + np.eye(size) if is_concave else root + root.T - 3 * np.eye(size)
-    force, (step, work) = random.normal(size=size), np.empty((2, size))
+    force = random.normal(size=size)
+    step, work = np.empty((2, size))
     gain, length = trust_region.best_step(
         stiffness.copy(), force.copy(), size, normals.copy(), count, radius, step, work
     )
@@ -156,11 +164,20 @@ def test_the_step_solves_the_trust_region_problem(size, count, is_concave, radiu
 
 def test_the_compiled_expansion_agrees_with_numpy():
     landscape, duals, xi, scales = first_layer(Activation("gelu"), count=1)
-    z, gradient, hessian = scales[0] * landscape.inputs(xi)[0], np.empty(5), np.empty((5, 5))
+    z = scales[0] * landscape.inputs(xi)[0]
+    gradient = np.empty(5)
+    hessian = np.empty((5, 5))
     compiled._expand(
-        landscape.columns[0], duals[0], scales[0], z, landscape.sigma.jet(z),
-        gradient, hessian, np.empty((6, 12)), np.empty((6, 4)),
-    )  # fmt: skip
+        landscape.columns[0],
+        duals[0],
+        scales[0],
+        z,
+        landscape.sigma.jet(z),
+        gradient,
+        hessian,
+        np.empty((6, 12)),
+        np.empty((6, 4)),
+    )
     _, gradients, hessians = landscape.expansion(duals, landscape.jets(xi, scales))
     np.testing.assert_allclose(gradient, gradients[0], atol=1e-13)
     np.testing.assert_allclose(hessian, hessians[0], atol=1e-13)
@@ -201,7 +218,8 @@ def test_an_own_activation_climbs_as_the_built_in_one_does():
 
 def test_pinned_inputs_stay_at_zero():
     landscape, duals, xi, scales = first_layer(Activation("selu"), "joint")
-    point, pinned = landscape.features[0], np.tile(np.arange(12) == 0, (len(xi), 1))
+    point = landscape.features[0]
+    pinned = np.tile(np.arange(12) == 0, (len(xi), 1))
     start = landscape.retract(xi - np.outer(xi @ point, point) / (point @ point), scales)
     xi, _, values = ascend(landscape, duals, *start, pinned=pinned)
     np.testing.assert_allclose(xi @ point, 0, atol=1e-6)

@@ -46,7 +46,8 @@ DEGENERATE = {
 def test_kinked_minimum_agrees_with_a_cone_programme_over_all_patterns(layout, weights):
     X = DEGENERATE[layout]
     random = np.random.default_rng(len(layout + weights))
-    y, name = random.normal(size=len(X)), str(random.choice(["relu", "leaky_relu", "abs"]))
+    y = random.normal(size=len(X))
+    name = str(random.choice(["relu", "leaky_relu", "abs"]))
     bias = {} if weights == "joint" else {"bias": (-0.5, 1.5)}
     fit = varspace.solve(X, y, name, weights=weights, **bias)
     assert fit.status == "optimal"
@@ -74,8 +75,10 @@ def test_a_point_where_every_neuron_vanishes_spoils_no_proof(weights, origin):
 )
 def test_a_degenerate_proof_is_found_again(seed, options):
     random = np.random.default_rng(seed)
-    d, n = random.choice([2, 3, 4, 6]), random.integers(3, 20)
-    X, _ = random.uniform(-1, 1, (n, d)), [random.integers(k) for k in (4, 3, 3, 6)]
+    d = random.choice([2, 3, 4, 6])
+    n = random.integers(3, 20)
+    X = random.uniform(-1, 1, (n, d))
+    _ = [random.integers(k) for k in (4, 3, 3, 6)]
     fit = varspace.solve(X, random.normal(size=n), **options)
     assert fit.status == "optimal"
     assert varspace.verify(fit)
@@ -92,7 +95,8 @@ def test_a_proof_in_reach_stays_in_reach_with_fewer_points():
 def test_search_never_beats_a_proven_height(activation, depth):
     for d, options in zip((1, 2, 1, 2), SETS, strict=True):
         random = np.random.default_rng(depth + d)
-        X, dual = random.uniform(-1.5, 1.5, (5, d)), random.normal(size=5)
+        X = random.uniform(-1.5, 1.5, (5, d))
+        dual = random.normal(size=5)
         problem = pose(X, np.ones(5), activation=activation, depth=depth, **options)
         search = atoms_for(problem, 0, Clock())
         atoms = search.first_atoms
@@ -105,9 +109,12 @@ def test_search_never_beats_a_proven_height(activation, depth):
             assert height.bound >= found * (1 - 1e-12)
 
 
-CRIPPLED = [c for c in named("reference") if c["name"] in (
-    "relu-d2-n12-l2", "relu-d2-n12-l1", "gelu-d1-n8", "tanh-d1-n8", "relu-depth3-d1-n7"
-)]  # fmt: skip
+CRIPPLED = [
+    c
+    for c in named("reference")
+    if c["name"]
+    in ("relu-d2-n12-l2", "relu-d2-n12-l1", "gelu-d1-n8", "tanh-d1-n8", "relu-depth3-d1-n7")
+]
 
 
 @pytest.fixture
@@ -147,7 +154,8 @@ def test_a_bound_above_the_network_is_our_error(method, fault, monkeypatch):
 
 def test_own_activation_is_never_proven_by_boxes():
     own = varspace.Activation("own_tanh", np.tanh, lipschitz=1)
-    fit, built_in = varspace.solve(*wave(8), own), varspace.solve(*wave(8), "tanh")
+    fit = varspace.solve(*wave(8), own)
+    built_in = varspace.solve(*wave(8), "tanh")
     assert fit.status == "converged"
     assert 0 < fit.lower_bound < 0.9 * fit.norm
     assert fit.norm == pytest.approx(built_in.norm, rel=1e-6)

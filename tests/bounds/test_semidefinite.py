@@ -37,9 +37,13 @@ ACTIVATIONS = ["relu", "relu", "abs"] + [
 ]
 BIASES = [(-1, 1), (0, 0), (0, 2), (-0.5, 0), (-0.1, 3), "cover"]
 LOSSES = [
-    None, varspace.Squared(0.05), varspace.Within(0.3), varspace.Within(0.1, math.inf),
-    varspace.Margin(), UpperQuartile(0.1),
-]  # fmt: skip
+    None,
+    varspace.Squared(0.05),
+    varspace.Within(0.3),
+    varspace.Within(0.1, math.inf),
+    varspace.Margin(),
+    UpperQuartile(0.1),
+]
 
 
 def posed(X, y, *arguments, **options):
@@ -53,14 +57,19 @@ def pick(random, choices):
 def awkward(seed, depth):
     """A small problem with a dual for its y: ties, lines, the origin, extreme scales."""
     random = np.random.default_rng([depth, seed])
-    n, d = random.integers(1, 8), random.integers(1, 5 if depth == 2 else 3)
-    X = pick(random, [
-        random.uniform(-1, 1, (n, d)), random.uniform(-1, 1, (n, d)),
-        random.integers(-1, 2, (n, d)).astype(float),
-        np.outer(random.normal(size=n), random.normal(size=d)),
-        random.normal(size=(n, d)) * 10.0 ** random.integers(-3, 3, (n, 1)),
-        1 + 1e-4 * random.normal(size=(n, d)),
-    ])  # fmt: skip
+    n = random.integers(1, 8)
+    d = random.integers(1, 5 if depth == 2 else 3)
+    X = pick(
+        random,
+        [
+            random.uniform(-1, 1, (n, d)),
+            random.uniform(-1, 1, (n, d)),
+            random.integers(-1, 2, (n, d)).astype(float),
+            np.outer(random.normal(size=n), random.normal(size=d)),
+            random.normal(size=(n, d)) * 10.0 ** random.integers(-3, 3, (n, 1)),
+            1 + 1e-4 * random.normal(size=(n, d)),
+        ],
+    )
     X[0] *= random.random() < 0.8
     X *= pick(random, [1, 1, 1, 1, 1e-30, 1e-4, 1e4, 1e30])
     weights = varspace.Ball(
@@ -92,15 +101,14 @@ def disturbed(layer, random, size):
 def assert_never_false(seed, depth):
     """From the solver's multipliers at any stage, and from worse ones."""
     problem, random = awkward(seed, depth)
-    dual, kept = problem.y, ranges(problem)[0] > 0
+    dual = problem.y
+    kept = ranges(problem)[0] > 0
     if not kept.any() or not (height := true_height(problem)) > 0:
         return
     least = (height - rounding_margin(problem, dual)) / height
     relaxation = Relaxation.of(problem, problem.design[kept])
-    schedule, moments = (
-        Effort.of(problem, len(dual)).schedule(pick(random, [3, 30, 300, 300])),
-        Moments(relaxation),
-    )
+    schedule = Effort.of(problem, len(dual)).schedule(pick(random, [3, 30, 300, 300]))
+    moments = Moments(relaxation)
     scaled = dual[kept] * relaxation.units / height
     lowest = []
     for side in (scaled, -scaled):
@@ -135,11 +143,14 @@ def test_the_moments_of_a_neuron_meet_every_rule(depth):
         problem, random = awkward(seed, depth)
         if not len(design := problem.design[ranges(problem)[0] > 0]):
             continue
-        relaxation, unit = Relaxation.of(problem, design), problem.parameters.in_unit_coordinates()
+        relaxation = Relaxation.of(problem, design)
+        unit = problem.parameters.in_unit_coordinates()
         xi = unit.maximiser(random.normal(size=(12, problem.d + 1)))
-        first, n = relaxation.layers[0], len(design)
+        first = relaxation.layers[0]
+        n = len(design)
         r = np.maximum(np.hstack([xi @ relaxation.rows.T, xi[:, : first.kinks - n]]), 0)
-        v, majorant = np.hstack([np.ones((12, 1)), xi, r]), np.zeros((12, n))
+        v = np.hstack([np.ones((12, 1)), xi, r])
+        majorant = np.zeros((12, n))
         for index, layer in enumerate(relaxation.layers):
             assert (v @ layer.signed.T >= -1e-12).all()
             assert (layer.steepness @ v.T >= -1e-12).all()
@@ -168,8 +179,10 @@ def test_the_moments_of_a_neuron_meet_every_rule(depth):
 @pytest.mark.parametrize("depth", [2, 3])
 def test_a_narrow_atom_is_not_missed(depth):
     """A second difference across a sliver: only a kink inside the sliver scores at all."""
-    random, width = np.random.default_rng(0), 1e-3
-    normal, centre = np.linalg.qr(random.normal(size=(6, 1)))[0][:, 0], random.uniform(-0.3, 0.3, 6)
+    random = np.random.default_rng(0)
+    width = 1e-3
+    normal = np.linalg.qr(random.normal(size=(6, 1)))[0][:, 0]
+    centre = random.uniform(-0.3, 0.3, 6)
     X = np.vstack([centre + width * np.outer([-1, 0, 1], normal), random.uniform(-1, 1, (5, 6))])
     dual = np.append(np.array([1, -2, 1]) / width, 0.02 * random.normal(size=5))
     planted = abs(dual @ np.maximum((X - centre) @ normal, 0))
@@ -181,14 +194,16 @@ def test_a_narrow_atom_is_not_missed(depth):
 
 def assert_bounds_the_minimum(seed, loss, free, points):
     X, y = surface(9, 3, seed)
-    X[-1], y[-1] = X[0], y[0]
+    X[-1] = X[0]
+    y[-1] = y[0]
     y = np.sign(y) if loss == varspace.Margin() else y
     fit = varspace.solve(
         X, y, loss=loss, free=free, weights=["l2", "l1", "linf", "joint"][seed % 4]
     )
     if not fit.norm:
         return 1.0
-    prover, points = Semidefinite(problem_of(fit)), np.argsort(-np.abs(fit.dual))[:points]
+    prover = Semidefinite(problem_of(fit))
+    points = np.argsort(-np.abs(fit.dual))[:points]
     found = list(prover.best_duals(np.sort(points), fit.norm, 400, 1, Clock()))
     bounds = [prover.lower_bound(dual, height) / fit.objective for dual, height, _ in found]
     assert max(bounds) <= 1 + 1e-7
@@ -215,7 +230,8 @@ def test_its_duals_bound_the_minimum(loss, free):
 def test_a_witness_gives_the_height_without_the_solver(depth):
     for seed in range(100, 116 - 3 * depth):
         problem, _ = awkward(seed, depth)
-        prover, dual = Semidefinite(problem), problem.y
+        prover = Semidefinite(problem)
+        dual = problem.y
         goal = 1.1 * prover.prove(dual, 0.3 * np.abs(dual) @ ranges(problem)[0], Clock(), 5.0).bound
         if goal < math.inf:
             found = checked_height(prover, dual, witness_for(prover, dual, goal))
@@ -249,7 +265,8 @@ def deep_fit():
 
 
 def test_a_saved_fit_is_verified_from_its_dual_and_height(tmp_path):
-    fit, path = deep_fit(), tmp_path / "fit.json"
+    fit = deep_fit()
+    path = tmp_path / "fit.json"
     assert (fit.stats["proof"], fit.status) == ("semidefinite", "converged")
     assert 0.8 * fit.norm < fit.lower_bound < fit.norm
     fit.save(path)
@@ -281,7 +298,8 @@ def test_the_clock_ends_it():
 
 
 def test_ctrl_c_inside_scs_keeps_the_bound_so_far(monkeypatch):
-    solve, calls = scs.SCS.solve, count(1)
+    solve = scs.SCS.solve
+    calls = count(1)
 
     def interrupted(solver, **start):
         answer = solve(solver, **start)
@@ -301,7 +319,8 @@ def test_ctrl_c_inside_scs_keeps_the_bound_so_far(monkeypatch):
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_is_not_lost_while_scs_factorises(monkeypatch):
     X, y = surface(50, 20)
-    prover, factorise = Semidefinite(posed(X, y)), scs.SCS.__init__
+    prover = Semidefinite(posed(X, y))
+    factorise = scs.SCS.__init__
 
     def interrupted(*arguments, **options):
         threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT)).start()

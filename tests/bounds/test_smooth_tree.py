@@ -10,9 +10,8 @@ import pytest
 import varspace
 from cases import surface, wave
 from checked import checked_height, witness_for
-from varspace.bounds.base import Height
-from varspace.bounds.boxes import frontier
 from varspace.bounds.boxes import prover as boxes
+from varspace.bounds.boxes import tree as box_tree
 from varspace.bounds.boxes.cover import Cover, corners_of
 from varspace.bounds.boxes.kernels import layout
 from varspace.bounds.boxes.prover import Boxes
@@ -46,7 +45,8 @@ SETS = [
 
 @pytest.mark.parametrize("activation", SCALED, ids=str)
 def test_the_table_holds_on_every_run_of_cells(activation):
-    sigma, random = formulas_of(activation), np.random.default_rng(0)
+    sigma = formulas_of(activation)
+    random = np.random.default_rng(0)
     shape = shape_of(sigma)
     ends = np.append(-shape.knots[:0:-1], shape.knots)
     ends[[0, -1]] = 30 * ends[[1, -2]]
@@ -55,7 +55,8 @@ def test_the_table_holds_on_every_run_of_cells(activation):
     )
     value, _, second = sigma.jet(z)
     third = np.abs(np.diff(second) / np.diff(z))
-    gap, smooth = value - kink(sigma.at_infinity, z), value - shape.jump * np.maximum(z, 0)
+    gap = value - kink(sigma.at_infinity, z)
+    smooth = value - shape.jump * np.maximum(z, 0)
     count = len(z)
     runs = [(k, k) for k in range(count)] + [(0, k) for k in range(count)]
     runs += [(k, count - 1) for k in range(count)] + list(
@@ -78,7 +79,8 @@ def test_the_table_holds_on_every_run_of_cells(activation):
 
 @pytest.mark.parametrize("activation", SCALED, ids=str)
 def test_the_fourth_derivative_is_bounded_as_stated(activation):
-    sigma, z = formulas_of(activation), np.linspace(1e-3, 30, 30_000)
+    sigma = formulas_of(activation)
+    z = np.linspace(1e-3, 30, 30_000)
     for side in (z, -z):
         assert np.abs(np.diff(sigma.jet(side)[2], 2)).max() / 1e-6 <= sigma.fourth
 
@@ -108,7 +110,8 @@ def collinear(n, d):
 def test_collinear_inputs_have_the_minimum_of_their_line(weights):
     """The sphere's other directions give it the short weights of the ball."""
     X, y = collinear(6, 2 if weights == "sphere" else 4)
-    line, fit = X @ np.linalg.svd(X)[2][0], varspace.solve(X, y, "tanh", weights=weights)
+    line = X @ np.linalg.svd(X)[2][0]
+    fit = varspace.solve(X, y, "tanh", weights=weights)
     known = varspace.solve(line, y, "tanh", weights=weights.replace("sphere", "l2"))
     assert (fit.status, fit.stats["proof"]) == ("optimal", "boxes")
     assert fit.norm == pytest.approx(known.norm, rel=1e-6)
@@ -118,7 +121,8 @@ def test_collinear_inputs_have_the_minimum_of_their_line(weights):
 @pytest.mark.parametrize("activation", ["gelu", "relu_power"])
 def test_a_tree_in_turned_axes_finds_the_highest_atom_and_has_a_witness(activation):
     X, dual = collinear(4, 3)
-    problem, clock = pose(X + 0.02 * np.eye(4, 3), dual, activation=activation), Clock(60)
+    problem = pose(X + 0.02 * np.eye(4, 3), dual, activation=activation)
+    clock = Clock(60)
     atoms = atoms_for(problem, 0, clock)
     highest = abs(dual @ atoms.values(atoms.highest(dual[None], 1e-10))).max()
     violators = Boxes(problem).prove(dual, 0.999 * highest, clock).violators
@@ -131,8 +135,10 @@ def test_a_tree_in_turned_axes_finds_the_highest_atom_and_has_a_witness(activati
 def level_of(cover, box, goal):
     from varspace.bounds.boxes.kernels.tree import descend
 
-    model, kept = layout.empty_model(cover.terms), np.empty((100, len(box)))
-    is_open = descend(cover.terms, cover.shape, goal, goal, np.inf, box[None], 1.0, model, kept)[1]
+    scratch = (layout.empty_model(cover.terms), layout.empty_path(cover.terms))
+    kept = np.empty((100, len(box)))
+    heights = layout.Heights(float(goal), float(goal), np.inf)
+    is_open = descend(cover.terms, cover.shape, heights, box[None], 1.0, *scratch, kept)[1]
     return kept[0, layout.LEVEL] if is_open else goal
 
 
@@ -142,8 +148,10 @@ def test_no_sampled_atom_exceeds_the_bound_of_its_box(activation, d):
     random = np.random.default_rng(d)
     for options, n in itertools.product(SETS[d % 2 :: 2], (1, 5)):
         problem = pose(random.uniform(-1, 1, (n, d)), np.ones(n), activation=activation, **options)
-        cover, sigma = Cover(problem, random.normal(size=n) * 5), problem.sigma
-        terms, rows = cover.terms, cover.first_boxes()
+        cover = Cover(problem, random.normal(size=n) * 5)
+        sigma = problem.sigma
+        terms = cover.terms
+        rows = cover.first_boxes()
         for _ in range(24):
             low, high = corners_of(rows)
             nearness = np.abs((low + high)[:, :-1] @ terms.features.T).min(axis=1)
@@ -167,11 +175,11 @@ def test_no_sampled_atom_exceeds_the_bound_of_its_box(activation, d):
                 points[..., :-1]
             ) ** sigma.power
             assert (values <= levels + 1e-13 * np.abs(terms.dual).sum()).all()
-            every, axes = (
-                np.arange(len(rows)),
-                ((high > low) * random.random(low.shape)).argmax(axis=1),
-            )
-            start, end, upper = low[every, axes], high[every, axes], rows.copy()
+            every = np.arange(len(rows))
+            axes = ((high > low) * random.random(low.shape)).argmax(axis=1)
+            start = low[every, axes]
+            end = high[every, axes]
+            upper = rows.copy()
             high[every, axes] = np.where(end == np.inf, 4 * start, (start + end) / 2)
             corners_of(upper)[0][every, axes] = high[every, axes]
             rows = np.vstack([rows, upper])
@@ -180,7 +188,8 @@ def test_no_sampled_atom_exceeds_the_bound_of_its_box(activation, d):
 def random_case(seed, activations):
     """Ties, collinear points, points at the origin, and scales from tiny to huge."""
     random = np.random.default_rng(seed)
-    n, d = random.integers(1, 8), random.choice([1, 2, 3], p=[0.4, 0.45, 0.15])
+    n = random.integers(1, 8)
+    d = random.choice([1, 2, 3], p=[0.4, 0.45, 0.15])
     X = [
         random.uniform(-1, 1, (n, d)),
         random.integers(-1, 2, (n, d)) * 1.0,
@@ -196,7 +205,9 @@ def random_case(seed, activations):
 
 def searched_height(problem, dual, seed=0):
     """The highest of many sampled atoms, among them sharp ones at the data, and of ascents."""
-    random, parameters, design = np.random.default_rng(seed), problem.parameters, problem.design
+    random = np.random.default_rng(seed)
+    parameters = problem.parameters
+    design = problem.design
     theta = random.uniform(*parameters.corners, (4000, problem.d + 1))
     at_data = -(theta[::2, :-1] * problem.inputs[random.integers(len(design), size=2000)]).sum(
         axis=1
@@ -204,7 +215,8 @@ def searched_height(problem, dual, seed=0):
     theta[::2, -1] = at_data
     theta = parameters.to_boundary(theta)[0]
     scales = np.exp(random.normal(1, 3, len(theta))) / (parameters.reach(design).max() or 1.0)
-    scales[:400], scales[400:800] = 0.0, np.inf
+    scales[:400] = 0.0
+    scales[400:800] = np.inf
     sampled = np.abs(normalized(problem.sigma, theta @ design.T, scales[:, None]) @ dual).max()
     climbed = atoms_for(problem, seed, Clock()).highest(dual[None], 1e-10)
     return max(sampled, np.abs(dual @ climbed.values(problem.sigma, design)).max())
@@ -219,7 +231,8 @@ def seeds(quick, blocks):
 def test_the_tree_never_closes_below_an_atom(block):
     for seed in block:
         problem, dual = random_case(seed, ALL)
-        found, margin = searched_height(problem, dual, seed), rounding_margin(problem, dual)
+        found = searched_height(problem, dual, seed)
+        margin = rounding_margin(problem, dual)
         for goal in (0.5 * found, found * (1 - 1e-7), found * (1 + 1e-5)):
             height = Boxes(problem).prove(dual, goal, Clock(), 0.2)
             assert height.bound + 2 * margin >= found, seed
@@ -235,7 +248,8 @@ def test_the_bound_through_relu_is_never_below_an_atom(block):
         problem, dual = random_case(seed, SCALED)
         dual -= dual.mean() * (seed % 4 > 0)  # it must hold for any dual
         if dual.any():
-            found, prover = searched_height(problem, dual, seed), ThroughRelu(problem)
+            found = searched_height(problem, dual, seed)
+            prover = ThroughRelu(problem)
             of_relu = searched_height(prover.relu, dual, seed)
             bound = prover.prove(
                 dual, prover.height_from(dual, of_relu * 1.001), Clock(), 15.0
@@ -247,7 +261,8 @@ def test_the_bound_through_relu_is_never_below_an_atom(block):
 @pytest.mark.parametrize("budget", [0.2, pytest.param(math.inf, marks=pytest.mark.slow)])
 def test_a_narrow_planted_atom_is_not_missed(activation, budget):
     # A third difference across three close lines is seen only by sharp neurons that lie along them.
-    along, across = np.array([0.6, 0.8]), np.array([0.8, -0.6])
+    along = np.array([0.6, 0.8])
+    across = np.array([0.8, -0.6])
     X = np.array(
         [0.3 * across + 1e-3 * k * across + s * along for s in (-0.7, 0, 0.6) for k in range(4)]
     )
@@ -268,9 +283,12 @@ def test_a_narrow_planted_atom_is_not_missed(activation, budget):
 
 @pytest.mark.parametrize("case", range(len(ALL)), ids=list(map(str, ALL)))
 def test_a_witness_is_rederived_without_search(case):
-    random, d = np.random.default_rng(case), 1 + (case % 3 > 0)
-    X, dual = random.uniform(-1, 1, (6, d)), random.normal(size=6)
-    X[-1], dual = X[0], dual - dual.mean()
+    random = np.random.default_rng(case)
+    d = 1 + (case % 3 > 0)
+    X = random.uniform(-1, 1, (6, d))
+    dual = random.normal(size=6)
+    X[-1] = X[0]
+    dual = dual - dual.mean()
     problem = pose(X, np.ones(6), activation=ALL[case], **SETS[case % len(SETS)])
     found = searched_height(problem, dual)
     witness = witness_for(prover := Boxes(problem), dual, 1.003 * found)
@@ -281,7 +299,8 @@ def test_a_witness_is_rederived_without_search(case):
 
 def test_an_altered_witness_fails():
     fit = varspace.solve(*wave(5), "gelu")
-    problem, (_, dual, height) = problem_of(fit), vars(certificate_of(fit)).values()
+    problem = problem_of(fit)
+    _, dual, height = vars(certificate_of(fit)).values()
     witness = witness_for(prover := Boxes(problem), dual, height)
     assert checked_height(prover, dual, witness) <= height * (1 + 1e-12)
     for name in ("axes", "gauges"):
@@ -310,7 +329,8 @@ def test_an_unfinished_tree_gives_a_bound_that_can_be_proven_again(solved):
 def test_a_tree_that_is_kept_never_closes_below_an_atom(block):
     for seed in block:
         problem, dual = random_case(seed, ALL)
-        prover, random = Boxes(problem), np.random.default_rng(seed)
+        prover = Boxes(problem)
+        random = np.random.default_rng(seed)
         prover.prove(
             dual, searched_height(problem, dual) * random.choice([0.999, 1.001]), Clock(), 0.2
         )
@@ -323,12 +343,14 @@ def test_a_tree_that_is_kept_never_closes_below_an_atom(block):
 
 def test_a_kept_tree_holds_every_atom_above_its_safe_height(solved):
     problem, stored = solved
-    cover, safe = Cover(problem, stored.dual), 0.9 * stored.height
-    tree = frontier.Frontier(cover, stored.height, Clock(), math.inf, safe=safe)
-    tree.lower()
+    cover = Cover(problem, stored.dual)
+    safe = 0.9 * stored.height
+    tree = box_tree.BoxTree(cover, stored.height, safety=0.1)
+    tree.run(math.inf, Clock())
     low, high = corners_of(np.vstack(tree.unsafe))
     random = np.random.default_rng(0)
-    xi, r = random.uniform(-1, 1, (20_000, 3)), np.exp(random.normal(-2, 2, (20_000, 1)))
+    xi = random.uniform(-1, 1, (20_000, 3))
+    r = np.exp(random.normal(-2, 2, (20_000, 1)))
     xi /= np.abs(xi).max(axis=1, keepdims=True)
     values = normalized(problem.sigma, xi @ cover.terms.features.T, 1 / r) @ cover.terms.dual
     above = np.hstack([xi, r])[np.abs(values) > safe * cover.unit.gauge(xi)]
@@ -339,25 +361,17 @@ def test_a_kept_tree_holds_every_atom_above_its_safe_height(solved):
 def test_a_nearby_dual_costs_less_than_the_first(solved):
     problem, stored = solved
     prover = Boxes(problem)
-    prover.prove(stored.dual, stored.height, Clock())
-    first, goal = prover._work, stored.height * (1 + 1e-4)
-    assert prover.prove(stored.dual * (1 + 1e-7 * np.arange(12)), goal, Clock()).bound == goal
-    assert prover._work < 1.5 * first
-
-
-def test_one_budget_serves_all_rounds(solved):
-    problem, stored = solved
-    prover = Boxes(problem)
-    first, second = (
-        prover.prove(stored.dual, stored.height, Clock(), 0.006).bound for _ in range(2)
-    )
-    assert first < second
+    first = prover.prove(stored.dual, stored.height, Clock())
+    goal = stored.height * (1 + 1e-4)
+    again = prover.prove(stored.dual * (1 + 1e-7 * np.arange(12)), goal, Clock())
+    assert again.bound == goal
+    assert again.spent < 0.5 * first.spent
 
 
 @pytest.mark.parametrize("budget", [100.0, math.inf])
 def test_the_tree_closes_with_its_memory_full(solved, monkeypatch, budget):
-    monkeypatch.setattr(frontier, "_MOST_BYTES", 2e4)
-    monkeypatch.setattr(frontier, "_SLICE", 1e4)
+    monkeypatch.setattr(box_tree, "_MOST_BYTES", 2e4)
+    monkeypatch.setattr("varspace.bounds.tree.SLICE", 1e-3)
     problem, stored = solved
     assert Boxes(problem).prove(stored.dual, stored.height, Clock(), budget).bound == stored.height
     low = Boxes(problem).prove(stored.dual, 0.999 * stored.height, Clock(), budget)
@@ -394,7 +408,8 @@ def test_the_floor_bounds_a_fit_that_the_tree_cannot_reach(options, monkeypatch)
     assert fit.stats["proof"] == "through_relu"
     assert cheap.lower_bound < fit.lower_bound < least.lower_bound
     assert varspace.verify(fit).ok
-    prover, stored = ThroughRelu(problem_of(fit)), certificate_of(fit)
+    prover = ThroughRelu(problem_of(fit))
+    stored = certificate_of(fit)
     witness = prover.witness(stored.dual, stored.height, Clock())
     assert str(witness["method"]) != "through_relu"
     assert prover.height_from(stored.dual, float(witness["height"])) == pytest.approx(stored.height)
@@ -404,8 +419,7 @@ def test_the_floor_bounds_a_fit_that_the_tree_cannot_reach(options, monkeypatch)
 
 def test_full_effort_keeps_time_for_the_floor(monkeypatch):
     def endless(self, dual, goal, clock, budget):
-        clock.postpone(-clock.remaining)
-        return Height(math.inf)
+        clock.check_before(math.inf)
 
     monkeypatch.setattr(Boxes, "prove", endless)
     with pytest.warns(varspace.StoppedWarning):

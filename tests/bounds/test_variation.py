@@ -17,7 +17,9 @@ def variation(x, y):
 
 @pytest.mark.parametrize("name", BOUNDED)
 def test_no_layer_raises_the_variation_by_more_than_its_factor(name):
-    random, sigma, x = np.random.default_rng(0), Activation(name), np.linspace(-1, 1, 2001)
+    random = np.random.default_rng(0)
+    sigma = Activation(name)
+    x = np.linspace(-1, 1, 2001)
     ratios = []
     for _ in range(200):
         inner = np.interp(
@@ -40,7 +42,8 @@ def test_the_bound_is_that_of_the_theorem(name, growth):
 def test_other_losses_get_the_best_bound_of_this_kind(loss):
     import cvxpy as cp
 
-    (x, y), f = wave(10), cp.Variable(10)
+    x, y = wave(10)
+    f = cp.Variable(10)
     slopes = cp.hstack([np.zeros(1), cp.diff(f) / np.diff(x), np.zeros(1)])
     cost = cp.norm1(cp.diff(slopes)) / 2
     if isinstance(loss, Squared):

@@ -12,8 +12,8 @@ from checked import checked_height, witness_for
 from oracles import brute_force
 from varspace import Activation, Ball, InfeasibleError, InputError
 from varspace.bounds.boxes.cover import Cover
-from varspace.bounds.boxes.frontier import Frontier
 from varspace.bounds.boxes.prover import Boxes
+from varspace.bounds.boxes.tree import BoxTree
 from varspace.bounds.catalogue import provers_for
 from varspace.bounds.cones.prover import Cones
 from varspace.bounds.patterns import DeepPatterns
@@ -164,8 +164,9 @@ def compare(problem, dual, attained, near):
 
 def test_an_atom_in_the_corner_of_a_box_that_only_touches_the_cone_is_reported():
     problem, dual, _ = random_case(9, CURVED, 2, 8, 3)
-    tree = Frontier(cover := Cover(problem, dual), 0.88, Clock(60), 4e5)
-    tree.lower(bold_work=4e5)
+    tree = BoxTree(cover := Cover(problem, dual), 0.88)
+    tree.bold_work = 1 / 30
+    tree.run(tree.bold_work, Clock(60))
     found = dual @ cover.atoms(tree.violators).values(problem.sigma, problem.design)
     assert len(found)
     assert np.abs(found).min() > 0.88

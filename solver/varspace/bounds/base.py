@@ -168,7 +168,11 @@ class Prover(Bound):
         if not dual.any():
             return
         goal = max(self.goal(dual, task.fit.wanted), task.fit.least_height) if self.searches else 0
-        yield self.certified(dual, goal, task.clock, task.budget)
+        yield from self.reports(dual, goal, task.clock, task.budget)
+
+    def reports(self, dual: Array, goal: float, clock: Clock, budget: float) -> Iterator[Progress]:
+        """As `certified`. A prover that is stopped may report what it has, before it raises."""
+        yield self.certified(dual, goal, clock, budget)
 
     def goal(self, dual: Array, wanted: float) -> float:
         """The height to aim for, so that what is stored gives this lower bound."""

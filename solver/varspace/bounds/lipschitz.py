@@ -1,6 +1,8 @@
 """A bound at any depth and size, from the Lipschitz constant alone."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,48 +12,84 @@ from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.model.problem import Problem
 
+_Cost = Callable[[Array], Array]  # of moving a unit of mass by each of these steps
+
+
+class _Transport(NamedTuple):
+    """For each row where p is not 0."""
+
+    flows: Array  # the mass that leaves it
+    costs: Array  # for each unit of that
+    parents: Indices  # where it goes; −1 at a root
+
 
 class Lipschitz(Prover):
     """Move the mass p along a spanning tree: atoms change by at most Π·sup |w·(x_i − x_j)| along an
     edge, and what is left at a root meets an atom's largest value."""
 
-    method, description = "lipschitz", "the Lipschitz constant"
-    is_tight = searches = False
+    method = "lipschitz"
+    description = "the Lipschitz constant"
+    is_tight = False
+    searches = False
 
     @staticmethod
     def applies(problem: Problem) -> bool:
         return True
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
-        problem, (reach, product), rows = self.problem, ranges(self.problem), np.flatnonzero(dual)
+        reach, product = ranges(self.problem)
         if not np.isfinite(product) or not np.isfinite(reach).all():
             return Height(math.inf)
-        mass, cost, _ = self._tree(problem.inputs[rows], dual[rows], reach[rows], product)
-        return Height(float(np.abs(mass) @ cost))
+        transport = self._transport(dual)
+        return Height(float(np.abs(transport.flows) @ transport.costs))
 
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
-        (reach, product), rows = ranges(self.problem), np.flatnonzero(dual)
-        mass, _, parent = self._tree(self.problem.inputs[rows], dual[rows], reach[rows], product)
-        return {"edges": np.array([rows, rows[parent]])[:, parent >= 0], "flows": mass[parent >= 0]}
+        rows = np.flatnonzero(dual)
+        transport = self._transport(dual)
+        has_edge = transport.parents >= 0
+        edges = np.array([rows, rows[transport.parents]])
+        return {"edges": edges[:, has_edge], "flows": transport.flows[has_edge]}
 
-    def _tree(
-        self, inputs: Array, mass: Array, cost: Array, product: float
-    ) -> tuple[Array, Array, Indices]:
-        """The mass that leaves each row, its cost per unit, and where it goes: −1 at a root."""
-        support, parent = self.problem.parameters.weight_support, np.full(len(mass), -1)
-        if self.problem.d == 1:
-            order = np.argsort(inputs[:, 0])
-            mass[order], parent[order[:-1]] = np.cumsum(mass[order]), order[1:]
-            cost[order[:-1]] = product * support(np.diff(inputs[order], axis=0))
-            return mass, cost, parent
-        outside, order = np.ones(len(mass), bool), np.empty(len(mass), np.intp)
-        for step in range(len(mass)):  # Prim's algorithm
-            node = order[step] = np.where(outside, cost, np.inf).argmin()
-            outside[node] = False
-            lengths = product * support(inputs - inputs[node])
-            closer = outside & (lengths < cost)
-            cost[closer], parent[closer] = lengths[closer], node
-        for node in order[::-1]:
-            if parent[node] >= 0:
-                mass[parent[node]] += mass[node]
-        return mass, cost, parent
+    def _transport(self, dual: Array) -> _Transport:
+        problem = self.problem
+        reach, product = ranges(problem)
+        rows = np.flatnonzero(dual)
+
+        def cost(steps: Array) -> Array:
+            return product * problem.parameters.weight_support(steps)
+
+        along = _along_the_line if problem.d == 1 else _along_a_spanning_tree
+        return along(problem.inputs[rows], dual[rows], reach[rows], cost)
+
+
+def _along_the_line(inputs: Array, mass: Array, reach: Array, cost: _Cost) -> _Transport:
+    """Each row sends all that it has to the next on its right."""
+    order = np.argsort(inputs[:, 0])
+    flows = np.empty(len(mass))
+    flows[order] = np.cumsum(mass[order])
+    parents = np.full(len(mass), -1)
+    parents[order[:-1]] = order[1:]
+    costs = reach.copy()
+    costs[order[:-1]] = cost(np.diff(inputs[order], axis=0))
+    return _Transport(flows, costs, parents)
+
+
+def _along_a_spanning_tree(inputs: Array, mass: Array, reach: Array, cost: _Cost) -> _Transport:
+    """The shortest one, by Prim's algorithm. A row may be a root at the cost of its reach."""
+    costs = reach.copy()
+    parents = np.full(len(mass), -1)
+    is_outside = np.ones(len(mass), bool)
+    order = []
+    for _ in range(len(mass)):
+        node = np.where(is_outside, costs, np.inf).argmin()
+        order.append(node)
+        is_outside[node] = False
+        lengths = cost(inputs - inputs[node])
+        is_closer = is_outside & (lengths < costs)
+        costs[is_closer] = lengths[is_closer]
+        parents[is_closer] = node
+    flows = mass.copy()
+    for node in reversed(order):
+        if parents[node] >= 0:
+            flows[parents[node]] += flows[node]
+    return _Transport(flows, costs, parents)

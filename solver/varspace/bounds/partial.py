@@ -99,7 +99,8 @@ class _Subsets:
             self._left = max(self._left - expected.spent, 0.0)
             yield Progress(spent=expected.spent)
             if expected.bound < highest:
-                yield replace(prover.certified(dual, goal, task.clock, self._left), violators=None)
+                for progress in prover.reports(dual, goal, task.clock, self._left):
+                    yield replace(progress, violators=None)
                 return True
         return False
 

@@ -19,7 +19,9 @@ GAIN_ULPS = 4  # for each product p_i·y_i, and for the loss's own arithmetic on
 def ranges(problem: Problem) -> tuple[Array, float]:
     """A bound on |a_i| over all atoms for each row, and the product Π of the layers' Lipschitz
     constants. Both may be inf."""
-    reach, product, sigma = problem.parameters.reach(problem.design), np.float64(1), problem.sigma
+    reach = problem.parameters.reach(problem.design)
+    product = np.float64(1)
+    sigma = problem.sigma
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(problem.depth - 1):
             reach, lipschitz = sigma.on_range(reach)
@@ -45,7 +47,8 @@ def allowances(problem: Problem, dual: Array) -> tuple[float, float]:
 def orthogonal_allowances(problem: Problem, dual: Array) -> tuple[float, float]:
     """For the nearest dual that is exactly orthogonal to the free part: a lower bound on p·y, and
     how much higher it can be."""
-    y, distance = problem.y, problem.free_span.distance_from_orthogonal(problem.design, dual)
+    y = problem.y
+    distance = problem.free_span.distance_from_orthogonal(problem.design, dual)
     if duals.room(problem.misfit, dual) < distance:
         # Zeros leave no room, but they can stay while the other entries move.
         rows = np.flatnonzero(dual)

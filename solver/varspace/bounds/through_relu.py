@@ -36,8 +36,10 @@ from varspace.model.weights import Ball
 _OF_RELU = (Sweep, Lipschitz, Variation, Knots, Cones, Semidefinite)  # the provers at depth 2
 _ARITHMETIC = 1 + 4 * EPSILON  # for the sums and the product below
 # The file does not say which prover bounded the ReLU atoms, and the wrong one might never end. So
-# without a budget they take turns, with budgets that start here and grow by this ratio.
-_FIRST_TURN, _TURN_RATIO, _TURNS = 15.0, 4.0, 8
+# they take turns, with budgets that start here and grow by this ratio.
+_FIRST_TURN = 15.0
+_TURN_RATIO = 4.0
+_TURNS = 8
 
 _GOOD_ENOUGH = 0.9  # of the objective: this bound is seldom higher
 _TOL = 1e-3  # of the ReLU problem: far less than the factor κ loses
@@ -54,17 +56,20 @@ def relu_problem(problem: Problem) -> Problem:
     assert problem.sigma.slope_variation is not None
     problem = problem.with_penalty(problem.misfit.norm_price / problem.sigma.slope_variation)
     return replace(
-        problem, X=problem.inputs, activation=Activation("relu"), weights=weights, bias="cover",
-        free=problem.free if problem.free.has_constant else Constant(), rescale=False,
+        problem,
+        X=problem.inputs,
+        activation=Activation("relu"),
+        weights=weights,
+        bias="cover",
+        free=problem.free if problem.free.has_constant else Constant(),
+        rescale=False,
         is_centred=True,
-    )  # fmt: skip
+    )
 
 
 class ThroughRelu(Prover):
-    method, description = (
-        "through_relu",
-        "a bound on ReLU neurons, of which each neuron is a mixture",
-    )
+    method = "through_relu"
+    description = "a bound on ReLU neurons, of which each neuron is a mixture"
     is_tight = False
     _is_exhausted = False  # whether the ReLU problem has been proven
 
@@ -106,6 +111,7 @@ class ThroughRelu(Prover):
         return factor * of_relu + extra
 
     def _conversion(self, dual: Array) -> tuple[float, float]:
+        """The two numbers in h_σ(p) ≤ factor·h_ReLU(p) + extra."""
         assert self.problem.sigma.slope_variation is not None
         factor = self.problem.sigma.slope_variation * _ARITHMETIC
         # Taking Σp off one entry makes p orthogonal, which moves both heights.
@@ -121,7 +127,6 @@ class ThroughRelu(Prover):
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
         of_relu, prover = self._best(dual, height, clock, math.inf)
         if prover is None or of_relu > self._relu_goal(dual, height):
-            clock.check()
             raise NumericalError(f"the bound through ReLU cannot prove the height {height!r}")
         of_relu = self._relu_goal(dual, height)
         inner = {
@@ -138,19 +143,19 @@ class ThroughRelu(Prover):
         self, dual: Array, goal: float, clock: Clock, budget: float
     ) -> tuple[float, Prover | None]:
         """The least ReLU height found on the way to σ's `goal`, and its prover."""
-        goal, best, winner = self._relu_goal(dual, goal), math.inf, None
-        turns = [budget] if budget < math.inf else _FIRST_TURN * _TURN_RATIO ** np.arange(_TURNS)
-        for turn in map(float, turns):
+        goal = self._relu_goal(dual, goal)
+        best = math.inf
+        winner = None
+        for turn in sorted({min(_FIRST_TURN * _TURN_RATIO**k, budget) for k in range(_TURNS)}):
             for prover in self._provers():
                 if prover.cost(dual, len(dual)) == math.inf:
                     continue
                 height = prover.prove(dual, goal, clock, turn)
                 if height.bound < best:
-                    best, winner = height.bound, prover
+                    best = height.bound
+                    winner = prover
                 if best <= goal or self._highest(height.violators, dual) > goal:
                     return best, winner
-            if clock.remaining <= 0:
-                break
         return best, winner
 
     def _highest(self, atoms: Neurons | None, dual: Array) -> float:

@@ -15,7 +15,8 @@ from varspace.model.problem import Problem
 
 _LEAST_STRETCH = 8.0  # inputs that are spread more evenly gain little
 _MOST_STRETCH = 1024.0  # beyond this the tree is no smaller
-_REFLECTION_ULPS = 2, 4  # for each input, and besides: two dot products and an update
+_ULPS_PER_INPUT = 2  # of a reflection, for its two dot products
+_ULPS_OF_UPDATE = 4
 
 
 @dataclass(frozen=True)
@@ -26,24 +27,27 @@ class PrincipalAxes:
     @staticmethod
     def of(problem: Problem) -> "PrincipalAxes":
         """They depend on no dual, so that boxes can pass from one to the next."""
-        inputs, d = problem.inputs, problem.d
-        if problem.parameters.order == 2 and inputs.any():
-            scaled = inputs / np.abs(inputs).max()
-            squares, axes = np.linalg.eigh(scaled.T @ scaled)
-            ratios = np.maximum(squares / squares[-1], _MOST_STRETCH**-2) ** -0.5
-            if (stretches := 2 ** np.round(np.log2(ratios))).max() >= _LEAST_STRETCH:
-                packed = qr(axes, mode="raw")[0][0]
-                # Where no input has a part, a weight is 0 at best, unless it must fill the sphere.
-                is_idle = np.abs(scaled @ axes).max(axis=0) <= NOISE
-                stretches[is_idle & (not problem.parameters.is_hollow)] = 0.0
-                return PrincipalAxes((np.tril(packed, -1) + np.eye(d)).T[:-1], stretches)
-        return PrincipalAxes(np.zeros((0, d)), np.ones(d))
+        d = problem.d
+        unturned = PrincipalAxes(np.zeros((0, d)), np.ones(d))
+        if problem.parameters.order != 2 or not problem.inputs.any():
+            return unturned
+        scaled = problem.inputs / np.abs(problem.inputs).max()
+        squares, axes = np.linalg.eigh(scaled.T @ scaled)
+        ratios = np.maximum(squares / squares[-1], _MOST_STRETCH**-2) ** -0.5
+        stretches = 2 ** np.round(np.log2(ratios))
+        if stretches.max() < _LEAST_STRETCH:
+            return unturned
+        if not problem.parameters.is_hollow:
+            # Where no input has a part, a weight is 0 at best, unless it must fill the sphere.
+            stretches[np.abs(scaled @ axes).max(axis=0) <= NOISE] = 0.0
+        packed = qr(axes, mode="raw")[0][0]
+        return PrincipalAxes((np.tril(packed, -1) + np.eye(d)).T[:-1], stretches)
 
     @property
     def rounding(self) -> float:
         """Of a turned input, beside its length."""
-        (count, d), (each, besides) = self.reflections.shape, _REFLECTION_ULPS
-        return count * (each * d + besides) * EPSILON
+        count, d = self.reflections.shape
+        return count * (_ULPS_PER_INPUT * d + _ULPS_OF_UPDATE) * EPSILON
 
     def left_out(self, design: Array) -> Array:
         """A bound on the length of each input along the axes with no stretch."""

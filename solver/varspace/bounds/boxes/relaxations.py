@@ -20,12 +20,24 @@ _KEPT = 8  # activations; a table takes up to 3 MB and 0.1 s
 @lru_cache(_KEPT)
 def shape_of(sigma: Formulas) -> Shape:
     assert isinstance(sigma.jet, CompiledJet)
-    (slope, after), (bend, bend_after) = sigma.at_zero, sigma.curvature_at_zero
     tables = (np.zeros(0), np.zeros((0, 0, 0)), np.zeros(0)) if sigma.degree else _tables(sigma)
-    numbers = (*sigma.at_infinity, slope, after - slope, bend, bend_after - bend)
-    a, b, left, right, slope, jump, bend, bend_jump = map(float, (*sigma.jet.parameters, *numbers))
-    family = int(sigma.jet.family)
-    return Shape(family, a, b, sigma.power, left, right, slope, jump, bend, bend_jump, *tables)
+    a, b = map(float, sigma.jet.parameters)
+    left, right = map(float, sigma.at_infinity)
+    slope, slope_after = map(float, sigma.at_zero)
+    bend, bend_after = map(float, sigma.curvature_at_zero)
+    return Shape(
+        int(sigma.jet.family),
+        a,
+        b,
+        sigma.power,
+        left,
+        right,
+        slope,
+        slope_after - slope,
+        bend,
+        bend_after - bend,
+        *tables,
+    )
 
 
 def _knots(sigma: Formulas) -> tuple[Array, float]:
@@ -42,6 +54,7 @@ def _knots(sigma: Formulas) -> tuple[Array, float]:
 
 
 def _tables(sigma: Formulas) -> tuple[Array, Array, Array]:
+    """The knots, the table and the floors of `Shape`: samples, and the most between two of them."""
     assert sigma.envelope is not None
     knots, drift = _knots(sigma)
     ends = np.append(-knots[:0:-1], knots)
@@ -54,7 +67,8 @@ def _tables(sigma: Formulas) -> tuple[Array, Array, Array]:
     sampled = np.abs(np.diff(second)).max(axis=1) / step + sigma.fourth * step / 2
     third[1:-1] = np.minimum(third[1:-1], sampled)
     unseen = third[1:-1] * step / 2 + ROUNDING * np.abs(second).max(axis=1)
-    least_bend, most_bend = second.min(axis=1) - unseen, second.max(axis=1) + unseen
+    least_bend = second.min(axis=1) - unseen
+    most_bend = second.max(axis=1) + unseen
     # σ leaves a chord over a length h by at most max|σ″|·h²/8.
     sag = np.maximum(most_bend, -least_bend) * step**2 / 8
     rounding = _VALUE_ROUNDING * sigma.lipschitz * np.abs(z).max(axis=1)
@@ -68,7 +82,7 @@ def _tables(sigma: Formulas) -> tuple[Array, Array, Array]:
     least_gap[[0, -1]] -= tail_margin
     most_gap[[0, -1]] += tail_margin
 
-    table = np.zeros((len(third), len(third), layout.THIRD + 1))
+    table = np.zeros((len(third), len(third), layout.COLUMNS))
     for column, per_cell, extreme in (
         (layout.LEAST_GAP, least_gap, np.minimum),
         (layout.MOST_GAP, most_gap, np.maximum),
@@ -90,13 +104,16 @@ def _fill_lines(table: Array, sigma: Formulas, ends: Array, margin: Array, tail:
     `margin` of its chord on each finite cell, and within `tail` of the asymptote on the other two.
     """
     jump = sigma.at_zero[1] - sigma.at_zero[0]
-    left, right = sigma.at_infinity[0], sigma.at_infinity[1] - jump
+    left = sigma.at_infinity[0]
+    right = sigma.at_infinity[1] - jump
     value = sigma.value(ends) - jump * np.maximum(ends, 0.0)
     # An endless cell counts as its one finite end.
-    ends, value = np.pad(ends, 1, "edge"), np.pad(value, 1, "edge")
+    ends = np.pad(ends, 1, "edge")
+    value = np.pad(value, 1, "edge")
     margin = np.pad(margin, 1, constant_values=tail)
     for first in range(len(table)):
-        z, height = ends[first:], value[first:]
+        z = ends[first:]
+        height = value[first:]
         slope = (height[1:] - height[0]) / np.maximum(z[1:] - z[0], TINY)
         slope[-1] = right
         if first == 0:

@@ -5,9 +5,9 @@ from collections import defaultdict, deque
 import numpy as np
 
 from varspace.bounds.base import Witness, first_rows
-from varspace.bounds.boxes.cover import Cover, corners_of, unexamined
+from varspace.bounds.boxes.cover import Cover, corners_of, margin_of, unexamined
 from varspace.bounds.boxes.kernels import layout
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
 from varspace.common.tolerances import EPSILON
@@ -16,22 +16,24 @@ from varspace.model.problem import Problem
 
 _TERMS_AT_ONCE = 2**18  # a few hundredths of a second
 _LEAF = -1
-_SIDES = 2  # of the cone over W×B
 _OUTWEIGHS_ALL = 1e30  # as the multiplier of a side that a whole leaf lies beyond
 _FIRST_BAND = 1.0  # of r, where the faces are cut before the kernels see them
 
 
 def box_witness(problem: Problem, dual: Array, height: float, clock: Clock) -> Witness:
     """Each sign has a tree of its own and no term is folded, so that every leaf stands alone."""
+    height -= margin_of(problem, dual)
     # Where a neuron's input is always 0, the checker could not tell its side of 0.
     dual = dual * (problem.parameters.reach(problem.design) > 0)
     if not len(rows := first_rows(problem, dual)):
         return {"rows": rows}
-    cover, parts = Cover(problem, dual), defaultdict(list)
+    cover = Cover(problem, dual)
+    parts = defaultdict(list)
     if problem.sigma.degree is None:
         cover.shape = _with_the_checkers_table(problem, cover.shape, clock)
     waiting = deque([_faces(cover, problem.sigma.degree is not None)])
-    at_once, leaves = 1 + _TERMS_AT_ONCE // len(rows), 0
+    at_once = 1 + _TERMS_AT_ONCE // len(rows)
+    leaves = 0
     while waiting:
         clock.check()
         boxes = waiting.popleft()
@@ -85,42 +87,58 @@ def _examined(cover: Cover, height: float, boxes: Array) -> tuple[Witness, Array
     """These boxes' entries in the witness, and the halves of those that do not pass."""
     from varspace.bounds.boxes.kernels.tree import record
 
-    # The kernels take only boxes that lie in one orthant, and do not hold both r = 0 and r = ∞.
-    low, high = corners_of(boxes)
-    is_wide = (low < 0) & (high > 0)
-    is_wide[:, -1] = (low[:, -1] == 0) & (high[:, -1] == np.inf)
-    axes, is_ready = is_wide.argmax(axis=1), ~is_wide.any(axis=1)
-    cuts = np.where(axes == low.shape[1] - 1, _FIRST_BAND, 0.0)
-
-    terms, ready, count = cover.terms, boxes[is_ready], int(is_ready.sum())
-    rows, size = terms.features.shape
-    own_cuts, choices = np.zeros(count), np.full((count, rows + 1 + size + _SIDES), np.nan)
-    relaxations, pivots = np.zeros((count, rows, 3), np.int64), np.full((count, size), -1, np.int64)
-    model = layout.empty_model(terms)
-    record(terms, cover.shape, float(height), ready, model, own_cuts, relaxations, pivots, choices)
+    axes, cuts, is_ready = _first_cuts(boxes)
+    ready = boxes[is_ready]
+    terms = cover.terms
+    notes = layout.empty_notes(terms, len(ready))
+    scratch = (layout.empty_model(terms), layout.empty_path(terms))
+    record(terms, cover.shape, float(height), ready, *scratch, notes)
     is_leaf = ready[:, layout.SIGNS] == 0
     if (ready[~is_leaf, layout.AXIS] == layout.FINAL).any():
         raise NumericalError(f"branch and bound cannot prove the height {height!r}")
-    axes[is_ready], cuts[is_ready] = np.where(is_leaf, _LEAF, ready[:, layout.AXIS]), own_cuts
-    choices, is_cut = choices[is_leaf], axes != _LEAF
-    kinks = np.flatnonzero(~np.isnan(choices[:, :rows]))
-    sides = np.nan_to_num(choices[:, : -_SIDES - 1 : -1], posinf=_OUTWEIGHS_ALL)
-    normals, gauges = _under_the_gauge(
-        cover, ready[is_leaf], np.nan_to_num(choices[:, rows]), sides
-    )
-    relaxations = relaxations[is_leaf].astype(np.uint8)
-    relaxations[(sides == _OUTWEIGHS_ALL).any(axis=1)] = layout.KINK, 0, 0  # finite on any leaf
-    notes = {
-        "axes": axes.astype(np.int8), "cuts": cuts[is_cut], "relaxations": relaxations,
-        "kinks": kinks, "alphas": choices[:, :rows].ravel()[kinks],
-        "pivots": pivots[is_leaf].astype(np.int8),
-        "tangents": np.nan_to_num(choices[:, rows + 1 : -_SIDES]),
-        "normals": normals, "gauges": gauges,
-    }  # fmt: skip
-    children = unexamined(np.repeat(boxes[is_cut], 2, axis=0))
-    (low, high), lower = corners_of(children), 2 * np.arange(is_cut.sum())
-    high[lower, axes[is_cut]] = low[lower + 1, axes[is_cut]] = cuts[is_cut]
-    return notes, children
+    axes[is_ready] = np.where(is_leaf, _LEAF, ready[:, layout.AXIS])
+    cuts[is_ready] = notes.cuts
+    is_cut = axes != _LEAF
+    entries = {"axes": axes.astype(np.int8), "cuts": cuts[is_cut]}
+    entries |= _of_leaves(cover, ready[is_leaf], layout.Notes(*(part[is_leaf] for part in notes)))
+    return entries, _halves(boxes[is_cut], axes[is_cut], cuts[is_cut])
+
+
+def _first_cuts(boxes: Array) -> tuple[Indices, Array, np.ndarray]:
+    """The kernels take only boxes that lie in one orthant, and do not hold both r = 0 and r = ∞.
+    Returns the axis and the place at which to cut any other, and which boxes need no such cut."""
+    low, high = corners_of(boxes)
+    is_wide = (low < 0) & (high > 0)
+    is_wide[:, -1] = (low[:, -1] == 0) & (high[:, -1] == np.inf)
+    axes = is_wide.argmax(axis=1)
+    cuts = np.where(axes == low.shape[1] - 1, _FIRST_BAND, 0.0)
+    return axes, cuts, is_wide.sum(axis=1) == 0
+
+
+def _halves(boxes: Array, axes: Indices, cuts: Array) -> Array:
+    children = unexamined(np.repeat(boxes, 2, axis=0))
+    low, high = corners_of(children)
+    lower = 2 * np.arange(len(boxes))
+    high[lower, axes] = cuts
+    low[lower + 1, axes] = cuts
+    return children
+
+
+def _of_leaves(cover: Cover, leaves: Array, notes: layout.Notes) -> Witness:
+    kinks = np.flatnonzero(~np.isnan(notes.alphas))
+    sides = np.nan_to_num(notes.sides, posinf=_OUTWEIGHS_ALL)
+    normals, gauges = _under_the_gauge(cover, leaves, np.nan_to_num(notes.mixes), sides)
+    relaxations = notes.relaxations.astype(np.uint8)
+    relaxations[(sides == _OUTWEIGHS_ALL).any(axis=1)] = (layout.KINK, 0, 0)  # finite on any leaf
+    return {
+        "relaxations": relaxations,
+        "kinks": kinks,
+        "alphas": notes.alphas.ravel()[kinks],
+        "pivots": notes.pivots.astype(np.int8),
+        "tangents": np.nan_to_num(notes.tangents),
+        "normals": normals,
+        "gauges": gauges,
+    }
 
 
 def _under_the_gauge(
@@ -132,7 +150,9 @@ def _under_the_gauge(
     The normal takes in the multiples of the sides b − low·‖w‖ and high·‖w‖ − b, with a tangent for
     ‖w‖ where that is subtracted. Where it is added, the checker finds it from the normal's support.
     """
-    unit, m, (low, high) = cover.unit, cover.shape.power, corners_of(leaves)
+    unit = cover.unit
+    m = cover.shape.power
+    low, high = corners_of(leaves)
     centres = (low + high)[:, :-1] / 2
     if unit.is_box:
         is_face = (low == high)[:, :-1] & (centres != 0)
@@ -141,10 +161,8 @@ def _under_the_gauge(
     normals = np.array((*unit.normals(centres), 0 * centres)[:2])
     of_bias = np.where(gauges[0] >= gauges[1], mixes, 1 - mixes)
     slopes = np.array([1 - of_bias, of_bias]) * gauges ** (m - 1)
-    normal, total = (
-        (slopes[..., None] * normals).sum(axis=0),
-        np.maximum(slopes.sum(axis=0), EPSILON),
-    )
+    normal = (slopes[..., None] * normals).sum(axis=0)
+    total = np.maximum(slopes.sum(axis=0), EPSILON)
     factors = np.minimum([-unit.low, unit.high], 0.0)
     normal -= (sides @ factors / m)[:, None] * normals[0]
     normal[:, -1] -= sides @ [1, -1] / m

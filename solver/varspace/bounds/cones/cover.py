@@ -29,42 +29,51 @@ class ConeCover:
     def __init__(
         self, problem: Problem, dual: Array, height: float, frame: Array | None = None
     ) -> None:
-        parameters, (left, right) = problem.parameters, problem.sigma.at_zero
+        self.problem = problem
+        self.dual = dual
+        self.width = problem.d + problem.parameters.has_bias
+        self._height = height
+        self._given_frame = frame
+
+        left, right = problem.sigma.at_zero
         design, place = problem.distinct_design
-        self.width = width = problem.d + parameters.has_bias
-        points = (design * parameters.extent)[:, :width]
+        points = (design * problem.parameters.extent)[:, : self.width]
         total = np.bincount(place, dual, len(design))
         terms = total[:, None] * points
         sizes = np.abs(terms).sum(axis=1)
         self.unit = math.ldexp(1.0, math.frexp(max(abs(left), abs(right)) * sizes.sum())[1])
+
         kept = np.argsort(sizes, kind="stable")
         kept = kept[(sizes[kept] > 0) & (left != right)]
+        bends = (right - left) * total[kept]
         self.sources = np.unique(place, return_index=True)[1][kept]
-        self._signs = np.sign((right - left) * total[kept])
-        self._rows = plain(np.abs((right - left) * total[kept, None]) * points[kept] / self.unit)
+        self.node_type = state.node_type(self.width, len(kept))
+        self._signs = np.sign(bends)
+        self._rows = plain(np.abs(bends[:, None]) * points[kept] / self.unit)
         self._linear = plain(left * terms.sum(axis=0) / self.unit)
-        self._geometry, self._height = parameters.hull.geometry, height / self.unit
-        self._parameters, self._given_frame = parameters, frame
+
         # Sums of absolute values, from before equal inputs were merged.
-        weight, used = abs(left) + abs(right - left), dual != 0
+        weight = abs(left) + abs(right - left)
         self._sizes = weight * np.bincount(place, np.abs(dual)) @ np.abs(points) / self.unit
-        # A sum of n terms is off by at most n·ε/2 of their sizes. The linear part is a sum of its
-        # own, which the later sums take as one term.
+        used = dual != 0
         self._ulps = int(used.sum()) + _SPARE_ULPS
-        reach = float(np.abs(dual[used]) @ parameters.reach(problem.design[used]))
-        error = (self._ulps + width) / 2 * EPSILON * (weight + abs(left)) * reach
-        self.margin = max(error - rounding_margin(problem, dual), 0.0)
-        """What rounding can add to a pattern's bound, beyond the margin of every prover."""
         self.range = float(np.abs(dual[used]) @ ranges(problem)[0][used])
         """A height that needs no proof."""
 
-    @property
-    def convex_counts(self) -> tuple[int, int]:
-        return int((self._signs > 0).sum()), int((self._signs < 0).sum())
+    @cached_property
+    def margin(self) -> float:
+        """What rounding can add to a pattern's bound, beyond the margin of every prover.
 
-    @property
-    def node_size(self) -> int:
-        return state.HEAD + state.VECTORS * self.width + 2 * len(self._rows)
+        A sum of n terms is off by at most n·ε/2 of their sizes. The linear part is a sum of its
+        own, which the later sums take as one term.
+        """
+        problem = self.problem
+        left, right = problem.sigma.at_zero
+        used = self.dual != 0
+        reach = float(np.abs(self.dual[used]) @ problem.parameters.reach(problem.design[used]))
+        slopes = abs(left) + abs(right - left) + abs(left)
+        error = (self._ulps + self.width) / 2 * EPSILON * slopes * reach
+        return max(error - rounding_margin(problem, self.dual), 0.0)
 
     def aim(self, goal: float) -> float:
         """The level at which a tree proves this goal, or else the least that rounding allows."""
@@ -78,44 +87,61 @@ class ConeCover:
             return self._given_frame
         lengths = np.maximum(np.linalg.norm(self._rows, axis=1), TINY)
         weighted = self._rows * np.sqrt(lengths.sum() / lengths)[:, None]
-        ridge = min(max(self._height, _LEAST_RIDGE), 1.0) * np.eye(self.width)
+        ridge = min(max(self._height / self.unit, _LEAST_RIDGE), 1.0) * np.eye(self.width)
         upper = np.linalg.qr(np.vstack([weighted, ridge])[:, ::-1], mode="r")
         frame = solve_triangular(upper, np.eye(self.width))[::-1, ::-1]
         return plain(np.tril(frame * np.sign(np.diag(frame))) / np.abs(frame).max())
 
     @cached_property
     def function(self) -> state.Function:
-        rows, frame, width = self._rows, self.frame, self.width
-        reach = np.abs(frame).sum(axis=1)
-        # r_j·T, its products with φ, and the plane's support are sums of `width` terms each.
-        errors = (2 * width + _SPARE_ULPS) * EPSILON * (np.abs(rows) @ reach) + TINY
+        rows = self._rows
+        reach = np.abs(self.frame).sum(axis=1)
         return state.Function(
-            rows, plain(rows.T), self._signs, self._linear, self._geometry, frame,
-            plain(rows @ frame), errors, (self._ulps + 3 * width) * EPSILON,
-            float(self._sizes @ reach),
-        )  # fmt: skip
+            rows=rows,
+            columns=plain(rows.T),
+            signs=self._signs,
+            linear=self._linear,
+            geometry=self.problem.parameters.hull.geometry,
+            frame=self.frame,
+            box_rows=plain(rows @ self.frame),
+            # r_j·T, its products with φ, and the plane's support are sums of `width` terms each.
+            errors=(2 * self.width + _SPARE_ULPS) * EPSILON * (np.abs(rows) @ reach) + TINY,
+            rounding=(self._ulps + 3 * self.width) * EPSILON,
+            size=float(self._sizes @ reach),
+        )
+
+    def faces(self, has_boxes: bool) -> Array:
+        """The centres of the faces of the cube in φ, or else the centre of the whole space."""
+        if has_boxes:
+            return plain(np.kron(np.eye(self.width), [[-1.0], [1.0]]))
+        return np.zeros((1, self.width))
 
     def roots(self, has_boxes: bool) -> Array:
-        """For −F and F: the faces of the cube in φ, or the whole space. The last is taken first."""
-        width = self.width
-        faces = np.kron(np.eye(width), [[-1.0], [1.0]]) if has_boxes else np.zeros((1, width))
-        centres = np.tile(faces, (2, 1))
-        head = np.zeros((len(centres), state.HEAD))
-        head[:, state.SIDE] = np.repeat([1.0, -1.0], len(faces))
-        return self.nodes(np.hstack([head, centres, centres == 0, 0 * centres])[::-1], has_boxes)
+        """The faces for F and then for −F, as a stack whose last row is taken first."""
+        faces = self.faces(has_boxes)
+        boxes = np.zeros(2 * len(faces), state.box_type(self.width))
+        boxes["side"] = np.repeat([1.0, -1.0], len(faces))
+        boxes["centre"] = np.tile(faces, (2, 1))
+        boxes["half"] = boxes["centre"] == 0
+        return self.nodes(state.rows_of(boxes)[::-1], has_boxes)
 
     def nodes(self, boxes: Array, has_boxes: bool) -> Array:
-        """With all terms open, from rows that hold a side, a box and a plane as nodes do."""
-        n, gain, sides = len(self._rows), boxes.shape[1], boxes[:, state.SIDE, None]
-        nodes = np.empty((len(boxes), self.node_size))
-        nodes[:, :gain] = boxes
-        nodes[:, [state.COUNT, state.IS_BOX, state.IS_HIGH]] = n, has_boxes, False
-        terms = gain + 2 * self.width
-        nodes[:, gain:terms] = sides * np.append(self._linear, self._linear @ self.frame)
-        nodes[:, terms:] = np.append(np.arange(n), np.full(n, 0.5))
-        return nodes
+        """With all terms open, from rows of the `box_type`."""
+        rows = state.rows_of(np.empty(len(boxes), self.node_type))
+        rows[:, : boxes.shape[1]] = boxes
+        nodes = state.fields(rows, self.node_type)
+        sides = nodes["side"][:, None]
+        nodes["count"] = len(self._rows)
+        nodes["is_box"] = has_boxes
+        nodes["is_high"] = False
+        nodes["gain"] = sides * self._linear
+        nodes["box_gain"] = sides * (self._linear @ self.frame)
+        nodes["terms"] = np.arange(len(self._rows))
+        nodes["alphas"] = 0.5
+        return rows
 
     def weights(self, xi: Array) -> Array:
         """Rows θ on the boundary of W×B."""
-        theta = np.pad(xi, ((0, 0), (0, self._parameters.d + 1 - self.width)))
-        return self._parameters.to_boundary(theta * self._parameters.extent)[0]
+        parameters = self.problem.parameters
+        theta = np.pad(xi, ((0, 0), (0, parameters.d + 1 - self.width)))
+        return parameters.to_boundary(theta * parameters.extent)[0]

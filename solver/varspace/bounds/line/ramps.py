@@ -20,7 +20,8 @@ _ULPS = 16  # more than the roundings between a hinge's p·a and a ramp's
 
 
 class RampSweep(Sweep):
-    method, description = "ramps", "exact pricing over every ramp"
+    method = "ramps"
+    description = "exact pricing over every ramp"
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -36,18 +37,26 @@ class RampSweep(Sweep):
 
 
 def _height(chart: Chart, sums: Sums) -> float:
-    potential, moment, error = sums.at(sums.x)
-    found = [hinge_height(chart.box, (0.0, 1.0), sums)]  # with it, the atoms 1 ± x′
-    for facing in (1, -1):
-        # Beyond the corners, x′ falls as |x| rises.
-        rises = -chart.side * facing or facing
-        size = steepest(chart.box, sums.x, float(rises))
-        hinges = size * (potential if rises > 0 else potential - moment)
-        errors = 2 * size * error + _ULPS * EPSILON * np.abs(hinges)
-        u = chart.distances(sums.x, facing)
-        hinges, errors, u = (part[::rises][u[::rises] > 0] for part in (hinges, errors, u))
-        low, high = (hinges - errors) / u, (hinges + errors) / u
-        least, most = np.minimum.accumulate(low[::-1]), np.maximum.accumulate(high[::-1])
-        spread = np.maximum(high - least[::-1], most[::-1] - low)
-        found.append(float((u * spread).max(initial=0.0)))
-    return float(np.max(found)) * (1 + _ULPS * EPSILON)
+    of_hinges = hinge_height(chart.box, (0.0, 1.0), sums)  # with it, the atoms 1 ± x′
+    at_data = sums.at(sums.x)
+    of_ramps = [_highest_ramp(chart, sums.x, at_data, facing) for facing in (1, -1)]
+    return float(np.max([of_hinges, *of_ramps])) * (1 + _ULPS * EPSILON)
+
+
+def _highest_ramp(
+    chart: Chart, x: Array, at_data: tuple[Array, Array, Array], facing: int
+) -> float:
+    """The most of u(z)·|P(z) − P(t)| over the knots z, and the knots t that lie beyond z."""
+    potential, moment, error = at_data
+    rises = -chart.side * facing or facing  # beyond the corners, x′ falls as |x| rises
+    size = steepest(chart.box, x, float(rises))
+    hinges = size * (potential if rises > 0 else potential - moment)
+    errors = 2 * size * error + _ULPS * EPSILON * np.abs(hinges)
+    distances = chart.distances(x, facing)
+    knots = np.flatnonzero(distances > 0)[::rises]
+    u = distances[knots]
+    low = (hinges - errors)[knots] / u
+    high = (hinges + errors)[knots] / u
+    least_beyond = np.minimum.accumulate(low[::-1])[::-1]
+    most_beyond = np.maximum.accumulate(high[::-1])[::-1]
+    return float((u * np.maximum(high - least_beyond, most_beyond - low)).max(initial=0.0))

@@ -51,7 +51,8 @@ class Sums:
         self.x = problem.inputs[self.order, 0]
         sums, self.flow_error = running_sums(dual[self.order[::-1]])
         self.flow = sums[::-1]  # entry j is F just left of x_j, and the last is 0
-        self.total, self.span = float(self.flow[0]), float(self.x[-1] - self.x[0])
+        self.total = float(self.flow[0])
+        self.span = float(self.x[-1] - self.x[0])
         steps = self.flow[1:-1] * np.diff(self.x)
         sums, lost = running_sums(steps[::-1])
         self.potential = sums[::-1]
@@ -63,7 +64,8 @@ class Sums:
         """R, M, and a bound on the error of each."""
         right = np.searchsorted(self.x, knots)
         nearest = np.minimum(right, len(self.x) - 1)
-        offset, lever = self.x[nearest] - knots, self.x[0] - knots
+        offset = self.x[nearest] - knots
+        lever = self.x[0] - knots
         potential = self.potential[nearest] + self.flow[right] * offset
         moment = self.potential[0] + self.total * lever
         sizes = np.abs(potential) + np.abs(self.flow[right] * offset) + np.abs(moment)
@@ -111,7 +113,8 @@ def hinge_height(box: ParameterSet, slopes: Slopes, sums: Sums) -> float:
 
 
 class Sweep(Prover):
-    method, description = "line", "exact pricing over every knot"
+    method = "line"
+    description = "exact pricing over every knot"
     searches = False
 
     @staticmethod
@@ -177,15 +180,22 @@ class Sweep(Prover):
         return math.fsum(p * y) - error, moved
 
     def lower_bound(self, dual: Array, height: float) -> float:
-        """The height allows for its own rounding. To interpolate, p·y is summed by parts, and
-        masses at the two ends make p orthogonal to the free part."""
-        problem, (dual, height) = self.problem, of_order_one(dual, height)
-        if not self._sums_by_parts:
-            gain, moved = self._allowances(dual)
-            height += moved + UNDERFLOW
-            return problem.misfit.dual_value(dual, gain, height) if gain > 0 else 0.0
-        sums, lipschitz, box = Sums(problem, dual), problem.sigma.lipschitz, problem.parameters
-        y, height = problem.y[sums.order], height + UNDERFLOW
+        """The height allows for its own rounding."""
+        dual, height = of_order_one(dual, height)
+        if self._sums_by_parts:
+            return self._bound_by_parts(dual, height + UNDERFLOW)
+        gain, moved = self._allowances(dual)
+        height += moved + UNDERFLOW
+        return self.problem.misfit.dual_value(dual, gain, height) if gain > 0 else 0.0
+
+    def _bound_by_parts(self, dual: Array, height: float) -> float:
+        """p·y/H, with p·y = Σ F_j·(y_j − y_(j − 1)). Masses at the two ends make p orthogonal to
+        the free part, and are charged to both p·y and H."""
+        problem = self.problem
+        box = problem.parameters
+        lipschitz = problem.sigma.lipschitz
+        sums = Sums(problem, dual)
+        y = problem.y[sums.order]
         rises = np.diff(y, prepend=0.0)
         terms = sums.flow[:-1] * rises
         if not np.abs(terms).sum() < math.inf:

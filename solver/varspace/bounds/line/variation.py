@@ -28,15 +28,19 @@ class Variation(Prover):
     """p·a sums a potential ψ against the slope changes of a, whose total size each layer raises by
     at most the factor Λ."""
 
-    method, description = "variation", "the total variation of slopes"
-    is_tight = searches = False
+    method = "variation"
+    description = "the total variation of slopes"
+    is_tight = False
+    searches = False
 
     @staticmethod
     def applies(problem: Problem) -> bool:
         return problem.d == 1 and problem.sigma.variation_growth is not None
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
-        problem, order = self.problem, np.argsort(self.problem.inputs[:, 0])
+        """|p·a| ≤ (the variation of a′)·(max ψ − min ψ)/2 + |Σp|·|a at the last point|."""
+        problem = self.problem
+        order = np.argsort(self.problem.inputs[:, 0])
         carried = np.cumsum(dual[order])
         potential = np.append(0.0, np.cumsum(carried[:-1] * np.diff(problem.inputs[order, 0])))
         at_end = abs(carried[-1]) * ranges(problem)[0][order[-1]]
@@ -49,14 +53,19 @@ def variation_duals(problem: Problem, clock: Clock) -> Iterator[Array]:
     x, nodes = np.unique(problem.inputs[:, 0], return_inverse=True)
     if not Variation.applies(problem) or (n := len(x)) < 2 or most_variation(problem) == np.inf:
         return
-    span, reach = x[-1] - x[0], float(ranges(problem)[0][nodes.argmax()])
+    span = x[-1] - x[0]
+    reach = float(ranges(problem)[0][nodes.argmax()])
     if not 0 < reach < np.inf:
         return
-    chain, order = Chain(n), np.arange(n)[::-1]
-    values, slopes = chain.states(), chain.states()
+    chain = Chain(n)
+    order = np.arange(n)[::-1]
+    values = chain.states()
+    slopes = chain.states()
     last = chain.unknowns(np.array([1 / reach]))
     bends = chain.unknowns(np.full(n, 1 / (span * most_variation(problem))))
-    value_rows, slope_rows, level_end = chain.rows(order), chain.rows(order), chain.rows(order[-1:])
+    value_rows = chain.rows(order)
+    slope_rows = chain.rows(order)
+    level_end = chain.rows(order[-1:])
     chain.put(order, values, 1.0)
     chain.running_sums(value_rows, values)
     chain.running_sums(slope_rows, slopes)

@@ -45,43 +45,78 @@ class Multipliers:
         return stacked | {"mean": self.mean, "jensen": self.jensen, "convex": self.convex}
 
 
+@dataclass(frozen=True)
+class _Debt:
+    """What is left to bound for a neuron: ±linear·z + ‖aboveᵀz‖² + carried·(the majorant of z)."""
+
+    linear: Array
+    above: Array
+    carried: Array
+    carried_size: Array  # the same sums if nothing cancelled
+
+
 def certify(
     relaxation: Relaxation, dual: Array, guesses: list[Multipliers]
 ) -> tuple[float, list[Multipliers]]:
-    """A bound on dual·z over the last layer's outputs z, and the multipliers that prove it."""
+    """A bound on dual·z over the last layer's outputs z, and the multipliers that prove it.
+
+    From the last layer down, each pays a share of the height and hands a debt to the one below.
+    """
     if not all(np.isfinite(part).all() for guess in guesses for part in guess.arrays().values()):
         return math.inf, guesses
-    shares, proven, n = [_UNDERFLOW], list(guesses), len(dual)
-    # What is left to bound for a neuron: ±linear·z + ‖aboveᵀz‖² + carried·(the majorant of z).
-    linear, above, carried = dual, np.zeros((n, 0)), np.zeros(n)
-    carried_size = np.zeros(n)  # the same sums if nothing cancelled
+    n = len(dual)
+    shares = [_UNDERFLOW]
+    proven = list(guesses)
+    debt = _Debt(dual, np.zeros((n, 0)), np.zeros(n), np.zeros(n))
     for index, layer in reversed(list(enumerate(relaxation.layers))):
-        guess, ranges = guesses[index], _ranges(layer)
-        mean, jensen = (guess.mean, guess.jensen) if index else (np.zeros(n), np.zeros((n, 0)))
-        convex = np.where(np.eye(n), guess.convex, np.maximum(guess.convex, 0.0))
+        links = _valid_links(guesses[index], is_first=index == 0)
         with np.errstate(over="ignore", invalid="ignore"):
-            weights, weight_sizes = convex.sum(axis=1), np.abs(convex).sum(axis=(0, 1))
-            kept, passed = jensen.T @ layer.inputs, above.T @ layer.outputs
-            shared = kept.T @ kept - passed.T @ passed
-            shared[0] += mean @ layer.inputs - carried @ layer.majorant
-            shared[0] -= np.tensordot(weights, layer.convex)
-            # The terms of u, |u|, z and half the majorant add up to no more than this.
-            reach = 2 * (np.abs(layer.signed[:n]) + np.abs(layer.convex[0])) @ ranges
-            size = np.sum((reach @ np.abs(np.hstack([above, jensen]))) ** 2)
-            size += reach @ (np.abs(linear) + np.abs(mean) + 2 * carried_size + weight_sizes)
+            shared, size = _shared_form(layer, links, debt)
             by_sign = [
-                _share(layer, _clipped(layer, own), shared, sign * linear @ layer.outputs, size)
-                for sign, own in zip(relaxation.signs(index), guess.by_sign, strict=True)
+                _share(
+                    layer, _clipped(layer, own), shared, sign * debt.linear @ layer.outputs, size
+                )
+                for sign, own in zip(relaxation.signs(index), links.by_sign, strict=True)
             ]
         if (share := max(share for share, _ in by_sign)) == math.inf:
             return math.inf, guesses
-        shares += [share, _for_subgradients(relaxation, index, convex)]
-        proven[index] = Multipliers([own for _, own in by_sign], mean, jensen, convex)
-        linear, above = mean, jensen
-        carried = relaxation.carry * carried + weights.sum(axis=0)
-        carried_size = relaxation.carry * carried_size + weight_sizes
+        shares += [share, _for_subgradients(relaxation, index, links.convex)]
+        proven[index] = replace(links, by_sign=[own for _, own in by_sign])
+        carried = relaxation.carry * debt.carried + links.convex.sum(axis=1).sum(axis=0)
+        carried_size = relaxation.carry * debt.carried_size + np.abs(links.convex).sum(axis=(0, 1))
+        debt = _Debt(links.mean, links.jensen, carried, carried_size)
     height = math.fsum(shares) + ROUNDING * math.fsum(map(abs, shares))
     return height if height < math.inf else math.inf, proven
+
+
+def _valid_links(guess: Multipliers, is_first: bool) -> Multipliers:
+    """With no W negative off its diagonal. The first layer has none below to be tied to."""
+    n = len(guess.mean)
+    convex = np.where(np.eye(n), guess.convex, np.maximum(guess.convex, 0.0))
+    if is_first:
+        return Multipliers(guess.by_sign, np.zeros(n), np.zeros((n, 0)), convex)
+    return replace(guess, convex=convex)
+
+
+def _shared_form(layer: Layer, links: Multipliers, debt: _Debt) -> tuple[Array, float]:
+    """The matrix in v of what is handed down, less the part of the debt that both signs have:
+
+        mean·u + ‖Gᵀu‖² − Σ W·(|u|, u, −u) − ‖aboveᵀz‖² − carried·(the majorant of z).
+
+    Also a bound on the sizes of the terms, with those of linear·z.
+    """
+    kept = links.jensen.T @ layer.inputs
+    passed = debt.above.T @ layer.outputs
+    shared = kept.T @ kept - passed.T @ passed
+    shared[0] += links.mean @ layer.inputs - debt.carried @ layer.majorant
+    shared[0] -= np.tensordot(links.convex.sum(axis=1), layer.convex)
+    # The terms of u, |u|, z and half the majorant add up to no more than this.
+    n = len(debt.linear)
+    reach = 2 * (np.abs(layer.signed[:n]) + np.abs(layer.convex[0])) @ _ranges(layer)
+    linear = np.abs(debt.linear) + np.abs(links.mean) + 2 * debt.carried_size
+    size = np.sum((reach @ np.abs(np.hstack([debt.above, links.jensen]))) ** 2)
+    size += reach @ (linear + np.abs(links.convex).sum(axis=(0, 1)))
+    return shared, size
 
 
 def _for_subgradients(relaxation: Relaxation, index: int, convex: Array) -> float:
@@ -95,7 +130,8 @@ def _for_subgradients(relaxation: Relaxation, index: int, convex: Array) -> floa
 
 
 def _clipped(layer: Layer, guess: Local) -> Local:
-    products, r = np.maximum(guess.products, 0.0), np.arange(layer.kinks)
+    products = np.maximum(guess.products, 0.0)
+    r = np.arange(layer.kinks)
     products[r, r + layer.kinks] = guess.products[r, r + layer.kinks]
     tilts = guess.tilts * layer.balls.any(axis=0)
     least = np.sqrt(tilts**2 @ layer.balls.T).sum(axis=1) * (1 + ROUNDING + layer.size * EPSILON)
@@ -114,7 +150,8 @@ def _slack(layer: Layer, multipliers: Local) -> Array:
 def _gathered(layer: Layer, multipliers: Local) -> Matrix:
     """For each signed form, the weight of each form of `layer.steepness` that it multiplies."""
     forms = np.arange(multipliers.steepness.size)
-    places, shape = (forms // len(layer.inputs), forms), (len(layer.signed), len(forms))
+    places = (forms // len(layer.inputs), forms)
+    shape = (len(layer.signed), len(forms))
     return sparse.csr_array((multipliers.steepness.ravel(), places), shape)
 
 
@@ -153,9 +190,8 @@ def _share(
     size += np.sum((ranges @ np.abs(factor)) ** 2) + shift * layer.size + abs(level)
     ulps = 2 * len(layer.signed) + 4 * layer.size + 2 * TERM_ULPS  # the longest chain of sums
     share = multipliers.balls.sum() + shift + level + 2 * missed + ulps * EPSILON * size
-    return float(share) if share < math.inf else math.inf, replace(
-        multipliers, shift=shift, level=level
-    )
+    repaired = replace(multipliers, shift=shift, level=level)
+    return float(share) if share < math.inf else math.inf, repaired
 
 
 def _cheapest_repair(slack: Array, weights: Array) -> tuple[float, float]:
@@ -165,11 +201,15 @@ def _cheapest_repair(slack: Array, weights: Array) -> tuple[float, float]:
     unit = float(np.abs(scaled).max()) or 1.0
     values, vectors = np.linalg.eigh(scaled[1:, 1:] / unit)
     room = _LEAST_EIGENVALUE * max(np.abs(values).max(), 1.0)
-    pulls, least = (scaled[0, 1:] / unit @ vectors) ** 2, max(-values[0], 0.0)
-    low, high = room, math.sqrt(pulls.sum()) + room
+    pulls = (scaled[0, 1:] / unit @ vectors) ** 2
+    least = max(-values[0], 0.0)
+    low = room
+    high = math.sqrt(pulls.sum()) + room
     for _ in range(_HALVINGS):
         middle = math.sqrt(low * high)
-        is_short = np.sum(pulls / (values + least + middle) ** 2) > 1
-        low, high = (middle, high) if is_short else (low, middle)
+        if np.sum(pulls / (values + least + middle) ** 2) > 1:
+            low = middle
+        else:
+            high = middle
     level = np.sum(pulls / (values + least + high)) - scaled[0, 0] / unit
     return unit * float(least + high + room), unit * float(level + room)

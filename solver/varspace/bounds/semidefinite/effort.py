@@ -14,7 +14,8 @@ _PER_CONE_PRODUCT = 6e-10  # their cubic part, which shows with hundreds of inpu
 _PER_RULE = 1.3e-7  # an iteration's work for a sparse inequality
 _PER_DENSE_ENTRY = 4e-9  # an iteration's solve with the dense corner of the factor
 _PER_DENSE_PRODUCT = 2e-10  # making that corner
-_PER_FILL, _TO_FILL = 1.2e-8, 2.5e-6  # the same two, for what later layers add to the factor
+_PER_FILL = 1.2e-8  # an iteration's solve with what later layers add to the factor
+_TO_FILL = 2.5e-6  # making that part
 _SETUP_IN_ITERATIONS = 20  # ordering and factorising the rest
 
 _SLICE = 0.3  # seconds between looks at the clock
@@ -31,7 +32,8 @@ class Effort:
     @staticmethod
     def of(problem: Problem, rows: int) -> "Effort":
         # Every layer but the last has a matrix for each sign.
-        width, later = problem.d + 1, max(2 * problem.depth - 5, 0)
+        width = problem.d + 1
+        later = max(2 * problem.depth - 5, 0)
         firsts = 2 if later else 1
         bends = flat_sides(problem.parameters)[1]
         kinks = rows + int(bends.any(axis=0).sum())

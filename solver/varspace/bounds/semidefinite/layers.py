@@ -68,17 +68,22 @@ class Relaxation:
     @staticmethod
     def of(problem: Problem, design: Array) -> "Relaxation":
         """On these rows (x, 1), at none of which all atoms vanish."""
-        parameters, slopes = problem.parameters, np.array(problem.sigma.at_zero)
-        rows, steepest = design * parameters.extent, np.abs(slopes).max()
+        parameters = problem.parameters
+        slopes = np.array(problem.sigma.at_zero)
+        rows = design * parameters.extent
+        steepest = np.abs(slopes).max()
         if parameters.low == parameters.high == 0:
             rows[:, -1] = 0.0
         lengths = norm(rows, 2)
-        rows, (left, right), n = rows / lengths[:, None], slopes / steepest, len(rows)
+        rows = rows / lengths[:, None]
+        left, right = slopes / steepest
+        n = len(rows)
         first, energy = _first_layer(parameters, rows, left, right)
         one, s, r = np.split(np.eye(1 + 2 * n), [1, 1 + n])
         later = _layer(r, s, one, n, left, right, r[:0], (1 - one[0]) / energy)
         later = replace(later, steepness=_steepness(parameters, rows, lengths, later.inputs))
-        layers, units = [first, *[later] * (problem.depth - 2)], steepest ** (problem.depth - 1)
+        layers = [first, *[later] * (problem.depth - 2)]
+        units = steepest ** (problem.depth - 1)
         parts = np.array([right - left, left, -right])
         return Relaxation(layers, _balls(parameters), rows, lengths, lengths * units, parts)
 
@@ -121,7 +126,8 @@ def _steepness(parameters: ParameterSet, rows: Array, lengths: Array, inputs: Ar
     n = len(rows)
     i, j = np.indices((n, n)).reshape(2, -1)
     longer = np.maximum(lengths[i], lengths[j])
-    own, other = lengths[i] / longer, (i != j) * lengths[j] / longer
+    own = lengths[i] / longer
+    other = (i != j) * lengths[j] / longer
     places = np.tile(np.arange(n * n), 2), np.append(i, j)
     differences = sparse.csr_array((np.append(own, -other), places), (n * n, n))
     limits = parameters.in_unit_coordinates().reach(differences @ rows)
@@ -135,7 +141,8 @@ def _first_layer(
     parameters: ParameterSet, rows: Array, left: float, right: float
 ) -> tuple[Layer, float]:
     """Also a bound on ‖u‖², which holds in every layer since no slope is above 1."""
-    (n, size), balls = rows.shape, _balls(parameters)
+    n, size = rows.shape
+    balls = _balls(parameters)
     normals, bends, offsets = flat_sides(parameters)
     bent = bends.any(axis=0)
     rows = np.vstack([rows, np.eye(size)[bent]])  # |ξ_k| is r + s for one more row
@@ -150,13 +157,26 @@ def _first_layer(
 
 
 def _layer(
-    r: Array, s: Array, others: Array, n: int, left: float, right: float, balls: Array,
+    r: Array,
+    s: Array,
+    others: Array,
+    n: int,
+    left: float,
+    right: float,
+    balls: Array,
     trace_weights: Array,
-) -> Layer:  # fmt: skip
-    inputs, sizes = (r - s)[:n], (r + s)[:n]
+) -> Layer:
+    inputs = (r - s)[:n]
+    sizes = (r + s)[:n]
     majorant = (abs(right - left) * sizes + (abs(left) - abs(right)) * inputs) / 2
     return Layer(
-        np.vstack([r, s, others]), len(r), inputs, (right * r - left * s)[:n],
-        np.array([sizes, inputs, -inputs]), majorant, sparse.csr_array((0, r.shape[1])), balls,
+        np.vstack([r, s, others]),
+        len(r),
+        inputs,
+        (right * r - left * s)[:n],
+        np.array([sizes, inputs, -inputs]),
+        majorant,
+        sparse.csr_array((0, r.shape[1])),
+        balls,
         trace_weights,
-    )  # fmt: skip
+    )

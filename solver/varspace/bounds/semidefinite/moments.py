@@ -42,7 +42,8 @@ class Moments:
         sizes = [layers[index].size * (layers[index].size + 1) // 2 for index, _ in blocks]
         *starts, self._end = np.cumsum([0, *sizes]).tolist()
         self._starts = dict(zip(blocks, starts, strict=True))
-        self._relaxation, (n, width) = relaxation, relaxation.rows.shape
+        self._relaxation = relaxation
+        n, width = relaxation.rows.shape
         # The convex functions that are used: the others, and the first layer's, gain nothing.
         kinds = np.flatnonzero(relaxation.parts).tolist()
         self._bent = [(index, kind) for index in range(1, len(layers)) for kind in kinds]
@@ -55,14 +56,16 @@ class Moments:
         for index in range(1, len(layers)):
             self.rules |= {(name, index): rule for name, rule in self._links(index)}
         for number, (index, kind) in enumerate(self._bent):
-            room, is_own = self._above_tangents(number, index, kind), np.eye(n, dtype=bool).ravel()
+            room = self._above_tangents(number, index, kind)
+            is_own = np.eye(n, dtype=bool).ravel()
             self.rules[f"above {kind}", index] = Rule("l", room[~is_own])
             self.rules[f"touching {kind}", index] = Rule("z", room[is_own])
             self.rules[f"subgradients {kind}", index] = self._in_balls(number, index)
 
     def _in_balls(self, number: int, index: int) -> Rule:
         """Each g_i lies in the balls, enlarged by the layer's growth and by the mass."""
-        relaxation, (n, width) = self._relaxation, self._relaxation.rows.shape
+        relaxation = self._relaxation
+        n, width = self._relaxation.rows.shape
         stacked = sparse.vstack([self._subgradients(number), relaxation.growth**index * self.mass])
         cones = [
             [n * width, *(row * width + np.flatnonzero(ball))]
@@ -77,7 +80,8 @@ class Moments:
 
     def _above_tangents(self, number: int, index: int, kind: int) -> Matrix:
         """E[m_j] − g_i·row_j for each i and then each j, where the g_i are further variables."""
-        rows, carry = self._relaxation.rows, self._relaxation.carry
+        rows = self._relaxation.rows
+        carry = self._relaxation.carry
         means = self._pooled(self._mean, index, self._layers[index].convex[kind])
         for lower in range(index):
             means += carry ** (index - 1 - lower) * self._pooled(
@@ -89,8 +93,10 @@ class Moments:
 
     def _products(self, block: Block, forms: Matrix, first: Indices, second: Indices) -> Matrix:
         """E[f·g], with f the form numbered in `first` and g that in the same place of `second`."""
-        rows, n = sparse.csr_array(forms), forms.shape[1]
-        left, right = rows[first].tocoo(), rows[second]
+        rows = sparse.csr_array(forms)
+        n = forms.shape[1]
+        left = rows[first].tocoo()
+        right = rows[second]
         spread = right[left.row].tocoo()  # for each entry of an f, all the entries of its g
         values = left.data[spread.row] * spread.data
         places = left.row[spread.row], left.col[spread.row] * n + spread.col
@@ -119,7 +125,8 @@ class Moments:
         return sum(moments((index, sign), forms) for sign in self._relaxation.signs(index))
 
     def _links(self, index: int) -> Iterator[tuple[str, Rule]]:
-        layer, outputs = self._layers[index], self._layers[index - 1].outputs
+        layer = self._layers[index]
+        outputs = self._layers[index - 1].outputs
         yield "mass", Rule("z", self._pooled(self._mean, index, np.eye(1, layer.size)) - self.mass)
         mixed = self._mean((index - 1, 1), outputs) - self._mean((index - 1, -1), outputs)
         yield "mean", Rule("z", mixed - self._pooled(self._mean, index, layer.inputs))
@@ -129,7 +136,9 @@ class Moments:
 
     def _local(self, block: Block) -> Iterator[tuple[str, Rule]]:
         layer = self._layers[block[0]]
-        signed, k, identity = layer.signed, layer.kinks, np.eye(layer.size)
+        signed = layer.signed
+        k = layer.kinks
+        identity = np.eye(layer.size)
         yield "moments", Rule("s", self._square(block, identity), (layer.size,))
         yield "kinks", Rule("z", self._products(block, signed, np.arange(k), k + np.arange(k)))
         yield "products", Rule("l", self._products(block, signed, *_pairs(layer)))
@@ -151,8 +160,10 @@ class Moments:
         """From the solver's dual of each rule."""
         found = []
         for index, layer in enumerate(self._layers):
-            n, signs = len(layer.inputs), self._relaxation.signs(index)
-            jensen, convex = np.zeros((n, 0)), np.zeros((len(layer.convex), n, n))
+            n = len(layer.inputs)
+            signs = self._relaxation.signs(index)
+            jensen = np.zeros((n, 0))
+            convex = np.zeros((len(layer.convex), n, n))
             for kind in (kind for own, kind in self._bent if own == index):
                 convex[kind][~np.eye(n, dtype=bool)] = duals[f"above {kind}", index]
                 np.fill_diagonal(convex[kind], duals[f"touching {kind}", index])
@@ -167,8 +178,11 @@ class Moments:
 
 
 def _local_multipliers(layer: Layer, block: Block, duals: Duals) -> Local:
-    count, r, none = len(layer.signed), np.arange(layer.kinks), np.zeros(0)
-    products, tilts = np.zeros((count, count)), np.zeros(layer.signed.shape)
+    count = len(layer.signed)
+    r = np.arange(layer.kinks)
+    none = np.zeros(0)
+    products = np.zeros((count, count))
+    tilts = np.zeros(layer.signed.shape)
     products[_pairs(layer)] = duals["products", block]
     products[r, r + layer.kinks] = duals["kinks", block]
     if ("tilts", block) in duals:
@@ -181,7 +195,8 @@ def _local_multipliers(layer: Layer, block: Block, duals: Duals) -> Local:
 
 def _pairs(layer: Layer) -> tuple[Indices, Indices]:
     """The pairs of signed forms whose product is asked not to be negative."""
-    (first, second), k = np.triu_indices(len(layer.signed), 1), layer.kinks
+    first, second = np.triu_indices(len(layer.signed), 1)
+    k = layer.kinks
     is_kept = (first >= k) | (second != first + k)
     if len(layer.balls):  # each s_i·s_j would take d² entries, and gains next to nothing
         is_kept &= (first < k) | (second >= 2 * k)
@@ -197,6 +212,7 @@ def _round_coordinates(layer: Layer) -> Indices:
 def _unpacking(n: int) -> Matrix:
     """Takes a packed matrix to all its n² entries."""
     row, column = np.triu_indices(n)
-    weights, packed = np.where(row == column, 0.5, 0.5**0.5), np.arange(len(row))
+    weights = np.where(row == column, 0.5, 0.5**0.5)
+    packed = np.arange(len(row))
     places = np.append(row * n + column, column * n + row), np.tile(packed, 2)
     return sparse.csr_array((np.tile(weights, 2), places), shape=(n * n, len(row)))

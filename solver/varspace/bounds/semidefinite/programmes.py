@@ -38,25 +38,34 @@ def for_height(
 
 
 def for_dual(
-    problem: Problem, relaxation: Relaxation, place: Indices, norm: float, schedule: Schedule,
+    problem: Problem,
+    relaxation: Relaxation,
+    place: Indices,
+    norm: float,
+    schedule: Schedule,
     clock: Clock,
-) -> Iterator[Guess]:  # fmt: skip
+) -> Iterator[Guess]:
     """Minimise the mass of two mixtures, one added and one subtracted, plus the cost of the loss.
 
     Point i lies on row `place[i]` of the relaxation, or on none if that is −1. `norm` is about the
     minimum. The variables are the two sets of moments, the free part, and the cone's u, e and z.
     """
-    moments, n, is_placed = Moments(relaxation), len(place), place >= 0
+    moments = Moments(relaxation)
+    n = len(place)
+    is_placed = place >= 0
     units = norm * np.where(is_placed, relaxation.units[place], relaxation.units.max())
     cone = problem.misfit.conic_form()
     cone = replace(cone, slacks=sparse.csr_array(cone.slacks).toarray()).in_units(units, norm)
     points = sparse.eye_array(len(cone.target), format="csr")
     fitted = points[:, :n] @ sparse.diags_array(1.0 * is_placed) @ moments.outputs[place]
     columns = [
-        fitted, -fitted, points[:, :n] @ np.linalg.qr(problem.free_basis / units[:, None])[0],
-        cone.slacks, np.diag(np.sqrt(cone.softness))[:, cone.softness > 0],
+        fitted,
+        -fitted,
+        points[:, :n] @ np.linalg.qr(problem.free_basis / units[:, None])[0],
+        cone.slacks,
+        np.diag(np.sqrt(cone.softness))[:, cone.softness > 0],
         np.diag(cone.radii)[:, cone.radii > 0],
-    ]  # fmt: skip
+    ]
     ends = np.cumsum([block.shape[1] for block in columns])
     identity = sparse.eye_array(ends[-1], format="csr")
     up, down, _, slack, error, ball = (
@@ -75,7 +84,8 @@ def for_dual(
 
 def _limits(slack: Matrix, ceiling: Array, ball: Matrix) -> dict[Hashable, Rule]:
     """0 ≤ u ≤ ceiling and ‖z‖ ≤ 1."""
-    capped, size = np.flatnonzero(ceiling < np.inf), 1 + ball.shape[0]
+    capped = np.flatnonzero(ceiling < np.inf)
+    size = 1 + ball.shape[0]
     cone = sparse.vstack([sparse.csr_array((1, ball.shape[1])), ball])
     return {
         "floor": Rule("l", slack),

@@ -23,7 +23,8 @@ from varspace.model.problem import Problem
 _NEGLIGIBLE = 1e-10
 _KEPT_ENTRY = 10 * _NEGLIGIBLE  # so a row that served the search is there for `prove` too
 _FEWEST_ITERATIONS = 100  # a shorter pass seldom beats the formulas
-_FIRST_PASS, _MOST_PASSES = 400, 9  # with no budget; the last has 100,000 iterations
+_FIRST_PASS = 400  # iterations, where there is no budget
+_MOST_PASSES = 9  # the last has 100,000 iterations
 _MOST_GAIN_LEFT = 4  # times that of the last two passes; with error ∝ 1/iterations it is a third
 _LEAST_HEIGHT = 1e-6  # of Σ|p_i|·range_i: a lower goal says nothing of the programme's scale
 
@@ -59,7 +60,8 @@ class _Split:
 
 
 class Semidefinite(Prover):
-    method, description = "semidefinite", "a semidefinite relaxation"
+    method = "semidefinite"
+    description = "a semidefinite relaxation"
     is_tight = False
     _has_run_in_full = False
 
@@ -118,8 +120,10 @@ class Semidefinite(Prover):
     ) -> Iterator[tuple[Array, float, bool]]:
         """Duals that rest on these points, as the solver goes. Each comes with a proven height, and
         with whether it ends a pass. `norm` is about the minimum."""
-        problem, (design, place) = self.problem, self.problem.distinct_design
-        part, has_range = problem.on_rows(points), ranges(problem)[0][points] > 0
+        problem = self.problem
+        design, place = self.problem.distinct_design
+        part = problem.on_rows(points)
+        has_range = ranges(problem)[0][points] > 0
         if not len(rows := np.unique(place[points[has_range]])):
             return
         relaxation = Relaxation.of(problem, design[rows])
@@ -146,7 +150,8 @@ class Semidefinite(Prover):
         return dual
 
     def _split(self, dual: Array, rows: Indices | None = None) -> _Split:
-        (design, place), reach = self.problem.distinct_design, ranges(self.problem)[0]
+        design, place = self.problem.distinct_design
+        reach = ranges(self.problem)[0]
         if rows is None:
             matters = np.abs(dual) > _NEGLIGIBLE * np.abs(dual).max()
             rows = np.unique(place[matters & (reach > 0)])
@@ -157,7 +162,8 @@ class Semidefinite(Prover):
     def _proof(
         self, dual: Array, goal: float, clock: Clock, budget: float
     ) -> tuple[float, Witness]:
-        (design, place), split = self.problem.distinct_design, self._split(dual)
+        design, place = self.problem.distinct_design
+        split = self._split(dual)
         effort = Effort.of(self.problem, len(split.rows))
         witness: Witness = {"rows": np.unique(place, return_index=True)[1][split.rows]}
         if not split.totals.any():
@@ -169,7 +175,8 @@ class Semidefinite(Prover):
         else:
             return math.inf, {}
         relaxation = Relaxation.of(self.problem, design[split.rows])
-        moments, scaled = Moments(relaxation), split.totals * relaxation.units
+        moments = Moments(relaxation)
+        scaled = split.totals * relaxation.units
         if not (size := float(np.abs(scaled).sum())) < math.inf:
             return math.inf, {}
         unit = min(max(goal, _LEAST_HEIGHT * size), size)
@@ -206,9 +213,11 @@ def _raised(dual: Array, y: Array, least: float = _KEPT_ENTRY) -> Array:
 
 
 def _lowest(
-    relaxation: Relaxation, dual: Array, guesses: Iterator[tuple[list[Multipliers], bool]],
+    relaxation: Relaxation,
+    dual: Array,
+    guesses: Iterator[tuple[list[Multipliers], bool]],
     goal: float,
-) -> tuple[float, list[Multipliers]]:  # fmt: skip
+) -> tuple[float, list[Multipliers]]:
     """The best that the guesses prove, until one reaches the goal or they have settled above it."""
     best: tuple[float, list[Multipliers]] = math.inf, []
     by_pass = [math.inf, math.inf]

@@ -49,19 +49,8 @@ def iterates(
 
     names = sorted(rules, key=lambda name: KINDS.index(rules[name].kind))
     ordered = [rules[name] for name in names]
-    counts = [rule.matrix.shape[0] for rule in ordered]
-    cones: dict[str, int | list[int]] = {
-        kind: [size for rule in ordered if rule.kind == kind for size in rule.sizes]
-        if kind in "qs"
-        else sum(rule.matrix.shape[0] for rule in ordered if rule.kind == kind)
-        for kind in KINDS
-    }
-    data: dict[str, Matrix] = {
-        "A": sparse.csc_matrix(-sparse.vstack([rule.matrix for rule in ordered])),
-        "b": np.concatenate([np.zeros(n) + r.offset for r, n in zip(ordered, counts, strict=True)]),
-        "c": cost,
-        "P": sparse.csc_matrix(sparse.diags_array(squares)) if squares.any() else None,
-    }
+    data, cones = _in_the_form_of_scs(cost, squares, ordered)
+    ends = np.cumsum([rule.matrix.shape[0] for rule in ordered])[:-1]
     start: dict[str, Array] = {}
     for length in schedule.passes:
         for scale, share in STAGES:
@@ -69,10 +58,18 @@ def iterates(
             steps = math.ceil(share * length / slices)
             clock.check_before(schedule.setup)
             solver = _interruptibly(
-                scs.SCS, data, cones, verbose=False, max_iters=steps, eps_abs=_ACCURACY,
-                eps_rel=_ACCURACY, scale=scale, adaptive_scale=False, alpha=_RELAXATION,
+                scs.SCS,
+                data,
+                cones,
+                verbose=False,
+                max_iters=steps,
+                eps_abs=_ACCURACY,
+                eps_rel=_ACCURACY,
+                scale=scale,
+                adaptive_scale=False,
+                alpha=_RELAXATION,
                 acceleration_lookback=0,
-            )  # fmt: skip
+            )
             for done in range(1, slices + 1):
                 clock.check()
                 answer = _interruptibly(solver.solve, **start)
@@ -81,11 +78,31 @@ def iterates(
                 start = {name: answer[name] for name in "xys"}
                 if not all(np.isfinite(part).all() for part in start.values()):
                     return
-                duals = dict(zip(names, np.split(answer["y"], np.cumsum(counts)[:-1]), strict=True))
+                duals = dict(zip(names, np.split(answer["y"], ends), strict=True))
                 is_last = done == slices or answer["info"]["iter"] < steps
                 yield Iterate(duals, is_last and scale == STAGES[-1][0])
                 if is_last:
                     break
+
+
+def _in_the_form_of_scs(
+    cost: Array, squares: Array, rules: list[Rule]
+) -> tuple[dict[str, Matrix], dict[str, int | list[int]]]:
+    """Minimise c·x + ½·xᵀPx, where b − Ax lies in the cones. The rules are in its order."""
+    cones: dict[str, int | list[int]] = {}
+    for kind in KINDS:
+        own = [rule for rule in rules if rule.kind == kind]
+        if kind in "qs":
+            cones[kind] = [size for rule in own for size in rule.sizes]
+        else:
+            cones[kind] = sum(rule.matrix.shape[0] for rule in own)
+    data = {
+        "A": sparse.csc_matrix(-sparse.vstack([rule.matrix for rule in rules])),
+        "b": np.concatenate([np.zeros(rule.matrix.shape[0]) + rule.offset for rule in rules]),
+        "c": cost,
+        "P": sparse.csc_matrix(sparse.diags_array(squares)) if squares.any() else None,
+    }
+    return data, cones
 
 
 def _interruptibly(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

@@ -20,17 +20,24 @@ _SIDE_ROUNDING = 64 * float(np.finfo(np.float64).eps)  # it also covers sums wit
 def place_sides(geometry: Geometry, n: int, model: Model) -> int:
     """Fill in an affine function above each side that cuts the box, and make the others inf.
     Returns a side that the whole box lies beyond, or −1."""
-    order, ball, is_hollow = geometry[0], int(geometry[1]), geometry[4] > 0
-    centre, half, sides = model.centre, model.half, model.sides
+    order = geometry.order
+    ball = geometry.size
+    is_hollow = geometry.is_hollow
+    centre = model.centre
+    half = model.half
+    sides = model.sides
     for which in range(2):
         sign = 1.0 - 2 * which
-        factor, sides[which, 0] = -sign * (geometry.high if which else geometry.low), np.inf
+        factor = -sign * (geometry.high if which else geometry.low)
+        sides[which, 0] = np.inf
         if order > 2 or not (is_hollow or factor < 0):  # the faces of a box lie in its cone
             continue
-        length, width = norm(centre, ball, order), norm(half, ball, order)
+        length = norm(centre, ball, order)
+        width = norm(half, ball, order)
         sag = width * width / (2 * length) if factor > 0 else 0.0  # of ρ above its tangent
         size = abs(centre[ball]) + half[ball] + abs(factor) * (length + width + sag)
-        value, reach = sign * centre[ball] + factor * (length + sag) + _SIDE_ROUNDING * size, 0.0
+        value = sign * centre[ball] + factor * (length + sag) + _SIDE_ROUNDING * size
+        reach = 0.0
         for k in range(1, n + 1):
             axis = model.axes[k]
             slope = sign if axis == ball else 0.0
@@ -50,14 +57,17 @@ def place_sides(geometry: Geometry, n: int, model: Model) -> int:
 def _step_into_cone(geometry: Geometry, n: int, model: Model, u: Array) -> float:
     """From the centre onto the side that it lies beyond. Returns ρ there: 0 if the centre is in the
     cone, and inf if the step leaves the box."""
-    centre, half, ball = model.centre, model.half, int(geometry[1])
+    centre = model.centre
+    half = model.half
+    ball = geometry.size
     for k in range(1, n + 1):
         u[k] = 0.0
     for which in range(2):
         if model.sides[which, 0] == np.inf:
             continue
-        length = norm(centre, ball, geometry[0])
-        bias, on_side = centre[ball], (geometry.high if which else geometry.low) * length
+        length = norm(centre, ball, geometry.order)
+        bias = centre[ball]
+        on_side = (geometry.high if which else geometry.low) * length
         if (1 - 2 * which) * (bias - on_side) >= 0:
             continue
         ratio = 1.0 if half[ball] > 0 else bias / on_side  # b moves if it can, and else w
@@ -74,18 +84,24 @@ def _step_into_cone(geometry: Geometry, n: int, model: Model, u: Array) -> float
 def atom_height(geometry: Geometry, power: int, n: int, kinked: int, model: Model) -> float:
     """About |p·a| for an atom in the box, from below: at the centre, or else on the cone beside it.
     An upper bound on −F is a lower bound on F."""
-    u, affine, squares, kinks = model.rows[0], model.affine, model.squares, model.kinks
+    u = model.row
+    affine = model.affine
+    squares = model.squares
+    kinks = model.kinks
     length = _step_into_cone(geometry, n, model, u)
     if length == np.inf:
         return 0.0
-    moved, at_kinks, height = n if length > 0 else 0, 0.0, -np.inf
+    moved = n if length > 0 else 0
+    at_kinks = 0.0
+    height = -np.inf
     for j in range(kinked):
         t = kinks[j, 0]
         for k in range(1, moved):
             t += kinks[j, k] * u[k]
-        at_kinks += model.kink_facts[j, 0] * max(t, 0.0)
+        at_kinks += model.kink_facts[j].weight * max(t, 0.0)
     for side in range(2):
-        above, form = affine[side, 0] + (1 - 2 * side) * at_kinks, 0.0
+        above = affine[side, 0] + (1 - 2 * side) * at_kinks
+        form = 0.0
         for k in range(1, moved):
             above += affine[side, k] * u[k]
             for j in range(1, k + 1):

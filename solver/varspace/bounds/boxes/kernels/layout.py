@@ -16,18 +16,49 @@ VALUE = -3  # about |p·a| at or beside its centre, from below
 AXIS = -2  # the coordinate to split, or one of the codes below
 SIGNS = -1  # bit 0 is set while +p is open, and bit 1 while −p is
 EXTRAS = 4
-UNEXAMINED, FINAL = -1, -2  # a final box holds a violator, or only rounding is left in its model
+UNEXAMINED = -1
+FINAL = -2  # the box holds a violator, or only rounding is left in its model
+
+DEPTH = 64
+"""Of one descent. A box that lies deeper is handed back, and starts another."""
 
 # What the table says about σ̃ = σ − jump·ReLU on a run of cells.
 SLOPE = 0  # of a line
-BELOW, ABOVE = 1, 2  # the range of σ̃ − slope·z
-LEAST_GAP, MOST_GAP = 3, 4  # of σ − σ_∞
-LEAST_BEND, MOST_BEND = 5, 6  # of σ″
+BELOW = 1  # the range of σ̃ − slope·z
+ABOVE = 2
+LEAST_GAP = 3  # the range of σ − σ_∞
+MOST_GAP = 4
+LEAST_BEND = 5  # the range of σ″
+MOST_BEND = 6
 THIRD = 7  # max |σ‴|
+COLUMNS = 8
 
-EVEN_CELLS, CELLS_PER_UNIT = 48, 8  # the first cells on each side of 0; later ones grow
+EVEN_CELLS = 48  # the first cells on each side of 0; later ones grow
+CELLS_PER_UNIT = 8
 
-PARABOLA, LINE, KINK = 0, 1, 2  # how a term is relaxed
+# How a term is relaxed.
+PARABOLA = 0
+LINE = 1
+KINK = 2
+
+KINK_FACTS = np.dtype(
+    [
+        ("weight", np.float64),  # of ReLU(t) in +F
+        ("dual", np.float64),  # the term's p if `Shape.floors` may serve it, and else 0
+        ("least_gap", np.float64),
+        ("term", np.int64),
+    ]
+)
+
+LEVER_FACTS = np.dtype(
+    [
+        ("choice", np.float64),  # the multiple of the lever that is added to the bound
+        ("best", np.float64),  # the choice in the lowest bound so far
+        ("rate", np.float64),  # of a step in the choice
+        ("reach", np.float64),  # how far the lever moves on the box
+        ("source", np.int64),  # its pivot or its kink; −1 and −2 for the cone's sides
+    ]
+)
 
 
 class Shape(NamedTuple):
@@ -58,11 +89,20 @@ class Terms(NamedTuple):
     noise: float  # what rounding alone can add to F
 
 
+class Heights(NamedTuple):
+    """Those of one descent."""
+
+    safe: float  # a sign is closed once it is below this
+    goal: float  # no lower than `safe`
+    target: float  # a box is split until its level is down to this
+
+
 class Model(NamedTuple):
     """A bound on ±F over one box, and scratch space. Row 0 of a pair is for +F.
 
     The box's free coordinates are u_1, …, u_n in [−1, 1], with r last. An affine function is the
-    row of its value at the centre and its n slopes.
+    row of its value at the centre and its n slopes. Each concave part of the bound gives way to a
+    multiple of one affine function, its *lever*.
     """
 
     axes: Integers  # the coordinate of ξ behind each u_k
@@ -72,26 +112,88 @@ class Model(NamedTuple):
     affine: Array  # (2, n + 1)
     squares: Array  # (2, n + 1, n + 1), lower triangles: add uᵀ·squares·u/2r
     kinks: Array  # affine functions t; add ±weight·ReLU(t)
-    kink_facts: Array  # for each: its weight, its p if `floors` may serve, its least gap, its row
+    kink_facts: np.ndarray
     shares: Array  # how much of the looseness each u_k causes
     relaxations: Integers  # for each term: its kind, and its first and last cell
     tangents: Array  # two affine functions below the gauge's power
     sides: Array  # two that are at least 0 on the cone over W×B; inf if it does not cut the box
-    # Each concave part gives way to a multiple, which is a choice, of one affine function.
     levers: Array
-    choices: Array  # rows: the current choices, the best ones, and scratch
-    sources: Integers  # the kink or the pivot behind each lever, or −1 and −2 for the sides
-    rows: Array  # scratch: affine functions
-    corners: Array  # scratch: values at the corners
+    lever_facts: np.ndarray
+    row: Array  # the affine function at hand
+    slopes: Array  # of a sum of those, while it is formed or tuned
+    smoothing: Array  # of each |slope|, for tuning by least squares
+    weights: Array  # of each slope there
+    convex_values: Array  # of the convex part of the bound, at each corner
+    row_values: Array  # of `row`, at each corner
+
+
+class Path(NamedTuple):
+    """The boxes that wait in a descent. Each inherits the terms that are linear on its parent."""
+
+    boxes: Array
+    folded: Array  # for each, the sum of those terms, as in `Model.gradient`
+    counts: Integers  # for each, how many other terms there are
+    order: Integers  # the other terms come first
+
+
+class Notes(NamedTuple):
+    """All that was chosen for some boxes, with an entry or a row for each."""
+
+    cuts: Array
+    relaxations: Integers
+    alphas: Array  # for each term; NaN unless it has a concave kink
+    mixes: Array  # of the gauge's two tangents
+    pivots: Integers  # of the squares; −1 after the last
+    tangents: Array  # the choice for each square
+    sides: Array  # the multipliers of the cone's two sides
 
 
 def empty_model(terms: Terms) -> Model:
-    count, size = len(terms.dual), terms.features.shape[1] + 2
+    count = len(terms.dual)
+    size = terms.features.shape[1] + 2
     levers = count + size + 2
     return Model(
-        np.zeros(size, np.int64), np.zeros(size), np.zeros(size), np.zeros(size),
-        np.zeros((2, size)), np.zeros((2, size, size)), np.zeros((count, size)),
-        np.zeros((count, 4)), np.zeros(size), np.zeros((count, 3), np.int64), np.zeros((2, size)),
-        np.zeros((2, size)), np.zeros((levers, size)), np.zeros((4, levers)),
-        np.zeros(levers, np.int64), np.zeros((4, size)), np.zeros((2, 2 ** (size - 1))),
-    )  # fmt: skip
+        axes=np.zeros(size, np.int64),
+        centre=np.zeros(size),
+        half=np.zeros(size),
+        gradient=np.zeros(size),
+        affine=np.zeros((2, size)),
+        squares=np.zeros((2, size, size)),
+        kinks=np.zeros((count, size)),
+        kink_facts=np.zeros(count, KINK_FACTS),
+        shares=np.zeros(size),
+        relaxations=np.zeros((count, 3), np.int64),
+        tangents=np.zeros((2, size)),
+        sides=np.zeros((2, size)),
+        levers=np.zeros((levers, size)),
+        lever_facts=np.zeros(levers, LEVER_FACTS),
+        row=np.zeros(size),
+        slopes=np.zeros(size),
+        smoothing=np.zeros(size),
+        weights=np.zeros(size),
+        convex_values=np.zeros(2 ** (size - 1)),
+        row_values=np.zeros(2 ** (size - 1)),
+    )
+
+
+def empty_path(terms: Terms) -> Path:
+    count, size = terms.features.shape
+    return Path(
+        boxes=np.empty((DEPTH, 2 * (size + 1) + EXTRAS)),
+        folded=np.empty((DEPTH, size + 2)),
+        counts=np.empty(DEPTH, np.int64),
+        order=np.arange(count, dtype=np.int64),
+    )
+
+
+def empty_notes(terms: Terms, boxes: int) -> Notes:
+    count, size = terms.features.shape
+    return Notes(
+        cuts=np.zeros(boxes),
+        relaxations=np.zeros((boxes, count, 3), np.int64),
+        alphas=np.full((boxes, count), np.nan),
+        mixes=np.zeros(boxes),
+        pivots=np.full((boxes, size), -1, np.int64),
+        tangents=np.zeros((boxes, size)),
+        sides=np.zeros((boxes, 2)),
+    )

@@ -6,22 +6,24 @@ from varspace.bounds.boxes.kernels.cone import atom_height, place_sides
 from varspace.bounds.boxes.kernels.corners import excess
 from varspace.bounds.boxes.kernels.layout import (
     AXIS,
+    DEPTH,
+    EXTRAS,
     FINAL,
     LEVEL,
     SIGNS,
     UNEXAMINED,
     VALUE,
     Array,
-    Integers,
+    Heights,
     Model,
+    Notes,
+    Path,
     Shape,
     Terms,
-)  # fmt: skip
+)
 from varspace.bounds.boxes.kernels.terms import gauge_tangents, place_box, relax, soften
-from varspace.kernels.compiler import inlined, inner_kernel, integer, kernel
-
-DEPTH = 64
-"""Of one descent. A box that lies deeper is handed back, and starts another."""
+from varspace.kernels.compiler import inlined, inner_kernel, integer
+from varspace.kernels.outer import outer_kernel
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _MODEL_ULPS = 64  # beyond one for each term: the corners' sums and the squares taken out
@@ -33,36 +35,108 @@ _ROOM_FOR_NOISE = 4.0  # on a box that rounding keeps open, so that its level ca
 _SLOPE_SHARE = 1e-4  # breaks ties in a box whose model is exact
 _CURVE_SHARE = 0.1  # of the quadratic form, which the corners take almost exactly
 _GAUGE_SHARE = 0.15  # of half-width², for a curved gauge above its tangent
-_BOX_WORK, _CORNER_WORK = 12.0, 0.5  # in terms
+# Work is counted in terms relaxed.
+_BOX_WORK = 12.0
+_CORNER_WORK = 0.5
+
+
+@inner_kernel
+def _corners(box: Array) -> tuple[Array, Array]:
+    """Views of the lowest and of the highest."""
+    size = (len(box) - EXTRAS) // 2
+    return box[:size], box[size : 2 * size]
+
+
+@inner_kernel
+def _copy(source: Array, out: Array) -> None:
+    for k in range(len(source)):
+        out[k] = source[k]
+
+
+@inner_kernel
+def _loosest_axis(
+    order: float, power: int, goal: float, side: int, is_soft: bool, n: int, model: Model
+) -> tuple[int, float]:
+    """The coordinate that can be cut and causes most of the bound's looseness, or FINAL if there is
+    none; and the whole looseness."""
+    r = model.centre[model.axes[n]]
+    has_curved_gauge = order == 2 or (power > 1 and order == 1)
+    loosest = FINAL
+    largest = 0.0
+    looseness = 0.0
+    for k in range(1, n + 1):
+        axis = model.axes[k]
+        half = model.half[axis]
+        slope = model.affine[side, k] - goal * model.tangents[0, k]
+        share = model.shares[k] + _SLOPE_SHARE * abs(slope)
+        for j in range(1, n + 1):
+            share += _CURVE_SHARE * abs(model.squares[side, max(j, k), min(j, k)]) / r
+        if k < n:
+            share += _SLOPE_SHARE * goal * half
+            if has_curved_gauge:
+                share += _GAUGE_SHARE * goal * power * half**2
+            can_cut = half > _NARROWEST * abs(model.centre[axis])
+        else:
+            can_cut = is_soft or half > max(_NARROWEST * r, _LEAST_R)
+        looseness += share
+        if can_cut and share > largest:
+            loosest = axis
+            largest = share
+    return loosest, looseness
+
+
+@inner_kernel
+def _cut(box: Array, axis: int) -> float:
+    low, high = _corners(box)
+    if high[axis] == np.inf:
+        return _BAND_RATIO * low[axis]
+    if axis == len(low) - 1 and low[axis] == 0:
+        return high[axis] / _BAND_RATIO
+    return (low[axis] + high[axis]) / 2
 
 
 @inlined
-def examine(
-    terms: Terms, shape: Shape, safe: float, goal: float, box: Array, order: Integers, count: int,
-    folded: Array, model: Model,
-) -> tuple[int, int, int]:  # fmt: skip
-    """Update what the box says of itself. A sign is closed once it is below `safe` ≤ `goal`.
+def _examine(
+    terms: Terms, shape: Shape, safe: float, goal: float, path: Path, top: int, model: Model
+) -> tuple[int, int]:
+    """Update what the box at the top of the path says of itself, and the terms that it hands on.
 
-    Returns the number of terms that its children need, and for the last open sign the numbers of
-    squares and of levers. A box beyond a side of the cone has that side as its only lever.
+    A sign is closed once it is below `safe` ≤ `goal`. An open one still has, for its excess E,
+
+        ±F/gauge ≤ goal + E/(the least gauge on the box).
+
+    Returns the numbers of squares and of levers, for the last open sign. A box beyond a side of the
+    cone has that side as its only lever.
     """
-    size = terms.features.shape[1]
-    n, is_soft = place_box(box, size, model), box[2 * size + 1] == np.inf
+    box = path.boxes[top]
+    low, high = _corners(box)
+    n = place_box(low, high, model)
     beyond = place_sides(terms.geometry, n, model)
     if beyond >= 0:
-        box[SIGNS], box[LEVEL] = 0.0, min(box[LEVEL], goal)
-        model.sources[0], model.choices[1, 0] = -1 - beyond, np.inf
-        return count, integer(0), integer(1)
-    kinked, count, magnitude = relax(terms, shape, is_soft, n, order, count, folded, model)
+        box[SIGNS] = 0.0
+        box[LEVEL] = min(box[LEVEL], goal)
+        model.lever_facts[0].source = -1 - beyond
+        model.lever_facts[0].best = np.inf
+        return integer(0), integer(1)
+
+    is_soft = high[-1] == np.inf
+    kinked, count, magnitude = relax(
+        terms, shape, is_soft, n, path.order, path.counts[top], path.folded[top], model
+    )
+    path.counts[top] = count
     if is_soft:
         magnitude += soften(terms, shape, n, model)
     least_gauge, most_gauge = gauge_tangents(terms, shape.power, n, model)
     magnitude += goal * shape.power * most_gauge  # a mix of the tangents can cancel
-    room = (goal - safe) * most_gauge
-    shares, centre, half, axes = model.shares, model.centre, model.half, model.axes
     rounding = (len(terms.dual) + _MODEL_ULPS) * _EPSILON * magnitude
+    room = (goal - safe) * most_gauge
     box[VALUE] = atom_height(terms.geometry, shape.power, n, kinked, model)
-    signs, worst, worst_side, squared, levers = int(box[SIGNS]), 0.0, 0, 0, 0
+
+    signs = int(box[SIGNS])
+    worst = 0.0
+    worst_side = integer(0)
+    squared = integer(0)
+    levers = integer(0)
     for side in range(2):
         if signs >> side & 1:
             over, squared, levers = excess(shape, side, goal, room, n, kinked, model)
@@ -70,126 +144,118 @@ def examine(
             if over + room <= 0:
                 signs -= 1 << side
             elif over > worst:
-                worst, worst_side = over, side
-    box[SIGNS], box[LEVEL] = signs, min(box[LEVEL], goal + worst / least_gauge)
-    if worst == 0:
-        return count, squared, levers
+                worst = over
+                worst_side = side
+    box[SIGNS] = signs
+    box[LEVEL] = min(box[LEVEL], goal + worst / least_gauge)
 
-    box[AXIS], largest, looseness = FINAL, 0.0, 0.0
-    for k in range(1, n + 1):
-        axis = axes[k]
-        share = shares[k] + _SLOPE_SHARE * abs(
-            model.affine[worst_side, k] - goal * model.tangents[0, k]
-        )
-        for j in range(1, n + 1):
-            entry = model.squares[worst_side, max(j, k), min(j, k)]
-            share += _CURVE_SHARE * abs(entry) / centre[axes[n]]
-        if k < n:
-            share += _SLOPE_SHARE * goal * half[axis]
-            if terms.geometry[0] == 2 or (shape.power > 1 and terms.geometry[0] == 1):
-                share += _GAUGE_SHARE * goal * shape.power * half[axis] ** 2
-            can_cut = half[axis] > _NARROWEST * abs(centre[axis])
-        else:
-            can_cut = is_soft or half[axis] > max(_NARROWEST * centre[axis], _LEAST_R)
-        looseness += share
-        if can_cut and share > largest:
-            box[AXIS], largest = axis, share
-    if box[VALUE] > goal + terms.noise:
-        box[AXIS] = FINAL
-    elif box[AXIS] == FINAL or looseness < _SLOPE_SHARE * terms.noise:
-        box[AXIS] = FINAL
-        box[LEVEL] += _ROOM_FOR_NOISE * terms.noise
-    return count, squared, levers
+    if worst > 0:
+        order = terms.geometry.order
+        axis, looseness = _loosest_axis(order, shape.power, goal, worst_side, is_soft, n, model)
+        box[AXIS] = axis
+        if box[VALUE] > goal + terms.noise:
+            box[AXIS] = FINAL
+        elif axis == FINAL or looseness < _SLOPE_SHARE * terms.noise:
+            box[AXIS] = FINAL
+            box[LEVEL] += _ROOM_FOR_NOISE * terms.noise
+    return squared, levers
 
 
 @inner_kernel
-def cut(low: float, high: float, is_r: bool) -> float:
-    if high == np.inf:
-        return _BAND_RATIO * low
-    return high / _BAND_RATIO if is_r and low == 0 else (low + high) / 2
+def _start(box: Array, path: Path) -> None:
+    """A path that holds only this box, with no term folded."""
+    _copy(box, path.boxes[0])
+    for k in range(path.folded.shape[1]):
+        path.folded[0, k] = 0.0
+    path.counts[0] = len(path.order)
 
 
-@kernel
+@inner_kernel
+def _halve(path: Path, top: int) -> None:
+    """The box at the top becomes its upper half, and its lower half follows it."""
+    upper = path.boxes[top]
+    lower = path.boxes[top + 1]
+    axis = int(upper[AXIS])
+    middle = _cut(upper, axis)
+    upper[AXIS] = UNEXAMINED
+    _copy(upper, lower)
+    _copy(path.folded[top], path.folded[top + 1])
+    path.counts[top + 1] = path.counts[top]
+    _corners(upper)[0][axis] = middle
+    _corners(lower)[1][axis] = middle
+
+
+@outer_kernel
 def descend(
-    terms: Terms, shape: Shape, safe: float, goal: float, target: float, boxes: Array,
-    most_work: float, model: Model, kept: Array,
-) -> tuple[int, int, float, int]:  # fmt: skip
-    """Split the boxes, depth first, until their levels are down to `target` or the work is done.
-    Every leaf that is not below `safe` goes to `kept`.
+    terms: Terms,
+    shape: Shape,
+    heights: Heights,
+    boxes: Array,
+    most_work: float,
+    model: Model,
+    path: Path,
+    kept: Array,
+) -> tuple[int, int, float]:
+    """Split the boxes, depth first, until their levels are down to the target or the work is done.
+    Every leaf that is not below the safe height goes to `kept`.
 
-    Returns the numbers of boxes taken and kept, the work, and the number of boxes examined.
+    Returns the numbers of boxes taken and kept, and the work.
     """
-    size, width, rows = terms.features.shape[1], boxes.shape[1], len(terms.dual)
-    stack, folded = np.empty((DEPTH, width)), np.empty((DEPTH, size + 2))
-    counts, order = np.empty(DEPTH, np.int64), np.empty(rows, np.int64)
-    for i in range(rows):
-        order[i] = i
-    taken, stored, work, examined = 0, 0, 0.0, 0
+    for_corners = _CORNER_WORK * (1 << terms.features.shape[1])
+    taken = 0
+    stored = 0
+    work = 0.0
     while taken < len(boxes) and work < most_work and stored + DEPTH < len(kept):
-        for k in range(width):
-            stack[0, k] = boxes[taken, k]
-        for k in range(size + 2):
-            folded[0, k] = 0.0
-        taken, top, counts[0] = taken + 1, 0, rows
+        _start(boxes[taken], path)
+        taken += 1
+        top = integer(0)
         while top >= 0:
-            box = stack[top]
-            if box[AXIS] == UNEXAMINED and box[LEVEL] > goal:
-                work += counts[top] + _BOX_WORK + _CORNER_WORK * (1 << size)
-                examined += 1
-                counts[top] = examine(
-                    terms, shape, safe, goal, box, order, counts[top], folded[top], model
-                )[0]
+            box = path.boxes[top]
+            if box[AXIS] == UNEXAMINED and box[LEVEL] > heights.goal:
+                work += path.counts[top] + _BOX_WORK + for_corners
+                _examine(terms, shape, heights.safe, heights.goal, path, top, model)
             is_full = work >= most_work or top + 1 == DEPTH or stored + DEPTH >= len(kept)
-            if box[LEVEL] <= target or box[AXIS] == FINAL or is_full:
+            if box[LEVEL] <= heights.target or box[AXIS] == FINAL or is_full:
                 if box[SIGNS] != 0:
-                    for k in range(width):
-                        kept[stored, k] = box[k]
+                    _copy(box, kept[stored])
                     stored += 1
                 top -= 1
-                continue
-            axis, box[AXIS] = int(box[AXIS]), UNEXAMINED
-            for k in range(width):
-                stack[top + 1, k] = box[k]
-            for k in range(size + 2):
-                folded[top + 1, k] = folded[top, k]
-            middle = cut(box[axis], box[size + 1 + axis], axis == size)
-            box[axis] = stack[top + 1, size + 1 + axis] = middle
-            counts[top + 1] = counts[top]
-            top += 1
-    return taken, stored, work, examined
+            else:
+                _halve(path, top)
+                top += 1
+    return taken, stored, work
 
 
-@kernel
+@inner_kernel
+def _note_choices(squared: int, levers: int, model: Model, notes: Notes, box: int) -> None:
+    for i in range(len(model.relaxations)):
+        for k in range(3):
+            notes.relaxations[box, i, k] = model.relaxations[i, k]
+    for j in range(levers):
+        facts = model.lever_facts[j]
+        if facts.source < 0:
+            notes.sides[box, -1 - facts.source] = facts.best
+        elif j < squared:
+            notes.pivots[box, j] = model.axes[facts.source]
+            notes.tangents[box, j] = facts.best
+        elif j == squared:
+            notes.mixes[box] = facts.best
+        else:
+            notes.alphas[box, model.kink_facts[facts.source].term] = facts.best
+
+
+@outer_kernel
 def record(
-    terms: Terms, shape: Shape, goal: float, boxes: Array, model: Model,
-    cuts: Array, relaxations: Integers, pivots: Integers, choices: Array,
-) -> None:  # fmt: skip
-    """Examine boxes with one open sign each, and note all that was chosen for them.
-
-    A row of `choices` has a place for each term's kink, for the mix, for each square, and last
-    for the upper and the lower side.
-    """
-    size, rows = terms.features.shape[1], len(terms.dual)
-    folded, order = np.empty(size + 2), np.empty(rows, np.int64)
-    for b in range(len(boxes)):
-        for i in range(rows):
-            order[i] = i
-        for k in range(size + 2):
-            folded[k] = 0.0
-        box = boxes[b]
-        squared, levers = examine(terms, shape, goal, goal, box, order, rows, folded, model)[1:]
-        axis = int(box[AXIS])
-        if axis >= 0:
-            cuts[b] = cut(box[axis], box[size + 1 + axis], axis == size)
-        for i in range(rows):
-            for k in range(3):
-                relaxations[b, i, k] = model.relaxations[i, k]
-        for j in range(levers):
-            place = rows
-            if model.sources[j] < 0:
-                place = choices.shape[1] + model.sources[j]
-            elif j < squared:
-                place, pivots[b, j] = rows + 1 + j, model.axes[model.sources[j]]
-            elif j > squared:
-                place = int(model.kink_facts[model.sources[j], 3])
-            choices[b, place] = model.choices[1, j]
+    terms: Terms, shape: Shape, goal: float, boxes: Array, model: Model, path: Path, notes: Notes
+) -> None:
+    """Examine boxes with one open sign each, and note all that was chosen for them."""
+    for number in range(len(boxes)):
+        for i in range(len(path.order)):
+            path.order[i] = i
+        box = boxes[number]
+        _start(box, path)
+        squared, levers = _examine(terms, shape, goal, goal, path, integer(0), model)
+        _copy(path.boxes[0], box)
+        if box[AXIS] >= 0:
+            notes.cuts[number] = _cut(box, int(box[AXIS]))
+        _note_choices(squared, levers, model, notes, number)
