@@ -8,7 +8,7 @@ from cases import surface
 from oracles.brute_force import assert_sound
 from planted import corner, grid, pyramid, scattered, searched
 from varspace.common.clock import Clock
-from varspace.descent.cost import Aim, Cost
+from varspace.descent.cost import Cost, Target
 from varspace.descent.equations import Equations
 from varspace.descent.expansion import Expansion
 from varspace.descent.soft import SoftNetwork
@@ -34,8 +34,8 @@ def test_the_expansion_has_the_derivatives_of_the_cost(activation, depth):
     network, fitted = random_network(activation, depth, free="affine")
     assert network.fitted == pytest.approx(fitted, rel=1e-12), "normal form keeps the values"
     y = network.problem.y
-    cost = Cost(Aim(y, y), np.linspace(0.5, 2, len(y)), 0.05)
-    expansion = Expansion(network.blurred(cost.blur), cost)
+    cost = Cost(Target(y, y), np.linspace(0.5, 2, len(y)), 0.05)
+    expansion = Expansion(network.smoothed(cost.smoothing), cost)
     step = 1e-6 * np.random.default_rng(0).normal(size=len(expansion.gradient))
     ahead, behind = expansion.moved(step), expansion.moved(-step)
     change = (ahead.fitted - behind.fitted) / 2
@@ -58,14 +58,14 @@ def test_the_equations_agree_with_a_dense_solve(count):
         np.linalg.solve(dense, vector[:4] @ pulls)
     )
     stiffness = np.diag(1 / softness) - pulls @ np.linalg.solve(dense, pulls.T)
-    assert equations.stiffness() == pytest.approx(stiffness)
+    assert equations.stiffness()(np.eye(4)) == pytest.approx(stiffness)
 
 
 def test_training_recovers_a_single_neuron():
     y, norm = corner(X := scattered(100, 2))
     problem, random = pose(X, y, depth=3), np.random.default_rng(0)
     with np.errstate(all="ignore"):
-        (network,) = trained(problem, Aim(y, y), 2 * norm, 2, random, Clock())
+        (network,) = trained(problem, Target(y, y), 2 * norm, 2, random, Clock())
     values = network.neurons.values(problem.sigma, problem.design) @ network.rows[-1][0]
     assert values == pytest.approx(y, abs=1e-10)
     assert network.norm <= 1.001 * norm

@@ -9,6 +9,7 @@ import varspace
 from cases import surface, wave
 from oracles.brute_force import assert_sound
 from varspace.cli import main
+from varspace.model.problem import Problem
 
 
 @pytest.fixture(scope="module")
@@ -132,3 +133,23 @@ def test_a_fit_without_neurons_stays_optimal():
     fit = varspace.solve([0, 0.1, 0.7], [0.3, 0.4, 1.0], free="affine", loss=varspace.Squared(0.1))
     assert (fit.widths, fit.status) == ((0,), "optimal")
     assert varspace.narrowest(fit).status == "optimal"
+
+
+def test_a_far_outlier_does_not_swallow_the_slack():
+    X, y = surface(20, 2)
+    y[0] = 1e7
+    fit = varspace.solve(X, y, loss=varspace.Absolute(0.1), tol=1e-4)
+    narrow = varspace.narrowest(fit, 0.01)
+    # Nearly all of the objective is the outlier's term, which no network changes.
+    assert narrow.objective - fit.objective <= 0.01 * 10
+    assert narrow.norm >= fit.norm / 2
+    assert varspace.verify(narrow)
+
+
+def test_a_gap_that_only_a_residual_closes_is_not_called_optimal(monkeypatch):
+    fit = varspace.solve(*surface(20, 2), tol=0.2)
+    assert varspace.narrowest(fit, 0.02).status == "optimal"
+    monkeypatch.setattr(Problem, "repair_cost", lambda *_: fit.norm)
+    narrow = varspace.narrowest(fit, 0.02)
+    assert narrow.widths < fit.widths
+    assert narrow.status == "converged"

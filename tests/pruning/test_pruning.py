@@ -9,8 +9,8 @@ from varspace import Network
 from varspace.common.clock import Clock
 from varspace.model.network.neurons import Neurons
 from varspace.model.posing import pose
-from varspace.pruning.basic import basic_weights
 from varspace.pruning.pruner import Pruner
+from varspace.pruning.reduce import basic_weights
 
 X = np.linspace(-1, 1, 11)
 
@@ -95,7 +95,7 @@ def test_a_network_outside_the_normal_form_is_refused():
         varspace.prune(Network("relu", [[[2.0]]], [0.0], [[1]], [1]), X)
 
 
-def test_a_neuron_whose_inputs_vanish_on_the_data_is_not_slid():
+def test_a_neuron_whose_inputs_vanish_on_the_data_is_not_polished():
     problem = pose([-1, 0, 1], [0.5, 0, 0.5], activation="abs", depth=3)
     neurons = Neurons.shallow(np.array([[1.0, 0.0]])).topped(np.ones((1, 1)))
     pruner = Pruner(problem, neurons, np.array([0.5]), np.zeros(3), Clock())

@@ -60,7 +60,8 @@ class Vertices(ExactDictionary):
         return arrangement.exact_dictionary(self._problem.parameters, self._problem.design)
 
     def through(self, point: Array) -> Array:
-        problem, design = self._problem, with_ones(point[None])
+        problem = self._problem
+        design = with_ones(point[None])
         cut = design if problem.d == 1 else np.vstack([problem.design, design])
         theta = arrangement.exact_dictionary(problem.parameters, cut)
         size = problem.parameters.extent @ abs(design[0])
@@ -81,13 +82,15 @@ class Ramps(ExactDictionary):
 
     def __init__(self, problem: Problem, chart: Chart) -> None:
         super().__init__(problem)
-        self._chart, self._x = chart, np.unique(problem.inputs[:, 0])
+        self._chart = chart
+        self._x = np.unique(problem.inputs[:, 0])
 
     def _between(self, first: Array, second: Array) -> Array:
         ramps = []
         for facing in (1.0, -1.0):
             one, other = np.meshgrid(*(self._chart.distances(x, facing) for x in (first, second)))
-            starts, ends = np.minimum(one, other).ravel(), np.maximum(one, other).ravel()
+            starts = np.minimum(one, other).ravel()
+            ends = np.maximum(one, other).ravel()
             rows = np.column_stack([np.full(len(ends), facing), starts, ends])
             ramps.append(rows[(starts > 0) & (starts < ends)])
         return np.unique(np.vstack(ramps), axis=0)
@@ -104,12 +107,12 @@ class Ramps(ExactDictionary):
         return self._between(self._x, point)
 
     def values(self, points: Array, atoms: Array) -> Array:
-        x, (facing, start, end) = points[:, 0], atoms.T
+        x = points[:, 0]
+        facing, start, end = atoms.T
         rightwards, leftwards = (self._chart.distances(x, side)[:, None] for side in (1.0, -1.0))
         u = np.where(facing > 0, rightwards, leftwards)
-        return self._chart.gains(x)[:, None] * np.minimum(u - start, (end - start) / end * u).clip(
-            0
-        )
+        ramps = np.minimum(u - start, (end - start) / end * u).clip(0)
+        return self._chart.gains(x)[:, None] * ramps
 
     def term_sizes(self, atoms: Array) -> Array:
         return np.full(len(atoms), 2 * self._chart.gains(self._x).max())

@@ -36,17 +36,23 @@ class Face:
     """Points are in the units that the first layer sees."""
 
     def __init__(self, problem: Problem, dictionary: ExactDictionary, clock: Clock) -> None:
-        self._problem, self._dictionary, self._clock = problem, dictionary, clock
+        self._problem = problem
+        self._dictionary = dictionary
+        self._clock = clock
         self._atoms = dictionary.at_the_data()
-        atoms, free = dictionary.values(problem.inputs, self._atoms), self._free(problem.inputs)
+        atoms = dictionary.values(problem.inputs, self._atoms)
+        free = self._free(problem.inputs)
         # The best free part is taken out first, or a large one would hide the neurons' share.
         self._offset = np.linalg.lstsq(free, problem.y)[0]
-        n, self._slacks, self._prices = len(free), np.zeros((len(free), 0)), np.zeros(0)
+        n = len(free)
+        self._slacks = np.zeros((len(free), 0))
+        self._prices = np.zeros(0)
         if not isinstance(problem.misfit, Slopes | Budget):
             low, high = (limit - free @ self._offset for limit in self._limits(atoms))
         else:
             cone = problem.misfit.conic_form()
-            self._slacks, self._prices = cone.slacks.toarray(), cone.price
+            self._slacks = cone.slacks.toarray()
+            self._prices = cone.price
             low = high = np.append(cone.target[:n] - free @ self._offset, cone.target[n:])
         self._unit = float(np.abs(problem.y - free @ self._offset).max())
         if self._unit <= problem.rounding:
@@ -65,6 +71,7 @@ class Face:
         self._restrict(free, low / self._unit, high / self._unit)
 
     def _choose_rows(self, atoms: Array, free: Array) -> None:
+        """Equations may be combined freely, so they are replaced by well-conditioned ones."""
         if self._problem.d > 1:
             self._rows = rows.whitening(np.hstack([atoms, free]))
             return
@@ -115,6 +122,7 @@ class Face:
         return model.after_missing(math.hypot(*missed)).radius
 
     def _restrict(self, free: Array, low: Array, high: Array) -> None:
+        """Set up the programme whose feasible set is the face, from one optimum and its dual."""
         atoms = self._columns(self._atoms)[0]
         prices = self._prices * self._size
         slacks = self._slacks if len(prices) else np.zeros((len(low), 0))
@@ -125,19 +133,21 @@ class Face:
         self._open_slacks = int(is_open.sum())
         weights = rows.without_noise(weights)
         # The atoms in use are tight for certain, so they show how accurate the dual is.
-        self._dual_error = 10 * np.abs(np.abs(dual @ atoms[:, weights != 0]) - 1).max(
-            initial=_TIGHT / 10
-        )
-        self._dual, self._pivot = dual, sparse.eye_array(len(dual), format="csr")
+        heights = np.abs(dual @ atoms[:, weights != 0])
+        self._dual_error = 10 * np.abs(heights - 1).max(initial=_TIGHT / 10)
+        self._dual = dual
+        self._pivot = sparse.eye_array(len(dual), format="csr")
         tight, self._signs, columns = self._tight(self._atoms)
-        self._atoms, columns = self._atoms[tight], np.hstack([free, slacks[:, is_open], columns])
+        self._atoms = self._atoms[tight]
+        columns = np.hstack([free, slacks[:, is_open], columns])
         known = np.concatenate([coefficients, amounts[is_open], np.abs(weights[tight])])
         if (low == high).all() and not len(prices):
             self._pivot = rows.pivoting(columns)
             columns = rows.without_noise(self._pivot @ columns)
             low = high = columns @ known
         else:
-            pressed, values = np.abs(dual) > _TIGHT * np.abs(dual).max(), columns @ known
+            pressed = np.abs(dual) > _TIGHT * np.abs(dual).max()
+            values = columns @ known
             low = np.where(pressed, values, np.minimum(low, values))
             high = np.where(pressed, values, np.maximum(high, values))
         floor = np.repeat([-np.inf, 0.0], [free.shape[1], self._open_slacks + len(self._signs)])
@@ -148,7 +158,8 @@ class Face:
     def _tight(self, parameters: Array) -> tuple[Mask, Array, Array]:
         """Which atoms may carry weight, with which signs, and their signed columns."""
         columns, errors = self._columns(parameters)
-        heights, error = self._dual @ columns, self._dual_error + np.abs(self._dual) @ errors
+        heights = self._dual @ columns
+        error = self._dual_error + np.abs(self._dual) @ errors
         tight = np.abs(heights) >= 1 - error
         if (error[tight] > _MOST_ERROR).any():
             raise SolverFailure("rounding hides which atoms are tight")
@@ -158,21 +169,22 @@ class Face:
     def range_at(self, point: Array) -> tuple[float, float]:
         """The least and greatest f(point) over all minimisers."""
         self._clock.check()
-        problem, parameters = self._problem, self._dictionary.through(point)
+        problem = self._problem
+        parameters = self._dictionary.through(point)
         tight, signs, columns = self._tight(parameters)
         parameters = parameters[tight]
         self._programme.add_columns(rows.without_noise(self._pivot @ columns), _above(0 * signs))
         free = self._free(point[None])[0]
-        atoms = (
-            self._dictionary.values(point[None], np.vstack([self._atoms, parameters]))[0]
-            / self._size
-        )
+        every = np.vstack([self._atoms, parameters])
+        atoms = self._dictionary.values(point[None], every)[0] / self._size
         cost = np.concatenate(
             [free, np.zeros(self._open_slacks), atoms * np.append(self._signs, signs)]
         )
-        low, high = self._least(cost), -self._least(-cost)
+        low = self._least(cost)
+        high = -self._least(-cost)
         self._programme.drop_last_columns(len(parameters))
-        centre, spread = float(free @ self._offset) + problem.y_shift, 0.0
+        centre = float(free @ self._offset) + problem.y_shift
+        spread = 0.0
         if self._room:  # no neurons, and the free part ranges over an ellipsoid
             scales = np.sqrt(problem.misfit.shares)[:, None]
             leverage = np.linalg.norm(free @ np.linalg.pinv(scales * self._free(problem.inputs)))
@@ -196,8 +208,10 @@ def _optimum(
     atoms: Array, free: Array, slacks: Array, prices: Array, limits: Ranges, clock: Clock
 ) -> tuple[Array, Array, Array, Array]:
     """One minimiser's weights, free coefficients and slacks, and a dual."""
-    (low, high), sizes = limits, [2 * atoms.shape[1], free.shape[1], len(prices)]
-    values, dual = np.zeros(sum(sizes)), np.zeros(len(low))
+    low, high = limits
+    sizes = [2 * atoms.shape[1], free.shape[1], len(prices)]
+    values = np.zeros(sum(sizes))
+    dual = np.zeros(len(low))
     if (low > 0).any() or (high < 0).any():
         matrix = np.hstack([atoms, -atoms, free, slacks])
         programme = LinearProgramme(

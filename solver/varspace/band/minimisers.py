@@ -71,13 +71,15 @@ def minimisers(
         raise InputError(
             f"minimisers takes the result of solve or load, not {type(solution).__name__}"
         )
-    problem, clock = problem_of(solution), Clock(Settings(time_limit=time_limit).time_limit)
+    problem = problem_of(solution)
+    clock = Clock(Settings(time_limit=time_limit).time_limit)
     dictionary = exact_dictionary(problem)
     points = by_name(points, names_of(solution.network), "points")
     asked = None if points is None else _as_points(points, problem.d)
     if asked is None and problem.d > 1:
         raise InputError(f"with d = {problem.d} there are no default points; pass points")
-    shift, scale = solution.network.input_shift, solution.network.input_scale
+    shift = solution.network.input_shift
+    scale = solution.network.input_scale
     with clock.child(), suppress(SolverFailure, OutOfReach), one_blas_thread():
         return _band(problem, Face(problem, dictionary, clock), asked, shift, scale)
     if clock.remaining <= 0:
@@ -100,7 +102,8 @@ def _band(
     size = float(np.abs(without(problem.free_basis, problem.y)).max())
     closed = max(_CLOSED * size, problem.rounding)
     seen = None if asked is None else (asked - shift) / scale
-    probed, interval = seen, None
+    probed = seen
+    interval = None
     if problem.d == 1:
         hull = np.append(problem.reading.X, [] if asked is None else asked)
         interval = (float(hull.min()), float(hull.max()))
@@ -114,9 +117,13 @@ def _band(
     low, high = np.array([range_at(*point) for point in seen]).T + 0.0
     differ = any(np.ptp(range_at(*point)) > closed for point in (*seen, *probed))
     return Minimisers(
-        checks.frozen(asked[:, 0] if problem.d == 1 else asked), checks.frozen(low),
-        checks.frozen(high), not differ if differ or problem.d == 1 else None, interval, closed,
-    )  # fmt: skip
+        points=checks.frozen(asked[:, 0] if problem.d == 1 else asked),
+        low=checks.frozen(low),
+        high=checks.frozen(high),
+        unique=not differ if differ or problem.d == 1 else None,
+        interval=interval,
+        tolerance=closed,
+    )
 
 
 def _as_points(points: ArrayLike, d: int) -> Array:

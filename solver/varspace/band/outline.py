@@ -61,6 +61,9 @@ def outline(knots: Array, range_at: RangeAt, closed: float) -> Array:
 def _bends(
     start: float, end: float, range_at: RangeAt, side: int, unseen: float, halvings: int
 ) -> list[float]:
+    """Where one edge of the band bends between two knots: at the point where its tangents from
+    both ends meet, if it passes through that, and otherwise wherever halving finds."""
+
     def edge(share: float) -> float:
         return range_at(start + share * (end - start))[side]
 
@@ -69,8 +72,10 @@ def _bends(
 
     if is_straight(0.0, 1.0):
         return []
-    step, middle = _SLOPE_STEP, (start + end) / 2
-    leaving, arriving = (edge(step) - edge(0.0)) / step, (edge(1.0) - edge(1 - step)) / step
+    step = _SLOPE_STEP
+    middle = (start + end) / 2
+    leaving = (edge(step) - edge(0.0)) / step
+    arriving = (edge(1.0) - edge(1 - step)) / step
     if leaving != arriving:
         meet = (edge(1.0) - edge(0.0) - arriving) / (leaving - arriving)
         if 0 < meet < 1 and abs(edge(meet) - edge(0.0) - leaving * meet) <= unseen:

@@ -10,12 +10,12 @@ from varspace.descent.soft import SoftNetwork
 from varspace.model.losses.linear import Limits
 from varspace.model.problem import Problem
 
-_CORNER_PER_BLUR = 1 / 6
+_CORNER_PER_SMOOTHING = 1 / 6
 _SHARPEST_CORNER = 1e-9
 
 
 @dataclass(frozen=True)
-class Aim:
+class Target:
     """An interval for each fitted value, which a penalised loss holds with some `softness`."""
 
     low: Array
@@ -23,17 +23,17 @@ class Aim:
     softness: Array | float = 0.0
 
     @staticmethod
-    def of(problem: Problem, fitted: Array, dual: Array) -> "Aim":
+    def of(problem: Problem, fitted: Array, dual: Array) -> "Target":
         """The loss as it acts near an answer of the master with these values and this dual."""
         misfit = problem.misfit
         if isinstance(misfit, Limits):
-            return Aim(*misfit.intervals)
+            return Target(*misfit.intervals)
         if (model := misfit.least_squares(fitted)) is not None:
             multiplier = model.multiplier(float(np.linalg.norm(dual / model.scales)))
-            return Aim(model.target, model.target, multiplier / model.scales**2)
+            return Target(model.target, model.target, multiplier / model.scales**2)
         # Any other loss gives way to a quadratic with its slope, and as far to go as y is missed.
         softness = float(np.linalg.norm(problem.y - fitted) / (np.linalg.norm(dual) or 1.0))
-        return Aim(fitted + softness * dual, fitted + softness * dual, softness)
+        return Target(fitted + softness * dual, fitted + softness * dual, softness)
 
     def missed(self, fitted: Array) -> Array:
         return np.clip(fitted, self.low, self.high) - fitted
@@ -41,34 +41,48 @@ class Aim:
 
 @dataclass(frozen=True)
 class Cost:
-    """norm + Σ missed²/(2·softness), for networks whose kinks are blurred by `blur`."""
+    """norm + Σ missed²/(2·softness), for networks whose kinks are smoothed by `smoothing`."""
 
-    aim: Aim
+    target: Target
     softness: Array
-    blur: float
+    smoothing: float
 
     @staticmethod
-    def near(aim: Aim, problem: Problem, norm: float, looseness: float, blur: float) -> "Cost":
+    def near(
+        target: Target, problem: Problem, norm: float, looseness: float, smoothing: float
+    ) -> "Cost":
         """A minimiser of about this norm misses y by about `looseness` of it, along y."""
         length = float(problem.remainder @ problem.remainder)
-        return Cost(
-            aim, np.maximum(np.full(len(aim.low), looseness * length / norm), aim.softness), blur
-        )
+        softness = np.full(len(target.low), looseness * length / norm)
+        return Cost(target, np.maximum(softness, target.softness), smoothing)
 
     def tightened(self, network: SoftNetwork, tighter: float, sharper: float) -> "Cost":
         """The next of a series that ends at the problem itself."""
-        aim, problem = self.aim, network.problem
+        target = self.target
+        problem = network.problem
         if problem.misfit.least_squares(network.fitted):  # its multiplier or model has moved
-            aim = Aim.of(problem, network.fitted, aim.missed(network.fitted) / self.softness)
-        return Cost(aim, np.maximum(tighter * self.softness, aim.softness), sharper * self.blur)
+            target = Target.of(
+                problem, network.fitted, target.missed(network.fitted) / self.softness
+            )
+        return Cost(
+            target, np.maximum(tighter * self.softness, target.softness), sharper * self.smoothing
+        )
 
     def gauge(self, network: SoftNetwork) -> tuple[Array, Array, Array]:
         """Of each first-layer row: the gauge with its corner rounded off, the gradient of that,
-        and a vector whose outer square bounds the curvature of the corner."""
-        parameters, theta = network.problem.parameters, network.rows[0]
-        gauges, normals = parameters.gauges(theta), parameters.normals(theta)
-        apart, across = gauges[0] - gauges[-1], normals[0] - normals[-1]
-        total, corner = gauges[0] + gauges[-1], max(_CORNER_PER_BLUR * self.blur, _SHARPEST_CORNER)
+        and a vector whose outer square bounds the curvature of the corner.
+
+        The gauge is max(a, b) = (a + b + |a − b|)/2, in which |a − b| becomes
+        √((a − b)² + corner²·(a + b)²).
+        """
+        parameters = network.problem.parameters
+        theta = network.rows[0]
+        gauges = parameters.gauges(theta)
+        normals = parameters.normals(theta)
+        apart = gauges[0] - gauges[-1]
+        across = normals[0] - normals[-1]
+        total = gauges[0] + gauges[-1]
+        corner = max(_CORNER_PER_SMOOTHING * self.smoothing, _SHARPEST_CORNER)
         root = np.hypot(apart, corner * total)[:, None] + TINY
         along = (normals[0] + normals[-1]) * (1 + corner**2 * total[:, None] / root)
         gradient = (along + apart[:, None] / root * across) / 2
@@ -82,5 +96,5 @@ class Cost:
         return costs
 
     def __call__(self, network: SoftNetwork) -> float:
-        missed = self.aim.missed(network.fitted)
+        missed = self.target.missed(network.fitted)
         return float(self.of_rows(network)[-1][0] + missed @ (missed / self.softness) / 2)

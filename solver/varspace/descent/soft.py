@@ -14,7 +14,7 @@ from varspace.model.problem import Problem
 
 class SoftNetwork:
     """`rows` ends with the output weights, as the one row of a last layer. In a kinked neuron |u|
-    becomes √(u² + blur²). `free` holds the coefficients of `problem.free_basis`.
+    becomes √(u² + smoothing²). `free` holds the coefficients of `problem.free_basis`.
 
     The rows that are passed may have any size. They are scaled to normal form, at equal values.
     """
@@ -24,12 +24,17 @@ class SoftNetwork:
         problem: Problem,
         rows: Sequence[Array],
         scales: Sequence[Array],
-        blurs: Sequence[Array],
+        smoothings: Sequence[Array],
         free: Array,
     ) -> None:
-        self.problem, self.free, sigma = problem, free, problem.sigma
-        self.rows, self.scales, self.blurs = list(rows), list(scales), list(blurs)
-        self.values, self.inputs = [problem.design], list[Array]()
+        self.problem = problem
+        self.free = free
+        sigma = problem.sigma
+        self.rows = list(rows)
+        self.scales = list(scales)
+        self.smoothings = list(smoothings)
+        self.values = [problem.design]
+        self.inputs = list[Array]()
         for layer in range(len(scales)):
             if layer:
                 gauge = np.abs(self.rows[layer]).sum(axis=1)
@@ -39,7 +44,7 @@ class SoftNetwork:
                 self.rows[0], gauge = problem.parameters.to_boundary(self.rows[0])
             self.rows[layer + 1] = self.rows[layer + 1] * gauge**sigma.power
             self.scales[layer] = sigma.effective(scales[layer] * gauge)
-            self.blurs[layer] = blurs[layer] / gauge
+            self.smoothings[layer] = smoothings[layer] / gauge
             self.inputs.append(self.values[-1] @ self.rows[layer].T)
             self.values.append(self._values_of(layer))
         self.norm = float(np.abs(self.rows[-1]).sum())
@@ -47,8 +52,8 @@ class SoftNetwork:
 
     @staticmethod
     def of(problem: Problem, neurons: Neurons, output: Array, free: Array) -> "SoftNetwork":
-        blurs = [np.zeros(width) for width in neurons.widths]
-        return SoftNetwork(problem, [*neurons.rows, output[None]], neurons.scales, blurs, free)
+        smoothings = [np.zeros(width) for width in neurons.widths]
+        return SoftNetwork(problem, [*neurons.rows, output[None]], neurons.scales, smoothings, free)
 
     @property
     def neurons(self) -> Neurons:
@@ -61,7 +66,8 @@ class SoftNetwork:
 
     def _kinks(self, layer: int) -> list[tuple[Mask | slice, float, float]]:
         """For each piecewise linear σ_s: its neurons, and its factors of u and of |u|."""
-        sigma, scales = self.problem.sigma, self.scales[layer]
+        sigma = self.problem.sigma
+        scales = self.scales[layer]
         return [
             (
                 slice(None) if sigma.degree else scales == scale,
@@ -72,17 +78,20 @@ class SoftNetwork:
         ]
 
     def _values_of(self, layer: int) -> Array:
-        sigma, u, blur = self.problem.sigma, self.inputs[layer], self.blurs[layer]
+        sigma = self.problem.sigma
+        u = self.inputs[layer]
+        smoothing = self.smoothings[layer]
         values = np.empty_like(u) if sigma.degree == 1 else normalized(sigma, u, self.scales[layer])
         for kinked, linear, bent in self._kinks(layer):
             part = u[:, kinked]
-            values[:, kinked] = linear * part + bent * np.sqrt(part * part + blur[kinked] ** 2)
+            values[:, kinked] = linear * part + bent * np.sqrt(part * part + smoothing[kinked] ** 2)
         return values
 
     @cached_property
     def derivatives(self) -> list[tuple[Array, Array]]:
         """For each hidden layer, the first and second derivatives of its values in its inputs."""
-        sigma, found = self.problem.sigma, []
+        sigma = self.problem.sigma
+        found = []
         for layer, u in enumerate(self.inputs):
             slopes, bends = np.zeros((2, *u.shape))
             if sigma.degree != 1:
@@ -91,7 +100,8 @@ class SoftNetwork:
                 _, slopes[:, curved], second = sigma.jet(scales * u[:, curved])
                 bends[:, curved] = scales * second
             for kinked, linear, bent in self._kinks(layer):
-                part, square = u[:, kinked], self.blurs[layer][kinked] ** 2
+                part = u[:, kinked]
+                square = self.smoothings[layer][kinked] ** 2
                 inverse = 1 / (np.sqrt(part * part + square) + TINY)
                 slopes[:, kinked] = linear + bent * part * inverse
                 bends[:, kinked] = bent * square * inverse * inverse * inverse
@@ -101,7 +111,8 @@ class SoftNetwork:
     @cached_property
     def sensitivities(self) -> tuple[list[Array], list[Array]]:
         """∂f(x_i) by the value of each hidden neuron, and by the input of each row."""
-        of_values, of_inputs = list[Array](), [np.ones((len(self.fitted), 1))]
+        of_values = list[Array]()
+        of_inputs = [np.ones((len(self.fitted), 1))]
         for rows, (slopes, _) in zip(self.rows[:0:-1], self.derivatives[::-1], strict=True):
             of_values.insert(0, of_inputs[0] @ rows)
             of_inputs.insert(0, of_values[0] * slopes)
@@ -116,25 +127,29 @@ class SoftNetwork:
         return prices
 
     def with_rows(self, rows: Sequence[Array]) -> "SoftNetwork":
-        return SoftNetwork(self.problem, rows, self.scales, self.blurs, self.free)
+        return SoftNetwork(self.problem, rows, self.scales, self.smoothings, self.free)
 
-    def blurred(self, share: float) -> "SoftNetwork":
+    def smoothed(self, share: float) -> "SoftNetwork":
         """With each kink as wide as this share of its neuron's typical input."""
-        blurs = [share * np.sqrt((u * u).mean(axis=0)) for u in self.inputs]
-        return SoftNetwork(self.problem, self.rows, self.scales, blurs, self.free)
+        smoothings = [share * np.sqrt((u * u).mean(axis=0)) for u in self.inputs]
+        return SoftNetwork(self.problem, self.rows, self.scales, smoothings, self.free)
 
     def trimmed(self, share: float = 0.0) -> "SoftNetwork":
         """Without the weights that carry at most this share of the norm, and the neurons that are
         then cut off."""
-        rows, scales, blurs = list(self.rows), list(self.scales), list(self.blurs)
+        rows = list(self.rows)
+        scales = list(self.scales)
+        smoothings = list(self.smoothings)
         for layer in range(1, len(rows)):
             is_heavy = np.abs(rows[layer]) * self.prices[layer][:, None] > share * self.norm
             rows[layer] = rows[layer] * is_heavy
         upwards = range(len(scales))
         for layer in (*upwards, *reversed(upwards)):
             kept = rows[layer].any(axis=1) & rows[layer + 1].any(axis=0)
-            rows[layer], rows[layer + 1] = rows[layer][kept], rows[layer + 1][:, kept]
-            scales[layer], blurs[layer] = scales[layer][kept], blurs[layer][kept]
+            rows[layer] = rows[layer][kept]
+            rows[layer + 1] = rows[layer + 1][:, kept]
+            scales[layer] = scales[layer][kept]
+            smoothings[layer] = smoothings[layer][kept]
         if sum(map(np.count_nonzero, rows)) == sum(map(np.count_nonzero, self.rows)):
             return self
-        return SoftNetwork(self.problem, rows, scales, blurs, self.free)
+        return SoftNetwork(self.problem, rows, scales, smoothings, self.free)

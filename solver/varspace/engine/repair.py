@@ -9,6 +9,14 @@ from varspace.model.problem import Problem
 from varspace.pruning.pruned import Pruned
 
 
+def is_closed(problem: Problem, fit: Pruned, lower_bound: float, tol: float) -> bool:
+    """Whether the gap is within `tol`, once the cost of repairing the residual is counted."""
+    allowed = tol * fit.objective
+    if fit.objective + fit.repair_cost - lower_bound > allowed:
+        return False
+    return cost_of_missed_slopes(problem, fit) <= allowed
+
+
 def cost_of_missed_slopes(problem: Problem, fit: Pruned) -> float:
     """The least norm of a network that interpolates the residual r between nearest neighbours.
 

@@ -14,7 +14,7 @@ from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Observer
 from varspace.engine.reductions import raised, solve_reduced
-from varspace.engine.repair import cost_of_missed_slopes
+from varspace.engine.repair import is_closed
 from varspace.engine.routes import driver_for
 from varspace.engine.seeds import Seed, Seeds
 from varspace.master.reach import OutOfReach, free_part_alone, is_unbeatable
@@ -141,7 +141,7 @@ class _Run:
             driver.try_formulas(driver.dual)
         tol = self._settings.tol
         lower_bound = failures.consistent(self._problem, driver.schedule, best, tol)
-        if status != "restricted" and self._is_closed(best, lower_bound):
+        if status != "restricted" and is_closed(self._problem, best, lower_bound, tol):
             status = "optimal"
 
         estimate = driver.history[-1].estimate if driver.history else lower_bound
@@ -159,13 +159,6 @@ class _Run:
             (*driver.history, last),
             _effort=Effort(driver.master.size, seconds, self._clock.has_cut_work),
         )
-
-    def _is_closed(self, best: Pruned, lower_bound: float) -> bool:
-        """Whether the gap is within `tol`, once the cost of repairing the residual is counted."""
-        allowed = self._settings.tol * best.objective
-        if best.objective + best.repair_cost - lower_bound > allowed:
-            return False
-        return cost_of_missed_slopes(self._problem, best) <= allowed
 
 
 def _network_of_the_free_part(problem: Problem, fitted: Array | None = None) -> Network:

@@ -12,7 +12,7 @@ from varspace.bounds.schedule import DEFAULT_BUDGET, Schedule
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.settings import Settings
-from varspace.descent.cost import Aim
+from varspace.descent.cost import Target
 from varspace.descent.training import trained
 from varspace.engine.driver import Driver
 from varspace.engine.routes import master_for
@@ -122,9 +122,9 @@ class Seeds:
         if answer is None or not answer.weights.any():
             return
         values = answer.neurons.values(problem.sigma, problem.design) @ answer.weights
-        aim = Aim.of(problem, with_best_free_part(problem, values), answer.dual)
+        target = Target.of(problem, with_best_free_part(problem, values), answer.dual)
         norm = float(np.abs(answer.weights).sum())
         random = np.random.default_rng([self._settings.seed, problem.depth])
         with self._clock.stage("pricing"):
-            for network in trained(problem, aim, norm, starts, random, self._clock):
+            for network in trained(problem, target, norm, starts, random, self._clock):
                 driver.master.add(network.neurons)

@@ -11,46 +11,18 @@ import numpy as np
 from varspace.bounds.base import Prover
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
-from varspace.common.tolerances import NEGLIGIBLE_REPAIR, ROUNDING, SAME_OBJECTIVE
+from varspace.common.tolerances import ROUNDING, SAME_OBJECTIVE
 from varspace.line.flows import dual_of_rows, within_linear_atoms
+from varspace.line.tail import mending_tolerance
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.solve import ChainOptimum, solve_chain, typical_bend
 from varspace.master.reach import REACHED, dual_without_neurons, free_part_alone
 from varspace.model.losses.linear import Limits
-from varspace.model.losses.misfit import Constraint
 from varspace.model.network.neurons import Neurons
-from varspace.model.problem import Problem
 from varspace.pricing.masters import Answer, Master
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.pruner import slid
 
-MOST_MENDINGS = 3  # each gains as many digits as the narrowest gap leaves to a double
 _STEPS_TO_THE_CENTRE = 2**40
-
-
-def chord_knots(x: Array, values: Array, tolerance: float) -> Indices:
-    """Few nodes, the ends among them, whose chords pass this near all the values."""
-    from varspace.line.kernels import knots
-
-    return np.flatnonzero(knots(x, values, values - tolerance, values + tolerance))
-
-
-def mending_tolerance(problem: Problem) -> float:
-    """How far all fitted values may move without harm to the fit."""
-    if not isinstance(problem.misfit, Constraint):
-        return math.inf
-    return REACHED * problem.feasibility_tolerance / problem.misfit.excess_slope
-
-
-def narrowed(problem: Problem, best: Pruned, dual: Array, clock: Clock) -> Iterator[Pruned]:
-    """What the general pruner makes of a network, unless it gives up the slope across a narrow
-    gap: there a change of values that the pruner does not notice can be worth much of the norm."""
-    x, rows = np.unique(problem.inputs[:, 0], return_index=True)
-    for other in slid(problem, best, dual, clock):
-        moves = np.abs(np.diff((other.fitted - best.fitted)[rows])) / np.diff(x)
-        most = NEGLIGIBLE_REPAIR * best.objective * problem.parameters.radius
-        if not (best.fits and problem.loss.interpolates) or moves.max(initial=0.0) <= most:
-            yield other
 
 
 class ChainMaster(Master):
@@ -117,12 +89,12 @@ class ChainMaster(Master):
         yield Pruned.of(problem, network, network.widths)
 
     @cached_property
-    def _leeway(self) -> float:
+    def _value_tolerance(self) -> float:
         """How far all fitted values may move without harm to the fit or to the objective."""
         optimum = self.optimum
         worth = self.problem.misfit.norm_price * float(np.abs(optimum.dual).sum())
-        leeway = SAME_OBJECTIVE * optimum.objective / worth if worth else math.inf
-        return min(leeway, mending_tolerance(self.problem))
+        tolerance = SAME_OBJECTIVE * optimum.objective / worth if worth else math.inf
+        return min(tolerance, mending_tolerance(self.problem))
 
     @cached_property
     def _curved(self) -> Array:
@@ -143,19 +115,21 @@ class ChainMaster(Master):
         problem = self.problem
         free = self._curved
         values = optimum.values - free
-        low, high = values.copy(), values.copy()
+        low = values.copy()
+        high = values.copy()
         if isinstance(problem.misfit, Limits):
             limits = problem.misfit.intervals
-            low[:], high[:] = -np.inf, np.inf
+            low[:] = -np.inf
+            high[:] = np.inf
             np.maximum.at(low, self._nodes, limits[0] - free[self._nodes])
             np.minimum.at(high, self._nodes, limits[1] - free[self._nodes])
             values = np.clip(values, np.minimum(low, high), np.maximum(low, high))
         else:
             values = values + self._step_into_the_ball(values + free)
             low[:] = high[:] = values
-        leeway = np.maximum(self._leeway, ROUNDING * np.abs(values))
-        low -= leeway
-        high += leeway
+        tolerance = np.maximum(self._value_tolerance, ROUNDING * np.abs(values))
+        low -= tolerance
+        high += tolerance
         low[held] = np.inf
         high[held] = -np.inf
         return values, knots(self._x, values, low, high)
@@ -180,7 +154,7 @@ class ChainMaster(Master):
         return step * (least / _STEPS_TO_THE_CENTRE)
 
     def _matter(self, effects: Array, weights: Array) -> Mask:
-        """All neurons but the faintest, whose effects on the values add up to the leeway at most.
+        """All neurons but the faintest, whose effects on the values together stay in tolerance.
 
         Rounding alone may do as much, but not to a neuron whose weight shows in the norm: that one
         sets the slope across a narrow gap.
@@ -188,7 +162,7 @@ class ChainMaster(Master):
         is_light = weights <= SAME_OBJECTIVE * weights.sum()
         rounding = ROUNDING * float(np.abs(self.optimum.values).max())
         order = np.argsort(effects)
-        most = np.maximum(self._leeway, rounding * is_light[order])
+        most = np.maximum(self._value_tolerance, rounding * is_light[order])
         kept = np.ones(len(effects), bool)
         kept[order[np.cumsum(effects[order]) <= most]] = False
         return kept

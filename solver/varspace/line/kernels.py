@@ -13,10 +13,13 @@ _LOOKAHEAD = 64  # past the last chord that works, on top of its length: keeps t
 @kernel
 def knots(x: Array, values: Array, low: Array, high: Array) -> NDArray[np.bool_]:
     """The ends, and points between such that the chords through them stay within the limits."""
-    kept, start = np.zeros(len(x), np.bool_), 0
+    kept = np.zeros(len(x), np.bool_)
+    start = 0
     kept[0] = True
     while start < len(x) - 1:
-        least, most, reached = -np.inf, np.inf, start + 1
+        least = -np.inf
+        most = np.inf
+        reached = start + 1
         for end in range(start + 1, len(x)):
             run = x[end] - x[start]
             if least <= (values[end] - values[start]) / run <= most:
@@ -25,5 +28,6 @@ def knots(x: Array, values: Array, low: Array, high: Array) -> NDArray[np.bool_]
             most = min(most, (high[end] - values[start]) / run)
             if least > most or end - reached > reached - start + _LOOKAHEAD:
                 break
-        kept[reached], start = True, reached
+        kept[reached] = True
+        start = reached
     return kept

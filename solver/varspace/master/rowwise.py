@@ -54,20 +54,24 @@ class Rowwise(Programme):
 
     def _start(self, atoms: Array, accuracy: float) -> Optimum:
         problem = self._problem
-        self._size = self._usual_size(atoms)
+        form = self._first_form(atoms)
         if not problem.loss.is_penalised:
             span = orthonormal_rows(atoms / self._size, problem.free_basis, self._clock).span
             if span is not None:
                 check_span(problem, span, self._clock)
+        return self._optimum(form, solve_checked(form, self._backend, accuracy, self._clock))
 
+    def _first_form(self, atoms: Array) -> Form:
+        """It sets the units, which later forms keep."""
+        problem = self._problem
+        self._size = self._usual_size(atoms)
         # The best free part is taken out first, or a large one would hide the neurons' share.
         cone = problem.misfit.conic_form()
         n = len(problem.y)
         offset = np.pad(problem.y - problem.remainder, (0, len(cone.target) - n))
         cone = replace(cone, target=cone.target - offset)
         self._cone = cone.lengthened(n, 0, self._unit, self._unit / self._size)
-        form = self._form(atoms)
-        return self._optimum(form, solve_checked(form, self._backend, accuracy, self._clock))
+        return self._form(atoms)
 
     def _usual_size(self, atoms: Array) -> float:
         """Of an atom that the answer may use. Under a penalty, far smaller ones cannot pay."""

@@ -11,12 +11,13 @@ from varspace.master.form import SolverFailure
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning import merge
-from varspace.pruning.basic import basic_weights
+from varspace.pruning.reduce import basic_weights
 
 _SHARING_ENTRIES = 2e6  # rows × columns × programmes that one layer may spend
 _NEAR_LIMITS = (1e-4, 1e-7, FINEST)  # finer than the last layer's, whose weights can make up for it
 # Weights that stand in for a count of neurons: next to free if shared, else dearer the less used.
-_SHARED_COST, _SMALL_SHARE = 1e-3, 0.05
+_SHARED_COST = 1e-3
+_SMALL_SHARE = 0.05
 
 
 def _part(neurons: Neurons, layer: int) -> Neurons:
@@ -32,14 +33,15 @@ def _rebuilt(neurons: Neurons, lower: Neurons, outgoing: Array) -> Neurons:
     return Neurons(rows, (*lower.scales, *neurons.scales[layer:])).take(np.arange(len(neurons)))
 
 
-def with_small_fan_in(problem: Problem, neurons: Neurons) -> Neurons:
+def with_small_fan_in(problem: Problem, neurons: Neurons, clock: Clock | None = None) -> Neurons:
     """Each neuron fed by independent ones, so at most N, with the same input and no more ℓ¹."""
     none = np.zeros((len(problem.y), 0))
     for layer in reversed(range(neurons.depth - 2)):
         lower = _part(neurons, layer)
-        values, outgoing = lower.values(problem.sigma, problem.design), neurons.rows[layer + 1]
+        values = lower.values(problem.sigma, problem.design)
+        outgoing = neurons.rows[layer + 1]
         rows = [
-            basic_weights(values, row, none)
+            basic_weights(values, row, none, clock)
             if np.count_nonzero(row) > 1
             else row * values.any(axis=0)
             for row in outgoing
@@ -52,19 +54,17 @@ class InnerLayer:
     """Each method gives alternatives for one inner layer, the boldest first."""
 
     def __init__(self, problem: Problem, neurons: Neurons, layer: int, clock: Clock) -> None:
-        self._problem, self._neurons, self._layer, self._clock = problem, neurons, layer, clock
+        self._problem = problem
+        self._neurons = neurons
+        self._layer = layer
+        self._clock = clock
         self._lower, self._outgoing = merge.unmirrored(
             problem, _part(neurons, layer), neurons.rows[layer + 1]
         )
 
     def at_limits(self) -> Iterator[Neurons]:
-        lower = self._lower
-        nearest, distance = merge.limit_distances(self._problem, lower)
-        for limit in _NEAR_LIMITS:
-            if (distance < limit).any():
-                scales = np.where(distance < limit, nearest, lower.scales[-1])
-                snapped = lower.below().topped(lower.rows[-1], scales)
-                yield _rebuilt(self._neurons, snapped, self._outgoing)
+        for snapped in merge.at_limits(self._problem, self._lower, _NEAR_LIMITS):
+            yield _rebuilt(self._neurons, snapped, self._outgoing)
 
     def shared(self) -> Iterator[Neurons]:
         outgoing = _shared(self._problem, self._lower, self._outgoing, self._clock)
@@ -99,12 +99,17 @@ STEPS = (
 
 
 def _shared(problem: Problem, lower: Neurons, outgoing: Array, clock: Clock) -> Array:
-    """Rewrite each row, at the same input and ℓ¹ norm, to prefer neurons that others use too."""
+    """Rewrite each row, at the same input and ℓ¹ norm, to prefer neurons that others use too.
+
+    For the row r and the values V below it, the programme is min costs·|c| with V·c = V·r and
+    ‖c‖₁ ≤ ‖r‖₁. Where σ vanishes below 0, an input that is negative need only stay so.
+    """
     from varspace.master.backends.with_highs import LinearProgramme
 
     values = lower.values(problem.sigma, problem.design)
     values /= np.abs(values).max(initial=0.0) or 1.0
-    count, outgoing = len(lower), outgoing.copy()
+    count = len(lower)
+    outgoing = outgoing.copy()
     if values.size * len(outgoing) > _SHARING_ENTRIES:
         return outgoing
     matrix = np.block([[values, -values], [np.ones((1, 2 * count))]])

@@ -28,7 +28,8 @@ def eliminate(values: Array, basis: Indices, block: Indices, tableau: Array) -> 
             for place in range(len(basis)):
                 tableau[later, place] -= ratio * column[place]
             tableau[later, leaving] = ratio
-        basis[leaving], entered[leaving] = block[position], position
+        basis[leaving] = block[position]
+        entered[leaving] = position
     return entered
 
 
@@ -36,22 +37,31 @@ def eliminate(values: Array, basis: Indices, block: Indices, tableau: Array) -> 
 def _shift(values: Array, basis: Indices, atom: int, column: Array) -> int:
     """Trade weight between an atom and the basis that reproduces it, downhill in ℓ¹, until one
     weight vanishes. Returns its place in the basis, or −1 if it is the atom's."""
-    own, slope, largest = values[atom], -abs(values[atom]), 0.0
+    own = values[atom]
+    slope = -abs(values[atom])
+    largest = 0.0
     for place in range(len(basis)):
-        basic, change = values[basis[place]], column[place] * own
+        basic = values[basis[place]]
+        change = column[place] * own
         slope += abs(change) if basic == 0 else change if basic > 0 else -change
         largest = max(largest, abs(column[place]))
     shrinks = slope <= _LEVEL * abs(own)
-    rate, step, leaving = own if shrinks else -own, np.inf, -1
+    rate = own if shrinks else -own
+    step = np.inf
+    leaving = -1
     for place in range(len(basis)):
-        basic, change = values[basis[place]], column[place] * rate
+        basic = values[basis[place]]
+        change = column[place] * rate
         blocks = not shrinks if basic == 0 else (basic > 0) != (change > 0)
         counts = abs(column[place]) > _LEAST_PIVOT * largest
-        if blocks and counts and abs(change) > _LEAST_CHANGE * abs(basic):  # noqa: SIM102
-            if abs(basic / change) < step:
-                step, leaving = abs(basic / change), place
+        moves = abs(change) > _LEAST_CHANGE * abs(basic)
+        if blocks and counts and moves and abs(basic / change) < step:
+            step = abs(basic / change)
+            leaving = place
     if leaving < 0 or (shrinks and step >= 1):
-        rate, step, leaving = own, 1.0, -1
+        rate = own
+        step = 1.0
+        leaving = -1
     for place in range(len(basis)):
         values[basis[place]] += step * column[place] * rate
     values[atom] = own - step * rate

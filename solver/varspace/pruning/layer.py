@@ -18,9 +18,8 @@ _MOST_SHIFT = 1e-4  # a neuron that must move further was not near its kinks aft
 
 def input_signs(inputs: Array, tolerance: float = ON_KINK) -> Array:
     """The signs of (K, N) inputs, 0 on the kink."""
-    return np.sign(inputs) * (
-        np.abs(inputs) > tolerance * np.abs(inputs).max(axis=1, keepdims=True)
-    )
+    sizes = np.abs(inputs)
+    return np.sign(inputs) * (sizes > tolerance * sizes.max(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,10 @@ class LastLayer:
     @staticmethod
     def of(problem: Problem, neurons: Neurons, near: float) -> "LastLayer":
         """Inputs within `near` of a kink, relatively, are pinned to it."""
-        rows, scales, sigma, columns = neurons.rows[-1], neurons.scales[-1], problem.sigma, None
+        rows = neurons.rows[-1]
+        scales = neurons.scales[-1]
+        sigma = problem.sigma
+        columns = None
         if neurons.depth == 2:
             landscape = Landscape.first_layer(sigma, problem.design, problem.parameters)
             xi = rows / problem.parameters.extent
@@ -57,9 +59,8 @@ class LastLayer:
         """With the inputs that are nearly on a kink put exactly there."""
         face = self.landscape.face(self.xi, 0 * self.xi)[0]
         xi = self.landscape.pin(self.xi, face, self.pinned)[0]
-        shift = np.where(
-            np.abs(xi - self.xi).max(axis=1, keepdims=True) < _MOST_SHIFT, xi - self.xi, 0.0
-        )
+        is_short = np.abs(xi - self.xi).max(axis=1, keepdims=True) < _MOST_SHIFT
+        shift = np.where(is_short, xi - self.xi, 0.0)
         return self.moved(np.pad(shift, ((0, 0), (0, 1))))
 
     def moved(self, step: Array) -> "LastLayer":

@@ -51,12 +51,23 @@ def oriented(neurons: Neurons, weights: Array) -> Proposal:
     return turned, np.stack([weights * ~is_turned, weights * is_turned])
 
 
+def with_mirror_images(neurons: Neurons) -> Neurons:
+    """The last layer, and then the same with every row turned round."""
+    rows = neurons.rows[-1]
+    return neurons.below().topped(np.vstack([rows, -rows]), np.tile(neurons.scales[-1], 2))
+
+
 def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices) -> Proposal:
-    """Each group as one neuron at its weighted mean, moved out to the boundary."""
+    """Each group as one neuron at its weighted mean, moved out to the boundary.
+
+    Where a group's inputs u_k never differ in sign, Σ v_k·σ(u_k) = σ(Σ v_k·u_k) for a kinked σ and
+    v ≥ 0, so its values stay the same. Finite scales are averaged in their logarithm.
+    """
     members = groups == np.unique(groups)[:, None]
     shares = members * (np.abs(outgoing).sum(axis=0) + TINY)
     shares /= shares.sum(axis=1, keepdims=True)
-    rows, scales = shares @ neurons.rows[-1], neurons.scales[-1]
+    rows = shares @ neurons.rows[-1]
+    scales = neurons.scales[-1]
     is_finite = problem.sigma.can_move(scales)
     first = members.argmax(axis=1)
     averaged = is_finite[first] & (members.sum(axis=1) > 1)
@@ -84,7 +95,8 @@ def _have_a_mean(
     problem: Problem, neurons: Neurons, first: Indices, second: Indices, tolerance: float
 ) -> Mask:
     """Whether the mean of each pair is a multiple of a row of W×B, as it is in a convex set."""
-    parameters, rows = problem.parameters, neurons.rows[-1]
+    parameters = problem.parameters
+    rows = neurons.rows[-1]
     if neurons.depth > 2 or not parameters.is_hollow:
         return np.ones(len(first), bool)
     means = (rows[first] + rows[second]) / 2
@@ -121,27 +133,34 @@ def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Ite
         yield _cliques(allowed & (distance < limit), np.arange(len(neurons)))
 
 
-def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array) -> Indices:
-    """Finite-scale neurons with no valley of |p·a| between them: samples of one true neuron."""
-    sigma, scales, sides = problem.sigma, neurons.scales[-1], np.sign(weights)
-    inputs, curved = _inputs(problem, neurons), ~problem.sigma.shapes(scales)[0]
-    heights = sides * (normalized(sigma, inputs, scales[:, None]) @ dual)
+def _nearest_pairs(inputs: Array, is_allowed: Mask) -> tuple[Indices, Indices]:
+    """Each neuron with those few of its allowed partners whose inputs are closest to its own."""
     squares = (inputs * inputs).sum(axis=1)
     distance = squares[:, None] + squares - 2 * inputs @ inputs.T
-    distance[~((sides[:, None] == sides) & curved & curved[:, None])] = np.inf
+    distance[~is_allowed] = np.inf
     np.fill_diagonal(distance, np.inf)
-    first = np.arange(len(neurons)).repeat(min(_NEIGHBOURS, len(neurons)))
+    first = np.arange(len(inputs)).repeat(min(_NEIGHBOURS, len(inputs)))
     second = np.argsort(distance, axis=1)[:, :_NEIGHBOURS].ravel()
-    first, second = (ends[distance[first, second] < np.inf] for ends in (first, second))
+    is_pair = distance[first, second] < np.inf
+    return first[is_pair], second[is_pair]
+
+
+def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array) -> Indices:
+    """Finite-scale neurons with no valley of |p·a| between them: samples of one true neuron."""
+    sigma = problem.sigma
+    scales = neurons.scales[-1]
+    sides = np.sign(weights)
+    inputs = _inputs(problem, neurons)
+    curved = ~problem.sigma.shapes(scales)[0]
+    heights = sides * (normalized(sigma, inputs, scales[:, None]) @ dual)
+    first, second = _nearest_pairs(inputs, (sides[:, None] == sides) & curved & curved[:, None])
     middle = normalized(
         sigma,
         (inputs[first] + inputs[second]) / 2,
         np.sqrt(scales[first] * scales[second])[:, None],
     )
-    joined = (
-        sides[first] * (middle @ dual)
-        >= np.minimum(heights[first], heights[second]) - _SHALLOW_VALLEY
-    )
+    lower_end = np.minimum(heights[first], heights[second])
+    joined = sides[first] * (middle @ dual) >= lower_end - _SHALLOW_VALLEY
     joined &= _have_a_mean(problem, neurons, first, second, _SHORT_CHORD)
     groups = np.arange(len(neurons))
     for one, other in zip(first[joined], second[joined], strict=True):
@@ -149,14 +168,30 @@ def hill_groups(problem: Problem, neurons: Neurons, weights: Array, dual: Array)
     return groups
 
 
-def limit_distances(problem: Problem, neurons: Neurons) -> tuple[Array, Array]:
+def at_limits(problem: Problem, neurons: Neurons, tolerances: Iterable[float]) -> Iterator[Neurons]:
+    """For each tolerance, the layer with σ_0 or σ_∞ wherever its values are that close to them."""
+    nearest, distance = _limit_distances(problem, neurons)
+    last_count = 0
+    for tolerance in tolerances:
+        is_near = distance < tolerance
+        if is_near.sum() not in (0, last_count):
+            scales = np.where(is_near, nearest, neurons.scales[-1])
+            yield neurons.below().topped(neurons.rows[-1], scales)
+        last_count = is_near.sum()
+
+
+def _limit_distances(problem: Problem, neurons: Neurons) -> tuple[Array, Array]:
     """Each finite-scale neuron's nearer limit, and the relative distance to it on the data."""
-    sigma, scales, inputs = problem.sigma, neurons.scales[-1], _inputs(problem, neurons)
-    nearest, distance = scales.copy(), np.full(len(scales), np.inf)
+    sigma = problem.sigma
+    scales = neurons.scales[-1]
+    inputs = _inputs(problem, neurons)
+    nearest = scales.copy()
+    distance = np.full(len(scales), np.inf)
     atoms = normalized(sigma, inputs, scales[:, None])
     for limit, _ in sigma.kinks:
         apart = np.abs(normalized(sigma, inputs, np.array(limit)) - atoms).max(axis=1)
         apart /= np.abs(atoms).max(axis=1) + TINY
         closer = (apart < distance) & sigma.can_move(scales)
-        nearest[closer], distance[closer] = limit, apart[closer]
+        nearest[closer] = limit
+        distance[closer] = apart[closer]
     return nearest, distance

@@ -9,17 +9,15 @@ from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.compensated import exactly, product
 from varspace.common.tolerances import EPSILON
-from varspace.line.chain_master import MOST_MENDINGS, chord_knots, mending_tolerance
 from varspace.line.hinges.polyline import Polyline, through
 from varspace.line.hinges.slope_programme import Kinks, Programme
+from varspace.line.tail import Draft, mending_knots
 from varspace.model.free.base import Nothing
 from varspace.model.network import sorted_sums
-from varspace.model.network.network import neurons_of
-from varspace.model.network.neurons import Neurons, concatenate
+from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
-from varspace.pruning.pruned import Pruned
 
-_ENOUGH = 0.25  # of the slack of a fit: a smaller misfit is left alone
+_ENOUGH = 0.25  # of the feasibility tolerance: a smaller misfit is left alone
 _MOST_NUDGES = 3  # of one ulp each; a knot is off by at most two
 _GROUPS = (1, 8, 64, 512)  # in each round of corrections, one neuron in this many takes part
 
@@ -35,9 +33,10 @@ class Layer:
 
     def __add__(self, other: "Layer") -> "Layer":
         return Layer(
-            np.vstack([self.theta, other.theta]), np.append(self.output, other.output),
+            np.vstack([self.theta, other.theta]),
+            np.append(self.output, other.output),
             np.append(self.knots, other.knots),
-        )  # fmt: skip
+        )
 
 
 def layer_of(problem: Problem, x: Array, kinks: Kinks) -> Layer:
@@ -49,7 +48,8 @@ def layer_of(problem: Problem, x: Array, kinks: Kinks) -> Layer:
 
 def _off_narrow_gaps(x: Array, knots: Array, theta: Array) -> Array:
     """Round each −b/w into the wider gap beside its point, where the error costs less to mend."""
-    gaps, point = np.diff(x, prepend=-np.inf, append=np.inf), np.searchsorted(x, knots)
+    gaps = np.diff(x, prepend=-np.inf, append=np.inf)
+    point = np.searchsorted(x, knots)
     side = np.where(gaps[np.minimum(point + 1, len(x))] > gaps[point], 1.0, -1.0)
     # A smaller b moves the knot towards 0, and a smaller w away from it.
     shrunk = (side * knots < 0).astype(int)
@@ -75,8 +75,11 @@ def merged(problem: Problem, x: Array, layer: Layer, spare_heavy: bool) -> Layer
     idle = 0
     while idle < 2 and len(places) > 1:
         order = np.argsort(places, kind="stable")
-        layer, places, is_fixed = layer.take(order), places[order], is_fixed[order]
-        signs, cells = np.sign(layer.output) * ~is_fixed, places[1:] // 2
+        layer = layer.take(order)
+        places = places[order]
+        is_fixed = is_fixed[order]
+        signs = np.sign(layer.output) * ~is_fixed
+        cells = places[1:] // 2
         joins = (signs[:-1] * signs[1:] > 0) & ((places[:-1] + 1) // 2 >= cells)
         index = np.arange(len(joins))
         run_start = np.maximum.accumulate(np.where(joins, 0, index + 1))
@@ -117,7 +120,9 @@ def fitted(
     The last bit of a weight of 1e9 tilts everything beyond its knot by 1e-7. The weight cannot
     take so small a correction, but a light neuron nearby can.
     """
-    x, free, enough = line.x, np.zeros(2), _ENOUGH * problem.feasibility_tolerance
+    x = line.x
+    free = np.zeros(2)
+    enough = _ENOUGH * problem.feasibility_tolerance
     layer = layer.take(np.argsort(layer.knots, kind="stable"))  # each evaluation sorts less
 
     def misfit() -> Array:
@@ -134,17 +139,23 @@ def fitted(
             break
         layer = _corrected(problem, x, layer, missed, group)
         missed = misfit()
-    for is_last in (False, True):
-        for _ in range(
-            2 if problem.free.has_constant else 0
-        ):  # the second pass mends the first's rounding
+
+    def tilt_the_free_part() -> None:
+        nonlocal free, missed
+        if not problem.free.has_constant:
+            return
+        for _ in range(2):  # the second pass mends the first's rounding
             slope = chord(missed)[0] if problem.free.has_slope else 0.0
             free = free + np.array([slope, missed[0] - slope * x[0]])
             missed = misfit()
-        if is_last or np.abs(missed).max() <= 2 * enough:
-            break
+
+    # What is left is a line. The free part takes its share of that, and neurons the rest.
+    tilt_the_free_part()
+    if np.abs(missed).max() > 2 * enough:
         layer += layer_of(problem, x, programme.straight(missed[0], chord(missed)[0]))
-        missed = misfit() if problem.free.has_constant else missed
+        if problem.free.has_constant:
+            missed = misfit()
+            tilt_the_free_part()
     return layer, free
 
 
@@ -164,34 +175,20 @@ def _corrected(problem: Problem, x: Array, layer: Layer, missed: Array, group: i
     return replace(layer, output=output)
 
 
-def _mending(problem: Problem, line: Polyline, missed: Array, clock: Clock) -> Layer:
-    """Light neurons that add what a network still misses at the points.
-
-    The last bits of heavy neurons, and of the free part far from 0, are too coarse for that.
-    """
+def mending(
+    problem: Problem, line: Polyline, targets: Array, clock: Clock, fitted: Array
+) -> tuple[Neurons, Array]:
+    """Light neurons that take the fitted values to these targets at the line's points."""
     bare = replace(problem.on_rows(line.rows), free=Nothing())
     if not bare.hinges_fit_anything:
-        return Layer(np.zeros((0, 2)), np.zeros(0), np.zeros(0))
-    bends = chord_knots(line.x, missed, mending_tolerance(problem))
-    misfit = through(line.x, missed, line.rows, bends)
-    return layer_of(problem, line.x, Programme(bare, misfit, clock).solve())
+        return Neurons.shallow(np.zeros((0, 2))), np.zeros(0)
+    missed = targets - fitted[line.rows]
+    misfit = through(line.x, missed, line.rows, mending_knots(problem, line.x, missed))
+    light = layer_of(problem, line.x, Programme(bare, misfit, clock).solve())
+    return Neurons.shallow(light.theta), light.output
 
 
-def finished(problem: Problem, layer: Layer, terms: Array, unmerged: Layer) -> Pruned:
+def draft_of(problem: Problem, layer: Layer, terms: Array, unmerged: Layer) -> Draft:
     layer = layer.take(np.argsort(layer.knots, kind="stable"))
-    network = problem.network(Neurons.shallow(layer.theta), layer.output, terms)
-    return Pruned.of(problem, network, (max(len(unmerged.output), *network.widths),))
-
-
-def mended(problem: Problem, line: Polyline, targets: Array, best: Pruned, clock: Clock) -> Pruned:
-    """The network, refined until it fits by approaching these values at the line's points."""
-    for _ in range(MOST_MENDINGS):
-        if best.fits:
-            break
-        network = best.network
-        light = _mending(problem, line, targets - best.fitted[line.rows], clock)
-        neurons = concatenate(neurons_of(network), Neurons.shallow(light.theta))
-        output = np.append(network.output, light.output)
-        network = problem.network(neurons, output, problem.free_terms(network))
-        best = Pruned.of(problem, network, max(best.unmerged_widths, network.widths))
-    return best
+    neurons = Neurons.shallow(layer.theta)
+    return Draft(problem, neurons, layer.output, terms, (len(unmerged.output),))

@@ -9,7 +9,7 @@ from varspace.common.tolerances import EPSILON
 from varspace.model.problem import Problem
 
 _CHORD_ULPS = 4  # a point this near its chord is on it
-_STRAIGHT = 0.01  # but never beyond this share of the slack of a fit
+_STRAIGHT = 0.01  # but never beyond this share of the feasibility tolerance
 _ROUNDS = 12  # after these, all the points of a chord that still misses one are kept
 
 
@@ -24,12 +24,8 @@ class Polyline:
 
 def polyline(problem: Problem) -> Polyline:
     x, rows = np.unique(problem.inputs[:, 0] + 0.0, return_index=True)
-    return through(
-        x,
-        problem.y[rows],
-        rows,
-        _bends(x, problem.y[rows], _STRAIGHT * problem.feasibility_tolerance),
-    )
+    y = problem.y[rows]
+    return through(x, y, rows, _bends(x, y, _STRAIGHT * problem.feasibility_tolerance))
 
 
 def through(x: Array, y: Array, rows: Indices, bends: Indices) -> Polyline:
@@ -52,11 +48,13 @@ def _bends(x: Array, y: Array, most: float) -> Indices:
         height = np.maximum(np.abs(y[before]), np.abs(y[after]))
         return off - np.minimum(_CHORD_ULPS * EPSILON * (height + np.abs(slope) * reach), most)
 
-    inner, kept = np.arange(1, len(x) - 1), np.ones(len(x), bool)
+    inner = np.arange(1, len(x) - 1)
+    kept = np.ones(len(x), bool)
     kept[inner] = excess(inner, inner - 1, inner + 1) > 0
     # Changes that are each only rounding can add up to a real bend, so chords are checked too.
     for attempt in range(_ROUNDS + 1):
-        bends, others = np.flatnonzero(kept), np.flatnonzero(~kept)
+        bends = np.flatnonzero(kept)
+        others = np.flatnonzero(~kept)
         chord = np.cumsum(kept)[others]
         off = excess(others, bends[chord - 1], bends[chord])
         if not (off > 0).any():

@@ -1,16 +1,16 @@
 """The programme in slope changes as a master, and its way to a narrow network."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from varspace.common.tolerances import ROUNDING
-from varspace.line.chain_master import narrowed
 from varspace.line.flows import within_linear_atoms
-from varspace.line.hinges.layer import Layer, finished, fitted, layer_of, mended, merged
+from varspace.line.hinges.layer import Layer, draft_of, fitted, layer_of, mending, merged
 from varspace.line.hinges.polyline import Polyline, polyline
 from varspace.line.hinges.slope_programme import Programme
+from varspace.line.tail import Draft, finished
 from varspace.master.reach import REACHED, OutOfReach
 from varspace.model import arrangement
 from varspace.model.activations.formulas import kink
@@ -48,7 +48,8 @@ class SlopeChanges(Master):
 
     def solve(self, accuracy: float) -> Answer:
         _check_reach(self.problem)
-        layer, dual = self._unmerged, np.zeros(len(self.problem.y))
+        layer = self._unmerged
+        dual = np.zeros(len(self.problem.y))
         dual[self._line.rows] = self._programme.dual()
         dual = within_linear_atoms(self.problem, dual)
         norm = float(np.abs(layer.output).sum())
@@ -57,22 +58,32 @@ class SlopeChanges(Master):
     def prune(self, answer: Answer) -> Iterator[Pruned]:
         problem = self.problem
         line = self._line
-        for spare_heavy in (False, True)[len(line.x) > _MERGE_ALL_POINTS :]:
-            layer = merged(problem, line.x, self._unmerged, spare_heavy)
-            layer, affine = fitted(problem, line, self._programme, layer)
-            best = finished(problem, layer, affine, self._unmerged)
-            if best.fits and best.network.widths[0] <= len(problem.y):
-                break
-        best = mended(problem, line, line.y, best, self.clock)
-        yield best
+        draft = self._boldest_draft()
+        mend = partial(mending, problem, line, line.y, self.clock)
         has_fewest_knots = problem.bias == "cover" and problem.free.has_slope
-        if len(problem.y) <= _PRUNED_ROWS and best.network.widths[0] > 1 and not has_fewest_knots:
-            yield from narrowed(problem, best, answer.dual, self.clock)
+        prune = len(problem.y) <= _PRUNED_ROWS and len(draft.output) > 1 and not has_fewest_knots
+        yield from finished(problem, draft, mend, answer.dual, self.clock, prune)
+
+    def _boldest_draft(self) -> Draft:
+        """With heavy neurons merged too, unless the rounding of their knots spoils the fit."""
+        problem = self.problem
+        if len(self._line.x) <= _MERGE_ALL_POINTS:
+            draft = self._draft(spare_heavy=False)
+            if len(draft.output) <= len(problem.y) and draft.measured.fits:
+                return draft
+        return self._draft(spare_heavy=True)
+
+    def _draft(self, spare_heavy: bool) -> Draft:
+        layer = merged(self.problem, self._line.x, self._unmerged, spare_heavy)
+        layer, affine = fitted(self.problem, self._line, self._programme, layer)
+        return draft_of(self.problem, layer, affine, self._unmerged)
 
 
 def _check_reach(problem: Problem) -> None:
     """Refuse data outside the span of the atoms. Only three kinds of class have any."""
-    box, (left, right), y = problem.parameters, problem.sigma.at_zero, problem.y
+    box = problem.parameters
+    left, right = problem.sigma.at_zero
+    y = problem.y
     if problem.hinges_fit_anything:
         return
     if left == right or box.low == box.high:  # linear neurons, or all knots at 0

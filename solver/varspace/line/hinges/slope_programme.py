@@ -35,10 +35,13 @@ class Kinks:
 
 class Programme:
     def __init__(self, problem: Problem, line: Polyline, clock: Clock) -> None:
-        self._problem, self._line, self._clock = problem, line, clock
+        self._problem = problem
+        self._line = line
+        self._clock = clock
         self._left, self._right = problem.sigma.at_zero
         self._bend = self._right - self._left
-        x, (knots, facing) = line.x, corners(problem.parameters)
+        x = line.x
+        knots, facing = corners(problem.parameters)
         if problem.free.has_constant:  # beyond the data, moving a knot only adds a constant
             ends = knots.clip(x[0], x[-1])
             knots = np.where(self._price(ends, facing) <= self._price(knots, facing), ends, knots)
@@ -74,11 +77,13 @@ class Programme:
         return np.where(np.greater(facing, 0), self._left, -self._right)
 
     def _named_columns(self) -> Array:
-        x, knots = self._line.x, self._knots
+        x = self._line.x
+        knots = self._knots
 
         def past(gaps: Indices) -> Array:
             """The share of each gap that lies beyond each knot."""
-            start, end = x[gaps, None], x[gaps + 1, None]
+            start = x[gaps, None]
+            end = x[gaps + 1, None]
             return (end - knots.clip(start, end)) / (end - start)
 
         value = kink((self._left, self._right), self._facing * (x[0] - knots))
@@ -101,7 +106,8 @@ class Programme:
         # One sign after the other, since a block's knots must gain from turning alike.
         plain = np.concatenate([np.flatnonzero(is_plain & (s * line.changes > 0)) for s in (1, -1)])
         plain = plain if self._bend else plain[:0]
-        knots, mass = line.x[plain], line.changes[plain] / self._bend
+        knots = line.x[plain]
+        mass = line.changes[plain] / self._bend
         facing = self._cheaper(knots)
         target = np.append([line.y[0], line.first_slope], line.changes[self._named])
         target[:2] -= self._first_rows(knots, mass * self._slope_before(facing)).sum(axis=1)
@@ -120,7 +126,9 @@ class Programme:
 
     def _turn(self, kinks: Kinks, target: Array) -> tuple[Array, Array]:
         """The named neurons' masses, and the share of each of these kinks that is turned round."""
-        knots, facing, size = kinks.knots, kinks.facing, np.abs(kinks.mass)
+        knots = kinks.knots
+        facing = kinks.facing
+        size = np.abs(kinks.mass)
         price = self._price(knots, facing)
         extra = (self._price(knots, -facing) - price) * size
         swing = self._slope_before(-facing) - self._slope_before(facing)
@@ -131,7 +139,8 @@ class Programme:
             named, shares, self._multipliers = self._solve_blocks(
                 target, moves, extra, size, starts
             )
-            first, block = np.flatnonzero(starts), np.cumsum(starts) - 1
+            first = np.flatnonzero(starts)
+            block = np.cumsum(starts) - 1
             loss = extra - self._multipliers[:2] @ moves
             regret = np.maximum(loss * shares[block], -loss * (1 - shares[block]))
             mixed = np.add.reduceat(regret - _REGRET * price * size, first) > 0
@@ -140,15 +149,19 @@ class Programme:
                 break
             starts = finer
         # The dual is final. A fraction would put two neurons on every knot of its block.
-        turned, left = np.zeros(len(knots)), np.arange(len(knots))
+        turned = np.zeros(len(knots))
+        left = np.arange(len(knots))
         while True:
             block = np.cumsum(starts) - 1
-            turned[left], is_open = shares[block], ((shares > 0) & (shares < 1))[block]
+            turned[left] = shares[block]
+            is_open = ((shares > 0) & (shares < 1))[block]
             if starts[is_open].all():
                 return named, turned
-            settled, target = left[~is_open], target.copy()
+            settled = left[~is_open]
+            target = target.copy()
             target[:2] -= moves[:, settled] @ turned[settled]
-            left, starts = left[is_open], starts[is_open]
+            left = left[is_open]
+            starts = starts[is_open]
             starts = _split(starts, np.ones(starts.sum(), bool))
             named, shares, _ = self._solve_blocks(
                 target, moves[:, left], extra[left], size[left], starts
@@ -159,12 +172,17 @@ class Programme:
     ) -> tuple[Array, Array, Array]:
         """The named neurons' masses, each block's turned share, and the rows' multipliers."""
         self._clock.check()
-        first, count, rows = np.flatnonzero(starts), len(self._knots), self._is_row
-        totals, multipliers = np.add.reduceat(size, first), np.zeros(len(rows))
-        goal, radius = target[rows] / self._row_units, self._problem.parameters.radius
+        first = np.flatnonzero(starts)
+        count = len(self._knots)
+        rows = self._is_row
+        totals = np.add.reduceat(size, first)
+        multipliers = np.zeros(len(rows))
+        goal = target[rows] / self._row_units
+        radius = self._problem.parameters.radius
         if not goal.any():
             return np.zeros(count), np.zeros(len(first)), multipliers
-        unit, prices = np.abs(goal).max(), radius * self._price(self._knots, self._facing)
+        unit = np.abs(goal).max()
+        prices = radius * self._price(self._knots, self._facing)
         blocks = np.zeros((len(rows), len(first)))
         blocks[:2] = np.add.reduceat(moves, first, axis=1) / totals
         atoms = self._columns / prices
@@ -198,22 +216,29 @@ class Programme:
 
     def straight(self, value: float, slope: float) -> Kinks:
         """The cheapest named neurons that add this line, but for the free part's share of it."""
-        target, none = np.append([value, slope], np.zeros(len(self._named))), np.zeros(0)
+        target = np.append([value, slope], np.zeros(len(self._named)))
+        none = np.zeros(0)
         masses = self._solve_blocks(target, np.zeros((2, 0)), none, none, none > 0)[0]
         return Kinks(self._knots[masses != 0], self._facing[masses != 0], masses[masses != 0])
 
     def dual(self) -> Array:
         """p at the distinct points, after `solve`: the second differences of its potential R."""
-        x, changes, moment = self._line.x, self._line.changes, self._moment(self._line.x)
-        low, high = np.full(len(x), -np.inf), np.full(len(x), np.inf)
+        x = self._line.x
+        changes = self._line.changes
+        moment = self._moment(self._line.x)
+        low = np.full(len(x), -np.inf)
+        high = np.full(len(x), np.inf)
         for facing in (1.0, -1.0) if self._bend else ():
             centre = -self._slope_before(facing) * moment / self._bend
             room = self._price(x, facing) / abs(self._bend)
-            low, high = np.maximum(low, centre - room), np.minimum(high, centre + room)
+            low = np.maximum(low, centre - room)
+            high = np.minimum(high, centre + room)
         is_set = (changes != 0) & np.isfinite(high)
         potential = np.where(changes > 0, high, low)
         potential[is_set] -= _retreat(changes[is_set] * (high - low)[is_set]) * (high - low)[is_set]
-        potential[self._named], potential[0], potential[-1] = self._multipliers[2:], moment[0], 0.0
+        potential[self._named] = self._multipliers[2:]
+        potential[0] = moment[0]
+        potential[-1] = 0.0
         is_set[self._named] = is_set[[0, -1]] = True
         between = np.interp(x, x[is_set], potential[is_set]).clip(low, high)
         potential = np.where(is_set, potential, between)
@@ -235,6 +260,7 @@ def _retreat(gains: Array) -> Array:
 def _split(starts: Mask, chosen: Mask) -> Mask:
     """Blocks, marked by their first members, with the chosen ones cut into equal parts."""
     first = np.flatnonzero(starts)
-    lengths, finer = np.diff(first, append=len(starts)), starts.copy()
+    lengths = np.diff(first, append=len(starts))
+    finer = starts.copy()
     finer[first[chosen, None] + lengths[chosen, None] * np.arange(_PARTS) // _PARTS] = True
     return finer

@@ -11,23 +11,17 @@ from varspace.bounds.line.ramps import RampSweep
 from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.compensated import dot
-from varspace.line.chain_master import (
-    MOST_MENDINGS,
-    ChainMaster,
-    chord_knots,
-    mending_tolerance,
-    narrowed,
-)
+from varspace.line.chain_master import ChainMaster
 from varspace.line.flows import dual_from_flow
 from varspace.line.hinges.polyline import polyline
 from varspace.line.ramps import layers
 from varspace.line.ramps.layers import RampList
 from varspace.line.ramps.nodes import Knots, Nodes
 from varspace.line.ramps.split import Half, halves_of, to_a_vertex
+from varspace.line.tail import Draft, finished, mending_knots, mending_tolerance
 from varspace.master.banded.chain import Chain
 from varspace.master.banded.solve import ChainOptimum, solve_equations
 from varspace.model.charts import Chart
-from varspace.model.network.network import neurons_of
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning.pruned import Pruned
@@ -165,16 +159,19 @@ class RampMaster(ChainMaster):
         sizes = np.abs(ramps.weights)
         return ramps.take(self._matter(sizes * ramps.share * highest, sizes))
 
-    def _mending(self, missed: Array) -> RampList:
-        """Light ramps that add what a network misses at the nodes. The last bits of heavy ramps,
-        and of the free part far from 0, are too coarse for that."""
-        places = chord_knots(self._x, missed, mending_tolerance(self.problem))
+    def _mending(self, fitted: Array) -> tuple[Neurons, Array]:
+        """Light ramps that take the fitted values to the targets."""
+        missed = self._targets()
+        missed[self._nodes] -= fitted
+        places = mending_knots(self.problem, self._x, missed)
         nodes = self._points.take(places)
         knots = Knots(nodes)
         slopes = np.diff(missed[places]) / np.diff(nodes.x)
         h = Half(knots.distances(-1)[::-1], knots.gaps[::-1], 0.0, np.zeros(len(slopes)))
         g, h = halves_of(*knots.polyline(missed[places], slopes), knots.distances(1), 0.0, h)
-        return self._listed(g, h, knots, places)
+        ramps = self._listed(g, h, knots, places)
+        light, cost = self._atoms(ramps)
+        return light, cost * ramps.weights
 
     def _listed(self, g: Half, h: Half, knots: Knots, places: Indices) -> RampList:
         """The ramps of both halves, whose knots lie at these of the nodes.
@@ -213,40 +210,13 @@ class RampMaster(ChainMaster):
         return Neurons((theta, *atoms.rows[1:]), atoms.scales), overhang
 
     def _networks(self, optimum: ChainOptimum) -> Iterator[Pruned]:
-        """The narrowest depth that holds the ramps is pruned, and then carried up."""
-        problem = self.problem
-        terms = self._curve.terms
         atoms, cost = self._atoms(self._ramps)
         neurons, output = layers.merged(self._ramps, atoms)
-        output = cost * output
-
-        def finished(neurons: Neurons, output: Array, terms: Array) -> Pruned:
-            network = problem.network(neurons, output, terms)
-            widths = atoms.widths + network.widths[atoms.depth - 1 :]
-            return Pruned.of(problem, network, tuple(map(max, widths, network.widths)))
-
-        deep, weights = layers.carried(neurons, output, problem.depth)
-        best = finished(deep, weights, terms)
-        is_mended = not best.fits
-        for _ in range(MOST_MENDINGS):
-            if best.fits:
-                break
-            missed = self._targets()
-            missed[self._nodes] -= best.fitted
-            ramps = self._mending(missed)
-            light, cost = self._atoms(ramps)
-            light, more = layers.carried(light, cost * ramps.weights, problem.depth)
-            deep = layers.beside(deep, light)
-            weights = np.append(weights, more)
-            best = finished(deep, weights, terms)
-        yield best
-        if len(problem.y) <= _PRUNED_ROWS and len(output) and not is_mended:
-            shallow = replace(problem, depth=atoms.depth)
-            best = Pruned.of(shallow, shallow.network(neurons, output, terms), atoms.widths)
-            for each in narrowed(shallow, best, optimum.dual, self.clock):
-                network = each.network
-                deep, weights = layers.carried(neurons_of(network), network.output, problem.depth)
-                yield finished(deep, weights, problem.free_terms(network))
+        is_carried = atoms.depth < self.problem.depth
+        shallow = replace(self.problem, depth=atoms.depth) if is_carried else self.problem
+        draft = Draft(shallow, neurons, cost * output, self._curve.terms, atoms.widths)
+        prune = len(self.problem.y) <= _PRUNED_ROWS
+        yield from finished(self.problem, draft, self._mending, optimum.dual, self.clock, prune)
 
 
 class RampsThroughSlopes(RampMaster):

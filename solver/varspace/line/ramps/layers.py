@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from varspace.common.checks import Array, Indices, Mask
+from varspace.line.stacking import pooled, stacked
 from varspace.model.charts import Chart
 from varspace.model.network.neurons import Neurons
 
@@ -46,7 +47,7 @@ def ramp_neurons(ramps: RampList, chart: Chart, depth: int = 3) -> Neurons:
         weights = np.column_stack([chart.unit + below, below]).ravel() / chart.unit
         first, hinges = _distinct(pairs, np.arange(len(w)).repeat(2), weights)
         layers.insert(0, hinges)
-    return _stacked(chart.neurons(*first.T), layers)
+    return stacked(chart.neurons(*first.T), layers)
 
 
 def _distinct(sources: Array, receivers: Indices, weights: Array) -> tuple[Array, Any]:
@@ -55,11 +56,6 @@ def _distinct(sources: Array, receivers: Indices, weights: Array) -> tuple[Array
     rows, columns = np.unique(sources[used] + 0.0, axis=0, return_inverse=True)
     shape = int(receivers.max(initial=-1)) + 1, len(rows)
     return rows, sparse.csr_array((weights[used], (receivers[used], columns.ravel())), shape)
-
-
-def _stacked(theta: Array, layers: list[Any]) -> Neurons:
-    rows = (theta, *layers)
-    return Neurons(rows, tuple(np.ones(layer.shape[0]) for layer in rows))
 
 
 def merged(ramps: RampList, atoms: Neurons) -> tuple[Neurons, Array]:
@@ -71,29 +67,5 @@ def merged(ramps: RampList, atoms: Neurons) -> tuple[Neurons, Array]:
     index = np.arange(len(starts))
     run_start = np.maximum.accumulate(np.where(np.diff(starts, prepend=-3) > 1, index, 0))
     groups = (np.cumsum((index - run_start) % 2 == 0) - 1)[place]
-    mixes, output = _pooled(groups, ramps.weights)
-    return _stacked(atoms.rows[0], [*atoms.rows[1:-1], mixes @ atoms.rows[-1]]), output
-
-
-def carried(neurons: Neurons, output: Array, depth: int) -> tuple[Neurons, Array]:
-    """The same function at a greater depth: one neuron carries the positive terms through each
-    further layer, and one the negative."""
-    layers = list(neurons.rows[1:])
-    while len(layers) + 2 < depth:
-        mixes, output = _pooled(np.unique(output < 0, return_inverse=True)[1], output)
-        layers.append(mixes)
-    return _stacked(neurons.rows[0], layers), output
-
-
-def beside(first: Neurons, second: Neurons) -> Neurons:
-    """Two networks' neurons side by side, with no weights between them."""
-    pairs = zip(first.rows[1:], second.rows[1:], strict=True)
-    layers = [sparse.csr_array(sparse.block_diag(pair)) for pair in pairs]
-    return _stacked(np.vstack([first.rows[0], second.rows[0]]), layers)
-
-
-def _pooled(groups: Indices, weights: Array) -> tuple[Any, Array]:
-    """Rows of ℓ¹ norm 1 that mix each group, whose weights have one sign; and their totals."""
-    totals, members = np.bincount(groups, weights).astype(float), np.arange(len(weights))
-    shape = len(totals), len(weights)
-    return sparse.csr_array((weights / totals[groups], (groups, members)), shape), totals
+    mixes, output = pooled(groups, ramps.weights)
+    return stacked(atoms.rows[0], [*atoms.rows[1:-1], mixes @ atoms.rows[-1]]), output

@@ -87,9 +87,8 @@ class Half:
         found = [] if self.is_zero[0] else [(-1, 0, float(self.first))]
         for sign in (1.0, -1.0):
             opened = [(0, 0.0)]  # starts and heights, rising
-            for knot, height in zip(
-                knots.tolist(), [*(sign * omega).clip(0).tolist(), 0.0], strict=True
-            ):
+            heights = [*(sign * omega).clip(0).tolist(), 0.0]
+            for knot, height in zip(knots.tolist(), heights, strict=True):
                 start = knot
                 while opened[-1][1] > height:
                     start, top = opened.pop()
@@ -143,14 +142,16 @@ def to_a_vertex(g: Half, h: Half, clock: Clock) -> None:
     into groups, each with one degree of freedom. Every third group can move at once, and goes on
     until another term vanishes. h runs from right to left.
     """
-    n, turn = len(g.u), 0
+    n = len(g.u)
+    turn = 0
     while n > 1:
         clock.check()
         knots = np.flatnonzero(g.bends & h.bends[::-1])
         groups, shape, is_free = _groups(g, h, knots)
         if not is_free.any():
             return
-        moves, turn = is_free & (np.arange(len(is_free)) % 3 == turn % 3), turn + 1
+        moves = is_free & (np.arange(len(is_free)) % 3 == turn % 3)
+        turn = turn + 1
         mover = np.where(moves[groups], groups, -1)  # of each knot, and then of each gap
         mover_of_gap = np.repeat(np.maximum(mover[:-1], mover[1:]), np.diff(knots))
         values, slopes = _polyline(g, h, knots, shape * (mover >= 0))
@@ -195,7 +196,8 @@ def _groups(g: Half, h: Half, knots: Indices) -> tuple[Indices, Array, Mask]:
     logs = np.zeros(len(knots) - 1)
     for u, rays in ((g.u[knots], of_g), (h.u[::-1][knots], of_h)):
         logs[rays] = np.log(u[1:][rays] / u[:-1][rays])
-    groups, logs = np.append(0, np.cumsum(~(of_g | of_h))), np.append(0.0, np.cumsum(logs))
+    groups = np.append(0, np.cumsum(~(of_g | of_h)))
+    logs = np.append(0.0, np.cumsum(logs))
     shape = np.exp(logs - logs[np.searchsorted(groups, groups)])
     return groups, shape, np.bincount(groups, is_fixed) == 0
 

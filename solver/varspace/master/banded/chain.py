@@ -16,8 +16,10 @@ class Chain:
     """
 
     def __init__(self, nodes: int) -> None:
-        self.nodes, self.values = nodes, np.arange(nodes)
-        self.places, self.costs = np.arange(nodes), np.zeros(0)  # the node of each row
+        self.nodes = nodes
+        self.values = np.arange(nodes)
+        self.places = np.arange(nodes)  # the node of each row
+        self.costs = np.zeros(0)
         self._entries: list[list[np.ndarray]] = []
 
     def rows(self, places: Indices) -> Indices:

@@ -1,7 +1,7 @@
 """A chain under a loss and a free part: scaled into the conic form, solved, and scaled back."""
 
 import math
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from varspace.common.checks import Array, Indices
-from varspace.common.clock import Clock, OutOfTime
+from varspace.common.clock import Clock
 from varspace.common.tolerances import NOISE, ROUNDING
 from varspace.master import interior
 from varspace.master.banded.chain import Chain
@@ -79,11 +79,18 @@ def solve_chain(
 
 
 def _solve(
-    problem: Problem, chain: Chain, nodes: Indices, level: float, clock: Clock,
-    model: LeastSquares | None, accuracy: float,
-) -> tuple[Iterate, ChainOptimum]:  # fmt: skip
+    problem: Problem,
+    chain: Chain,
+    nodes: Indices,
+    level: float,
+    clock: Clock,
+    model: LeastSquares | None,
+    accuracy: float,
+) -> tuple[Iterate, ChainOptimum]:
     """Under the model, if there is one, in place of the loss."""
-    loss, y, target = problem.loss, problem.y, problem.remainder
+    loss = problem.loss
+    y = problem.y
+    target = problem.remainder
     rows = np.unique(nodes, return_index=True)[1] if loss.interpolates else np.arange(len(y))
     # The best free part is taken out first, or a large one would hide the neurons' share.
     if model is None:
@@ -91,7 +98,8 @@ def _solve(
         offset = np.pad((y - target)[rows], (0, len(cone.target) - len(rows)))
         cone = replace(cone, target=cone.target - offset)
     else:
-        left, scales = target + (model.target - y), model.scales
+        left = target + (model.target - y)
+        scales = model.scales
         scatter = left - model.means(left, nodes)  # at one node, which no network can follow
         least_room = ROUNDING * float(np.abs(target).max())
         model = model.after_missing(math.hypot(*scales * scatter), least_room)
@@ -165,7 +173,8 @@ def _minimise(
     banded = BandedEquations(atoms, states, chain.places, nodes, cone.slacks, basis, is_stiff)
     equations = WithBudget(banded, cone.slacks) if count > len(own_rows) else banded
     method = interior.Method.cold(form, equations, np.zeros(len(costs)), level)
-    with suppress(*[OutOfTime] * is_penalised, np.linalg.LinAlgError):
+    # Under a penalty every iterate is an answer, so the deadline ends only this block.
+    with clock.child() if is_penalised else nullcontext(), suppress(np.linalg.LinAlgError):
         method.run(accuracy, clock)
     point = method.best
 
