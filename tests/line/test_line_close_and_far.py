@@ -82,3 +82,12 @@ def test_every_loss(kind, depth, free, loss):
 
 def test_a_radius_below_the_tolerance_of_a_fit_is_honoured():
     assert_proven(solve([0, 1e-9, 1], [0, 1e-8, 1], depth=3, loss=Within(1e-9)), 10 - 2**0.5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tiny_radius_is_proven_on_inputs_that_nearly_coincide(seed):
+    random = np.random.default_rng(seed)
+    x = random.uniform(-1, 1, 8)
+    x = np.append(x, x.astype(np.float32))
+    loss = varspace.Within(1e-10, 1)
+    assert varspace.solve(x, np.sin(3 * x), depth=3, loss=loss, bias="cover").status == "optimal"

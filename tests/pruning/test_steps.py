@@ -12,7 +12,7 @@ from varspace.pruning.polish import _least_step
 from varspace.pruning.vertex import Vertex
 
 
-@pytest.mark.parametrize("free", ["none", "affine"])
+@pytest.mark.parametrize("free", [None, "affine"])
 @pytest.mark.parametrize("is_near", [True, False], ids=["near", "far"])
 @pytest.mark.parametrize(
     "loss",

@@ -108,8 +108,11 @@ class Method:
         slacks = _warm_slacks(form, last.slack, dual, level) if form.cone.has_slacks else None
         return Method(form, equations, (atoms, slacks, None), dual, last.free)
 
-    def run(self, accuracy: float, clock: Clock) -> Point:
-        """The best iterate. After a stop it is still at hand as `best`, with its `error`."""
+    def run(self, accuracy: float, clock: Clock, finest_detail: float = np.inf) -> Point:
+        """The best iterate. After a stop it is still at hand as `best`, with its `error`.
+
+        The error may pause above the programme's `finest_detail`, and rounding is not the cause.
+        """
         idle_steps = 0
         step_seconds = 0.0
         # An overflow means that the iterates have diverged.
@@ -124,7 +127,9 @@ class Method:
                     self.best = point
                     self.error = error
                     idle_steps = 0
-                if (count and error <= accuracy) or self._is_spent(error, idle_steps):
+                if (count and error <= accuracy) or self._is_spent(
+                    error, idle_steps, finest_detail
+                ):
                     break
                 clock.check_before(step_seconds)
                 started = clock.elapsed
@@ -133,9 +138,9 @@ class Method:
                 step_seconds = clock.elapsed - started
         return self.best
 
-    def _is_spent(self, error: float, idle_steps: int) -> bool:
+    def _is_spent(self, error: float, idle_steps: int, finest_detail: float) -> bool:
         has_stalled = error > 10 * self.error or idle_steps >= _IDLE_STEPS
-        return error == np.inf or (self.error < _NEAR_THE_END and has_stalled)
+        return error == np.inf or (self.error < min(_NEAR_THE_END, finest_detail) and has_stalled)
 
     def _point(self) -> Point:
         slack = np.zeros(0) if self._slacks is None else self._slacks.slack

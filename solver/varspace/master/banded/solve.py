@@ -18,6 +18,7 @@ from varspace.master.dense import WithBudget
 from varspace.master.form import Form, Point
 from varspace.master.models import Iterate, Newton
 from varspace.model.free.base import without
+from varspace.model.losses.catalogue import Within
 from varspace.model.losses.conic import ConicForm
 from varspace.model.losses.least_squares import LeastSquares
 from varspace.model.problem import Problem
@@ -107,8 +108,12 @@ def _solve(
         cone = replace(cone, softness=cone.softness / scales**2, radii=cone.radii / scales)
     unit = float(np.abs(target).max())
     basis = problem.free_basis[rows]
+    # Close inputs whose targets differ by more than a tiny radius need a steep slope. The error
+    # pauses at that difference while the dual grows to match it.
+    radius = loss.radius if isinstance(loss, Within) and loss.radius else math.inf
+    detail = max(radius / (unit or 1.0), _ACCURACY)
     solved = _minimise(
-        chain, cone, nodes[rows], basis, unit, level, accuracy, clock, loss.is_penalised
+        chain, cone, nodes[rows], basis, unit, level, accuracy, clock, loss.is_penalised, detail
     )
 
     dual = np.zeros(len(y))
@@ -143,6 +148,7 @@ def _minimise(
     accuracy: float,
     clock: Clock,
     is_penalised: bool = False,
+    finest_detail: float = math.inf,
 ) -> ChainOptimum:
     """Row i of the cone is the chain's row nodes[i], and `unit` the size of its targets.
 
@@ -175,7 +181,7 @@ def _minimise(
     method = interior.Method.cold(form, equations, np.zeros(len(costs)), level)
     # Under a penalty every iterate is an answer, so the deadline ends only this block.
     with clock.child() if is_penalised else nullcontext(), suppress(np.linalg.LinAlgError):
-        method.run(accuracy, clock)
+        method.run(accuracy, clock, finest_detail)
     point = method.best
 
     unknowns = np.zeros(len(chain.costs))
