@@ -89,5 +89,5 @@ def test_a_tiny_radius_is_proven_on_inputs_that_nearly_coincide(seed):
     random = np.random.default_rng(seed)
     x = random.uniform(-1, 1, 8)
     x = np.append(x, x.astype(np.float32))
-    loss = varspace.Within(1e-10, 1)
-    assert varspace.solve(x, np.sin(3 * x), depth=3, loss=loss, bias="cover").status == "optimal"
+    loss = Within(1e-10, 1)
+    assert solve(x, np.sin(3 * x), depth=3, loss=loss, bias="cover").status == "optimal"

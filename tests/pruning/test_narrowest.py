@@ -1,6 +1,7 @@
 """Widths that belong to the problem: `narrowest`, and what pruning leaves in deep networks."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -147,9 +148,9 @@ def test_a_far_outlier_does_not_swallow_the_slack():
 
 
 def test_a_gap_that_only_a_residual_closes_is_not_called_optimal(monkeypatch):
-    fit = varspace.solve(*surface(20, 2), tol=0.2)
-    assert varspace.narrowest(fit, 0.02).status == "optimal"
+    fit = replace(varspace.solve(*surface(20, 2), tol=1e-4), tol=0.2)
+    assert varspace.narrowest(fit, 0.1).status == "optimal"
     monkeypatch.setattr(Problem, "repair_cost", lambda *_: fit.norm)
-    narrow = varspace.narrowest(fit, 0.02)
+    narrow = varspace.narrowest(fit, 0.1)
     assert narrow.widths < fit.widths
     assert narrow.status == "converged"

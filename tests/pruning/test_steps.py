@@ -8,6 +8,7 @@ from varspace.common.clock import Clock
 from varspace.descent.equations import Equations
 from varspace.master.choice import programme_for
 from varspace.model.posing import pose
+from varspace.pruning.active import active_rows
 from varspace.pruning.polish import _least_step
 from varspace.pruning.vertex import Vertex
 
@@ -62,3 +63,13 @@ def test_the_stiffness_of_many_rows_agrees_with_a_dense_inverse():
     stiffness = Equations(np.eye(2)[None], np.ones(1), rows, softness).stiffness()
     dense = np.linalg.inv(np.diag(softness) + jacobian @ jacobian.T)
     assert stiffness(np.eye(40)) == pytest.approx(dense)
+
+
+def test_margins_are_met_when_no_time_is_left_for_a_vertex():
+    random = np.random.default_rng(0)
+    atoms = random.normal(size=(50, 6))
+    loose = random.normal(size=6)
+    y = np.sign(atoms @ loose)
+    problem = pose(random.uniform(-1, 1, (50, 2)), y, loss=varspace.Margin())
+    weights = active_rows(problem, atoms, loose, Clock(0.0))[1]
+    assert (y * (atoms @ weights)).min() == pytest.approx(1.0, abs=1e-12)

@@ -68,7 +68,7 @@ class Equations:
         """
         n = self._n
         right = np.eye(len(self._rows), n) if self._is_wide else self._rows[:n].T
-        half = solve_triangular(self._factor, right, lower=True)
+        half = solve_triangular(self._factor, right, lower=True, check_finite=False)
         if n > 2 * len(half):
             half /= self._spreads
             softness = self._spreads[:, None] ** 2

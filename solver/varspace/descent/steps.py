@@ -57,7 +57,7 @@ def descend(network: SoftNetwork, cost: Cost, steps: int, gain: float, clock: Cl
         network = network.trimmed(NEGLIGIBLE)
         if not network.size:
             break
-        expansion = _expansion(network, cost, clock)
+        expansion = expanded(network, cost, clock)
         before = cost(network)
         moved, after, promised = _trial(expansion, cost, damping)
         while after >= before:
@@ -74,7 +74,8 @@ def descend(network: SoftNetwork, cost: Cost, steps: int, gain: float, clock: Cl
     return network.trimmed(NEGLIGIBLE)
 
 
-def _expansion(network: SoftNetwork, cost: Cost, clock: Clock) -> Expansion:
+def expanded(network: SoftNetwork, cost: Cost, clock: Clock) -> Expansion:
+    """Only if there is time to factorise its equations, which nothing can interrupt."""
     sides = 2 * len(network.fitted), sum(map(np.count_nonzero, network.rows))
     clock.check()
     clock.check_before(min(sides) ** 2 * max(sides) / _OPERATIONS_PER_SECOND)
@@ -116,7 +117,7 @@ def sharpened(network: SoftNetwork, target: Target, clock: Clock) -> SoftNetwork
                 least = missed
             if not missed > enough:
                 break
-            expansion = _expansion(network, cost, clock)
+            expansion = expanded(network, cost, clock)
             equations = expansion.equations(_RESTORING_DAMPING)
             network = expansion.moved(equations.step_towards(expansion.missed)).trimmed()
     return best

@@ -60,10 +60,7 @@ def active_rows(
 
     vertex = _vertex(problem, atoms, weights, clock)
     if vertex is None or vertex.fitted is None:
-        fitted = with_best_free_part(problem, atoms @ weights)
-        if isinstance(problem.misfit, Limits):
-            return _at_limits(problem, fitted, 0 * fitted, *problem.misfit.intervals), weights
-        return _holding(problem, fitted), weights
+        return _without_a_vertex(problem, atoms, weights)
 
     # A vertex's slacks show exactly which rows bind, while large weights only roughly do.
     weights = weights.copy()
@@ -83,6 +80,19 @@ def _vertex(problem: Problem, atoms: Array, weights: Array, clock: Clock) -> Opt
             programme = Vertex(problem, atoms @ weights, clock)
             return programme.solve(atoms[:, weights != 0], SAME_OBJECTIVE)
     return None
+
+
+def _without_a_vertex(problem: Problem, atoms: Array, weights: Array) -> tuple[ActiveRows, Array]:
+    """The fitted values stay, but for what they lack of their limits. Margins that a loose solve
+    has left below 1 are made good by scaling, which can break no other row."""
+    misfit = problem.misfit
+    fitted = with_best_free_part(problem, atoms @ weights)
+    if not isinstance(misfit, Limits):
+        return _holding(problem, fitted), weights
+    margin = float((problem.y * fitted).min())
+    if misfit.has_labels and margin > 0:
+        return _holding(problem, fitted / margin), weights / margin
+    return _at_limits(problem, fitted, np.zeros(len(fitted)), *misfit.intervals), weights
 
 
 def _settle_the_weights(active: ActiveRows, atoms: Array) -> bool:

@@ -62,7 +62,7 @@ class Search:
 
         count = network.size
         refusals = 0
-        ranked = removals(network, cost)
+        ranked = removals(network, cost, self._clock)
         while refusals < min(_MOST_REFUSALS, len(ranked)):
             count = min(count, int(_FIRST_SHARE * network.size) + 1)
             trial = self._recovered(without(network, ranked[refusals:], count), cost)
@@ -75,7 +75,7 @@ class Search:
                 yield best
                 network = trial
                 refusals = 0
-                ranked = removals(network, cost) if network.size else []
+                ranked = removals(network, cost, self._clock) if network.size else []
             elif count > 1:
                 count //= 2
             else:

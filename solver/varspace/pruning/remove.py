@@ -16,7 +16,7 @@ from varspace.descent.cost import Cost, Target
 from varspace.descent.equations import Stiffness
 from varspace.descent.expansion import Expansion
 from varspace.descent.soft import SoftNetwork
-from varspace.descent.steps import NEGLIGIBLE, Continuation, sharpened
+from varspace.descent.steps import NEGLIGIBLE, Continuation, expanded, sharpened
 from varspace.pruning.refit import Fit
 
 _STAND_INS = 3  # of each neuron, the most similar that are considered
@@ -44,10 +44,13 @@ class Removal:
     angle: float  # the sine of that between the two neurons' values
 
 
-def removals(network: SoftNetwork, cost: Cost) -> list[Removal]:
+def removals(network: SoftNetwork, cost: Cost, clock: Clock) -> list[Removal]:
     """The best way to remove each neuron, the cheapest first."""
-    expansion = Expansion(network.smoothed(cost.smoothing), cost)
-    stiffness = expansion.equations(1.0).stiffness()
+    expansion = expanded(network.smoothed(cost.smoothing), cost, clock)
+    try:
+        stiffness = expansion.equations(1.0).stiffness()
+    except np.linalg.LinAlgError:  # so descent could not make up for a removal either
+        return []
     layers = range(len(network.scales))
     found = [each for layer in layers for each in _in_layer(expansion, stiffness, layer)]
     return sorted(found, key=lambda removal: removal.estimate)
@@ -114,7 +117,7 @@ def without_copies(network: SoftNetwork, target: Target, clock: Clock) -> Iterat
     problem = network.problem
     if problem.sigma.degree != 1:  # a kinked neuron's copies differ at their kinks, and are needed
         cost = Cost.near(target, problem, network.norm, _LOOSENESS, _SMOOTHING)
-        copies = [each for each in removals(network, cost) if each.angle < _NEAR]
+        copies = [each for each in removals(network, cost, clock) if each.angle < _NEAR]
         for fewer in _ever_fewer(network, copies):
             yield _BACK_TO_KINKS.run(fewer, cost, _SETTLED, clock)
     if network.trimmed(NEGLIGIBLE).size < network.size:
