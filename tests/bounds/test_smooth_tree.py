@@ -300,7 +300,8 @@ def test_a_witness_is_rederived_without_search(case):
 def test_an_altered_witness_fails():
     fit = varspace.solve(*wave(5), "gelu")
     problem = problem_of(fit)
-    _, dual, height = vars(certificate_of(fit)).values()
+    dual = certificate_of(fit).dual
+    height = certificate_of(fit).height
     witness = witness_for(prover := Boxes(problem), dual, height)
     assert checked_height(prover, dual, witness) <= height * (1 + 1e-12)
     for name in ("axes", "gauges"):
