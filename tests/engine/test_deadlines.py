@@ -58,8 +58,9 @@ def test_a_full_proof_that_is_interrupted_has_the_default_bound(monkeypatch):
     X, y = surface(60, 10)
     default = varspace.solve(X, y, tol=1e-4)
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def interrupt(self, fit):
+        if self._later_budgets:
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(schedule.Schedule, "begin_next_pass", interrupt)
     with pytest.raises(varspace.Interrupted) as stop:

@@ -9,6 +9,7 @@ from varspace.model.problem import Problem
 
 # This runs even after time is up. With more, only the most extreme y are paired with the rest.
 _MOST_DIFFERENCES = 50_000_000
+_DIFFERENCES_UNDER_NOISE = 200_000  # a steep pair is then mostly noise, and bounds little
 
 
 def classical_duals(problem: Problem) -> Iterator[Array]:
@@ -49,7 +50,8 @@ def _steepest_pair(problem: Problem) -> Array:
     ranked = y[order]
     best = 0.0
     pair = (0, 0)
-    for row in range(min(len(y) - 1, _MOST_DIFFERENCES // inputs.size)):
+    most = _MOST_DIFFERENCES if problem.loss.interpolates else _DIFFERENCES_UNDER_NOISE
+    for row in range(min(len(y) - 1, max(most // inputs.size, 1))):
         lengths = problem.parameters.weight_support(inputs[row:] - inputs[row])
         steepness = np.abs(ranked[row:] - ranked[row]) / np.where(lengths > 0, lengths, np.inf)
         if steepness.max() > best:

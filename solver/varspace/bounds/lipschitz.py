@@ -8,9 +8,12 @@ import numpy as np
 
 from varspace.bounds.base import Height, Prover, Witness
 from varspace.bounds.rounding import ranges
+from varspace.common import limits
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.model.problem import Problem
+
+_FEW_ROWS = 300
 
 _Cost = Callable[[Array], Array]  # of moving a unit of mass by each of these steps
 
@@ -21,6 +24,10 @@ class _Transport(NamedTuple):
     flows: Array  # the mass that leaves it
     costs: Array  # for each unit of that
     parents: Indices  # where it goes; −1 at a root
+
+    @property
+    def total(self) -> float:
+        return float(np.abs(self.flows) @ self.costs)
 
 
 class Lipschitz(Prover):
@@ -40,17 +47,18 @@ class Lipschitz(Prover):
         reach, product = ranges(self.problem)
         if not np.isfinite(product) or not np.isfinite(reach).all():
             return Height(math.inf)
-        transport = self._transport(dual)
-        return Height(float(np.abs(transport.flows) @ transport.costs))
+        return Height(self._transport(dual, goal).total)
 
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
         rows = np.flatnonzero(dual)
-        transport = self._transport(dual)
+        transport = self._transport(dual, height)
         has_edge = transport.parents >= 0
         edges = np.array([rows, rows[transport.parents]])
         return {"edges": edges[:, has_edge], "flows": transport.flows[has_edge]}
 
-    def _transport(self, dual: Array) -> _Transport:
+    def _transport(self, dual: Array, goal: float) -> _Transport:
+        """The shortest spanning tree takes N² steps. So for many rows it is tried only where a
+        stated goal, which it may have given, is not met without it."""
         problem = self.problem
         reach, product = ranges(problem)
         rows = np.flatnonzero(dual)
@@ -58,8 +66,15 @@ class Lipschitz(Prover):
         def cost(steps: Array) -> Array:
             return product * problem.parameters.weight_support(steps)
 
-        along = _along_the_line if problem.d == 1 else _along_a_spanning_tree
-        return along(problem.inputs[rows], dual[rows], reach[rows], cost)
+        given = (problem.inputs[rows], dual[rows], reach[rows], cost)
+        if problem.d == 1:
+            return _along_the_line(*given)
+        if len(rows) <= _FEW_ROWS:
+            return _along_a_spanning_tree(*given)
+        transport = _by_halving(*given)
+        if transport.total > goal > 0 and len(rows) <= limits.MAX_ROWS:
+            return min(transport, _along_a_spanning_tree(*given), key=lambda each: each.total)
+        return transport
 
 
 def _along_the_line(inputs: Array, mass: Array, reach: Array, cost: _Cost) -> _Transport:
@@ -72,6 +87,35 @@ def _along_the_line(inputs: Array, mass: Array, reach: Array, cost: _Cost) -> _T
     costs = reach.copy()
     costs[order[:-1]] = cost(np.diff(inputs[order], axis=0))
     return _Transport(flows, costs, parents)
+
+
+def _by_halving(inputs: Array, mass: Array, reach: Array, cost: _Cost) -> _Transport:
+    """In the order of a k-d tree, each block of 2, 4, 8, … rows gathers its mass at one of them."""
+    flows = mass.copy()
+    parents = np.full(len(mass), -1)
+    holders = _in_tree_order(inputs)
+    while len(holders) > 1:
+        first = holders[:-1:2]
+        second = holders[1::2]
+        is_heavier = np.abs(flows[first]) >= np.abs(flows[second])
+        receivers = np.where(is_heavier, first, second)
+        senders = np.where(is_heavier, second, first)
+        parents[senders] = receivers
+        flows[receivers] += flows[senders]
+        holders = np.append(receivers, holders[2 * len(receivers) :])
+    costs = np.where(parents >= 0, cost(inputs - inputs[parents]), reach)
+    return _Transport(flows, costs, parents)
+
+
+def _in_tree_order(inputs: Array) -> Indices:
+    """Each aligned block of 2^k places is sorted along the next input in turn, the largest first."""
+    order = np.arange(len(inputs))
+    places = np.arange(len(inputs))
+    widest_first = np.argsort(-np.ptp(inputs, axis=0), kind="stable")
+    for level, power in enumerate(range(len(inputs).bit_length(), 1, -1)):
+        column = inputs[order, widest_first[level % len(widest_first)]]
+        order = order[np.lexsort((column, places >> power))]
+    return order
 
 
 def _along_a_spanning_tree(inputs: Array, mass: Array, reach: Array, cost: _Cost) -> _Transport:

@@ -23,6 +23,7 @@ from varspace.bounds.base import (
 from varspace.bounds.catalogue import bounds_for
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
+from varspace.common.threads import all_cores
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 
@@ -35,6 +36,9 @@ BUDGETS = {
 }
 """By `proof` option, the nominal seconds of each pass."""
 
+# A tree's result depends on how many shares it is dealt into, but not on the threads that work on
+# them. So the first pass is the same on every machine.
+_DEFAULT_SHARES = 2
 _LEAST_SHARE = 0.1  # of the budget, which a promising bound gets even if the others have spent it
 _PLANNED_TIME = 0.9  # of the time left, for the last pass
 _TELLING_WORK = 0.5  # seconds, after which the speed of proofs is known
@@ -56,13 +60,12 @@ class Schedule:
         budgets: tuple[float, ...],
         clock: Clock,
         solve: Subsolver | None = None,
-        cores: int = 1,
     ) -> None:
         self._clock = clock
         self._solve = solve
         self._bounds = bounds_for(problem)
         self._provers = [bound for bound in self._bounds if isinstance(bound, Prover)]
-        self._cores = cores
+        self._cores = all_cores()
 
         self._budget, *self._later_budgets = budgets
         self._left = self._budget
@@ -164,8 +167,7 @@ class Schedule:
         return Task(fit, self.value, budget, is_full, self._clock, self._provers, self._solve)
 
     def _turn(self, bound: Bound, task: Task) -> Iterator[Neurons]:
-        # The first pass is the same on every run, and threads would make it differ.
-        bound.cores = self._cores if task.is_full else 1
+        bound.cores = self._cores if task.is_full else _DEFAULT_SHARES
         violators = None
         with self._clock.stage("proof"), self._clock.child():
             for progress in bound.attempt(task):

@@ -26,6 +26,7 @@ from varspace.bounds.base import (
 from varspace.bounds.rounding import of_order_one, ranges, rounding_margin
 from varspace.common.checks import Array
 from varspace.common.clock import Clock, OutOfTime
+from varspace.common.threads import all_cores
 from varspace.common.tolerances import FINEST
 from varspace.model.problem import Problem
 
@@ -101,13 +102,17 @@ class Tree(ABC):
         return None
 
     def run(self, work: float, clock: Clock, cores: int = 1, until_violated: bool = False) -> None:
-        """Close nodes for about that much work, or until the method deals no more."""
+        """Close nodes for about that much work, or until the method deals no more.
+
+        They are dealt as for so many cores, however many there are.
+        """
         end = self.spent + work
-        with ThreadPoolExecutor(cores) as pool:
+        threads = min(cores, all_cores())
+        with ThreadPoolExecutor(threads) as pool:
             while self.spent < end and (hands := self._deal(cores)):
                 clock.check()
                 descend = partial(self._descend, work=min(SLICE, end - self.spent))
-                each = pool.map if len(hands) > 1 else map
+                each = pool.map if min(len(hands), threads) > 1 else map
                 slices = list(each(descend, range(len(hands)), hands))
                 for one in slices:
                     self.spent += one.work

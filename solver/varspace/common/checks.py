@@ -102,7 +102,7 @@ def check_sample_size(X: Any) -> None:
             f"X has {d:,} columns, past the limit of {limits.MAX_INPUTS}; "
             "check that rows are points, or reduce the dimension"
         )
-    if n > (most := limits.MAX_ROWS if d > 1 else limits.MAX_ROWS_ON_A_LINE):
+    if n > (most := limits.MAX_NOISY_ROWS if d > 1 else limits.MAX_ROWS_ON_A_LINE):
         raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
-from varspace.common.threads import all_cores
 
 BACKENDS = ("auto", "piqp", "highs", "ecos", "clarabel")
 PROOFS = ("auto", "full", "none")
@@ -22,11 +21,6 @@ class Settings:
     tol: float = 1e-6
     time_limit: float = 60.0
     seed: int = 0
-
-    @property
-    def cores(self) -> int:
-        """For proofs. Threads make the atoms that a proof finds differ from run to run."""
-        return all_cores() if self.proof == "full" else 1
 
     def __post_init__(self) -> None:
         unlimited = self.time_limit is None or (

@@ -1,4 +1,4 @@
-"""One BLAS thread during a solve.
+"""How many threads a solve uses: several for a tree, and one for BLAS.
 
 The matrices are too small to gain from more, and results then do not depend on the thread count.
 
@@ -12,6 +12,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -20,11 +21,28 @@ from threadpoolctl import ThreadpoolController
 _lock = threading.Lock()
 _solves: list[None] = []  # one entry per running solve
 _process_wide = ExitStack()
+_is_on_one_core = ContextVar("is_on_one_core", default=False)
 
 
 def all_cores() -> int:
-    """How many this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many this solve may use. OMP_NUM_THREADS is the usual way to ask for fewer."""
+    if _is_on_one_core.get():
+        return 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) else cores
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For a solve that runs beside others."""
+    token = _is_on_one_core.set(True)
+    try:
+        yield
+    finally:
+        _is_on_one_core.reset(token)
 
 
 @cache

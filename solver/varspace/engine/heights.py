@@ -137,7 +137,7 @@ def _cost_of_all(problem: Problem, duals: Array) -> float:
 def _proven(master: _OneRow, settings: Settings) -> Highest:
     problem = master.problem
     clock = master.clock
-    schedule = Schedule(problem, BUDGETS[settings.proof][-1:], clock, cores=settings.cores)
+    schedule = Schedule(problem, BUDGETS[settings.proof][-1:], clock)
     schedule.try_formulas([problem.y])
     clock.has_cut_work = False
     if master.found > 0:

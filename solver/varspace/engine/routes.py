@@ -17,6 +17,7 @@ from varspace.line.hinges.atoms import Hinges
 from varspace.line.ramps.atoms import Ramps
 from varspace.master.reach import has_minimum, needs_no_neurons
 from varspace.model.network.neurons import Neurons
+from varspace.model.posing import most_dense_rows
 from varspace.model.problem import Problem
 from varspace.pricing.base import AtomSet
 from varspace.pricing.deep.layer import DeepLayer
@@ -54,7 +55,7 @@ def master_for(
     is_plain = settings.refine and dictionary is None and settings.backend in ("auto", "highs")
     if is_plain and (exact := atoms.exact_master()) is not None:
         return exact
-    _check_rows(len(problem.y))
+    _check_rows(problem, settings)
     if settings.refine:
         return ColumnGeneration(atoms, settings)
 
@@ -64,13 +65,17 @@ def master_for(
     return FixedDictionary(problem, clock, given, settings.backend, atoms.other_duals)
 
 
-def _check_rows(rows: int) -> None:
-    if rows > limits.MAX_ROWS:
+def _check_rows(problem: Problem, settings: Settings) -> None:
+    """Only our own solvers, on atoms of their own choosing, have a cost that follows the width."""
+    rows = len(problem.y)
+    is_ours = settings.refine and settings.backend == "auto"
+    most = most_dense_rows(problem) if is_ours else limits.MAX_ROWS
+    if rows > most:
         ours = spelled(
             "dictionary, refine and backend", "--grid, --start, --no-refine and --backend"
         )
         raise InputError(
-            f"X has {rows:,} rows, and past {limits.MAX_ROWS:,} only the sparse programme can "
+            f"X has {rows:,} rows, and past {most:,} only the default solver can "
             "fit them; leave out " + ours + ", or fit a subsample"
         )
 
@@ -84,7 +89,7 @@ def driver_for(
 ) -> Driver:
     """For the problem that the user posed."""
     solve = partial(_solve_within_a_bound, settings, clock)
-    schedule = Schedule(problem, BUDGETS[settings.proof], clock, solve, settings.cores)
+    schedule = Schedule(problem, BUDGETS[settings.proof], clock, solve)
     return Driver(master_for(problem, settings, clock, dictionary), schedule, settings, observer)
 
 
@@ -101,7 +106,7 @@ def _solve_within_a_bound(
         return None
     settings = replace(settings, tol=max(tol, settings.tol), refine=True)
     solve = partial(_solve_within_a_bound, settings, clock) if start is None else None
-    schedule = Schedule(problem, (budget,), clock, solve, settings.cores)
+    schedule = Schedule(problem, (budget,), clock, solve)
     driver = Driver(master_for(problem, settings, clock), schedule, settings)
     if start is not None:
         driver.master.add(start)

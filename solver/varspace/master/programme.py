@@ -25,6 +25,8 @@ class Optimum:
     dual: Array
     objective: float
     fitted: Array | None = None  # with the free part, where the cone's slacks decide that
+    is_basic: bool = False  # whether the atoms in use are few and independent
+    binding_rows: int | None = None  # about how many, if the loss is piecewise linear
 
 
 class Programme(ABC):
@@ -32,6 +34,7 @@ class Programme(ABC):
         self._problem = problem
         self._backend = backend
         self._clock = clock
+        self.can_grow = False  # whether `OutOfReach` would bring more atoms, and so may be hasty
         self._kept: Indices | None = None  # which atoms of the last solve begin the next
 
     def solve(self, atoms: Array, accuracy: float) -> Optimum:

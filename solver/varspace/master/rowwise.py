@@ -9,16 +9,21 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from varspace.common.checks import Array, Indices
-from varspace.master.backends.choice import Solved, is_tall, solve_checked, solve_warm
+from varspace.master.backends.choice import Solved, is_tall, solve_checked, solve_cold, solve_warm
 from varspace.master.dikin import DikinEllipsoid
-from varspace.master.form import Form, SolverFailure
+from varspace.master.form import Form, Point, SolverFailure
 from varspace.master.programme import Optimum, Programme
-from varspace.master.reach import check_span, dual_without_neurons, free_part_alone
+from varspace.master.reach import OutOfReach, check_span, dual_without_neurons, free_part_alone
 from varspace.master.rows import orthonormal_rows
 from varspace.model.losses.conic import ConicForm
 from varspace.model.losses.linear import Slopes
+
+_ELASTIC_PRICE = 1e3  # in norm, for missing a row by the size of the targets
+_ELASTIC_ACCURACY = 1e-7
+_MOST_PAID = 1e-5  # of the norm: more is no remainder of the interior-point method
 
 
 class Rowwise(Programme):
@@ -56,9 +61,7 @@ class Rowwise(Programme):
         problem = self._problem
         form = self._first_form(atoms)
         if not problem.loss.is_penalised:
-            span = orthonormal_rows(atoms / self._size, problem.free_basis, self._clock).span
-            if span is not None:
-                check_span(problem, span, self._clock)
+            self._check_reach(atoms, form)
         return self._optimum(form, solve_checked(form, self._backend, accuracy, self._clock))
 
     def _first_form(self, atoms: Array) -> Form:
@@ -72,6 +75,23 @@ class Rowwise(Programme):
         cone = replace(cone, target=cone.target - offset)
         self._cone = cone.lengthened(n, 0, self._unit, self._unit / self._size)
         return self._form(atoms)
+
+    def _check_reach(self, atoms: Array, form: Form) -> None:
+        """Raises `OutOfReach`. On long data the simplex method would be slow, so there each row may
+        be missed at a high price. Atoms that would rather pay it are as good as unable to fit."""
+        problem = self._problem
+        n = len(atoms)
+        if not (self.can_grow and is_tall(atoms.shape, has_slacks=True)):
+            span = orthonormal_rows(atoms / self._size, problem.free_basis, self._clock).span
+            if span is not None:
+                check_span(problem, span, self._clock)
+            return
+        point = solve_cold(
+            replace(form, cone=_elastic(form.cone, n)), _ELASTIC_ACCURACY, self._clock
+        ).point
+        missed = point.slack[-2 * n :]
+        if _ELASTIC_PRICE * missed.sum() > _MOST_PAID * np.abs(point.weights).sum():
+            raise OutOfReach(point.dual[:n], float(missed.max()) * self._unit)
 
     def _usual_size(self, atoms: Array) -> float:
         """Of an atom that the answer may use. Under a penalty, far smaller ones cannot pay."""
@@ -103,6 +123,7 @@ class Rowwise(Programme):
             dual=point.dual[:n] / self._size,
             objective=cost * norm_unit * problem.misfit.norm_price,
             fitted=from_slacks * self._unit + (problem.y - problem.remainder),
+            binding_rows=max(n - _slacks_in_use(form.cone, point), 0),
         )
 
     def ellipsoid(self, random: np.random.Generator) -> DikinEllipsoid | None:
@@ -110,3 +131,25 @@ class Rowwise(Programme):
             return None
         moves = equations.inverse_root(DikinEllipsoid.draws(random, equations.size))
         return DikinEllipsoid(moves[:, : len(self._problem.y)], equations.emphasis)
+
+
+def _elastic(conic: ConicForm, n: int) -> ConicForm:
+    """With two more slacks for each of the first n rows, by which it may be missed either way."""
+    identity = sparse.eye_array(len(conic.target), n)
+    return replace(
+        conic,
+        slacks=sparse.hstack([conic.slacks, identity, -identity], format="csr"),
+        price=np.append(conic.price, np.full(2 * n, _ELASTIC_PRICE)),
+        ceiling=np.append(conic.ceiling, np.full(2 * n, np.inf)),
+    )
+
+
+def _slacks_in_use(conic: ConicForm, point: Point) -> int:
+    """How many lie between their bounds. Each row that does not bind has one such.
+
+    A slack is in use if its room, beside the usual, exceeds its multiplier, beside the usual.
+    """
+    room = np.minimum(point.slack, conic.ceiling - point.slack)
+    multipliers = np.abs(conic.price - conic.pressure(point.dual))
+    usual_multiplier = multipliers @ multipliers / (multipliers.sum() or 1.0)
+    return int((room * usual_multiplier > multipliers * room.mean()).sum())

@@ -1,5 +1,9 @@
 """The programme for a smooth loss, as a sequence of weighted least-squares models.
 
+The active-set method of lasso.py solves a model unless its Gram matrix is too ill-conditioned. That
+takes a tiny penalty or radius, or inputs far from 0. The model then goes into the conic form, as it
+does for a back end that the user names.
+
 A model sees only a Euclidean distance, so its rows may be rotated. Along the singular vectors of
 the atoms they are as few as the atoms' rank, and each can be scaled by itself.
 """
@@ -7,6 +11,7 @@ the atoms they are as few as the atoms' rank, and each can be scaled by itself.
 import bisect
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,7 +19,8 @@ import numpy as np
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import EPSILON, ROUNDING
 from varspace.master.backends.choice import solve_checked
-from varspace.master.form import Form
+from varspace.master.form import Form, SolverFailure
+from varspace.master.lasso import Lasso
 from varspace.master.models import Iterate, Newton
 from varspace.master.programme import Optimum, Programme, largest_entry
 from varspace.master.reach import REACHED, check_reach
@@ -22,18 +28,44 @@ from varspace.master.rows import Rows, singular_rows
 from varspace.model.free.base import without
 from varspace.model.losses.least_squares import LeastSquares
 
+_MOST_FAILURES = 8
 _LEAST_PROVEN_ROOM = math.sqrt(ROUNDING)
 _RIDGES = np.geomspace(EPSILON**2, 1.0, 64)  # over the largest squared singular value
 
 
 class Smooth(Programme):
+    _of_last_model: Indices  # the atoms that begin this model's too
+    _failures = 0  # of the active-set method, in a row
+
     @cached_property
     def _newton(self) -> Newton[Optimum]:
         return Newton(self._problem, self._clock)
 
+    @cached_property
+    def _lasso(self) -> Lasso:
+        return Lasso(len(self._problem.y), self._clock)
+
     def _solve(self, atoms: Array, kept: Indices | None, accuracy: float) -> Optimum:
+        self._of_last_model = np.zeros(0, np.intp) if kept is None else kept
+        return self._newton.run(partial(self._solve_model, atoms), accuracy)
+
+    def _solve_model(
+        self, atoms: Array, model: LeastSquares, accuracy: float
+    ) -> tuple[Iterate, Optimum]:
+        kept = self._of_last_model
+        self._of_last_model = np.arange(atoms.shape[1])
+        if self._backend == "auto" and self._failures < _MOST_FAILURES:
+            try:
+                fit = self._lasso.solve(atoms, kept, model, self._problem.free_basis, accuracy)
+            except SolverFailure:
+                self._failures += 1
+            else:
+                self._failures = 0
+                dual = fit.residual / fit.multiplier
+                iterate, optimum = self._answer(model, fit.weights, dual, fit.residual, 0.0)
+                return iterate, replace(optimum, is_basic=True)
         size = largest_entry(atoms)
-        return self._newton.run(partial(self._minimise, atoms / size, size), accuracy)
+        return self._minimise(atoms / size, size, model, accuracy)
 
     def _minimise(
         self, atoms: Array, size: float, model: LeastSquares, accuracy: float

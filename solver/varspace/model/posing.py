@@ -12,7 +12,7 @@ from varspace.common.messages import name_rows, option
 from varspace.model.activations.activation import Activation, as_activation
 from varspace.model.charts import exact_chart
 from varspace.model.free.polynomial import Polynomial, as_free_part
-from varspace.model.losses import Absolute, Loss, as_loss
+from varspace.model.losses import Absolute, Loss, Squared, as_loss
 from varspace.model.losses.linear import Budget
 from varspace.model.problem import Bias, Problem, Reading
 from varspace.model.reading import read
@@ -96,7 +96,10 @@ def _as_bias(bias: Any, ball: Ball) -> Bias:
 def _check_size(problem: Problem) -> None:
     n = len(problem.X)
     if n > limits.MAX_ROWS and n > (most := _most_rows(problem)):
-        raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; fit a subsample")
+        remedy: str = "fit a subsample"
+        if problem.loss.interpolates and n <= limits.MAX_NOISY_ROWS:
+            remedy += ", or allow for noise with " + Squared.usage()
+        raise InputError(f"X has {n:,} rows, past the limit of {most:,} here; " + remedy)
     loss = problem.loss
     most = limits.MAX_BUDGET_ROWS
     if n > most and isinstance(problem.misfit, Budget):
@@ -107,12 +110,17 @@ def _check_size(problem: Problem) -> None:
 
 
 def _most_rows(problem: Problem) -> int:
-    """With one input, some classes have a programme that takes near-linear time."""
-    if not problem.has_hinge_atoms:
-        return limits.MAX_ROWS if exact_chart(problem) is None else limits.MAX_BANDED_ROWS
-    if problem.loss.interpolates and not problem.free.is_curved:
+    """With one input, some classes have a programme that takes near-linear time. Elsewhere a loss
+    that allows for noise keeps the network narrow, and the cost follows its width."""
+    if problem.has_hinge_atoms and problem.loss.interpolates and not problem.free.is_curved:
         return limits.MAX_ROWS_ON_A_LINE
-    return limits.MAX_BANDED_ROWS if problem.hinges_fit_anything else limits.MAX_ROWS
+    is_banded = problem.hinges_fit_anything if problem.has_hinge_atoms else exact_chart(problem)
+    return limits.MAX_BANDED_ROWS if is_banded else most_dense_rows(problem)
+
+
+def most_dense_rows(problem: Problem) -> int:
+    """For column generation."""
+    return limits.MAX_ROWS if problem.loss.interpolates else limits.MAX_NOISY_ROWS
 
 
 def _check_magnitudes(problem: Problem) -> None:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from varspace.model.problem import Problem
 from varspace.pricing.masters import Master, Subclass
 
 # The counts were tuned on the benchmark.
-_LEAST_STARTS = 16  # of each kind; with more rows, N/3 fresh ones and N/2 neighbours
+_LEAST_STARTS = 16  # of each kind; else a third of the dimension are fresh, and half neighbours
 _TRIES = 4  # draws of which the best becomes one start
 _MOST_TRIES = 16
 _SAMPLED_VALUES = 2e5  # more draws are made while they need no more values than this
@@ -55,6 +54,14 @@ class AtomSet(ABC):
         self.clock = clock
         self._build = build
         self._is_inner = is_inner
+        self.dimension = len(problem.y)  # about how many atoms hold the dual; see selection.py
+        self._first_atoms: dict[int, Neurons] = {}
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the network has far fewer neurons than there are rows. Search then follows its
+        width, and need not tell single rows apart."""
+        return self.dimension < len(self.problem.y)
 
     @staticmethod
     @abstractmethod
@@ -75,10 +82,17 @@ class AtomSet(ABC):
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
         """Atoms that raise duals[k]·a from starts[k]; any number of them, in any order."""
 
-    @cached_property
+    @property
     def first_atoms(self) -> Neurons:
-        """A small dictionary with sharp atoms at the data, so that it can interpolate."""
-        return self._start()
+        """A small dictionary of sharp atoms at the data, which can interpolate unless it `is_narrow`."""
+        if self.dimension not in self._first_atoms:
+            self._first_atoms[self.dimension] = self._start()
+        return self._first_atoms[self.dimension]
+
+    def _first_anchors(self) -> Indices:
+        """The rows at which the first atoms bend."""
+        n = len(self.problem.y)
+        return self.random.choice(n, self.dimension, False) if self.is_narrow else np.arange(n)
 
     def exact_master(self) -> Master | None:
         """A programme over all the atoms at once, if there is one."""
@@ -106,7 +120,7 @@ class AtomSet(ABC):
 
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
         """Atoms with a large |p·a|, from the active ones, their neighbours and fresh samples."""
-        n = len(dual)
+        n = self.dimension
         starts = [active, self.promising(dual, effort * max(_LEAST_STARTS, n // 3))]
         if len(active):
             copies = self.random.integers(len(active), size=effort * max(_LEAST_STARTS, n // 2))
@@ -120,7 +134,7 @@ class AtomSet(ABC):
     def respond(self, duals: Array, hints: Neurons, accuracy: float) -> Neurons:
         """For the layer above: atoms with a large |duals[k]·a|, near hints[k] or anywhere."""
         n = duals.shape[1]
-        count = min(_RESPONSES_PER_ROW * n + _RESPONSES_BESIDES, _MOST_RESPONSES)
+        count = min(_RESPONSES_PER_ROW * self.dimension + _RESPONSES_BESIDES, _MOST_RESPONSES)
         samples = self.sample(self.random.integers(n, size=count))
         explorers = duals[::_EXPLORING]
         best = np.abs(explorers @ self.values(samples)).argmax(axis=1)
@@ -135,7 +149,7 @@ class AtomSet(ABC):
     def promising(self, dual: Array, count: int) -> Neurons:
         """The best of several samples at each of `count` anchors, which keeps the starts apart."""
         tries = int(np.clip(_SAMPLED_VALUES / (count * len(dual)), _TRIES, _MOST_TRIES))
-        anchors = np.resize(self.random.permutation(len(dual)), count)
+        anchors = np.resize(self.random.choice(len(dual), min(count, len(dual)), False), count)
         return self._best_of(tries, self.sample(anchors.repeat(tries)), dual)
 
     def _best_of(self, tries: int, atoms: Neurons, dual: Array) -> Neurons:

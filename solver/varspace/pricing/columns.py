@@ -1,80 +1,86 @@
-"""The working dictionary of column generation, and which atoms come into it and go."""
+"""The working dictionary of column generation, and the programme over it."""
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from varspace.common.checks import Array, Indices
-from varspace.common.tolerances import FINEST, FIT
+from varspace.common import limits
+from varspace.common.checks import Array, Mask
+from varspace.common.tolerances import FINEST
 from varspace.master.choice import programme_for
+from varspace.master.dense import stacked
 from varspace.master.dikin import DikinEllipsoid
 from varspace.master.form import SolverFailure
+from varspace.master.programme import Optimum
 from varspace.master.reach import OutOfReach
 from varspace.master.rows import PRODUCT_SPEED
 from varspace.model.network.neurons import Neurons, join, union
+from varspace.pricing import selection
 from varspace.pricing.base import AtomSet, facing
 from varspace.pricing.masters import Answer
+from varspace.pricing.selection import Count
 
-# Counts of atoms, as a multiple of N and a constant. They were tuned on the benchmark.
-_MANY_INPUTS = 4  # from here on, fresh atoms are worth more than old ones
-_MOST_ADDED = {False: (1, 60), True: (2, 60)}
-_MOST_KEPT = (3, 150)
-_MOST_SPARE = {False: 400, True: 50}  # kept beyond that, up to 2N
-_KEPT_BY_LEVERAGE = 3  # times N
-_SAMPLES_TOWARDS_REACH = (2, 50)
-_STALLED_GROWTH, _MOST_WHEN_STALLED = 1.3, 1200
+_STALLED_GROWTH = 1.3  # of the dictionary, in each round without progress
+_MOST_WHEN_STALLED = 1200
+_FIRST_WORK = 5  # times N·dimension²: the least that the first atoms and their programme take
+_ENTRIES_AT_ONCE = 2**21  # of the values of candidates
+
+_SAMPLES_TOWARDS_REACH = Count(2, 50)
+_MOST_REACHES = 12  # rounds of pricing against what the atoms miss, before the data are refused
+_ROUGH_ACCURACY = 1e-3  # of those rounds: any atom that is not orthogonal will do
 
 _SMALL_ATOMS = 0.1  # the quantile of their sizes
 _WIDEST_RANGE = 1e3  # an atom no more than this times as large as those does no harm
 _CEILING_STEP = 1e3  # by which the largest size allowed falls each time
-_FIRST_WORK = 5  # times N³: the least that the first atoms and their programme take
-_MOST_REACHES = 12  # rounds of pricing against what the atoms miss, before the data is refused
-_ROUGH_ACCURACY = 1e-3  # of those rounds: any atom that is not orthogonal will do
-_FAINT = 10 * FIT  # of the largest weight: what an interior point leaves on unused atoms
-_SAME_SUMMIT = (10 * FINEST, 100 * FIT)  # the range of distances at which atoms count as one
-_SAME_SUMMIT_SHARE = 1e-3  # of the excess height, within that range
 
 
-def _count(rule: tuple[int, int], n: int) -> int:
-    return rule[0] * n + rule[1]
+@dataclass(frozen=True)
+class _Candidates:
+    """Their heights |p·a|, and marks of order 1 in which atoms that differ almost surely do."""
 
-
-def _sizes(values: Array) -> Array:
-    return np.abs(values).max(axis=0, initial=0.0)
+    heights: Array
+    marks: Array
 
 
 class Columns:
     def __init__(self, atoms: AtomSet, backend: str) -> None:
         problem = atoms.problem
-        n = len(problem.y)
         self.problem = problem
         self._atoms = atoms
         self._clock = atoms.clock
         self._backend = backend
         self._programme = programme_for(problem, backend, atoms.clock)
+        atoms.dimension = selection.first_dimension(problem)
 
         self._neurons = Neurons.none(problem.d, problem.depth)
-        self._values = np.zeros((n, 0))
+        self._values = np.zeros((0, len(problem.y)))  # one atom in each row
         self._slack = np.zeros(0)  # 1 − |p·a|, averaged over recent rounds
-        self._known_ellipsoid: DikinEllipsoid | None = None
-        self._accuracy = math.inf
+        self._least_kept = 0  # grows while search stalls
         self._ceiling = math.inf  # on the size of an atom
-        self._needs_first_atoms = True
+        self._started_from = 0  # the dimension for which it has first atoms
 
-        has_many_inputs = problem.d >= _MANY_INPUTS
-        self._most_added = _count(_MOST_ADDED[has_many_inputs], n)
-        self._most_kept = _count(_MOST_KEPT, n) + min(2 * n, _MOST_SPARE[has_many_inputs])
+        # Of the last programme solved.
+        self._optimum = Optimum(np.zeros(0), np.zeros(len(problem.y)), math.inf)
+        self._accuracy = math.inf
+        self._known_ellipsoid: DikinEllipsoid | None = None
 
     def __len__(self) -> int:
         return len(self._neurons)
 
+    @property
+    def dimension(self) -> int:
+        return self._atoms.dimension
+
+    @property
+    def has_basic_answer(self) -> bool:
+        return self._optimum.is_basic
+
     def solve(self, accuracy: float) -> Answer:
         """While the atoms cannot fit the data, price against what they miss."""
-        if self._needs_first_atoms:
-            self._clock.check_before(_FIRST_WORK * len(self.problem.y) ** 3 / PRODUCT_SPEED)
-            self.add(self._atoms.first_atoms)
-            self._needs_first_atoms = False
+        if not self._started_from:
+            self._add_first_atoms()
         reaches = 0
         while True:
             try:
@@ -86,10 +92,34 @@ class Columns:
                 elif not self.leave_out_the_largest():
                     raise
 
+    def _add_first_atoms(self) -> None:
+        work = _FIRST_WORK * len(self.problem.y) * self.dimension**2
+        self._clock.check_before(work / PRODUCT_SPEED)
+        self.add(self._atoms.first_atoms)
+        self._started_from = self.dimension
+
     def _solve(self, accuracy: float) -> Answer:
-        optimum = self._programme.solve(self._values, accuracy)
-        self._known_ellipsoid, self._accuracy = None, accuracy
+        self._programme.can_grow = self.dimension < len(self.problem.y)
+        optimum = self._programme.solve(self._values.T, accuracy)
+        self._optimum = optimum
+        self._accuracy = accuracy
+        self._known_ellipsoid = None
+        self._atoms.dimension = selection.dimension_of(self.problem, optimum)
         return Answer(self._neurons, optimum.weights, optimum.dual, optimum.objective)
+
+    def _reach_towards(self, direction: Array) -> None:
+        """With twice the dimension, if that was below N."""
+        atoms = self._atoms
+        n = len(direction)
+        atoms.dimension = min(2 * self.dimension, n, limits.MAX_ROWS)
+        if self.dimension == n > self._started_from:
+            self._add_first_atoms()
+        count = _SAMPLES_TOWARDS_REACH.of(self.dimension)
+        samples = atoms.sample(np.resize(np.argsort(-np.abs(direction)), count))
+        dual = direction / (float(self._measured(samples, direction).heights.max()) or 1.0)
+        none = Neurons.none(self.problem.d, self.problem.depth)
+        climbed = atoms.price(dual, none, _ROUGH_ACCURACY)
+        self.add(self._best_of(union(samples, climbed), dual, 0.0))
 
     def leave_out_the_largest(self) -> bool:
         """Give up the atoms that are far larger than the rest. Returns whether there were any.
@@ -97,121 +127,129 @@ class Columns:
         Far from 0, a neuron that bends among the data is tiny beside the others. Those can then
         serve only by cancelling one another, in digits that a double does not have.
         """
-        sizes = _sizes(self._values)
+        sizes = np.abs(self._values).max(axis=1)
         if not sizes.any():
             return False
         small = np.quantile(sizes[sizes > 0], _SMALL_ATOMS)
         if not sizes.max() > _WIDEST_RANGE * small:
             return False
         self._ceiling = sizes.max() / _CEILING_STEP
-        self._keep(np.flatnonzero(sizes <= self._ceiling))
+        self.add(Neurons.none(self.problem.d, self.problem.depth), sizes <= self._ceiling)
         self._programme = programme_for(self.problem, self._backend, self._clock)
         return True
 
-    def _reach_towards(self, direction: Array) -> None:
-        atoms, count = self._atoms, _count(_SAMPLES_TOWARDS_REACH, len(direction))
-        samples = atoms.sample(np.resize(np.argsort(-np.abs(direction)), count))
-        dual = direction / (float(np.abs(direction @ atoms.values(samples)).max()) or 1.0)
-        none = Neurons.none(self.problem.d, self.problem.depth)
-        self.add(
-            self._best_of(union(samples, atoms.price(dual, none, _ROUGH_ACCURACY)), dual, 0)[0]
-        )
-
     def price(self, answer: Answer, accuracy: float, effort: int) -> tuple[Neurons, float]:
-        active = self._neurons.take(self._active(answer.weights))
-        found = self._atoms.price(answer.dual, active, accuracy, effort)
-        known = float(np.abs(answer.dual @ self._values).max())
+        """Atoms that would lower the objective, and the greatest |p·a| seen."""
+        dual = answer.dual
+        active = self._neurons.take(selection.heaviest(answer.weights, self.dimension))
+        found = self._atoms.price(dual, active, accuracy, effort)
+        known = float(np.abs(self._values @ dual).max())
+        floor = known * (1 + FINEST)
+        count = self._policy.added.of(self.dimension)
+        if not self._has_central_dual:
+            candidates = self._measured(found, dual)
+            heights = candidates.heights
+            better = selection.highest_distinct(heights, candidates.marks, floor, count)
+            return found.take(better), float(heights.max(initial=known))
+
         values = self._atoms.values(found)
-        heights = np.nan_to_num(np.abs(answer.dual @ values))
-        if self._ceiling < math.inf:
-            heights[_sizes(values) > self._ceiling] = 0.0
-        better = np.flatnonzero(heights > known * (1 + FINEST))
+        heights = self._heights(values, dual)
+        better = np.flatnonzero(heights > floor)
         if better.size:
-            ellipsoid, excess = self._ellipsoid(answer), heights[better] - min(known, 1.0)
-            better = better[ellipsoid.deepest(values[:, better], excess, self._most_added)]
+            excess = heights[better] - min(known, 1.0)
+            better = better[self._ellipsoid(dual).deepest(values[:, better], excess, count)]
         return found.take(better), float(heights.max(initial=known))
-
-    def _ellipsoid(self, answer: Answer) -> DikinEllipsoid:
-        """That of the last programme solved."""
-        random = self._atoms.random
-        self._known_ellipsoid = self._known_ellipsoid or self._programme.ellipsoid(random)
-        if self._known_ellipsoid is None:
-            emphasis = 1 / (self._slack_at(answer.dual) + self._accuracy / 10)
-            free = self.problem.free_basis
-            self._known_ellipsoid = DikinEllipsoid.of(
-                self._values, emphasis, free, random, self._clock
-            )
-        return self._known_ellipsoid
-
-    def _slack_at(self, dual: Array) -> Array:
-        return np.maximum(1 - np.abs(dual @ self._values), 0.0)
 
     def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
         """The atoms to add after a proof has failed on these; None if no more can be added."""
         if self._ceiling < math.inf:
             return None
-        starts = self._best_of(violators, dual, 0.0)[0]
+        starts = self._best_of(violators, dual, 0.0)
         climbed = self._atoms.climb(facing(dual @ self._atoms.values(starts), dual), starts, FINEST)
-        return self._best_of(union(starts, climbed), dual, 1.0)[0]
+        return self._best_of(union(starts, climbed), dual, 1.0)
 
-    def _active(self, weights: Array) -> Indices:
-        """The heaviest atoms, at most N, without an interior point's faint remainder."""
-        sizes = np.abs(weights)
-        heaviest = np.argsort(-sizes)[: len(self.problem.y)]
-        return heaviest[sizes[heaviest] > _FAINT * sizes.max(initial=0.0)]
+    def exchange(self, answer: Answer, atoms: Neurons, is_stalled: bool) -> None:
+        """Add atoms, and drop those that have been far from tight for a while."""
+        policy = self._policy
+        dimension = self.dimension
+        count = policy.kept.of(dimension) + min(2 * dimension, policy.most_spare)
+        if is_stalled and not self._optimum.is_basic:  # slack atoms are then what holds p
+            grown = int(_STALLED_GROWTH * max(count, self._least_kept))
+            self._least_kept = min(grown, _MOST_WHEN_STALLED)
+        count = max(count, self._least_kept)
+
+        self._slack = (self._slack + self._slack_at(answer.dual)) / 2
+        if len(self) <= count:
+            self.add(atoms)
+            return
+        needed = selection.heaviest(answer.weights, dimension)
+        if self._has_central_dual:
+            ellipsoid = self._ellipsoid(answer.dual)
+            holding = selection.with_most_leverage(ellipsoid, self._values.T, dimension)
+            needed = np.append(needed, holding)
+        is_kept = np.zeros(len(self), bool)
+        is_kept[selection.least_idle(self._slack, needed, count)] = True
+        self.add(atoms, is_kept)
+
+    def add(self, atoms: Neurons, is_kept: Mask | None = None) -> None:
+        """To those that are kept, which by default are all."""
+        self._atoms.check_time_to_join(atoms)
+        kept = np.arange(len(self)) if is_kept is None else np.flatnonzero(is_kept)
+        held = self._neurons if is_kept is None else self._neurons.take(kept)
+        neurons, (places, _) = join([held, atoms])
+        kept = kept[np.unique(places, return_index=True)[1]]
+        new = neurons.take(np.arange(len(kept), len(neurons)))
+        self._values = stacked(self._values, kept, self._atoms.values(new).T)
+        self._slack = np.append(self._slack[kept], np.zeros(len(new)))
+        self._neurons = neurons
+        self._programme.keep(kept)
+
+    @property
+    def _policy(self) -> selection.Policy:
+        return selection.policy_for(self.problem, self._optimum)
+
+    @property
+    def _has_central_dual(self) -> bool:
+        """Whether an interior point holds the dual, with a Dikin ellipsoid worth its cost."""
+        return not self._optimum.is_basic and len(self.problem.y) <= max(len(self), self.dimension)
+
+    def _ellipsoid(self, dual: Array) -> DikinEllipsoid:
+        random = self._atoms.random
+        self._known_ellipsoid = self._known_ellipsoid or self._programme.ellipsoid(random)
+        if self._known_ellipsoid is None:
+            emphasis = 1 / (self._slack_at(dual) + self._accuracy / 10)
+            self._known_ellipsoid = DikinEllipsoid.of(
+                self._values.T, emphasis, self.problem.free_basis, random, self._clock
+            )
+        return self._known_ellipsoid
+
+    def _slack_at(self, dual: Array) -> Array:
+        return np.maximum(1 - np.abs(self._values @ dual), 0.0)
+
+    def _heights(self, values: Array, dual: Array) -> Array:
+        """0 for an atom that is too large to be used."""
+        heights = np.nan_to_num(np.abs(dual @ values))
+        if self._ceiling < math.inf:
+            heights[np.abs(values).max(axis=0) > self._ceiling] = 0.0
+        return heights
 
     @cached_property
     def _probe(self) -> Array:
-        """Atoms that differ almost surely differ in their products with it."""
         return np.random.default_rng(0).normal(size=len(self.problem.y))
 
-    def _best_of(self, atoms: Neurons, dual: Array, floor: float) -> tuple[Neurons, float]:
-        """The highest distinct atoms above `floor`, and the greatest |p·a| of all."""
-        values = self._atoms.values(atoms)
-        heights = np.nan_to_num(np.abs(dual @ values))
-        heights[_sizes(values) > self._ceiling] = 0.0
-        order, height = np.argsort(-heights), float(heights.max(initial=0.0))
-        order = order[heights[order] > floor]
-        # Many starts reach the same summit.
-        marks = np.abs(self._probe @ values)[order] / (np.abs(values).max(initial=0.0) or 1.0)
-        resolution = np.clip(_SAME_SUMMIT_SHARE * (height - 1), *_SAME_SUMMIT)
-        distinct = np.sort(np.unique(np.round(marks / resolution), return_index=True)[1])
-        return atoms.take(order[distinct][: self._most_added]), height
+    def _measured(self, atoms: Neurons, dual: Array) -> _Candidates:
+        heights = np.empty(len(atoms))
+        marks = np.empty(len(atoms))
+        size = max(_ENTRIES_AT_ONCE // len(dual), 1)
+        for start in range(0, len(atoms), size):
+            self._clock.check()
+            batch = np.arange(start, min(start + size, len(atoms)))
+            values = self._atoms.values(atoms if size >= len(atoms) else atoms.take(batch))
+            heights[batch] = self._heights(values, dual)
+            marks[batch] = np.nan_to_num(np.abs(self._probe @ values))
+        return _Candidates(heights, marks / (marks.max(initial=0.0) or 1.0))
 
-    def add(self, atoms: Neurons) -> None:
-        self._atoms.check_time_to_join(atoms)
-        neurons, (old, _) = join([self._neurons, atoms])
-        first = np.unique(old, return_index=True)[1]
-        new = neurons.take(np.arange(len(first), len(neurons)))
-        held = self._values.T if len(first) == len(self) else self._values.T[first]
-        values = np.vstack([held, self._atoms.values(new).T]).T
-        self._programme.keep(first)
-        self._hold(neurons, values, np.append(self._slack[first], np.zeros(len(new))))
-
-    def _hold(self, neurons: Neurons, values: Array, slack: Array) -> None:
-        self._neurons, self._values, self._slack = neurons, values, slack
-
-    def exchange(self, answer: Answer, atoms: Neurons, is_stalled: bool) -> None:
-        if is_stalled:  # with few neurons in the optimum, slack atoms are what holds p
-            grown = min(int(_STALLED_GROWTH * self._most_kept), _MOST_WHEN_STALLED)
-            self._most_kept = max(self._most_kept, grown)
-        self._drop_idle(answer)
-        self.add(atoms)
-
-    def _drop_idle(self, answer: Answer) -> None:
-        """Drop the atoms that have been far from tight for a while.
-
-        Those with high leverage in the interior-point method's normal equations stay. Otherwise
-        crowds of near copies push out lone atoms that the fit needs, and the loop cycles.
-        """
-        self._slack = (self._slack + self._slack_at(answer.dual)) / 2
-        if len(self) <= self._most_kept:
-            return
-        idleness, leverage = self._slack.copy(), self._ellipsoid(answer).leverage(self._values)
-        idleness[np.argsort(-leverage)[: _KEPT_BY_LEVERAGE * len(answer.dual)]] = -1.0
-        idleness[self._active(answer.weights)] = -1.0
-        self._keep(np.sort(np.argsort(idleness)[: self._most_kept]))
-
-    def _keep(self, kept: Indices) -> None:
-        self._programme.keep(kept)
-        self._hold(self._neurons.take(kept), self._values.T[kept].T, self._slack[kept])
+    def _best_of(self, atoms: Neurons, dual: Array, floor: float) -> Neurons:
+        found = self._measured(atoms, dual)
+        count = self._policy.added.of(self.dimension)
+        return atoms.take(selection.highest_distinct(found.heights, found.marks, floor, count))

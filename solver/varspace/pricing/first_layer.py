@@ -23,6 +23,9 @@ _PERTURBATIONS = (0.01, 0.5)  # their least and greatest length, in unit coordin
 _MIRRORED = 0.15  # a mirror neuron differs by an affine function, so it is often nearly as good
 _NEWTON_STEPS = 12
 _DIFFERENCES_PER_SECOND = 1e9
+_DIFFERENCES_AT_ONCE = 2**16
+_LANDMARKS = 150
+_MOST_LISTED_KNOTS = 1000  # with one input, for a narrow network
 # The atoms in use reach 1. Only a layer above has a use for those that come close.
 _USEFUL_HEIGHT = 0.9999
 _USEFUL_INNER_HEIGHT = 0.98
@@ -35,16 +38,29 @@ class FirstLayer(AtomSet):
     def _landscape(self) -> Landscape:
         return Landscape.first_layer(self.sigma, self.problem.design, self.problem.parameters)
 
+    def _neighbours(self, rows: Indices) -> Array:
+        """The step from each of these points to the nearest other one. A narrow network does not
+        tell single rows apart, so then that is the nearest of a few landmarks."""
+        inputs = self.problem.inputs
+        if not (self.is_narrow and len(inputs) > _LANDMARKS):
+            return self._nearest_steps[rows]
+        landmarks = inputs[:: len(inputs) // _LANDMARKS] - inputs[0]
+        points = inputs[rows] - inputs[0]
+        distances = np.square(landmarks).sum(axis=1) - 2 * points @ landmarks.T
+        # The very nearest may be the point itself.
+        return landmarks[np.argpartition(distances, 1, axis=1)[:, 1]] - points
+
     @cached_property
-    def _neighbours(self) -> Array:
-        """The step from each point to the nearest other one."""
+    def _nearest_steps(self) -> Array:
         inputs = self.problem.inputs
         steps = np.empty_like(inputs)
-        for row, point in enumerate(inputs):
-            self.clock.check_before(inputs.size * (len(inputs) - row) / _DIFFERENCES_PER_SECOND)
-            offsets = inputs - point
-            distances = np.einsum("ij,ij->i", offsets, offsets)
-            steps[row] = offsets[np.where(distances > 0, distances, np.inf).argmin()]
+        size = max(_DIFFERENCES_AT_ONCE // inputs.size, 1)
+        for start in range(0, len(inputs), size):
+            self.clock.check_before(inputs.size * (len(inputs) - start) / _DIFFERENCES_PER_SECOND)
+            offsets = inputs - inputs[start : start + size, None]
+            distances = np.einsum("kij,kij->ki", offsets, offsets)
+            nearest = np.where(distances > 0, distances, np.inf).argmin(axis=1)
+            steps[start : start + size] = offsets[np.arange(len(offsets)), nearest]
         return steps
 
     @cached_property
@@ -54,7 +70,10 @@ class FirstLayer(AtomSet):
         design = self.problem.design
         work = arrangement.vertex_work(parameters, len(design)) * len(design)
         is_small = parameters.d <= _MOST_LISTED_INPUTS and work < _LISTED_ENTRIES
-        if parameters.is_polytope and (parameters.d == 1 or is_small):
+        is_short_line = parameters.d == 1 and not (
+            self.is_narrow and len(design) > _MOST_LISTED_KNOTS
+        )
+        if parameters.is_polytope and (is_short_line or is_small):
             return parameters.to_boundary(arrangement.exact_dictionary(parameters, design))[0]
         return None
 
@@ -69,11 +88,12 @@ class FirstLayer(AtomSet):
         theta = np.column_stack([directions, -np.einsum("ki,ki->k", directions, points)])
         return self.problem.parameters.to_boundary(theta)[0]
 
-    def _across_gaps(self, share: float) -> Array:
+    def _across_gaps(self, rows: Indices, share: float) -> Array:
         """Two opposite rows θ per point, whose kinks lie this share of the way to its neighbour."""
-        apart = np.where(self._neighbours.any(axis=1, keepdims=True), self._neighbours, 1.0)
+        steps = self._neighbours(rows)
+        apart = np.where(steps.any(axis=1, keepdims=True), steps, 1.0)
         apart = apart / np.abs(apart).max(axis=1, keepdims=True)
-        points = self.problem.inputs + share * self._neighbours
+        points = self.problem.inputs[rows] + share * steps
         return self._through(np.tile(points, (2, 1)), np.vstack([apart, -apart]))
 
     @property
@@ -82,13 +102,13 @@ class FirstLayer(AtomSet):
         return self.problem.parameters.to_boundary(np.vstack([identity, -identity]))[0]
 
     def _start(self) -> Neurons:
-        n, d = self.problem.inputs.shape
-        parts = [self.sample(np.resize(np.arange(n), max(n // 2, _LEAST_SAMPLES)))]
+        rows = self._first_anchors()
+        parts = [self.sample(np.resize(rows, max(len(rows) // 2, _LEAST_SAMPLES)))]
         for scale, (left, right) in self.sigma.kinks:
             parts.append(Neurons.shallow(self._axes, scale))
             if left != right:
-                listed = self._vertices if d == 1 else None
-                theta = self._across_gaps(0.0) if listed is None else listed
+                listed = self._vertices if self.problem.d == 1 and not self.is_narrow else None
+                theta = self._across_gaps(rows, 0.0) if listed is None else listed
                 parts.append(Neurons.shallow(theta, scale))
         return union(*parts)
 
@@ -96,7 +116,7 @@ class FirstLayer(AtomSet):
         random = self.random
         parameters = self.problem.parameters
         count = len(anchors)
-        offsets = self._neighbours[anchors] * random.normal(0, _SAMPLE_SPREAD, (count, 1))
+        offsets = self._neighbours(anchors) * random.normal(0, _SAMPLE_SPREAD, (count, 1))
         directions = random.normal(size=(count, parameters.d))
         theta = self._through(self.problem.inputs[anchors] + offsets, directions)
         anywhere = random.random(count) < _UNANCHORED

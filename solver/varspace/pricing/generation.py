@@ -15,6 +15,7 @@ from varspace.model.network.neurons import Neurons, union
 from varspace.pricing.base import AtomSet
 from varspace.pricing.columns import Columns
 from varspace.pricing.masters import Answer, Master, Subclass
+from varspace.pricing.selection import FEW_ROWS
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.pruner import Pruner
 
@@ -33,6 +34,9 @@ _FOR_PRUNING = 10 * FIT  # a looser answer spreads weight over atoms that the op
 _EXACT_TOL = 1e-5  # for a smaller `tol`, the programme goes all the way to the tolerance of a fit
 _HARD_SEARCH = 4  # times the usual starts, before search may claim to find nothing
 _PATIENCE_BEFORE_PROOF = 12  # rounds without progress: a proof needs the dual to settle as well
+# Down to this gap a smooth loss gains in every round, so search has this share of its patience.
+_ROUGH_GOAL = 1e-4
+_PATIENCE_WHEN_SMOOTH = 0.4
 _SWING = 4  # a gap this many times the last shows that the dual swings
 _INERTIA = 0.85  # the last dual's share of a blend
 _MOST_RESUMPTIONS = 30
@@ -89,6 +93,10 @@ class ColumnGeneration(Master):
     def size(self) -> int:
         return len(self._columns)
 
+    @property
+    def active_atoms(self) -> int:
+        return self._columns.dimension
+
     def solve(self, accuracy: float) -> Answer:
         return self._columns.solve(accuracy)
 
@@ -97,7 +105,9 @@ class ColumnGeneration(Master):
         yield pruner.result()
         is_kinked = self.problem.sigma.degree == 1
         room = _ROOM_FOR_PRUNING_KINKED if is_kinked else _ROOM_FOR_PRUNING_SMOOTH
-        pruner.simplify(room * self._tol)
+        # Among many rows a kink is no vertex for Newton's method to land on, and its steps are dear.
+        is_rough = len(self.problem.y) > FEW_ROWS or self._finest_goal >= _ROUGH_GOAL
+        pruner.simplify(room * self._tol, not (is_kinked and self._atoms.is_narrow and is_rough))
         yield pruner.result()
 
     def other_duals(self) -> Iterable[Array]:
@@ -179,7 +189,10 @@ class ColumnGeneration(Master):
         is_spent = not len(priced.atoms) and self._accuracy <= self._tightest
         if priced.gap <= self._goal or is_spent:
             return True
-        if record.idle_rounds < self._atoms.patience:
+        patience = self._atoms.patience
+        if self._columns.has_basic_answer and self._goal >= _ROUGH_GOAL:
+            patience = math.ceil(_PATIENCE_WHEN_SMOOTH * patience)
+        if record.idle_rounds < patience:
             return False
         if record.idle_rounds >= _PATIENCE_BEFORE_PROOF:
             return True

@@ -52,7 +52,10 @@ class Pruner:
         """Reduces the combination to the atoms that it needs, and moves none of them."""
         self._problem = problem
         self._clock = clock
+        self._may_polish = True
         self._dual = dual  # the master's, which has seen every difference between the rows
+        neurons = neurons.take(weights != 0)
+        weights = weights[weights != 0]
         atoms = neurons.values(problem.sigma, problem.design)
         if problem.misfit.least_squares(problem.y):
             weights = complementary_weights(problem, atoms, weights, dual)
@@ -65,9 +68,10 @@ class Pruner:
             self._remove_smallest([_Repair.REFIT])
         self.unmerged_widths = self.fit.neurons.widths
 
-    def simplify(self, room: float = 0.0) -> None:
+    def simplify(self, room: float = 0.0, may_polish: bool = True) -> None:
         """Snap, merge, remove and polish, which leaves the dictionary that the atoms came from. To
         be rid of faint and repeated inner neurons, the objective may rise by this share."""
+        self._may_polish = may_polish
         with self._clock.child():
             self._simplify_last_layer()
             if len(self.fit.neurons):
@@ -127,7 +131,7 @@ class Pruner:
             self._clock.check()
         self._clock.check_before(self.fit.seconds)
         neurons = inner.with_small_fan_in(self._problem, neurons, self._clock)
-        if not can_polish(neurons, len(self._problem.y)):
+        if not (self._may_polish and can_polish(neurons, len(self._problem.y))):
             repairs = [repair for repair in repairs if repair is _Repair.REFIT]
         with np.errstate(all="ignore"):  # a wild proposal is simply refused
             for repair in repairs:

@@ -18,6 +18,7 @@ from varspace.common import checks
 from varspace.common.lifeline import lifeline, start_worker
 from varspace.common.messages import option
 from varspace.common.search_path import safe_children
+from varspace.common.threads import on_one_core
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -72,7 +73,9 @@ def _on_dask(
 
     def submit(count: int) -> None:
         for index, task in itertools.islice(waiting, count):
-            future = client.submit(partial(work, task), key=f"varspace-{uuid.uuid4().hex}")
+            future = client.submit(
+                partial(_on_one_core, work, task), key=f"varspace-{uuid.uuid4().hex}"
+            )
             running[future] = index
             finished.add(future)
 
@@ -128,7 +131,12 @@ def _run(
 
 
 def _numbered(work: Callable[[Any], Any], index: int, task: Any) -> tuple[int, Any]:
-    return index, work(task)
+    return index, _on_one_core(work, task)
+
+
+def _on_one_core(work: Callable[[Any], Any], task: Any) -> Any:
+    with on_one_core():
+        return work(task)
 
 
 def wants_progress(progress: bool | None) -> bool:

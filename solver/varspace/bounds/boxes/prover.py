@@ -18,6 +18,7 @@ _MOST_VIOLATORS = 100
 # corners of the boxes are too many.
 _SECONDS = {1: 1.5e-5, 2: 1.5e-4, 3: 8e-4, 4: 4e-3, 5: 2e-2, 6: 1e-1}
 _LEAST_ATOMS = 16  # the rest of the space takes as long as this many
+_WORTH_SHARING = 0.2  # seconds: a smaller tree loses more to threads than it gains
 _MOST_SHORTFALL = 8  # a tree that needs this many times its budget still gives a good bound
 _BOLD_SHARE = 0.1  # of its budget, for bold sweeps in a tree that should close within that
 _MOST_BOLD_WORK = 1.5  # seconds
@@ -70,7 +71,8 @@ class Boxes(TreeProver[BoxTree]):
         if self.cost(dual, len(dual)) < bold_work:
             tree.bold_work = bold_work
         self._under_way = tree
-        tree.run(budget - for_drift, clock, self.cores)
+        is_small = self.cost(dual, len(dual)) < _WORTH_SHARING
+        tree.run(budget - for_drift, clock, 1 if is_small else self.cores)
         if tree.unsafe is not None:
             self._remembered = tree
         self._has_closed = tree.spent < budget - for_drift

@@ -26,6 +26,8 @@ from varspace.model.problem import Problem
 _MOST_BOX_INPUTS = 12  # a box has 2^d corners
 _MOST_CONVEX = 44  # their patterns would take weeks
 _FAINT = 1e-5  # of the largest entry of p: boxes hardly notice such a term
+_POINTS_PER_ATOM = 3
+_FEW_POINTS = 150
 _SAFETY = 0.01  # of the goal: more than later duals tend to move any atom
 
 _FIRST_TRY = 0.1  # seconds: most trees close sooner than a forecast would end
@@ -89,7 +91,7 @@ class Cones(TreeProver[ConeTree]):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._plan: _Plan | None = None  # from a forecast, for the proof that follows it
-        self._hardness = 1.0  # the last proof's work, over what `_costs` expected
+        self._hardness: float | None = None  # the last proof's work, over what `_costs` expected
         self._hull_is_higher = False
 
     @staticmethod
@@ -117,7 +119,18 @@ class Cones(TreeProver[ConeTree]):
     def cost(self, dual: Array, active_atoms: int) -> float:
         if self._hull_is_higher:  # it can no longer close the gap, but may still give a loose bound
             return math.inf
-        return self._hardness * min(self._costs(dual).values(), default=math.inf)
+        expected = min(self._costs(dual).values(), default=math.inf)
+        return expected * (self._hardness or self._narrowing(dual, active_atoms))
+
+    def _narrowing(self, dual: Array, active_atoms: int) -> float:
+        """A tree goes deep only around the atoms that reach the height. Where those are few beside
+        the points, further points add to the work of a box, but not to the count of boxes."""
+        points = np.count_nonzero(dual)
+        deciding = max(_POINTS_PER_ATOM * active_atoms, _FEW_POINTS)
+        if points <= deciding:
+            return 1.0
+        d = self.problem.d
+        return points / deciding * _seconds_with_boxes(deciding, d) / _seconds_with_boxes(points, d)
 
     def forecast(
         self, dual: Array, goal: float, highest: float, clock: Clock, budget: float

@@ -43,8 +43,13 @@ class DeepLayer(AtomSet):
         return max(len(self.problem.y) / _ROWS_AT_FULL_ACCURACY, 1.0) ** 3
 
     @cached_property
-    def _lower(self) -> AtomSet:
+    def _built_lower(self) -> AtomSet:
         return self._build(self.problem.at_depth(self.problem.depth - 1))
+
+    @property
+    def _lower(self) -> AtomSet:
+        self._built_lower.dimension = self.dimension
+        return self._built_lower
 
     @cached_property
     def _pool(self) -> Neurons:
@@ -60,12 +65,12 @@ class DeepLayer(AtomSet):
         return found
 
     def _start(self) -> Neurons:
-        n = len(self.problem.y)
+        rows = self._first_anchors()
         below = self._lower.first_atoms
         atoms = lifted(self.problem, below)
         atoms = atoms.take(np.arange(min(len(atoms), len(below))))
         self.check_time_to_join(atoms)
-        return union(atoms, self.sample(np.arange(n).repeat(2)[:: 1 + n // _LEAST_POOL]))
+        return union(atoms, self.sample(rows.repeat(2)[:: 1 + len(rows) // _LEAST_POOL]))
 
     def _starts_for_highest(self, duals: Array, accuracy: float) -> Neurons:
         below = self._lower.highest(duals, accuracy)
@@ -173,7 +178,7 @@ class DeepLayer(AtomSet):
     def _remember(self, pool: Neurons, rows: Array) -> None:
         """Keep the atoms in use, then the most recently used, which are listed first."""
         unused = ~rows.any(axis=0)
-        capacity = max(_LEAST_POOL, _POOL_PER_ROW * len(self.problem.y))
+        capacity = max(_LEAST_POOL, _POOL_PER_ROW * self.dimension)
         self._pool = pool.take(np.argsort(unused, kind="stable")[:capacity])
 
 

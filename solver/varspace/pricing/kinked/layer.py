@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from varspace.model.problem import Problem
 from varspace.pricing.base import facing
 from varspace.pricing.first_layer import FirstLayer
 from varspace.pricing.kinked.smoothed import Smoothed
+from varspace.pricing.selection import FEW_ROWS
 
 _MANY_INPUTS = 4  # with fewer, the arrangement's vertices are the best starts
 _STOCK_ENTRIES = 4e6
@@ -19,16 +21,24 @@ _SHORTLIST = 10  # times as many vertices as are wanted, of which some are drawn
 _DICTIONARY_ENTRIES = 5e7  # the most work of listing
 _ROWS_PER_VERTEX = 200  # the work of finding one vertex
 
-# With many inputs: a wide ascent of many samples with their kinks smoothed, then a fine one of the
-# best, then exact steps. The counts and the step lengths were tuned on the benchmark.
 _LEAST_SAMPLES = 200
-_MOST_SAMPLES_PER_ROW = 12
 _MOST_WIDE_STEPS = 22
-_WIDE_STEPS = (0.1, 0.02)
-_FINE_STEPS = np.geomspace(0.02, 1e-3, 12)
+_EXACT_ACCURACY = 1e-6  # from here on, a narrow network's atoms take exact steps too
 _ROWS_AT_FULL_ACCURACY = 25
 _COARSEST = 50.0
 _LEAST_EXACT_STARTS = 8
+
+
+class _Plan(NamedTuple):
+    """A wide ascent of many starts with their kinks smoothed, a fine one of the best of them and of
+    the active atoms, and then exact steps. The counts and lengths were tuned on the benchmark."""
+
+    samples: int
+    neighbours: int  # of the active atoms
+    wide_steps: Array
+    finalists: int
+    fine_steps: Array
+    exact_starts: int  # besides the active atoms; with 0, there are no exact steps
 
 
 class KinkedLayer(FirstLayer):
@@ -40,9 +50,14 @@ class KinkedLayer(FirstLayer):
     def coarseness(self) -> float:
         """With many inputs, the one highest of many maxima overstates what the objective lacks."""
         n, d = self.problem.X.shape
-        if d < _MANY_INPUTS:
+        if d < _MANY_INPUTS and not self._is_long:
             return 1.0
         return float(np.clip((n / _ROWS_AT_FULL_ACCURACY) ** 3, 1.0, _COARSEST))
+
+    @property
+    def _is_long(self) -> bool:
+        """Whether each neuron spans so many rows that its height is nearly smooth."""
+        return self.is_narrow and len(self.problem.y) > FEW_ROWS
 
     def exact_heights(self, duals: Array) -> Array | None:
         parameters = self.problem.parameters
@@ -89,27 +104,53 @@ class KinkedLayer(FirstLayer):
         return union(sampled, Neurons.shallow(theta[chosen]))
 
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
-        """With many inputs, |p·a| has more maxima than exact steps can afford to visit."""
-        n, d = self.problem.X.shape
+        """With many inputs or rows, |p·a| has more maxima than exact steps can afford to visit."""
         slopes = self.sigma.at_zero
-        random = self.random
-        if slopes[0] == slopes[1] or d < _MANY_INPUTS:
+        if slopes[0] == slopes[1] or not (self.problem.d >= _MANY_INPUTS or self._is_long):
             return super().price(dual, active, accuracy, effort)
+        plan = self._narrow_plan(accuracy, effort) if self.is_narrow else self._wide_plan(effort)
         parameters = self.problem.parameters
-        extent = self.problem.parameters.extent
-        count = effort * max(n, _LEAST_SAMPLES) * 2 * min(2 + d // 3, _MOST_SAMPLES_PER_ROW // 2)
-        starts = [self.sample(random.integers(n, size=count))]
-        if len(active):
-            copies = random.integers(len(active), size=effort * n // 3)
-            starts.append(self.perturb(active.take(copies)))
+        extent = parameters.extent
 
-        # A wide ascent of all the starts, a fine one of the best, and exact steps for a few.
+        starts = [self.sample(self.random.integers(len(dual), size=plan.samples))]
+        if len(active):
+            copies = self.random.integers(len(active), size=plan.neighbours)
+            starts.append(self.perturb(active.take(copies)))
         smoothed = Smoothed(self._landscape, slopes, dual, self.clock)
-        wide = np.geomspace(*_WIDE_STEPS, min(2 + 2 * d, _MOST_WIDE_STEPS))
-        xi = smoothed.ascend(np.vstack([atoms.rows[0] for atoms in starts]) / extent, wide)
-        xi = np.vstack([xi[: 2 * n * min(effort, 2)], active.rows[0] / extent])
-        found = smoothed.ascend(xi, _FINE_STEPS) * extent
-        best = np.vstack([active.rows[0], found[: effort * n + _LEAST_EXACT_STARTS]])
+        xi = np.vstack([atoms.rows[0] for atoms in starts]) / extent
+        xi = smoothed.ascend(xi, plan.wide_steps)
+        xi = np.vstack([xi[: plan.finalists], active.rows[0] / extent])
+        found = parameters.to_boundary(smoothed.ascend(xi, plan.fine_steps) * extent)[0]
+        if not plan.exact_starts:
+            return Neurons.shallow(found)
+
+        best = np.vstack([active.rows[0], found[: plan.exact_starts]])
         duals = facing(dual @ self.values(Neurons.shallow(best)), dual)
         theta = self._ascend_kink(slopes, duals, best, accuracy, are_close=True)
-        return Neurons.shallow(np.vstack([theta, parameters.to_boundary(found)[0]]))
+        return Neurons.shallow(np.vstack([theta, found]))
+
+    def _wide_plan(self, effort: int) -> _Plan:
+        n, d = self.problem.X.shape
+        return _Plan(
+            samples=effort * max(n, _LEAST_SAMPLES) * 2 * min(2 + d // 3, 6),
+            neighbours=effort * n // 3,
+            wide_steps=np.geomspace(0.1, 0.02, min(2 + 2 * d, _MOST_WIDE_STEPS)),
+            finalists=2 * n * min(effort, 2),
+            fine_steps=np.geomspace(0.02, 1e-3, 12),
+            exact_starts=effort * n + _LEAST_EXACT_STARTS,
+        )
+
+    def _narrow_plan(self, accuracy: float, effort: int) -> _Plan:
+        """The last digits need a far wider search than the first."""
+        is_fine = accuracy < _EXACT_ACCURACY
+        size = effort * self.dimension
+        breadth = 2 if is_fine else 1
+        wide_steps = min(1 + breadth * self.problem.d, _MOST_WIDE_STEPS)
+        return _Plan(
+            samples=2 * breadth**2 * size,
+            neighbours=breadth * size // 2,
+            wide_steps=np.geomspace(0.2, 0.03, wide_steps),
+            finalists=breadth * size // 2,
+            fine_steps=np.geomspace(0.03, 1e-3, 10),
+            exact_starts=size if is_fine else 0,
+        )

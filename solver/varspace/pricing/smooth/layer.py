@@ -22,22 +22,22 @@ class SmoothLayer(FirstLayer):
     def applies(problem: Problem) -> bool:
         return problem.sigma.degree is None
 
-    @cached_property
-    def _spacing(self) -> Array:
-        """How far apart a neuron's inputs at neighbouring points can be."""
-        spacing = self.problem.parameters.weight_support(self._neighbours)
-        return np.where(spacing > 0, spacing, self._landscape.size)
-
     def _steps(self, theta: Array, anchors: Indices) -> Array:
-        """The same for these rows θ. Far from 0, a neuron that bends among the data has a short w,
-        since its bias is bounded."""
-        lengths = self.problem.parameters.gauges(theta)[0]
-        return self._spacing[anchors] * np.where(lengths > 0, lengths, 1.0)
+        """How far apart each neuron's inputs at its anchor and the next point can be. Far from 0, a
+        neuron that bends among the data has a short w, since its bias is bounded."""
+        parameters = self.problem.parameters
+        spacing = parameters.weight_support(self._neighbours(anchors))
+        lengths = parameters.gauges(theta)[0]
+        spacing = np.where(spacing > 0, spacing, self._landscape.size)
+        return spacing * np.where(lengths > 0, lengths, 1.0)
+
+    @cached_property
+    def _bounding_box(self) -> tuple[Array, Array]:
+        return self.problem.design.min(axis=0), self.problem.design.max(axis=0)
 
     def _sizes(self, theta: Array) -> Array:
         """At least each neuron's largest input on the data."""
-        low = self.problem.design.min(axis=0)
-        high = self.problem.design.max(axis=0)
+        low, high = self._bounding_box
         sizes = np.abs(theta @ (low + high)) / 2 + np.abs(theta) @ (high - low) / 2
         return np.where(sizes > 0, sizes, self._landscape.size)
 
@@ -46,9 +46,9 @@ class SmoothLayer(FirstLayer):
         if len(set(self.sigma.at_infinity)) > 1:
             return atoms
         # σ_∞ has no kink, so only finite scales can tell the points apart.
-        rows = np.arange(len(self.problem.y))
-        at_points = self._across_gaps(0.0)
-        between = self._across_gaps(0.5)[rows]
+        rows = self._first_anchors()
+        at_points = self._across_gaps(rows, 0.0)
+        between = self._across_gaps(rows, 0.5)[: len(rows)]
         return union(
             atoms,
             Neurons.shallow(at_points, _SHARP / 2 / self._steps(at_points, np.tile(rows, 2))),
@@ -89,7 +89,8 @@ class PowerLayer(FirstLayer):
         return problem.sigma.degree not in (None, 1)
 
     def _start(self) -> Neurons:
-        at_points = Neurons.shallow(np.vstack([self._axes, self._across_gaps(0.0)]))
+        bent = self._across_gaps(self._first_anchors(), 0.0)
+        at_points = Neurons.shallow(np.vstack([self._axes, bent]))
         return union(super()._start(), at_points)
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
