@@ -108,7 +108,7 @@ def _by_halving(inputs: Array, mass: Array, reach: Array, cost: _Cost) -> _Trans
 
 
 def _in_tree_order(inputs: Array) -> Indices:
-    """Each aligned block of 2^k places is sorted along the next input in turn, the largest first."""
+    """Aligned blocks of 2^k places, ever smaller, are sorted along each input in turn."""
     order = np.arange(len(inputs))
     places = np.arange(len(inputs))
     widest_first = np.argsort(-np.ptp(inputs, axis=0), kind="stable")

@@ -84,7 +84,7 @@ class AtomSet(ABC):
 
     @property
     def first_atoms(self) -> Neurons:
-        """A small dictionary of sharp atoms at the data, which can interpolate unless it `is_narrow`."""
+        """A few sharp atoms at the data. They can interpolate, unless it `is_narrow`."""
         if self.dimension not in self._first_atoms:
             self._first_atoms[self.dimension] = self._start()
         return self._first_atoms[self.dimension]

@@ -105,7 +105,7 @@ class ColumnGeneration(Master):
         yield pruner.result()
         is_kinked = self.problem.sigma.degree == 1
         room = _ROOM_FOR_PRUNING_KINKED if is_kinked else _ROOM_FOR_PRUNING_SMOOTH
-        # Among many rows a kink is no vertex for Newton's method to land on, and its steps are dear.
+        # Among many rows, Newton steps on kinks are dear and gain little.
         is_rough = len(self.problem.y) > FEW_ROWS or self._finest_goal >= _ROUGH_GOAL
         pruner.simplify(room * self._tol, not (is_kinked and self._atoms.is_narrow and is_rough))
         yield pruner.result()

@@ -32,6 +32,7 @@ _MOST_VIOLATION = 0.5
 # tried from these distances, the boldest first.
 _NEAR_KINKS = (1e-4, 1e-6, FIT, NOISE)
 _NEAR_LIMITS = (1e-3, 1e-5, FIT)
+_MOST_EXPOSURE = 100 * NEGLIGIBLE_REPAIR  # of the objective
 _TIED = SAME_OBJECTIVE / 100  # of a polish's fits, the last that is this low is the most settled
 
 
@@ -111,12 +112,21 @@ class Pruner:
     def _repair_cost(self, fit: Fit) -> float:
         return self._problem.repair_cost(self._dual, fit.fitted)
 
+    def _exposure(self, fit: Fit) -> float:
+        """Σ|p_i·r_i| for an interpolant. Between close rows the terms of p·r may cancel by chance,
+        though each is dear to repair."""
+        if not self._problem.loss.interpolates:
+            return 0.0
+        return float(np.abs(self._dual) @ np.abs(self._problem.y - fit.fitted))
+
     def _is_acceptable(self, fit: Fit) -> bool:
         """A step may not save norm by leaving a residual that is dear to repair."""
         tolerance = self._problem.feasibility_tolerance
         doubled = min(2 * self.fit.violation, _MOST_VIOLATION * tolerance)
         allowed = max(_USUAL_VIOLATION * tolerance, doubled)
         if not (fit.violation <= allowed and fit.objective <= self._ceiling):
+            return False
+        if self._exposure(fit) > max(_MOST_EXPOSURE * fit.objective, self._exposure(self.fit)):
             return False
         most = max(NEGLIGIBLE_REPAIR * fit.objective, self._repair_cost(self.fit))
         return self._repair_cost(fit) <= most

@@ -125,7 +125,7 @@ class Cones(TreeProver[ConeTree]):
     def _narrowing(self, dual: Array, active_atoms: int) -> float:
         """A tree goes deep only around the atoms that reach the height. Where those are few beside
         the points, further points add to the work of a box, but not to the count of boxes."""
-        points = np.count_nonzero(dual)
+        points = int(np.count_nonzero(dual))
         deciding = max(_POINTS_PER_ATOM * active_atoms, _FEW_POINTS)
         if points <= deciding:
             return 1.0
