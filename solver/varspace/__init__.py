@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from varspace.engine.narrow import narrowest
     from varspace.model.activations.activation import ACTIVATIONS, Activation
     from varspace.model.free.polynomial import Polynomial
-    from varspace.model.losses import Absolute, Hinge, Logistic, Margin, Squared, Within
+    from varspace.model.losses import Absolute, Hinge, Logistic, Margin, Softmax, Squared, Within
     from varspace.model.network.network import Network
     from varspace.model.weights import Ball
     from varspace.pricing.dictionary import Dictionary, Grid
@@ -46,6 +46,7 @@ __all__ = [
     "Network",
     "NumericalError",
     "Polynomial",
+    "Softmax",
     "Solution",
     "Squared",
     "StoppedWarning",
@@ -74,7 +75,7 @@ _HOMES = {
     "engine.api": ("penalty_path", "prune", "solve", "solve_depths"),
     "engine.narrow": ("narrowest",),
     "model.activations.activation": ("ACTIVATIONS", "Activation"),
-    "model.losses": ("Absolute", "Hinge", "Logistic", "Margin", "Squared", "Within"),
+    "model.losses": ("Absolute", "Hinge", "Logistic", "Margin", "Softmax", "Squared", "Within"),
     "model.network.network": ("Network",),
     "model.free.polynomial": ("Polynomial",),
     "model.weights": ("Ball",),

@@ -62,7 +62,7 @@ def test_inputs_are_copied_and_results_are_immutable():
         ([], [], "empty"),
         (None, [1], "X"),
         (np.zeros((2, 2, 2)), [0, 1], "shape"),
-        ([0, 1], np.eye(2), "one value per row"),
+        ([0, 1], np.ones((2, 2, 2)), "for T outputs"),
         ([0, 1e200], [0, 1], "change its units"),
         (np.zeros((1, 501)), [1], "limit of 500"),
         (np.zeros((5001, 2)), np.zeros(5001), "limit of 5,000"),

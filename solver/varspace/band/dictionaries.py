@@ -12,6 +12,7 @@ from varspace.model import arrangement
 from varspace.model.activations.formulas import kink
 from varspace.model.charts import Chart, exact_chart
 from varspace.model.network.network import with_ones
+from varspace.model.posing import check_one_output
 from varspace.model.problem import Problem
 
 _NEEDS = "the set of minimisers needs an exact finite dictionary, which"
@@ -120,6 +121,7 @@ class Ramps(ExactDictionary):
 
 def exact_dictionary(problem: Problem) -> ExactDictionary:
     """Raises InputError with the reason if there is none, or if it is too large."""
+    check_one_output(problem, "the set of minimisers")
     dictionary: ExactDictionary
     if problem.sigma.degree != 1:
         raise InputError(f"{_NEEDS} {problem.activation} lacks; fit with relu, leaky_relu or abs")

@@ -183,7 +183,7 @@ class Face:
         low = self._least(cost)
         high = -self._least(-cost)
         self._programme.drop_last_columns(len(parameters))
-        centre = float(free @ self._offset) + problem.y_shift
+        centre = float(free @ self._offset + problem.y_shift)
         spread = 0.0
         if self._room:  # no neurons, and the free part ranges over an ellipsoid
             scales = np.sqrt(problem.misfit.shares)[:, None]

@@ -15,6 +15,7 @@ from varspace.common.tolerances import FINEST
 from varspace.model.losses.duals import repaired
 from varspace.model.network.network import Network
 from varspace.model.network.neurons import Neurons
+from varspace.model.outputs import by_output, totals
 from varspace.model.problem import Problem
 
 NO_METHOD = "none"
@@ -35,16 +36,20 @@ class Certificate:
     to save. Its arrays hold flags, integers or finite doubles. Like a witness, they speak of the
     dual `of_order_one`. Only an array named "rows" may hold rows of the problem, and the others
     count places in that one.
+
+    With several outputs the dual is a matrix P, and h_L(P) is the largest ‖Pᵀa‖₂. If there are
+    `directions`, all of this speaks of the problem's `Projection` onto them.
     """
 
     method: str
     dual: Array
     height: float
     evidence: Witness = field(default_factory=dict)
+    directions: Array | None = None
 
     @staticmethod
     def trivial(problem: Problem) -> "Certificate":
-        return Certificate(NO_METHOD, np.zeros(len(problem.y)), 0.0)
+        return Certificate(NO_METHOD, np.zeros_like(problem.y), 0.0)
 
     def of_order_one(self) -> "Certificate":
         dual, height = rounding.of_order_one(self.dual, self.height)
@@ -55,8 +60,7 @@ class Certificate:
         evidence = dict(self.evidence)
         if "rows" in evidence:
             evidence["rows"] = rows[evidence["rows"]]
-        dual = np.bincount(rows, self.dual, count).astype(float)
-        return replace(self, dual=dual, evidence=evidence)
+        return replace(self, dual=totals(rows, self.dual, count), evidence=evidence)
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,8 @@ class Progress:
 
 class Bound(ABC):
     """One method on one problem. It lives as long as the solve, so it may keep what it learns."""
+
+    takes_several_outputs: ClassVar[bool] = False  # if not, it is never asked about such a problem
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -259,11 +265,13 @@ def prover_of(certificate: Certificate, provers: Sequence[Prover]) -> Prover | N
 def merged_rows(problem: Problem, dual: Array) -> tuple[Array, Array]:
     """The distinct rows (x, 1) that p touches, and its total on each."""
     design, place = problem.distinct_design
-    total = np.bincount(place, dual, len(design)).astype(float)
-    return design[total != 0], total[total != 0]
+    total = totals(place, dual, len(design))
+    is_touched = by_output(total).any(axis=0)
+    return design[is_touched], total[is_touched]
 
 
 def first_rows(problem: Problem, dual: Array) -> Indices:
     """A row of the data for each of `merged_rows`."""
-    place = problem.distinct_design[1]
-    return np.unique(place, return_index=True)[1][np.bincount(place, dual) != 0]
+    design, place = problem.distinct_design
+    is_touched = by_output(totals(place, dual, len(design))).any(axis=0)
+    return np.unique(place, return_index=True)[1][is_touched]

@@ -11,6 +11,7 @@ from varspace.bounds.lipschitz import Lipschitz
 from varspace.bounds.partial import PartialProof
 from varspace.bounds.patterns import DeepPatterns
 from varspace.bounds.semidefinite.prover import Semidefinite
+from varspace.bounds.separate import Separate, SeparateFormulas, SeparateProofs
 from varspace.bounds.through_relu import ThroughRelu
 from varspace.model.problem import Problem
 
@@ -19,6 +20,7 @@ BOUNDS: tuple[type[Bound], ...] = (
     RampSweep,
     Lipschitz,
     Variation,
+    SeparateFormulas,
     Knots,
     Cones,
     DeepPatterns,
@@ -26,12 +28,18 @@ BOUNDS: tuple[type[Bound], ...] = (
     Boxes,
     PartialProof,
     Semidefinite,
+    SeparateProofs,
 )
 """The cheapest first."""
 
 
 def bounds_for(problem: Problem) -> list[Bound]:
-    return [bound(problem) for bound in BOUNDS if bound.applies(problem)]
+    return [
+        bound(problem, provers_for) if issubclass(bound, Separate) else bound(problem)
+        for bound in BOUNDS
+        if (bound.takes_several_outputs or not problem.has_several_outputs)
+        and bound.applies(problem)
+    ]
 
 
 def provers_for(problem: Problem) -> list[Prover]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from varspace.common.checks import Array
+from varspace.model.outputs import lengths, totals, units
 from varspace.model.problem import Problem
 
 # This runs even after time is up. With more, only the most extreme y are paired with the rest.
@@ -17,8 +18,8 @@ def classical_duals(problem: Problem) -> Iterator[Array]:
     slope changes of the connect-the-dots interpolant."""
     y = problem.y
     reach = problem.parameters.reach(problem.design)
-    highest = np.argmax(np.abs(y) / np.where(reach > 0, reach, np.inf))
-    yield np.bincount([highest], [np.sign(y[highest])], len(y)).astype(float)
+    highest = np.argmax(lengths(y) / np.where(reach > 0, reach, np.inf))
+    yield totals(np.array([highest]), units(y[[highest]]), len(y))
     if problem.d == 1:
         yield from _of_the_broken_line(problem)
     else:
@@ -32,28 +33,28 @@ def _of_the_broken_line(problem: Problem) -> Iterator[Array]:
     if len(knots) < 2:
         return
     gaps = np.diff(knots)
-    slopes = np.diff(y[rows]) / gaps
-    steepest = np.abs(slopes).argmax()
+    slopes = (np.diff(y[rows].T) / gaps).T
+    steepest = lengths(slopes).argmax()
     yield _pair(y, rows[steepest], rows[steepest + 1])
-    turns = np.sign(np.diff(slopes, prepend=0.0, append=0.0))
+    turns = units(np.diff(slopes, axis=0, prepend=0.0, append=0.0))
     if problem.free.has_slope:
         turns[[0, -1]] = 0.0
-    flow = np.diff(turns) / gaps
-    yield np.bincount(rows, np.diff(flow, prepend=0.0, append=0.0), len(y)).astype(float)
+    flow = np.diff(turns.T) / gaps
+    yield totals(rows, np.diff(flow, prepend=0.0, append=0.0).T, len(y))
 
 
 def _steepest_pair(problem: Problem) -> Array:
     """With the largest |y_i − y_j| / sup w·(x_i − x_j)."""
     y = problem.y
-    order = np.argsort(-np.abs(y - np.median(y)), kind="stable")
+    order = np.argsort(-lengths(y - np.median(y, axis=0)), kind="stable")
     inputs = problem.inputs[order]
     ranked = y[order]
     best = 0.0
     pair = (0, 0)
     most = _MOST_DIFFERENCES if problem.loss.interpolates else _DIFFERENCES_UNDER_NOISE
-    for row in range(min(len(y) - 1, max(most // inputs.size, 1))):
-        lengths = problem.parameters.weight_support(inputs[row:] - inputs[row])
-        steepness = np.abs(ranked[row:] - ranked[row]) / np.where(lengths > 0, lengths, np.inf)
+    for row in range(min(len(y) - 1, max(most // max(inputs.size, y.size), 1))):
+        steps = problem.parameters.weight_support(inputs[row:] - inputs[row])
+        steepness = lengths(ranked[row:] - ranked[row]) / np.where(steps > 0, steps, np.inf)
         if steepness.max() > best:
             best = steepness.max()
             pair = (order[row], order[row + steepness.argmax()])
@@ -61,5 +62,5 @@ def _steepest_pair(problem: Problem) -> Array:
 
 
 def _pair(y: Array, first: int, second: int) -> Array:
-    side = np.sign(y[first] - y[second])
-    return np.bincount([first, second], [side, -side], len(y)).astype(float)
+    rows = np.array([first, second])
+    return totals(rows, units(y[rows] - y[rows[::-1]]), len(y))

@@ -13,6 +13,7 @@ import numpy as np
 from varspace.bounds.base import Bound, Certificate, Progress, Subfit, Task, prover_of
 from varspace.common.checks import Array, Indices
 from varspace.model.network.network import neurons_of
+from varspace.model.outputs import lengths, totals
 from varspace.model.problem import Problem
 
 _LEAST_BUDGET = 3.0  # seconds: choosing rows takes about as long
@@ -32,6 +33,7 @@ _MOST_OFFERED = 2000  # rows: no budget affords more
 
 
 class PartialProof(Bound):
+    takes_several_outputs = True
     _has_spent_fixed_budget = False
 
     @staticmethod
@@ -132,9 +134,10 @@ class _Subsets:
 
     def _affordable(self, dual: Array, budget: float) -> Indices:
         """The rows with the largest entries of p, as far as a proof can afford them."""
-        kept = np.zeros(len(dual))
+        kept = np.zeros_like(dual)
+        sizes = lengths(dual)
         refused = 0
-        for row in np.argsort(-np.abs(dual))[: min(np.count_nonzero(dual), _MOST_OFFERED)]:
+        for row in np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_OFFERED)]:
             self._task.clock.check()
             kept[row] = dual[row]
             if _least_cost(self._task, kept) <= _PROOF_SHARE * budget:
@@ -144,7 +147,7 @@ class _Subsets:
             refused += 1
             if refused > _MOST_REFUSED:
                 break
-        return np.flatnonzero(kept)
+        return np.flatnonzero(lengths(kept))
 
     def _with_the_most_missed(self, rows: Indices, share: float) -> Indices:
         problem = self._problem
@@ -164,7 +167,7 @@ class _Subsets:
         return part
 
     def _padded(self, rows: Indices, dual: Array) -> Array:
-        return np.bincount(rows, dual, len(self._problem.y)).astype(float)
+        return totals(rows, dual, len(self._problem.y))
 
     def _for_all_rows(self, rows: Indices, certificate: Certificate) -> Certificate | None:
         """A formula can depend on rows where p is 0, so it is evaluated anew, as `verify` would."""

@@ -8,6 +8,7 @@ from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, TERM_ULPS
 from varspace.model.free.monomials import exact_rank, exponents_up_to
 from varspace.model.losses import duals
+from varspace.model.outputs import by_output, inner
 from varspace.model.problem import Problem
 
 UNDERFLOW = 1e-200
@@ -31,11 +32,13 @@ def ranges(problem: Problem) -> tuple[Array, float]:
 
 def rounding_margin(problem: Problem, dual: Array) -> float:
     """Added to every computed H: the worst case of a sum of its terms, each a little off."""
-    used = dual != 0
-    ulps = used.sum() + TERM_ULPS + problem.d
+    sizes = np.abs(by_output(dual)).sum(axis=0)
+    used = sizes != 0
+    # The length of Pᵀa takes one more rounding for each further output.
+    ulps = used.sum() + TERM_ULPS + problem.d + len(by_output(dual)) - 1
     reach, product = ranges(problem)
     # What underflows in the first layer is lost absolutely, and later layers magnify it.
-    return float(ulps * np.abs(dual[used]) @ (EPSILON * reach[used] + math.ulp(0.0) * product))
+    return float(ulps * sizes[used] @ (EPSILON * reach[used] + math.ulp(0.0) * product))
 
 
 def allowances(problem: Problem, dual: Array) -> tuple[float, float]:
@@ -49,15 +52,17 @@ def orthogonal_allowances(problem: Problem, dual: Array) -> tuple[float, float]:
     how much higher it can be."""
     y = problem.y
     distance = problem.free_span.distance_from_orthogonal(problem.design, dual)
+    distance += problem.misfit.imbalance(dual)
     if duals.room(problem.misfit, dual) < distance:
         # Zeros leave no room, but they can stay while the other entries move.
-        rows = np.flatnonzero(dual)
+        rows = np.flatnonzero(by_output(dual).any(axis=0))
         if 0 < len(rows) < len(dual) and _misses_nothing(part := problem.on_rows(rows), problem):
             return allowances(part, dual[rows])
         return 0.0, math.inf
-    error = distance * problem.misfit.dual_slope() + GAIN_ULPS * EPSILON * np.abs(dual) @ np.abs(y)
+    error = distance * problem.misfit.dual_slope()
+    error += GAIN_ULPS * EPSILON * float(np.vdot(np.abs(dual), np.abs(y)))
     moved = float(np.linalg.norm(ranges(problem)[0])) * distance if distance else 0.0
-    return math.fsum(dual * y) - float(error), moved
+    return inner(dual, y) - error, moved
 
 
 def _misses_nothing(part: Problem, whole: Problem) -> bool:

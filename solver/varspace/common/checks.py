@@ -123,17 +123,20 @@ def as_inputs(X: Any, name: str = "X") -> Array:
 
 
 def as_targets(y: Any, n_rows: int) -> Array:
-    """One value per row, as an (N,) array."""
-    _check_targets(shape_of(y) or (n_rows,), n_rows)  # before the copy, where the shape shows
+    """An (N,) array for one output, and an (N, T) array for several."""
+    check_targets(shape_of(y) or (n_rows,), n_rows)  # before the copy, where the shape shows
     array = finite_array(y, "y")
-    _check_targets(array.shape, n_rows)
-    return array.reshape(n_rows)
+    check_targets(array.shape, n_rows)
+    return array.reshape(n_rows) if array.size == n_rows else array
 
 
-def _check_targets(shape: tuple[int, ...], n_rows: int) -> None:
-    if not shape or shape[1:] not in ((), (1,)):
+def check_targets(shape: tuple[int, ...], n_rows: int) -> None:
+    if len(shape) not in (1, 2) or 0 in shape[1:]:
+        raise InputError(f"y has shape {shape}; pass shape (N,), or (N, T) for T outputs")
+    if math.prod(shape[1:]) > limits.MAX_OUTPUTS:
         raise InputError(
-            f"y has shape {shape}; pass one value per row, and fit several outputs one by one"
+            f"y has {shape[1]:,} columns, past the limit of {limits.MAX_OUTPUTS:,} outputs; "
+            "check that rows are points, or fit fewer outputs"
         )
     if shape[0] != n_rows:
         unmatched = range(min(n_rows, shape[0]), max(n_rows, shape[0]))

@@ -30,8 +30,8 @@ from varspace.model.problem import Bias, Problem
 from varspace.model.sample_weight import rows_as_given
 from varspace.model.weights import Ball
 from varspace.pricing.dictionary import Dictionary, Grid, atoms_of
-from varspace.pruning.pruner import Pruner
-from varspace.results.outcome import Round, ran_out_of_time
+from varspace.pruning.groups import pruner_for
+from varspace.results.outcome import Round, problem_of, ran_out_of_time
 from varspace.results.solution import Solution
 
 
@@ -58,7 +58,8 @@ def solve(
 ) -> Solution:
     """Find the network of least V_L norm that fits the data, and bound the minimum from below.
 
-    X, y        (N,) or (N, d) inputs, and (N,) targets
+    X, y        (N,) or (N, d) inputs, and (N,) targets; or (N, T) targets for T outputs that share
+                their neurons
     activation  a name from `ACTIVATIONS`, or an `Activation`
     depth       L; the network has L − 1 hidden layers
     weights     W: the unit "l2", "l1" or "linf" ball, the "sphere" ‖w‖₂ = 1, "joint" for
@@ -66,7 +67,7 @@ def solve(
     bias        B: any (low, high), by default (−1, 1); "cover" is ±max |w·x_i|
     free        an unpenalised part: None, "constant", "affine" or a `Polynomial`
     loss        None to interpolate, `Squared`, `Absolute` or `Within`; for labels ±1, `Logistic`,
-                `Hinge` or `Margin`
+                `Hinge` or `Margin`; for labels of any classes, `Softmax`
     sample_weight
                 multiplies each row's term of the loss, or its |r|^ord in `Within`; 0 drops the row
     rescale     map each input column onto [−1, 1]; this changes the norm
@@ -124,11 +125,14 @@ def _solve(
 
 def _named(solution: Solution, X: Any, y: Any) -> Solution:
     """With the column names of a data frame, for plots and predictions."""
-    names, y_name = column_names(X), getattr(y, "name", None)
+    names = column_names(X)
+    y_name = getattr(y, "name", None)
+    y_names = problem_of(solution).reading.classes or column_names(y)
     return replace(
         solution,
         x_names=names if names and len(names) == solution.X.shape[1] else None,
         y_name=str(y_name) if isinstance(y_name, str) else None,
+        y_names=y_names if solution.y.shape[1:] == (len(y_names or ()),) else None,
     )
 
 
@@ -193,16 +197,17 @@ def penalty_path(
 ) -> list[Solution]:
     """Solutions under `loss(penalty)` for falling penalties, each started from the one before.
 
-    `loss` is `Squared`, `Absolute`, `Logistic` or `Hinge`. A count of `penalties` spaces them
-    geometrically from the smallest that gives no neurons down to `ratio` times it; under `Absolute`
-    and `Hinge` a smaller one may give none too. `options` are those of `solve` but dictionary and
-    refine. The time limit is for each penalty; `fit.options["loss"].penalty` tells which a solution
-    has.
+    `loss` is `Squared`, `Absolute`, `Logistic`, `Softmax` or `Hinge`. A count of `penalties` spaces
+    them geometrically from the smallest that gives no neurons down to `ratio` times it; under
+    `Absolute` and `Hinge` a smaller one may give none too. `options` are those of `solve` but
+    dictionary and refine. The time limit is for each penalty; `fit.options["loss"].penalty` tells
+    which a solution has.
     """
     if not (isinstance(loss, type) and issubclass(loss, Penalised)):
         raise InputError(
             "penalty_path chooses the penalties, so loss must be one of the classes Squared, "
-            f"Absolute, Logistic and Hinge, as in loss=varspace.Logistic, not {loss!r}"
+            f"Absolute, Logistic, Softmax and Hinge, as in loss=varspace.Logistic, "
+            f"not {loss!r}"
         )
     posed, settings = _split("penalty_path", options, "loss")
     problem, path = pose(X, y, loss=loss(1.0), **posed), list[Solution]()
@@ -237,7 +242,8 @@ def prune(
 ) -> Network:
     """A narrow network with the same values on X, and a norm no greater up to rounding.
 
-    The last layer keeps at most N neurons and every neuron at most N inputs. Neighbours merge, and
+    The last layer keeps at most N neurons for each output, and every neuron at most N inputs.
+    Neighbours merge, and
     neurons become σ_0 or σ_∞ where the limit serves as well. `network` must be in normal form for
     `weights` and `bias`, and so is the result. Its free part and input scaling stay as they are.
     """
@@ -248,7 +254,7 @@ def prune(
     clock = Clock(Settings(time_limit=time_limit).time_limit)
     points = checks.as_sample(by_name(X, names_of(network)))
     hidden = network(points) - _with_neurons(
-        network, Neurons.none(len(network.linear), network.depth), []
+        network, Neurons.none(len(network.linear), network.depth), network.output[:0]
     )(points)
     problem = pose_literally(
         (points - network.input_shift) / network.input_scale, hidden,
@@ -257,7 +263,7 @@ def prune(
     with one_blas_thread():
         neurons = atoms_of(network, problem, "the network")
         problem = replace(problem, y=neurons.values(problem.sigma, problem.design) @ network.output)
-        pruner = Pruner(problem, neurons, network.output.copy(), 0 * hidden, clock)
+        pruner = pruner_for(problem, neurons, network.output.copy(), 0 * hidden, clock)
         pruner.simplify()
     if pruner.fit.violation > problem.feasibility_tolerance:
         raise beyond_precision(problem)

@@ -56,7 +56,7 @@ class Driver:
         self.best: Pruned | None = None
         self.history: list[Round] = []
         self.failure: OutOfReach | SolverFailure | None = None
-        self._offered_dual = np.zeros(len(self.problem.y))
+        self._offered_dual = np.zeros_like(self.problem.y)
         self._is_search_over = False
         self._has_tried_other_duals = False
 

@@ -11,6 +11,7 @@ from varspace.common.messages import joined, name_rows, option, spelled
 from varspace.common.tolerances import EPSILON, FIT, NOISE, ROUNDING
 from varspace.master.reach import OutOfReach, has_minimum
 from varspace.model.losses import Hinge, Squared, Within
+from varspace.model.outputs import length, lengths
 from varspace.model.problem import Problem
 from varspace.pruning.pruned import Pruned
 
@@ -33,7 +34,13 @@ def check_posed(problem: Problem) -> None:
     """Refuse a problem that plainly has no minimiser."""
     if not problem.loss.is_penalised:
         _check_ties(problem)
-    if not has_minimum(problem):
+    if problem.loss.takes_classes and not has_minimum(problem):
+        raise InputError(
+            "the free part alone separates some of the classes, so " + problem.loss.usage()
+            + " falls for ever as that part grows and has no minimum; choose a smaller "
+            + option("free") + ", and give every class a row"
+        )  # fmt: skip
+    if problem.loss.takes_labels and not has_minimum(problem):
         raise InputError(
             "the free part alone separates the classes, but for any rows on its boundary, so "
             + problem.loss.usage() + " falls for ever as that part grows and has no minimum; "
@@ -50,11 +57,12 @@ def _check_ties(problem: Problem) -> None:
     violation = problem.misfit.violation(problem.misfit.centres(y, group))
     if violation <= max(_SHARE_FOR_TIES * problem.feasibility_tolerance, problem.rounding):
         return
-    low, high = np.full(group.max() + 1, np.inf), np.full(group.max() + 1, -np.inf)
+    low = np.full((group.max() + 1, *y.shape[1:]), np.inf)
+    high = -low
     np.minimum.at(low, group, y)
     np.maximum.at(high, group, y)
-    rows = np.flatnonzero(group == (high - low).argmax())
-    others = int((high - low > problem.rounding).sum()) - 1
+    rows = np.flatnonzero(group == lengths(high - low).argmax())
+    others = int((lengths(high - low) > problem.rounding).sum()) - 1
     is_exact = (problem.reading.X[rows] == problem.reading.X[rows[0]]).all()
     cause = name_rows(rows) + " have the same x" + ("" if is_exact else ", up to rounding,")
     cause += " but different y"
@@ -131,7 +139,8 @@ def beyond_precision(problem: Problem) -> NumericalError:
         )
     first, second, distance = _steepest_neighbours(problem)
     if 0 < distance < _CLOSE_ROWS * np.abs(problem.X).max():
-        rows, rise = [first, second], abs(problem.y[first] - problem.y[second])
+        rows = [first, second]
+        rise = length(np.diff(problem.y[rows], axis=0))
         hints.append(
             name_rows(rows)
             + f" are only {distance:.3g} apart, while their y differ by {rise:.3g}, "
@@ -158,7 +167,7 @@ def consistent(problem: Problem, bound: Schedule, best: Pruned, tol: float) -> f
         # The values are sums of terms as large as the weights, and hide as much rounding.
         terms = best.network.norm * float(ranges(problem)[0].max())
         violation = best.violation + problem.rounding + EPSILON * terms
-        worth = np.abs(certificate.dual / problem.misfit.shares).sum()
+        worth = (lengths(certificate.dual) / problem.misfit.shares).sum()
         if excess * certificate.height > worth * violation:
             raise NumericalError(
                 f"the bound {bound.value!r} from the proof {certificate.method!r} is above the "
@@ -177,7 +186,7 @@ def _steepest_neighbours(problem: Problem) -> tuple[int, int, float]:
     if len(points) < 2:
         return 0, 0, 0.0
     distances, nearest = (part[:, 0] for part in KDTree(points).query(points, k=[2]))
-    rises: Array = np.abs(problem.y[rows] - problem.y[rows[nearest]])
+    rises: Array = lengths(problem.y[rows] - problem.y[rows[nearest]])
     distances = np.where(distances > 0, distances, np.abs(points - points[nearest]).max(axis=1))
     worst = int((rises / distances).argmax())
     first, second = sorted((int(rows[worst]), int(rows[nearest[worst]])))

@@ -19,9 +19,10 @@ from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST
 from varspace.engine.driver import Driver
 from varspace.engine.routes import atoms_for
+from varspace.model import outputs
 from varspace.model.free.base import Nothing
 from varspace.model.losses import Interpolation
-from varspace.model.network.neurons import Neurons, concatenate
+from varspace.model.network.neurons import Neurons, concatenate, union
 from varspace.model.problem import Problem
 from varspace.pricing.base import AtomSet
 from varspace.pricing.masters import Answer, Master
@@ -106,6 +107,25 @@ def highest_atoms(problem: Problem, duals: Array, settings: Settings) -> list[Hi
         _relaxed(problem, dual, result, 1 / len(duals), settings, atoms.clock)
         for dual, result in zip(duals, results, strict=True)
     ]
+
+
+def highest_found(problem: Problem, dual: Array, settings: Settings) -> float:
+    """The greatest |p·a|, or ‖Pᵀa‖, that is found for one dual."""
+    if dual.ndim == 1:
+        return highest_atoms(problem, dual[None], settings)[0].found
+    atoms = atoms_for(problem, settings.seed, Clock(settings.time_limit))
+    candidates = atoms.first_atoms
+    found = 0.0
+    idle = 0
+    with atoms.clock.child():
+        while idle < atoms.patience:
+            heights = np.nan_to_num(outputs.heights(atoms.values(candidates), dual))
+            idle = 0 if heights.max() > found * (1 + FINEST) else idle + 1
+            found = float(heights.max())
+            leaders = candidates.take(np.argsort(-heights)[:_DUALS_AT_ONCE])
+            atoms.clock.check()
+            candidates = union(leaders, atoms.price(dual / (found or 1.0), leaders, FINEST))
+    return found
 
 
 def _relaxed(

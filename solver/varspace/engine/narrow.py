@@ -13,6 +13,7 @@ from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
 from varspace.engine.outliers import pulled_in
 from varspace.engine.repair import is_closed
+from varspace.model.posing import check_one_output
 from varspace.model.problem import Problem
 from varspace.pruning.narrowest import Search
 from varspace.pruning.pruned import Pruned
@@ -31,6 +32,7 @@ def narrowest(fit: Solution, slack: float = 1e-3, *, time_limit: float = 60.0) -
     """
     if not isinstance(fit, Solution):
         raise InputError(f"narrowest takes a Solution from solve or load, not {type(fit).__name__}")
+    check_one_output(problem_of(fit), "narrowest")
     slack = checks.as_number(slack, option("slack"), low=0)
     check_rows(len(fit.y))
     clock = Clock(Settings(time_limit=time_limit).time_limit)

@@ -13,7 +13,7 @@ from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
 from varspace.common.tolerances import FIT
 from varspace.engine.failures import check_posed
-from varspace.engine.heights import highest_atoms
+from varspace.engine.heights import highest_found
 from varspace.master.reach import dual_without_neurons, needs_no_neurons
 from varspace.model.losses import Squared
 from varspace.model.problem import Problem
@@ -49,5 +49,5 @@ def _silencing_penalty(problem: Problem, settings: Settings) -> float:
     assert dual is not None
     with one_blas_thread():
         shifted = problem.on_rows(np.arange(len(problem.y)))
-        height = highest_atoms(shifted, dual[None], settings)[0].found
+        height = highest_found(shifted, dual, settings)
     return height * problem.misfit.norm_price * (1 + FIT)

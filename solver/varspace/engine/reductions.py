@@ -7,9 +7,12 @@ from typing import Protocol
 
 from varspace.bounds.catalogue import prover_for
 from varspace.common.errors import Interrupted
+from varspace.engine.failures import beyond_precision
 from varspace.engine.outliers import PulledIn, pulled_in
 from varspace.model.pooling import Pooled, pooled
 from varspace.model.problem import Problem
+from varspace.model.projection import Projection
+from varspace.pruning.pruned import Pruned
 from varspace.results.outcome import Round, certificate_of
 from varspace.results.solution import Solution
 
@@ -33,6 +36,35 @@ def solve_reduced(problem: Problem, tol: float, solve: Solve) -> Solution:
         if not pulled.is_reached_by(problem.fitted(solution.network)):
             return solution
     return solve(problem, tol, 0.0)
+
+
+def solve_projected(projection: Projection, solve: Callable[[], Solution]) -> Solution:
+    """From a solve of the projected problem."""
+    return _restored(solve, partial(_lifted, projection))
+
+
+def _lifted(projection: Projection, solution: Solution) -> Solution:
+    """As a solution of the whole problem. Turning the weights back rounds them, so the network is
+    measured again."""
+    whole = projection.whole
+    network = projection.lifted_network(solution.network)
+    if not Pruned.of(whole, network, network.widths).fits:
+        raise beyond_precision(whole)
+    certificate = certificate_of(solution)
+    lifted = replace(
+        solution,
+        _problem=whole,
+        network=network,
+        dual=projection.lifted(solution.dual),
+        _certificate=replace(certificate, directions=projection.directions),
+    )
+    bound = projection.lower_bound(solution.lower_bound, certificate.dual, certificate.height)
+    return _judged_again(_with_bound(lifted, bound, 0.0))
+
+
+def _judged_again(solution: Solution) -> Solution:
+    is_open = solution.status == "optimal" and solution.gap > solution.tol
+    return replace(solution, status="converged") if is_open else solution
 
 
 def _restored(solve: Callable[[], Solution], restore: Callable[[Solution], Solution]) -> Solution:
@@ -59,10 +91,7 @@ def _with_outliers(pulled: PulledIn, tol: float, solution: Solution) -> Solution
     prover = prover_for(certificate, pulled.whole)
     bound = 0.0 if prover is None else prover.lower_bound(certificate.dual, certificate.height)
     whole = replace(solution, _problem=pulled.whole, tol=tol)
-    whole = _with_bound(whole, bound, pulled.constant)
-    if whole.status == "optimal" and whole.gap > tol:
-        return replace(whole, status="converged")
-    return whole
+    return _judged_again(_with_bound(whole, bound, pulled.constant))
 
 
 def _with_bound(solution: Solution, bound: float, constant: float) -> Solution:

@@ -5,6 +5,7 @@ import numpy as np
 from varspace.bounds.rounding import ranges
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import ROUNDING
+from varspace.model.outputs import lengths
 from varspace.model.problem import Problem
 from varspace.pruning.pruned import Pruned
 
@@ -35,9 +36,9 @@ def cost_of_missed_slopes(problem: Problem, fit: Pruned) -> float:
     def most_rise(steps: Array) -> Array:
         return lipschitz * problem.parameters.weight_support(steps)
 
-    rounding = ROUNDING * (np.abs(problem.y[rows]) + fit.network.norm * most_rise(points))
+    rounding = ROUNDING * (lengths(problem.y[rows]) + fit.network.norm * most_rise(points))
     nearest = nearest_neighbours(points)
-    missed = np.abs(residuals - residuals[nearest]) - rounding - rounding[nearest]
+    missed = lengths(residuals - residuals[nearest]) - rounding - rounding[nearest]
     rises = most_rise(points - points[nearest])
     return float((missed / np.where(rises > 0, rises, np.inf)).max(initial=0.0))
 

@@ -10,7 +10,7 @@ from varspace.bounds.schedule import BUDGETS, Schedule
 from varspace.common import limits
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError
-from varspace.common.messages import spelled
+from varspace.common.messages import option, spelled
 from varspace.common.settings import Settings
 from varspace.engine.driver import Driver, Observer
 from varspace.line.hinges.atoms import Hinges
@@ -53,7 +53,9 @@ def master_for(
     """The atom set's exact programme, unless the user asks for what only a dictionary can do."""
     atoms = atoms_for(problem, settings.seed, clock)
     is_plain = settings.refine and dictionary is None and settings.backend in ("auto", "highs")
-    if is_plain and (exact := atoms.exact_master()) is not None:
+    if problem.has_several_outputs:
+        _check_backend(settings.backend)
+    elif is_plain and (exact := atoms.exact_master()) is not None:
         return exact
     _check_rows(problem, settings)
     if settings.refine:
@@ -63,6 +65,14 @@ def master_for(
         return atoms.first_atoms if dictionary is None else dictionary
 
     return FixedDictionary(problem, clock, given, settings.backend, atoms.other_duals)
+
+
+def _check_backend(backend: str) -> None:
+    if backend != "auto":
+        raise InputError(
+            "several outputs have a programme of their own, so leave out "
+            + option("backend", backend)
+        )
 
 
 def _check_rows(problem: Problem, settings: Settings) -> None:

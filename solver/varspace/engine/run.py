@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Observer
-from varspace.engine.reductions import raised, solve_reduced
+from varspace.engine.reductions import raised, solve_projected, solve_reduced
 from varspace.engine.repair import is_closed
 from varspace.engine.routes import driver_for
 from varspace.engine.seeds import Seed, Seeds
@@ -21,6 +22,7 @@ from varspace.master.reach import OutOfReach, free_part_alone, is_unbeatable
 from varspace.model.network.network import Network
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
+from varspace.model.projection import Projection, onto_principal_axes
 from varspace.pruning.pruned import Pruned
 from varspace.results.outcome import Effort, Round, problem_of
 from varspace.results.solution import Solution
@@ -38,6 +40,9 @@ def run(
     """`dictionary` joins the first atoms. `known` is a fit of this class or of a subclass."""
     failures.check_posed(problem)
     clock = Clock(settings.time_limit)
+    projection = onto_principal_axes(problem)
+    if known is not None and projection is not None:
+        known = _projected(known, projection)
 
     def solve(problem: Problem, tol: float, constant: float) -> Solution:
         if (solution := _without_neurons(problem, tol)) is not None:
@@ -45,7 +50,17 @@ def run(
         told = observer and (lambda entry: observer(raised(entry, constant)))
         return _Run(problem, replace(settings, tol=tol), clock, dictionary, told, known).solution()
 
-    return solve_reduced(problem, settings.tol, solve)
+    if projection is None:
+        return solve_reduced(problem, settings.tol, solve)
+    reduced = partial(solve_reduced, projection.problem, settings.tol, solve)
+    return solve_projected(projection, reduced)
+
+
+def _projected(known: Solution, projection: Projection) -> Solution:
+    """Its network and its dual along the same directions."""
+    own = Projection(problem_of(known), projection.directions)
+    network = own.projected_network(known.network)
+    return replace(known, _problem=own.problem, network=network, dual=own.projected(known.dual))
 
 
 class _Run:
@@ -109,7 +124,7 @@ class _Run:
             return
         seeds = list(self._seeds.at_hand()) if self._settings.refine else []
         if problem.loss.is_penalised:
-            seeds.append(Seed(_network_of_the_free_part(problem), np.zeros(len(problem.y))))
+            seeds.append(Seed(_network_of_the_free_part(problem), np.zeros_like(problem.y)))
         for seed in seeds:
             rival = Pruned.of(problem, seed.network, seed.network.widths)
             if rival.fits and np.less_equal(seed.network.widths, problem.width_bounds).all():
@@ -163,8 +178,8 @@ class _Run:
 
 def _network_of_the_free_part(problem: Problem, fitted: Array | None = None) -> Network:
     fitted = free_part_alone(problem) if fitted is None else fitted
-    terms = problem.free_span.to_terms @ (fitted @ problem.free_basis)
-    return problem.network(Neurons.none(problem.d, problem.depth), np.zeros(0), terms)
+    none = Neurons.none(problem.d, problem.depth)
+    return problem.network(none, fitted[:0], problem.free_span.terms_of(fitted))
 
 
 def _without_neurons(problem: Problem, tol: float) -> Solution | None:
@@ -185,7 +200,7 @@ def _without_neurons(problem: Problem, tol: float) -> Solution | None:
         network,
         Certificate.trivial(problem),
         0.0,
-        np.zeros(len(fitted)),
+        np.zeros_like(fitted),
         "optimal",
         tol,
         network.widths,

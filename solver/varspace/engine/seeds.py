@@ -68,6 +68,8 @@ class Seeds:
             self._clock.check()
             if network is not None:
                 master.add(subclass.embed(neurons_of(network)))
+        if master.problem.has_several_outputs:  # training takes one
+            return
         rows, d = master.problem.X.shape
         if master.subclasses() and rows >= max(_LEAST_ROWS, _ROWS_PER_WEIGHT * (d + 1)):
             self._train(driver, starts)

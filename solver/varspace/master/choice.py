@@ -1,6 +1,8 @@
 """Which programme serves a loss."""
 
 from varspace.common.clock import Clock
+from varspace.master.groups.softmax import GroupSoftmax
+from varspace.master.groups.squares import GroupSquares
 from varspace.master.interpolating import Interpolating
 from varspace.master.programme import Programme
 from varspace.master.rowwise import Rowwise
@@ -9,6 +11,10 @@ from varspace.model.problem import Problem
 
 
 def programme_for(problem: Problem, backend: str, clock: Clock) -> Programme:
+    if problem.loss.takes_classes:
+        return GroupSoftmax(problem, backend, clock)
+    if problem.has_several_outputs:
+        return GroupSquares(problem, backend, clock)
     if problem.loss.interpolates:
         return Interpolating(problem, backend, clock)
     if problem.misfit.least_squares(problem.remainder) is not None:

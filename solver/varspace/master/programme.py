@@ -27,6 +27,7 @@ class Optimum:
     fitted: Array | None = None  # with the free part, where the cone's slacks decide that
     is_basic: bool = False  # whether the atoms in use are few and independent
     binding_rows: int | None = None  # about how many, if the loss is piecewise linear
+    leverages: Array | None = None  # with several outputs, how much of the dual each atom holds
 
 
 class Programme(ABC):

@@ -6,10 +6,13 @@ from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, FIT
 from varspace.master.models import Iterate, Newton
+from varspace.master.multinomial import with_best_of
 from varspace.model.free.base import without
+from varspace.model.losses.entropy import Entropic
 from varspace.model.losses.least_squares import LeastSquares
 from varspace.model.losses.linear import Budget, Limits, Slopes
 from varspace.model.losses.logistic import LogisticTerms
+from varspace.model.losses.softmax import SoftmaxTerms
 from varspace.model.losses.squares import Squares
 from varspace.model.problem import Problem
 
@@ -21,6 +24,8 @@ class OutOfReach(Exception):
     """No combination of the atoms fits. An atom a helps only if direction·a ≠ 0."""
 
     def __init__(self, direction: Array, violation: float) -> None:
+        if direction.ndim > 1:  # of several outputs, the combination that is missed most
+            direction = np.linalg.svd(direction, full_matrices=False)[0][:, 0]
         self.direction = direction / np.abs(direction).max()
         self.violation = violation  # of the closest fit
 
@@ -54,10 +59,12 @@ def with_best_free_part(problem: Problem, values: Array) -> Array:
     misfit = problem.misfit
     if not basis.shape[1]:
         return values + 0.0
+    if isinstance(misfit, SoftmaxTerms):
+        return with_best_of(basis, misfit, values)
     if not isinstance(misfit, Limits | Budget | Slopes):
         return _by_newton_steps(problem, values)
 
-    values = values + basis @ ((problem.y - values) @ basis)
+    values = values + basis @ (basis.T @ (problem.y - values))
     if not isinstance(misfit, Limits):
         return values + _least_deviations(basis, problem.y - values, misfit.slopes, Clock())[0]
     if problem.loss.interpolates:
@@ -79,7 +86,7 @@ def _by_newton_steps(problem: Problem, values: Array) -> Array:
 
 def free_part_alone(problem: Problem) -> Array:
     """The best fitted values without neurons."""
-    fitted = with_best_free_part(problem, np.zeros(len(problem.y)))
+    fitted = with_best_free_part(problem, np.zeros_like(problem.y))
     # Classes that it separates get a margin of 1 that rounding cannot take away.
     if problem.loss.takes_labels and (margin := float((problem.y * fitted).min())) > FIT:
         return fitted * max(1.0, (1 + FIT) / margin)
@@ -88,7 +95,7 @@ def free_part_alone(problem: Problem) -> Array:
 
 def is_unbeatable(problem: Problem, fitted: Array) -> bool:
     """Whether, up to rounding, no other fitted values would serve the loss better."""
-    if isinstance(problem.misfit, LogisticTerms):
+    if isinstance(problem.misfit, Entropic):
         return False
     if problem.loss.is_penalised:
         return problem.loss.residuals(problem.y, fitted).max() <= problem.rounding
@@ -107,6 +114,8 @@ def dual_without_neurons(problem: Problem) -> Array | None:
     if isinstance(misfit, Slopes):
         dual = _least_deviations(basis, problem.remainder, misfit.slopes, Clock())[1]
         return dual / misfit.penalty
+    if isinstance(misfit, SoftmaxTerms):
+        return misfit.dual_at(free_part_alone(problem))
     if isinstance(misfit, Squares | LogisticTerms):
         fitted = free_part_alone(problem)
         return without(basis, misfit.least_squares(fitted).dual_at(fitted))
@@ -114,15 +123,15 @@ def dual_without_neurons(problem: Problem) -> Array | None:
 
 
 def has_minimum(problem: Problem) -> bool:
-    """The logistic loss has none if the free part splits the classes.
+    """The logistic and softmax losses have none if the free part splits some class from another.
 
-    They overlap exactly if that part is orthogonal to some dual with every p_i·y_i > 0. The
-    unknowns are the least of these products, and the excess of each over it.
+    They overlap exactly if that part is orthogonal to some dual whose errors are all positive. The
+    unknowns are the least of these errors, and the excess of each over it.
     """
-    if not (isinstance(problem.misfit, LogisticTerms) and problem.free_basis.shape[1]):
+    if not (isinstance(problem.misfit, Entropic) and problem.free_basis.shape[1]):
         return True
-    n = len(problem.y)
-    signed = problem.free_basis.T * problem.y
+    signed = problem.misfit.free_conditions(problem.free_basis)
+    n = signed.shape[1]
     matrix = np.column_stack([signed.sum(axis=1), signed])
     cost = np.append(-1.0, np.zeros(n))
     return _in_null_space(matrix, cost, (np.zeros(n + 1), np.ones(n + 1)), Clock())[0][0] > FIT

@@ -21,7 +21,8 @@ def carried_up(network: Network, problem: Problem) -> Network | None:
         neurons = sharpest(neurons)
         output = output / problem.sigma.at_infinity[1] ** (neurons.depth - 1)
     while neurons.depth < problem.depth:
-        neurons, output = _one_layer_deeper(problem.sigma, neurons, output)
+        deepen = _one_layer_deeper if output.ndim == 1 else _each_one_layer_deeper
+        neurons, output = deepen(problem.sigma, neurons, output)
     return problem.network(neurons, output, problem.free_terms(network))
 
 
@@ -55,6 +56,19 @@ def _one_layer_deeper(sigma: Formulas, neurons: Neurons, output: Array) -> tuple
     rows = sparse.csr_array(mixtures[used] / sizes[used, None])
     deeper = Neurons((*neurons.rows, rows), (*neurons.scales, scales[used]))
     return deeper, (sizes * factors)[used]
+
+
+def _each_one_layer_deeper(
+    sigma: Formulas, neurons: Neurons, output: Array
+) -> tuple[Neurons, Array]:
+    """With several outputs, each neuron has a direction of its own, so none can be mixed."""
+    if not len(neurons):
+        return neurons.topped(np.zeros((0, 0))), output
+    alone = [_one_layer_deeper(sigma, neurons, row) for row in np.eye(len(neurons))]
+    rows = sparse.vstack([deeper.rows[-1] for deeper, _ in alone], format="csr")
+    scales = np.concatenate([deeper.scales[-1] for deeper, _ in alone])
+    weights = [np.outer(factors, row) for (_, factors), row in zip(alone, output, strict=True)]
+    return Neurons((*neurons.rows, rows), (*neurons.scales, scales)), np.vstack(weights)
 
 
 def _are_never_negative(sigma: Formulas, scales: Array) -> Mask:

@@ -97,7 +97,7 @@ def exact_chart(problem: Problem) -> Chart | None:
 
 def sharper_width_bounds(problem: Problem) -> tuple[int, ...] | None:
     """Where ramps are the atoms, widths that some minimiser does not exceed."""
-    if (chart := exact_chart(problem)) is None:
+    if problem.has_several_outputs or (chart := exact_chart(problem)) is None:
         return None
     n = len(problem.y)
     widths = [n + 4] * (chart.ramp_depth == 4) + [n + 2, n] + [2] * problem.depth

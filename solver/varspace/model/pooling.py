@@ -14,6 +14,7 @@ from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON
 from varspace.model.losses import Within
 from varspace.model.losses.squares import Ellipsoid, Squares
+from varspace.model.outputs import length, times, totals
 from varspace.model.problem import Problem
 
 _SCATTER_ULPS = 2  # of a norm, and of the difference inside it
@@ -43,8 +44,8 @@ class Pooled:
         """The whole problem's, which is the multiple of the residual that the pooled one is."""
         misfit = self.problem.misfit
         assert isinstance(misfit, Squares | Ellipsoid)
-        multiplier = misfit.model.multiplier(float(np.linalg.norm(dual / misfit.model.scales)))
-        return dual + misfit.shares * (self.whole.y - self.problem.y) / (multiplier or np.inf)
+        multiplier = misfit.model.multiplier(float(np.linalg.norm(dual.T / misfit.model.scales)))
+        return dual + times(misfit.shares, self.whole.y - self.problem.y) / (multiplier or np.inf)
 
 
 def pooled(problem: Problem) -> Pooled | None:
@@ -54,7 +55,7 @@ def pooled(problem: Problem) -> Pooled | None:
     means, error = _means(problem)
     roots = np.sqrt(problem.misfit.weights)
     shrinkage = 1 - _ulps(problem, _SCATTER_ULPS) * EPSILON
-    about_means = math.hypot(*roots * (problem.y - means)) * shrinkage
+    about_means = length(times(roots, problem.y - means)) * shrinkage
     if about_means <= error:
         return None
     scatter = math.sqrt((about_means - error) * (about_means + error)) * shrinkage
@@ -71,12 +72,13 @@ def _means(problem: Problem) -> tuple[Array, float]:
     weights = problem.misfit.weights
     place = problem.distinct_design[1]
     first = y[np.unique(place, return_index=True)[1]][place]
-    offsets = np.bincount(place, weights * (y - first)) / np.bincount(place, weights)
+    of_place = np.bincount(place, weights)
+    offsets = (totals(place, times(weights, y - first), len(of_place)).T / of_place).T
     means = first + offsets[place]
 
     roots = np.sqrt(weights)
     most_rows = np.bincount(place).max()
-    sizes = math.hypot(*roots * means) + most_rows * math.hypot(*roots * (y - first))
+    sizes = length(times(roots, means)) + most_rows * length(times(roots, y - first))
     return means, _ulps(problem, 1) * EPSILON * sizes
 
 

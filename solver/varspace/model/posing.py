@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.common import checks, limits
+from varspace.common.checks import Array, Indices
 from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.model.activations.activation import Activation, as_activation
 from varspace.model.charts import exact_chart
+from varspace.model.classes import as_classes
 from varspace.model.free.polynomial import Polynomial, as_free_part
-from varspace.model.losses import Absolute, Loss, Squared, as_loss
+from varspace.model.losses import Absolute, Loss, Softmax, Squared, Within, as_loss
 from varspace.model.losses.linear import Budget
 from varspace.model.problem import Bias, Problem, Reading
 from varspace.model.reading import read
@@ -43,10 +45,11 @@ def pose_literally(
     """Check a user's arguments and copy them into a Problem, but for rows of weight 0."""
     inputs = checks.as_sample(X)
     ball = as_ball(weights)
-    targets = checks.as_targets(y, len(inputs))
+    loss = as_loss(loss)
     row_weights = as_sample_weight(sample_weight, len(inputs))
     kept = np.flatnonzero(row_weights)
-    given = Reading(checks.frozen(inputs[kept]), checks.frozen(targets[kept]))
+    targets, classes = _as_targets(y, len(inputs), kept, loss)
+    given = Reading(checks.frozen(inputs[kept]), checks.frozen(targets), classes=classes)
     problem = Problem(
         given.X,
         given.y,
@@ -55,8 +58,8 @@ def pose_literally(
         ball,
         _as_bias(bias, ball),
         as_free_part(free),
-        as_loss(loss),
-        as_taken_by(as_loss(loss), row_weights[kept]),
+        loss,
+        as_taken_by(loss, row_weights[kept]),
         checks.as_flag(rescale, "rescale"),
         given,
     )
@@ -72,6 +75,35 @@ def pose_literally(
             wrong,
         )
     return problem
+
+
+def check_one_output(problem: Problem, what: str) -> None:
+    """For whatever has no form for several."""
+    if problem.has_several_outputs:
+        raise InputError(
+            f"{what} takes a problem with one output, but this has {problem.y.shape[1]}; fit one "
+            "column of y for it"
+        )
+
+
+def _as_targets(
+    y: ArrayLike, n_rows: int, kept: Indices, loss: Loss
+) -> tuple[Array, tuple[str, ...] | None]:
+    """Of the rows that are kept; and the names of the classes, if y names any."""
+    if loss.takes_classes:
+        return as_classes(y, n_rows, kept)
+    targets = checks.as_targets(y, n_rows)[kept]
+    if targets.ndim == 1 or loss.takes_several_outputs:
+        return targets, None
+    several = f"y has {targets.shape[1]} outputs, but {loss.describe()} takes one: "
+    if loss.takes_labels:
+        raise InputError(
+            several + "its label is a sign; for several classes, use " + Softmax.usage()
+        )
+    raise InputError(
+        several + "outputs that share neurons need a loss that sees only the Euclidean length of "
+        "the residuals; interpolate, or use " + Squared.usage() + " or " + Within.usage()
+    )
 
 
 def _as_bias(bias: Any, ball: Ball) -> Bias:
@@ -112,6 +144,8 @@ def _check_size(problem: Problem) -> None:
 def _most_rows(problem: Problem) -> int:
     """With one input, some classes have a programme that takes near-linear time. Elsewhere a loss
     that allows for noise keeps the network narrow, and the cost follows its width."""
+    if problem.has_several_outputs:
+        return most_dense_rows(problem)
     if problem.has_hinge_atoms and problem.loss.interpolates and not problem.free.is_curved:
         return limits.MAX_ROWS_ON_A_LINE
     is_banded = problem.hinges_fit_anything if problem.has_hinge_atoms else exact_chart(problem)

@@ -16,6 +16,7 @@ from varspace.model.losses import Loss, Penalised, as_argument
 from varspace.model.losses.misfit import Constraint, Misfit
 from varspace.model.network.network import Network, free_terms_of, with_constant_added, with_ones
 from varspace.model.network.neurons import Neurons
+from varspace.model.outputs import length, lengths, principal_axes
 from varspace.model.ties import are_whole
 from varspace.model.weights import Ball, ParameterSet, family_of
 
@@ -34,7 +35,8 @@ class Reading:
     X: Array
     y: Array
     dependent_inputs: tuple[int, ...] = ()  # columns that the free part leaves out
-    y_shift: float = 0.0  # taken from y, and carried by the free constant
+    y_shift: float | Array = 0.0  # taken from each output, and carried by the free constant
+    classes: tuple[str, ...] | None = None  # their names, if y was given as labels of classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,7 @@ class Problem:
     """The arguments of `solve` that define the minimum, under the same names.
 
     X and y are the data as they are read: inputs that tie are equal, and y is centred.
+    With several outputs, y has a column for each; see outputs.py.
     """
 
     X: Array
@@ -77,8 +80,12 @@ class Problem:
         return self.loss.misfit(self.y, weights)
 
     @property
-    def y_shift(self) -> float:
+    def y_shift(self) -> float | Array:
         return self.reading.y_shift
+
+    @property
+    def has_several_outputs(self) -> bool:
+        return self.y.ndim > 1
 
     @property
     def dependent_inputs(self) -> tuple[int, ...]:
@@ -178,8 +185,18 @@ class Problem:
 
     @property
     def width_bounds(self) -> tuple[int, ...]:
-        """N^(L − ℓ) for each hidden layer ℓ."""
-        return tuple(len(self.y) ** (self.depth - layer) for layer in range(1, self.depth))
+        """rank·N^(L − ℓ) for each hidden layer ℓ."""
+        n = len(self.y)
+        return tuple(self.rank * n ** (self.depth - layer) for layer in range(1, self.depth))
+
+    @cached_property
+    def rank(self) -> int:
+        """Of the targets, up to rounding, and at least 1."""
+        if not self.has_several_outputs:
+            return 1
+        # Rounding may hide in the targets a direction that shows in their remainder.
+        each = (self.reading.y, self.remainder)
+        return max(1, *(principal_axes(rows, self.rounding).shape[1] for rows in each))
 
     @cached_property
     def remainder(self) -> Array:
@@ -189,7 +206,7 @@ class Problem:
     @property
     def is_free_of_neurons(self) -> bool:
         """Whether y is the free part alone, up to rounding."""
-        return bool(np.abs(self.remainder).max() <= self.rounding)
+        return bool(lengths(self.remainder).max() <= self.rounding)
 
     @property
     def has_hinge_atoms(self) -> bool:
@@ -227,25 +244,26 @@ class Problem:
         summed = 1.0
         if isinstance(self.misfit, Constraint):
             summed = max(1.0, self.misfit.excess_slope / math.sqrt(len(self.y)))
-        most = summed * (FIT * float(np.abs(self.y).max()) + 4 * self._rounding_of_offset)
+        most = summed * (FIT * float(lengths(self.y).max()) + 4 * self._rounding_of_offset)
         if not self.free_basis.shape[1] or self.loss.takes_labels:
             return most
         span = self.free_span
-        terms = np.abs(span.values(self.design)) @ np.abs(span.to_terms @ (self.y @ span.basis))
+        terms = np.abs(span.values(self.design)) @ lengths(span.terms_of(self.y))
         rounding = 4 * self.rounding + ROUNDING * terms.max()  # room beyond `is_free_of_neurons`
-        return min(most, summed * float(FIT * np.abs(self.remainder).max() + rounding))
+        return min(most, summed * float(FIT * lengths(self.remainder).max() + rounding))
 
     @property
     def rounding(self) -> float:
         """The misfit that rounding alone can leave when the free part is exact."""
-        return ROUNDING * float(np.abs(self.y).max()) + self._rounding_of_offset
+        return ROUNDING * float(lengths(self.y).max()) + self._rounding_of_offset
 
     @cached_property
     def _rounding_of_offset(self) -> float:
         """What the targets lost when they were written far from 0, unless they are whole."""
-        if not self.y_shift or are_whole(self.reading.y):
+        if not np.any(self.y_shift):
             return 0.0
-        return _OFFSET_ULPS * EPSILON * abs(self.y_shift)
+        offsets = np.where(are_whole(self.reading.y), 0.0, self.y_shift)
+        return _OFFSET_ULPS * EPSILON * length(offsets)
 
     def network(self, neurons: Neurons, output: Array, terms: Array) -> Network:
         """The network with these atoms and weights; `terms` are those of the free part."""
@@ -273,11 +291,11 @@ class Problem:
         Far from 0, its free constant is rounded too coarsely for `tol`. That constant costs
         nothing, so the best one within its last place is taken.
         """
-        if not self.y_shift:
+        if not np.any(self.y_shift):
             return network(self.X)
         values = with_constant_added(network, -self.y_shift)(self.X)
         best = self.misfit.centres(self.y - values, np.zeros(len(values), np.intp))
-        last_place = EPSILON * abs(self.y_shift)
+        last_place = EPSILON * np.abs(self.y_shift)
         return values + best.clip(-last_place, last_place)
 
     def repair_cost(self, dual: Array, fitted: Array) -> float:
@@ -287,8 +305,10 @@ class Problem:
         below just as it bounds p·f. Between inputs that nearly tie, p is large enough for a
         residual of 1e-9 to matter.
         """
-        rounding = EPSILON * float(np.abs(dual) @ np.abs(fitted))  # of the fitted values themselves
-        gain = float(dual @ (self.y - fitted)) - rounding
+        rounding = EPSILON * float(
+            np.vdot(np.abs(dual), np.abs(fitted))
+        )  # of the values themselves
+        gain = float(np.vdot(dual, self.y - fitted)) - rounding
         if self.loss.is_penalised or not gain > 0:
             return 0.0
         return self.misfit.dual_value(dual, gain, 1.0)
@@ -302,6 +322,11 @@ class Problem:
         if not isinstance(self.loss, Penalised):
             return self
         return replace(self, loss=replace(self.loss, penalty=penalty))
+
+    def with_targets(self, y: Array, loss: Loss | None = None) -> "Problem":
+        """The same inputs with other targets, of any number of outputs, which are taken as read."""
+        reading = Reading(self.reading.X, y, self.dependent_inputs)
+        return replace(self, y=y, loss=loss or self.loss, reading=reading)
 
     def on_rows(self, rows: Indices) -> "Problem":
         """The same class of networks on fewer rows, in the units that the first layer sees."""

@@ -13,7 +13,7 @@ from varspace.common.checks import Array, frozen
 from varspace.model import ties
 from varspace.model.free.base import Affine, spans_of
 from varspace.model.free.monomials import exact_rank, exponents_up_to
-from varspace.model.problem import Problem, Reading
+from varspace.model.problem import Problem
 
 _FAR = 64  # times their spread: from there on, a common offset of the targets costs digits
 
@@ -26,14 +26,14 @@ def read(literal: Problem) -> Problem:
 
 
 def read_as(
-    literal: Problem, X: Array, dependent_inputs: tuple[int, ...], y_shift: float
+    literal: Problem, X: Array, dependent_inputs: tuple[int, ...], y_shift: float | Array
 ) -> Problem:
     """With these inputs in place of the user's, and this reading."""
     return replace(
         literal,
         X=frozen(X),
         y=frozen(literal.y - y_shift),
-        reading=Reading(literal.X, literal.y, dependent_inputs, y_shift),
+        reading=replace(literal.reading, dependent_inputs=dependent_inputs, y_shift=y_shift),
     )
 
 
@@ -58,12 +58,18 @@ def _dependent_inputs(problem: Problem) -> tuple[int, ...]:
     return tuple(sorted(most_independent_first[rank - 1 :].tolist()))
 
 
-def _y_shift(problem: Problem) -> float:
+def _y_shift(problem: Problem) -> float | Array:
+    if problem.has_several_outputs:
+        return frozen([_shift_of(y, problem) for y in problem.y.T])
+    return _shift_of(problem.y, problem)
+
+
+def _shift_of(y: Array, problem: Problem) -> float:
     """A target from the middle, if the targets are far from 0 and a free constant can carry it."""
-    if not problem.free.has_constant or problem.loss.takes_labels:
+    if not problem.free.has_constant or problem.loss.takes_labels or problem.loss.takes_classes:
         return 0.0
-    middle = float(np.quantile(problem.y, 0.5, method="lower"))
-    deviations = np.abs(problem.y - middle)
+    middle = float(np.quantile(y, 0.5, method="lower"))
+    deviations = np.abs(y - middle)
     spread = deviations.max()
     if problem.loss.is_penalised and spread:  # it may leave outliers unfitted
         spread = np.median(deviations[deviations > 0])

@@ -10,7 +10,9 @@ from varspace.bounds.line.variation import variation_duals
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT
+from varspace.model import outputs
 from varspace.model.network.neurons import Neurons, concatenate
+from varspace.model.outputs import times
 from varspace.model.problem import Problem
 from varspace.pricing.masters import Master, Subclass
 
@@ -126,7 +128,7 @@ class AtomSet(ABC):
             copies = self.random.integers(len(active), size=effort * max(_LEAST_STARTS, n // 2))
             starts.append(self._neighbours_of(active, copies, dual))
         atoms = concatenate(*starts)
-        return self.climb(facing(dual @ self.values(atoms), dual), atoms, accuracy)
+        return self.climb(facing(self.values(atoms), dual), atoms, accuracy)
 
     def _neighbours_of(self, atoms: Neurons, copies: Indices, dual: Array) -> Neurons:
         return self._best_of(_TRIES, self.perturb(atoms.take(copies.repeat(_TRIES))), dual)
@@ -143,8 +145,8 @@ class AtomSet(ABC):
         return self._climb_facing(duals, atoms, accuracy)
 
     def _climb_facing(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
-        heights = np.einsum("ki,ik->k", duals, self.values(starts))
-        return self.climb(facing(heights, duals), starts, accuracy)
+        products = np.einsum("ki,ik->k", duals, self.values(starts))
+        return self.climb(times(np.where(products < 0, -1.0, 1.0), duals), starts, accuracy)
 
     def promising(self, dual: Array, count: int) -> Neurons:
         """The best of several samples at each of `count` anchors, which keeps the starts apart."""
@@ -153,8 +155,8 @@ class AtomSet(ABC):
         return self._best_of(tries, self.sample(anchors.repeat(tries)), dual)
 
     def _best_of(self, tries: int, atoms: Neurons, dual: Array) -> Neurons:
-        heights = np.abs(dual @ self.values(atoms)).reshape(-1, tries)
-        return atoms.take(heights.argmax(axis=1) + tries * np.arange(len(heights)))
+        found = outputs.heights(self.values(atoms), dual).reshape(-1, tries)
+        return atoms.take(found.argmax(axis=1) + tries * np.arange(len(found)))
 
     def highest(self, duals: Array, accuracy: float, starts: Neurons | None = None) -> Neurons:
         """For each dual, the highest atom found in the time. Each sees what the others reach."""
@@ -195,6 +197,15 @@ class AtomSet(ABC):
         return self._climb_facing(targets, concatenate(*parts), accuracy)
 
 
-def facing(heights: Array, duals: Array) -> Array:
-    """±p for each start, whichever it already agrees with."""
-    return np.where(heights < 0, -1.0, 1.0)[:, None] * duals
+def facing(values: Array, dual: Array) -> Array:
+    """For each column a of the values, the dual of one output that it agrees with most: ±p, or
+    P·u with u along Pᵀa.
+
+    ‖Pᵀa‖ is the largest (P·u)·a over unit vectors u. So a climb with this u raises it, and the next
+    round of pricing, which starts from the atoms in use, turns u again.
+    """
+    products = values.T @ dual
+    if dual.ndim == 1:
+        return np.where(products < 0, -1.0, 1.0)[:, None] * dual
+    products[~products.any(axis=1)] = 1.0
+    return outputs.units(products) @ dual.T

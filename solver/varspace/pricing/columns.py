@@ -17,6 +17,7 @@ from varspace.master.programme import Optimum
 from varspace.master.reach import OutOfReach
 from varspace.master.rows import PRODUCT_SPEED
 from varspace.model.network.neurons import Neurons, join, union
+from varspace.model.outputs import lengths
 from varspace.pricing import selection
 from varspace.pricing.base import AtomSet, facing
 from varspace.pricing.masters import Answer
@@ -62,7 +63,7 @@ class Columns:
         self._started_from = 0  # the dimension for which it has first atoms
 
         # Of the last programme solved.
-        self._optimum = Optimum(np.zeros(0), np.zeros(len(problem.y)), math.inf)
+        self._optimum = Optimum(np.zeros(0), np.zeros_like(problem.y), math.inf)
         self._accuracy = math.inf
         self._known_ellipsoid: DikinEllipsoid | None = None
 
@@ -143,7 +144,7 @@ class Columns:
         dual = answer.dual
         active = self._neurons.take(selection.heaviest(answer.weights, self.dimension))
         found = self._atoms.price(dual, active, accuracy, effort)
-        known = float(np.abs(self._values @ dual).max())
+        known = float(lengths(self._values @ dual).max())
         floor = known * (1 + FINEST)
         count = self._policy.added.of(self.dimension)
         if not self._has_central_dual:
@@ -165,7 +166,7 @@ class Columns:
         if self._ceiling < math.inf:
             return None
         starts = self._best_of(violators, dual, 0.0)
-        climbed = self._atoms.climb(facing(dual @ self._atoms.values(starts), dual), starts, FINEST)
+        climbed = self._atoms.climb(facing(self._atoms.values(starts), dual), starts, FINEST)
         return self._best_of(union(starts, climbed), dual, 1.0)
 
     def exchange(self, answer: Answer, atoms: Neurons, is_stalled: bool) -> None:
@@ -187,6 +188,8 @@ class Columns:
             ellipsoid = self._ellipsoid(answer.dual)
             holding = selection.with_most_leverage(ellipsoid, self._values.T, dimension)
             needed = np.append(needed, holding)
+        elif (leverages := self._optimum.leverages) is not None:
+            needed = np.append(needed, np.argsort(-leverages)[: count - dimension])
         is_kept = np.zeros(len(self), bool)
         is_kept[selection.least_idle(self._slack, needed, count)] = True
         self.add(atoms, is_kept)
@@ -211,6 +214,8 @@ class Columns:
     @property
     def _has_central_dual(self) -> bool:
         """Whether an interior point holds the dual, with a Dikin ellipsoid worth its cost."""
+        if self.problem.has_several_outputs:
+            return False
         return not self._optimum.is_basic and len(self.problem.y) <= max(len(self), self.dimension)
 
     def _ellipsoid(self, dual: Array) -> DikinEllipsoid:
@@ -224,11 +229,11 @@ class Columns:
         return self._known_ellipsoid
 
     def _slack_at(self, dual: Array) -> Array:
-        return np.maximum(1 - np.abs(self._values @ dual), 0.0)
+        return np.maximum(1 - lengths(self._values @ dual), 0.0)
 
     def _heights(self, values: Array, dual: Array) -> Array:
         """0 for an atom that is too large to be used."""
-        heights = np.nan_to_num(np.abs(dual @ values))
+        heights = np.nan_to_num(lengths(values.T @ dual))
         if self._ceiling < math.inf:
             heights[np.abs(values).max(axis=0) > self._ceiling] = 0.0
         return heights

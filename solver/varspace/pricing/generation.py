@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from varspace.bounds.rounding import of_order_one
 from varspace.bounds.schedule import Schedule
 from varspace.common.checks import Array
@@ -16,8 +18,8 @@ from varspace.pricing.base import AtomSet
 from varspace.pricing.columns import Columns
 from varspace.pricing.masters import Answer, Master, Subclass
 from varspace.pricing.selection import FEW_ROWS
+from varspace.pruning.groups import pruner_for
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.pruner import Pruner
 
 # How `tol` is spent, in shares of it.
 _SEARCH_GAP = 0.2  # search ends at this gap
@@ -101,7 +103,7 @@ class ColumnGeneration(Master):
         return self._columns.solve(accuracy)
 
     def prune(self, answer: Answer) -> Iterator[Pruned]:
-        pruner = Pruner(self.problem, answer.neurons, answer.weights, answer.dual, self.clock)
+        pruner = pruner_for(self.problem, answer.neurons, answer.weights, answer.dual, self.clock)
         yield pruner.result()
         is_kinked = self.problem.sigma.degree == 1
         room = _ROOM_FOR_PRUNING_KINKED if is_kinked else _ROOM_FOR_PRUNING_SMOOTH
@@ -218,7 +220,7 @@ class ColumnGeneration(Master):
             atoms, height = self._columns.price(answer, accuracy, effort)
             dual = repaired(problem.misfit, answer.dual, problem.free_basis)
             dual, scaled_height = of_order_one(dual, height)
-            gain = float(dual @ problem.y)
+            gain = float(np.vdot(dual, problem.y))
             estimate = problem.misfit.dual_value(dual, gain, scaled_height) if gain > 0 else 0.0
         return _Priced(answer, atoms, height, estimate)
 

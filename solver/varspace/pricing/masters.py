@@ -14,8 +14,8 @@ from varspace.common.tolerances import SAME_OBJECTIVE
 from varspace.master.choice import programme_for
 from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
+from varspace.pruning.groups import pruner_for
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.pruner import Pruner
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Master(ABC):
     def __init__(self, problem: Problem, clock: Clock) -> None:
         self.problem = problem
         self.clock = clock
-        self.dual = np.zeros(len(problem.y))  # the one to prove
+        self.dual = np.zeros_like(problem.y)  # the one to prove
         self.height = 1.0  # the greatest |p·a| seen for that dual
         self.objective = math.inf  # the least so far
         self.unpruned: Answer | None = None  # the best answer, until the driver has pruned it
@@ -137,7 +137,9 @@ class FixedDictionary(Master):
 
     def prune(self, answer: Answer) -> Iterator[Pruned]:
         """Merged neurons would not be of the dictionary."""
-        yield Pruner(self.problem, answer.neurons, answer.weights, answer.dual, self.clock).result()
+        yield pruner_for(
+            self.problem, answer.neurons, answer.weights, answer.dual, self.clock
+        ).result()
 
     def other_duals(self) -> Iterable[Array]:
         return self._other_duals()

@@ -1,7 +1,8 @@
 """Which atoms come into the working dictionary, and which stay.
 
 Counts are multiples of the *dimension*: about how many atoms it takes to hold the dual in place.
-To interpolate that is N. Under a noisy loss it follows the width of the network.
+To interpolate that is N. Under a noisy loss it follows the width of the network. With several
+outputs it can be a multiple of N.
 """
 
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import FINEST, FIT
 from varspace.master.dikin import DikinEllipsoid
 from varspace.master.programme import Optimum
+from varspace.model.outputs import lengths
 from varspace.model.problem import Problem
 
 
@@ -39,6 +41,8 @@ _MANY_INPUTS = 4
 _FOR_FEW_BINDING_ROWS = Policy(Count(1, 30), Count(2, 50), 0)  # a step costs N·atoms²
 # A smooth loss has one dual, and its basic answer needs only the atoms in use.
 _FOR_BASIC_ANSWERS = Policy(Count(1.5, 20), Count(1.25, 20), 0)
+_FOR_SEVERAL_OUTPUTS = Policy(Count(1, 60), Count(2, 60), 0)
+_FOR_CLASSES = Policy(Count(1, 10), Count(1.25, 10), 0)  # a step costs (atoms·classes)³
 
 FEW_ROWS = 150  # up to here, a dictionary that can interpolate costs little
 _LEAST_DIMENSION = 30
@@ -50,6 +54,10 @@ _SAME_MAXIMUM_SHARE = 1e-3  # of the excess height, within that range
 
 
 def policy_for(problem: Problem, optimum: Optimum) -> Policy:
+    if problem.loss.takes_classes:
+        return _FOR_CLASSES
+    if problem.has_several_outputs:
+        return _FOR_SEVERAL_OUTPUTS
     if optimum.is_basic:
         return _FOR_BASIC_ANSWERS
     if optimum.binding_rows is not None and dimension_of(problem, optimum) < len(problem.y):
@@ -59,12 +67,17 @@ def policy_for(problem: Problem, optimum: Optimum) -> Policy:
 
 def first_dimension(problem: Problem) -> int:
     n = len(problem.y)
+    if problem.loss.takes_classes:
+        return min(_LEAST_DIMENSION, n)
     return n if problem.loss.interpolates or n <= FEW_ROWS else _LEAST_DIMENSION
 
 
 def dimension_of(problem: Problem, optimum: Optimum) -> int:
     """A vertex has as many atoms in use as it has rows that bind."""
     n = len(problem.y)
+    if problem.has_several_outputs:
+        holding = 0 if optimum.leverages is None else round(float(optimum.leverages.sum()))
+        return max(holding, n if problem.loss.interpolates else min(_LEAST_DIMENSION, n))
     if optimum.is_basic:
         return min(max(int(np.count_nonzero(optimum.weights)), _LEAST_DIMENSION), n)
     if problem.loss.interpolates or n <= FEW_ROWS:
@@ -76,7 +89,7 @@ def dimension_of(problem: Problem, optimum: Optimum) -> int:
 
 def heaviest(weights: Array, count: int) -> Indices:
     """At most this many, without an interior point's faint remainder."""
-    sizes = np.abs(weights)
+    sizes = lengths(weights)
     order = np.argsort(-sizes)[:count]
     return order[sizes[order] > _FAINT * sizes.max(initial=0.0)]
 

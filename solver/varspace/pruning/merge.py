@@ -9,6 +9,7 @@ from varspace.common.tolerances import FIT, ROUNDING, TINY
 from varspace.model.activations.activation import normalized
 from varspace.model.network.neurons import Neurons
 from varspace.model.network.normal_form import last_row_set
+from varspace.model.outputs import by_output
 from varspace.model.problem import Problem
 from varspace.pruning.layer import ON_KINK, input_signs
 
@@ -105,13 +106,17 @@ def _have_a_mean(
 
 
 def exact_groups(
-    problem: Problem, neurons: Neurons, outgoing: Array, tolerances: Iterable[float] = (ON_KINK,)
+    problem: Problem,
+    neurons: Neurons,
+    outgoing: Array,
+    tolerances: Iterable[float] = (ON_KINK,),
+    least_cosine: float = 1 - ROUNDING,
 ) -> Iterator[Indices]:
     """Kinked neurons with proportional outgoing weights whose inputs never have opposite signs,
     for each tolerance of what is on a kink."""
     kinked, linear = problem.sigma.shapes(neurons.scales[-1])
     directions = outgoing / (np.linalg.norm(outgoing, axis=0) + TINY)
-    alike = (directions.T @ directions > 1 - ROUNDING) & _same_kind(neurons) & kinked
+    alike = (directions.T @ directions > least_cosine) & _same_kind(neurons) & kinked
     inputs = _inputs(problem, neurons)
     for tolerance in tolerances:
         signs = input_signs(inputs, tolerance)
@@ -124,11 +129,17 @@ def exact_groups(
 
 
 def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Iterator[Indices]:
-    """Neurons with nearly the same values and, if given, the same sides; coarse to fine."""
+    """Neurons with nearly the same values and, if given, the same sides; coarse to fine.
+
+    With several outputs, a side is a unit vector among them, and need only be nearly the same.
+    """
     atoms = neurons.values(problem.sigma, problem.design)
     atoms = atoms / (np.linalg.norm(atoms, axis=0) + TINY)
     distance = np.sqrt(np.maximum(2 - 2 * atoms.T @ atoms, 0.0))
-    allowed = _same_kind(neurons) & (True if sides is None else sides[:, None] == sides)
+    if sides is not None:
+        cosines = by_output(sides).T @ by_output(sides)
+        distance = np.sqrt(distance**2 + np.maximum(2 - 2 * cosines, 0.0))
+    allowed = _same_kind(neurons)
     for limit in _CLOSE:
         yield _cliques(allowed & (distance < limit), np.arange(len(neurons)))
 

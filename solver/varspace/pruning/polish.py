@@ -20,7 +20,7 @@ from varspace.pruning.refit import OPERATIONS_PER_SECOND, Fit, System
 
 # Inputs this small, relatively, are held at a kink: while optimising, and while only restoring.
 _NEAR_KINK = 100 * FIT
-_AT_KINK = 10 * NOISE
+AT_KINK = 10 * NOISE
 _MOST_ENTRIES = 2e7  # rows × parameters
 _REFITS_PER_STEP = 3  # singular values take this much longer than a refit of the same size
 _MOST_STEPS = 8  # Newton's method has converged by then, or will not
@@ -67,7 +67,7 @@ def polish(
 ) -> Attempt:
     """In search of an objective of at most `ceiling`. Without `optimise`, the neurons make only the
     smallest move that meets the active rows again."""
-    near = _NEAR_KINK if optimise else _AT_KINK
+    near = _NEAR_KINK if optimise else AT_KINK
     layer = LastLayer.of(active.problem, neurons, near).on_kinks()
     first_dual = dual
     fits: list[Fit] = []
@@ -135,7 +135,7 @@ def _newton_step(
     is a drift Jᵀp₀ towards higher atoms plus a correction Jᵀη. Without `optimise`, p₀ counts as 0.
     """
     active = system.active
-    directions, columns = _tangents(layer, weights, dual * optimise)
+    directions, columns = tangents(layer, weights, dual * optimise)
     is_movable = directions.any(axis=1)
     columns = columns[is_movable]
     jacobian = active.rows @ columns.T
@@ -201,7 +201,7 @@ def _least_step(matrix: Array, missing: Array, penalty: float, noise: float) -> 
     return step, change
 
 
-def _tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Array]:
+def tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Array]:
     """Per neuron, directions along its face scaled to unit cost, and how they change the fit.
 
     A neuron of weight v that moves by δ loses the height δᵀHδ/2, which costs |v| times as much. So

@@ -14,6 +14,7 @@ from varspace.descent.soft import SoftNetwork
 from varspace.master.form import SolverFailure
 from varspace.model.network.neurons import Neurons
 from varspace.model.network.normal_form import last_row_set
+from varspace.model.outputs import lengths
 from varspace.model.problem import Problem
 from varspace.pruning import inner, merge, remove
 from varspace.pruning.active import active_rows
@@ -36,7 +37,7 @@ _MOST_EXPOSURE = 100 * NEGLIGIBLE_REPAIR  # of the objective
 _TIED = SAME_OBJECTIVE / 100  # of a polish's fits, the last that is this low is the most settled
 
 
-class _Repair(Enum):
+class Repair(Enum):
     """The ways to make a proposal fit again, in the order in which they are tried."""
 
     REFIT = auto()  # new output weights
@@ -55,18 +56,10 @@ class Pruner:
         self._clock = clock
         self._may_polish = True
         self._dual = dual  # the master's, which has seen every difference between the rows
-        neurons = neurons.take(weights != 0)
-        weights = weights[weights != 0]
-        atoms = neurons.values(problem.sigma, problem.design)
-        if problem.misfit.least_squares(problem.y):
-            weights = complementary_weights(problem, atoms, weights, dual)
-        weights = basic_weights(atoms, weights, problem.free_basis, clock)
-        self._active, weights = active_rows(problem, atoms, weights, clock)
-        neurons = inner.with_small_fan_in(problem, neurons.take(weights != 0))
         self._ceiling = math.inf  # no step may raise the objective above it
-        self._accept(self._first_fit(neurons, weights[weights != 0]))
+        self._reduce(neurons, weights)
         with self._clock.child():
-            self._remove_smallest([_Repair.REFIT])
+            self._remove_smallest([Repair.REFIT])
         self.unmerged_widths = self.fit.neurons.widths
 
     def simplify(self, room: float = 0.0, may_polish: bool = True) -> None:
@@ -77,7 +70,7 @@ class Pruner:
             self._simplify_last_layer()
             if len(self.fit.neurons):
                 self._simplify_inner_layers()
-                self._try(self.fit.neurons, self.fit.weights, [_Repair.POLISH, _Repair.RESTORE])
+                self._try(self.fit.neurons, self.fit.weights, [Repair.POLISH, Repair.RESTORE])
             if self._problem.depth > 2:
                 ceiling = self._ceiling * (1 + room)
                 self._ceiling = ceiling
@@ -91,6 +84,19 @@ class Pruner:
             raise SolverFailure("the weights overflow")
         network = problem.network(fit.neurons, fit.weights, problem.free_span.to_terms @ fit.free)
         return Pruned.of(problem, network, unmerged_widths or self.unmerged_widths)
+
+    def _reduce(self, neurons: Neurons, weights: Array) -> None:
+        """To a first fit, whose atoms are independent."""
+        problem = self._problem
+        neurons = neurons.take(weights != 0)
+        weights = weights[weights != 0]
+        atoms = neurons.values(problem.sigma, problem.design)
+        if problem.misfit.least_squares(problem.y):
+            weights = complementary_weights(problem, atoms, weights, self._dual)
+        weights = basic_weights(atoms, weights, problem.free_basis, self._clock)
+        self._active, weights = active_rows(problem, atoms, weights, self._clock)
+        neurons = inner.with_small_fan_in(problem, neurons.take(weights != 0))
+        self._accept(self._first_fit(neurons, weights[weights != 0]))
 
     # Judging a proposal
 
@@ -117,7 +123,7 @@ class Pruner:
         though each is dear to repair."""
         if not self._problem.loss.interpolates:
             return 0.0
-        return float(np.abs(self._dual) @ np.abs(self._problem.y - fit.fitted))
+        return float(lengths(self._dual) @ lengths(self._problem.y - fit.fitted))
 
     def _is_acceptable(self, fit: Fit) -> bool:
         """A step may not save norm by leaving a residual that is dear to repair."""
@@ -135,14 +141,14 @@ class Pruner:
         self.fit = fit
         self._ceiling = min(self._ceiling, fit.objective * (1 + SAME_OBJECTIVE))
 
-    def _try(self, neurons: Neurons, weights: Array, repairs: Iterable[_Repair] = _Repair) -> bool:
+    def _try(self, neurons: Neurons, weights: Array, repairs: Iterable[Repair] = Repair) -> bool:
         """Accept the proposal after the first of these repairs that makes it acceptable."""
-        if _Repair.POLISH in repairs:
+        if Repair.POLISH in repairs:
             self._clock.check()
         self._clock.check_before(self.fit.seconds)
         neurons = inner.with_small_fan_in(self._problem, neurons, self._clock)
         if not (self._may_polish and can_polish(neurons, len(self._problem.y))):
-            repairs = [repair for repair in repairs if repair is _Repair.REFIT]
+            repairs = [repair for repair in repairs if repair is Repair.REFIT]
         with np.errstate(all="ignore"):  # a wild proposal is simply refused
             for repair in repairs:
                 attempt = self._attempt(repair, neurons, weights)
@@ -156,14 +162,14 @@ class Pruner:
                     break
         return False
 
-    def _attempt(self, repair: _Repair, neurons: Neurons, weights: Array) -> Attempt:
+    def _attempt(self, repair: Repair, neurons: Neurons, weights: Array) -> Attempt:
         active = self._active
         dual = self.fit.dual
         try:
-            if repair is _Repair.REFIT:
+            if repair is Repair.REFIT:
                 fits = [System(active, neurons, weights).fit(dual)]
                 return Attempt(fits, stays_above(self._ceiling, fits))
-            optimise = repair is _Repair.POLISH
+            optimise = repair is Repair.POLISH
             return polish(active, neurons, weights, dual, self._ceiling, self._clock, optimise)
         except np.linalg.LinAlgError:  # how LAPACK refuses a proposal whose values overflow
             return Attempt([], is_hopeless=False)
@@ -235,7 +241,7 @@ class Pruner:
             hills = merge.hill_groups(problem, neurons, weights, self.fit.dual)
             yield from _distinct([hills, *merge.close_groups(problem, neurons, sides)])
 
-    def _remove_smallest(self, repairs: Iterable[_Repair] = _Repair) -> None:
+    def _remove_smallest(self, repairs: Iterable[Repair] = Repair) -> None:
         """Remove the neurons of the last layer that the others can replace."""
         count = 0
         while len(self.fit.neurons):

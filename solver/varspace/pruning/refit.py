@@ -11,6 +11,7 @@ from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, FIT
 from varspace.model.free.base import without
 from varspace.model.network.neurons import Neurons
+from varspace.model.outputs import lengths
 from varspace.model.problem import Problem
 from varspace.pruning.active import ActiveRows
 
@@ -38,7 +39,7 @@ class Fit:
         """`solution` holds the weights, then the coefficients of the free part."""
         weights, free = np.split(solution, [len(neurons)])
         fitted = atoms @ weights + problem.free_basis @ free
-        objective = problem.misfit.objective(fitted, float(np.abs(weights).sum()))
+        objective = problem.misfit.objective(fitted, float(lengths(weights).sum()))
         violation = problem.misfit.violation(fitted)
         return Fit(neurons, weights, free, dual, objective, violation, atoms, fitted)
 
@@ -64,10 +65,10 @@ class System:
         columns = np.hstack([self._atoms, problem.free_basis])
         self._matrix = active.rows @ columns
         self._costs = np.sign(self._start) - active.pull @ columns
-        lengths = np.linalg.norm(self._matrix, axis=0)
-        lengths[lengths == 0] = 1.0
-        self.span, self._inverse = _factorised(self._matrix / lengths)
-        self._inverse /= lengths[:, None]
+        sizes = np.linalg.norm(self._matrix, axis=0)
+        sizes[sizes == 0] = 1.0
+        self.span, self._inverse = _factorised(self._matrix / sizes)
+        self._inverse /= sizes[:, None]
 
     def solve(self, values: Array, start: Array) -> Array:
         """The v nearest to `start` that minimises ‖A·v − values‖, with one step of refinement."""

@@ -17,6 +17,7 @@ from varspace.descent.equations import Stiffness
 from varspace.descent.expansion import Expansion
 from varspace.descent.soft import SoftNetwork
 from varspace.descent.steps import NEGLIGIBLE, Continuation, expanded, sharpened
+from varspace.model.outputs import lengths
 from varspace.pruning.refit import Fit
 
 _STAND_INS = 3  # of each neuron, the most similar that are considered
@@ -141,7 +142,7 @@ def without_the_smallest(fit: Fit, last_count: int) -> Iterator[Indices]:
     A refit makes up for these exactly, so it needs neither an estimate nor descent. Sizes only
     suggest how many may go: all below the widest steps, twice as many as last time, or one.
     """
-    sizes = np.abs(fit.weights) * np.linalg.norm(fit.atoms, axis=0)
+    sizes = lengths(fit.weights) * np.linalg.norm(fit.atoms, axis=0)
     order = np.argsort(sizes)
     steps = np.diff(np.log(sizes[order] + TINY))
     cuts = [cut + 1 for cut in np.argsort(-steps)[:2] if steps[cut] > _WIDE_STEP]

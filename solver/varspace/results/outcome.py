@@ -13,6 +13,7 @@ from varspace.common.checks import Array, frozen
 from varspace.common.frozen_dict import FrozenDict
 from varspace.model.network.network import Network
 from varspace.model.problem import Problem
+from varspace.model.projection import Projection
 
 STATUSES = ("optimal", "converged", "restricted", "stopped")
 STAGES = ("master", "pricing", "pruning", "proof")
@@ -46,6 +47,7 @@ class Outcome:
     x_names: tuple[str, ...] | None = None
     y_name: str | None = None
     _effort: Effort | None = None
+    y_names: tuple[str, ...] | None = None  # of several outputs, or of the classes
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dual", frozen(self.dual))
@@ -90,12 +92,12 @@ class Outcome:
     def _values(self) -> Array:
         """On the data as they were given."""
         problem = self._problem
-        is_literal = not problem.y_shift and np.array_equal(problem.X, self.X)
+        is_literal = not np.any(problem.y_shift) and np.array_equal(problem.X, self.X)
         return self._fitted if is_literal else self.network(self.X)
 
     @property
     def norm(self) -> float:
-        """‖output‖₁ of the network."""
+        """That of the network: the sum of the lengths of its output weights."""
         return self.network.norm
 
     @property
@@ -127,7 +129,7 @@ class Outcome:
 
     @property
     def width_bounds(self) -> tuple[int, ...]:
-        """The representer theorem's N^(L − ℓ) for each hidden layer ℓ."""
+        """The representer theorem's rank(y)·N^(L − ℓ) for each hidden layer ℓ."""
         return self._problem.width_bounds
 
 
@@ -142,6 +144,18 @@ def ran_out_of_time(outcome: Outcome) -> bool:
 
 def certificate_of(outcome: Outcome) -> Certificate:
     return outcome._certificate
+
+
+def projection_of(outcome: Outcome) -> Projection | None:
+    """If its certificate speaks of the outputs along some directions."""
+    directions = outcome._certificate.directions
+    return None if directions is None else Projection(outcome._problem, directions)
+
+
+def certified_problem(outcome: Outcome) -> Problem:
+    """The one of which its certificate speaks."""
+    projection = projection_of(outcome)
+    return outcome._problem if projection is None else projection.problem
 
 
 def rms_residual(outcome: Outcome) -> float:

@@ -14,7 +14,7 @@ from varspace.model.free.monomials import PolynomialTerms
 from varspace.model.losses import Within
 from varspace.model.network.network import sparse_neurons_of
 from varspace.model.problem import Problem
-from varspace.results.outcome import Outcome, certificate_of, problem_of
+from varspace.results.outcome import Outcome, certificate_of, certified_problem, problem_of
 
 Table = list[list[str]]
 
@@ -29,9 +29,11 @@ _SHOWN_TERMS = 5
 def _title(problem: Problem) -> str:
     n, d = problem.X.shape
     weighted = "" if problem.sample_weight is None else "weighted "
+    kind = "classes" if problem.loss.takes_classes else "outputs"
+    outputs = "".join(f", {count} {kind}" for count in problem.y.shape[1:])
     parts = [
         f"{problem.activation}, depth {problem.depth}",
-        f"{problem.loss.describe()} on {n:,} {weighted}points, d = {d}",
+        f"{problem.loss.describe()} on {n:,} {weighted}points, d = {d}{outputs}",
         problem.parameters.describe(),
         *problem.free.describe(),
     ]
@@ -92,7 +94,7 @@ def _verdict(outcome: Outcome) -> str:
 
 
 def _what_would_help(outcome: Outcome) -> str:
-    problem = problem_of(outcome)
+    problem = certified_problem(outcome)
     longer = "a longer " + option("time_limit")
     if outcome.status == "restricted":
         return "To search beyond it, leave out " + spelled("refine=False", "--no-refine") + "."
@@ -149,7 +151,9 @@ def _claims(outcome: Outcome) -> list[str]:
     return claims
 
 
-def _numbers(values: np.ndarray) -> str:
+def _numbers(values: Any) -> str:
+    """One number, or a vector in brackets."""
+    values = np.atleast_1d(values)
     shown = ", ".join(f"{value + 0.0:.6g}" for value in values[:_SHOWN_NUMBERS])
     if len(values) > _SHOWN_NUMBERS:
         shown += ", …"
@@ -177,7 +181,7 @@ def _neurons(outcome: Outcome, layer: int, most: int | None) -> Table:
             inputs = [terms + (f" and {more} more" if more > 0 else "")]
         else:
             inputs = [_numbers(rows[k, :-1]), f"{network.bias[k]:.{digits}g}"]
-        output = [f"{network.output[k]:.6g}"] if is_last else []
+        output = [_numbers(network.output[k])] if is_last else []
         mark = {0.0: "limit σ_0", np.inf: "limit σ_∞"}.get(scale, "")
         table.append([f"h{k}", *inputs, "∞" if scale == np.inf else f"{scale:.6g}", *output, mark])
     if hidden := network.widths[layer] - (len(table) - 1):
@@ -191,7 +195,7 @@ def _polynomial(terms: PolynomialTerms, most: int | None) -> list[Table]:
     table = [["free term", "coefficient"]]
     for powers, value in zip(terms.exponents[:most], terms.coefficients, strict=False):
         factors = (f"{u}^{k}" if k > 1 else u for u, k in zip(names, powers, strict=True) if k)
-        table.append(["·".join(factors) or "1", f"{value:.6g}"])
+        table.append(["·".join(factors) or "1", _numbers(value)])
     if hidden := len(terms.exponents) - (len(table) - 1):
         table.append(["…", f"{hidden:,} more"])
     variables = [
@@ -210,9 +214,16 @@ def _tables(outcome: Outcome, most: int | None) -> list[Table]:
     if network.polynomial is not None:
         tables += _polynomial(network.polynomial, most)
     if free.has_constant and not free.is_curved:
-        slope = [["free slope", _numbers(network.linear)]] if free.has_slope else []
-        tables.append([["free constant", f"{network.intercept:.6g}"], *slope])
+        slopes = _slopes(network.linear, most) if free.has_slope else []
+        tables.append([["free constant", _numbers(network.intercept)], *slopes])
     return tables
+
+
+def _slopes(linear: np.ndarray, most: int | None) -> Table:
+    """With several outputs, each input has a vector of them."""
+    if linear.ndim == 1:
+        return [["free slope", _numbers(linear)]]
+    return [[f"free slope {k}", _numbers(row)] for k, row in enumerate(linear[:most], 1)]
 
 
 def _aligned(table: Table) -> str:

@@ -30,6 +30,9 @@ class Solution(Outcome):
     history          (objective, estimate, lower_bound) by round; the estimate is not proven
     stats            "rounds", "atoms", "proof" (the method's name) and "seconds" (by stage)
     X, y, options, tol, x_names, y_name      the problem, without the rows of weight 0
+
+    With T outputs, y and `dual` have shape (N, T), and `y_names` names the outputs or the classes.
+    The length of a row then takes the place of each absolute value.
     """
 
     def __post_init__(self) -> None:

@@ -25,6 +25,7 @@ from varspace.model.free import polynomial
 from varspace.model.network.network import Network, sparse_neurons_of
 from varspace.model.posing import pose_literally
 from varspace.model.problem import Problem
+from varspace.model.projection import Projection
 from varspace.model.reading import read, read_as
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
@@ -55,6 +56,8 @@ def _pairs(layer: Any) -> list[list[tuple[int, float]]]:
 
 def _first_version_for(problem: Problem) -> int:
     """The first format that could hold this class of networks and this loss."""
+    if problem.has_several_outputs:
+        return 3
     loss = losses.to_json(problem.loss) or {"kind": None}
     bias = problem.bias
     is_old = (
@@ -81,7 +84,7 @@ def _reading(problem: Problem) -> Document:
     return {
         "ties": [[row, column, float(problem.X[row, column])] for row, column in moved],
         "dependent_inputs": problem.dependent_inputs,
-        "y_shift": problem.y_shift,
+        "y_shift": np.asarray(problem.y_shift).tolist(),
     }
 
 
@@ -150,7 +153,7 @@ def encode(outcome: Outcome) -> bytes:
         "network": {
             "weights": [first[:, :-1].tolist(), *map(_pairs, later)],
             "scales": [list(map(_with_inf, layer.tolist())) for layer in network.scales],
-            "intercept": network.intercept,
+            "intercept": np.asarray(network.intercept).tolist(),
         }
         | {name: getattr(network, name).tolist() for name in _VECTORS},
         "certificate": {
@@ -160,6 +163,10 @@ def encode(outcome: Outcome) -> bytes:
         }
         | ({} if is_built_in(activation) else {"rests_on": dict(activation.parameters)}),
     }
+    if problem.has_several_outputs:
+        document["problem"]["y_names"] = outcome.y_names
+    if certificate.directions is not None:
+        document["certificate"]["directions"] = certificate.directions.tolist()
     if certificate.evidence:
         document["certificate"]["evidence"] = _evidence_to_json(certificate.evidence)
     if network.polynomial is not None:
@@ -287,6 +294,8 @@ def _network(stored: Document, problem: Problem) -> Network:
         weights.append(sparse.csr_array((list(entries.values()), tuple(places.astype(int))), shape))
     scales = [list(map(_from_inf, layer)) for layer in stored["scales"]]
     vectors = {name: stored[name] or [] for name in _VECTORS}
+    if not len(vectors["output"]):
+        vectors["output"] = np.zeros((0, *problem.y.shape[1:]))
     network = Network(
         problem.activation,
         weights,
@@ -295,6 +304,8 @@ def _network(stored: Document, problem: Problem) -> Network:
         polynomial=stored.get("polynomial"),
         **vectors,
     )
+    if network.output.shape[1:] != problem.y.shape[1:]:
+        raise ValueError("the network's outputs are not the problem's")
     if network.polynomial is not None and network.polynomial.degree > problem.free.degree:
         raise ValueError("the network has a polynomial that the problem does not leave free")
     return network
@@ -314,13 +325,41 @@ def _as_read(literal: Problem, stored: Document, is_kept: Mask) -> Problem:
     by_rule = read(literal)
     columns = stored["dependent_inputs"]
     dependent = tuple(checks.as_count(k, "a dependent input", 0, literal.d - 1) for k in columns)
-    y_shift = checks.as_number(stored["y_shift"], "y_shift")
-    if y_shift not in (0.0, by_rule.y_shift):
+    y_shift = _y_shift(stored["y_shift"], literal)
+    if np.any((y_shift != 0) & (y_shift != by_rule.y_shift)):
         raise ValueError("its reading measures y from a point that the problem does not allow")
     problem = read_as(literal, X, dependent, y_shift)
     if problem.free_basis.shape[1] < by_rule.free_basis.shape[1] and dependent:
         raise ValueError("its reading calls an input dependent that is not")
     return problem
+
+
+def _y_shift(stored: Any, problem: Problem) -> float | Array:
+    if not problem.has_several_outputs:
+        return checks.as_number(stored, "y_shift")
+    return checks.finite_array(stored, "y_shift").reshape(problem.y.shape[1])
+
+
+def _directions(stored: Any, problem: Problem) -> Array | None:
+    if stored is None:
+        return None
+    directions = checks.finite_array(stored, "directions")
+    if not problem.has_several_outputs or problem.loss.takes_classes:
+        raise ValueError("its certificate has directions, which this problem does not allow")
+    outputs = problem.y.shape[1]
+    if directions.ndim != 2 or not 0 < directions.shape[1] <= len(directions) == outputs:
+        raise ValueError("its directions must have one row per output, and no more columns")
+    if np.abs(directions).max() > 1 + ROUNDING:
+        raise ValueError("its directions are not of length 1")
+    return directions
+
+
+def _names(stored: Any, count: int, what: str) -> tuple[str, ...] | None:
+    if stored is None:
+        return None
+    if type(stored) is not list or list(map(type, stored)) != [str] * count:
+        raise ValueError(what)
+    return tuple(stored)
 
 
 def _fields(document: Document, activation: Activation) -> dict[str, Any]:
@@ -349,27 +388,28 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
         raise ValueError(f"format version {document['version']} cannot hold evidence")
     problem.free.check(*problem.free_inputs)
 
-    def per_row(values: Any) -> Array:
-        return checks.finite_array(values, "a dual").reshape(len(weights))[weights > 0]
+    def per_row(values: Any, outputs: tuple[int, ...]) -> Array:
+        return checks.finite_array(values, "a dual").reshape(len(weights), *outputs)[weights > 0]
 
-    x_names = stored["x_names"]
+    outputs = problem.y.shape[1:]
+    x_names = _names(stored["x_names"], problem.d, "x_names must hold one name per input")
+    y_names = _names(stored.get("y_names"), sum(outputs), "y_names must hold one name per output")
     y_name = stored["y_name"]
-    if x_names is not None and (
-        type(x_names) is not list or list(map(type, x_names)) != [str] * problem.d
-    ):
-        raise ValueError("x_names must hold one name per input")
     if not isinstance(y_name, str | None):
         raise ValueError("y_name must be a name")
     method = checks.as_choice(proof["method"], "method", methods())
     height = checks.as_number(proof["height"], "height", low=0)
     evidence = _evidence_from_json(proof.get("evidence", {}))
+    directions = _directions(proof.get("directions"), problem)
+    certified = problem if directions is None else Projection(problem, directions).problem
+    certified_dual = per_row(proof["dual"], certified.y.shape[1:])
     network = _network(document["network"], problem)
     return {
         "_problem": replace(problem, is_centred=bool(network.input_shift.any())),
         "network": network,
-        "_certificate": Certificate(method, per_row(proof["dual"]), height, evidence),
+        "_certificate": Certificate(method, certified_dual, height, evidence, directions),
         "lower_bound": checks.as_number(result["lower_bound"], "lower_bound", low=0),
-        "dual": per_row(result["dual"]),
+        "dual": per_row(result["dual"], outputs),
         "status": checks.as_choice(result["status"], "status", STATUSES),
         "tol": Settings(tol=result["tol"]).tol,
         "unmerged_widths": tuple(
@@ -379,6 +419,7 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
             Round(*(checks.as_number(value, "history") for value in entry))
             for entry in result["history"]
         ),
-        "x_names": None if x_names is None else tuple(x_names),
+        "x_names": x_names,
         "y_name": y_name,
+        "y_names": y_names,
     }

@@ -11,7 +11,7 @@ import numpy as np
 from varspace.bounds.base import NO_METHOD
 from varspace.bounds.catalogue import methods, prover_for
 from varspace.check.core.sentence import lower_end_in_digits, sentence
-from varspace.common.checks import as_flag
+from varspace.common.checks import Array, as_flag
 from varspace.common.clock import Clock
 from varspace.common.digits import rounded_down
 from varspace.common.errors import InputError
@@ -26,7 +26,13 @@ from varspace.model.network.normal_form import normal_form_fault
 from varspace.model.pooling import pooled
 from varspace.results import storage
 from varspace.results.enclosure import Enclosure, enclosure_of, refuse_own_activation
-from varspace.results.outcome import certificate_of, figures, problem_of
+from varspace.results.outcome import (
+    certificate_of,
+    certified_problem,
+    figures,
+    problem_of,
+    projection_of,
+)
 from varspace.results.solution import Solution
 from varspace.results.storage import FilePath
 
@@ -128,7 +134,7 @@ def _normal_form(fit: Solution) -> Check:
     fault = normal_form_fault(sparse_neurons_of(network), problem.parameters)
     if network.linear.any() and not problem.free.has_slope:
         fault = "the network has a linear part, which the problem does not leave free"
-    if network.intercept and not problem.free.has_constant:
+    if np.any(network.intercept) and not problem.free.has_constant:
         fault = "the network has an intercept, which the problem does not leave free"
     if (shift != network.input_shift).any() or (scale != network.input_scale).any():
         fault = "the network rescales its inputs differently from the problem"
@@ -166,11 +172,12 @@ def _objective_tolerance(fit: Solution, name: str) -> float:
 
 def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     """The lower bound that the certificate proves, and whether its stated height holds."""
-    problem = problem_of(fit)
+    problem = certified_problem(fit)
     stored = certificate_of(fit)
     pool = pooled(problem)
     if stored.method == NO_METHOD or not stored.dual.any():
-        return 0.0 if pool is None else pool.lower_bound(0.0), True
+        constant = 0.0 if pool is None else pool.lower_bound(0.0)
+        return _on_all_outputs(fit, constant, stored.dual, 0.0), True
     if (prover := prover_for(stored, problem)) is None:
         return 0.0, False
     scaled = stored.of_order_one()
@@ -182,9 +189,16 @@ def _reproof(fit: Solution, clock: Clock) -> tuple[float, bool]:
     # The stored height is only the goal: what counts is the height that comes back.
     height = prover.recheck(scaled, clock)
     proven = prover.lower_bound(dual, height)
-    if pool is not None:
-        proven = max(proven, pool.lower_bound(type(prover)(pool.problem).lower_bound(dual, height)))
+    if pool is not None and (of_pool := prover_for(stored, pool.problem)) is not None:
+        proven = max(proven, pool.lower_bound(of_pool.lower_bound(dual, height)))
+    proven = _on_all_outputs(fit, proven, dual, height)
     return proven if math.isfinite(proven) else 0.0, bool(height <= goal * (1 + _ROUNDING))
+
+
+def _on_all_outputs(fit: Solution, bound: float, dual: Array, height: float) -> float:
+    """From a bound on the problem of which the certificate speaks."""
+    projection = projection_of(fit)
+    return bound if projection is None else projection.lower_bound(bound, dual, height)
 
 
 def _proven_again(fit: Solution, clock: Clock) -> _Proof:
@@ -204,11 +218,11 @@ def _proven_exactly(fit: Solution, found: Enclosure) -> _Proof:
     """The stated height holds if the checker has confirmed all that would follow from it."""
     if found.remark:
         return _Proof(found.low, False, "as " + found.remark)
-    problem = problem_of(fit)
     stored = certificate_of(fit)
     words = "by the rigorous checker"
-    prover = prover_for(stored, problem) if stored.dual.any() else None
+    prover = prover_for(stored, certified_problem(fit)) if stored.dual.any() else None
     implied = 0.0 if prover is None else prover.lower_bound(stored.dual, stored.height)
+    implied = _on_all_outputs(fit, implied, stored.dual, stored.height)
     return _Proof(found.low, implied <= found.low * (1 + _ROUNDING), words, is_exact=True)
 
 

@@ -6,14 +6,13 @@ atoms that break a proof, and serves the saved fits that name it.
 
 import math
 
-import numpy as np
-
 from varspace.bounds.base import Height, Prover, merged_rows
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.model import arrangement
 from varspace.model.activations.formulas import kink
 from varspace.model.network.neurons import Neurons
+from varspace.model.outputs import heights
 from varspace.model.problem import Problem
 
 _VALUES_PER_SECOND = 5e7
@@ -22,6 +21,7 @@ _VALUES_PER_SECOND = 5e7
 class Knots(Prover):
     method = "patterns"
     description = "exact pricing over every activation pattern"
+    takes_several_outputs = True
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -34,5 +34,5 @@ class Knots(Prover):
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         design, total = merged_rows(self.problem, dual)
         theta = arrangement.line_vertices(self.problem.parameters, design[:, 0])
-        heights = np.abs(total @ kink(self.problem.sigma.at_zero, design @ theta.T))
-        return Height(float(heights.max()), Neurons.shallow(theta[heights > goal]))
+        found = heights(kink(self.problem.sigma.at_zero, design @ theta.T), total)
+        return Height(float(found.max()), Neurons.shallow(theta[found > goal]))

@@ -3,10 +3,13 @@
 With the flow F = Σ p_i over x_i > t, the potential R(t) = Σ p_i·max(x_i − t, 0) and the moment
 M(t) = Σ p_i·(x_i − t), every atom's p·a is a combination of R and M at its knot. Entries of p are
 as large as 1/gap and cancel, while R is of the size of the answer, so errors are bounded in R.
+
+With several outputs, each column of the dual has its own sums. ‖Pᵀa‖ is convex in a, so the same
+knots decide.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -24,6 +27,7 @@ from varspace.common.compensated import dot, running_sums
 from varspace.common.tolerances import EPSILON, FINEST
 from varspace.model.activations.formulas import Slopes
 from varspace.model.losses import duals
+from varspace.model.outputs import by_output
 from varspace.model.problem import Problem
 from varspace.model.weights import ParameterSet
 
@@ -95,27 +99,34 @@ class Sums:
         return shift * (np.array(flows) + abs(self.total) + self.flow_error)
 
 
-def hinge_height(box: ParameterSet, slopes: Slopes, sums: Sums) -> float:
+def sums_by_output(problem: Problem, dual: Array) -> list[Sums]:
+    return [Sums(problem, column) for column in by_output(dual)]
+
+
+def hinge_height(box: ParameterSet, slopes: Slopes, columns: Sequence[Sums]) -> float:
     """The largest |p·a| over the exact dictionary of depth 2, rounding included."""
     left, right = slopes
 
-    def highest(knots: Array, drift: Array | float) -> Iterator[float]:
-        potential, moment, error = sums.at(knots)
-        error = 2 * (abs(left) + abs(right)) * (error + drift)
+    def highest(knots: Array, drifts: bool) -> Iterator[float]:
+        potential, moment, error = np.stack([sums.at(knots) for sums in columns], axis=1)
+        if drifts:
+            error += np.array([sums.drift(knots) for sums in columns])
+        error *= 2 * (abs(left) + abs(right))
         for facing, slope in ((1.0, left), (-1.0, -right)):
             values = np.abs((right - left) * potential + slope * moment) + error
-            yield float((values * steepest(box, knots, facing)).max())
+            yield float((np.hypot.reduce(values) * steepest(box, knots, facing)).max())
 
     knots = corners(box)[0]
     is_exact = math.frexp(box.radius)[0] == 0.5  # dividing by a power of 2 does not round
-    found = [*highest(sums.x, 0.0), *highest(knots, 0.0 if is_exact else sums.drift(knots))]
-    return float(np.max(found)) * (1 + _FORMULA_ULPS * EPSILON)
+    found = [*highest(columns[0].x, False), *highest(knots, not is_exact)]
+    return float(np.max(found)) * (1 + (_FORMULA_ULPS + len(columns) - 1) * EPSILON)
 
 
 class Sweep(Prover):
     method = "line"
     description = "exact pricing over every knot"
     searches = False
+    takes_several_outputs = True
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -123,7 +134,8 @@ class Sweep(Prover):
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         problem = self.problem
-        return Height(hinge_height(problem.parameters, problem.sigma.at_zero, Sums(problem, dual)))
+        columns = sums_by_output(problem, dual)
+        return Height(hinge_height(problem.parameters, problem.sigma.at_zero, columns))
 
     def heights(self, rows: Array, clock: Clock) -> Array:
         return np.array([self.prove(dual, 0.0, clock).bound for dual in rows])
@@ -139,6 +151,8 @@ class Sweep(Prover):
         problem = self.problem
         if self._sums_by_parts:
             return dual
+        if problem.has_several_outputs:
+            return super().repaired(dual)
         least = np.abs(dual[dual != 0]).min(initial=math.inf)
         if self._is_free_of_lines and abs(math.fsum(dual)) <= FINEST * least:
             return duals.repaired(problem.misfit, dual, np.zeros((len(dual), 0)))
@@ -158,7 +172,7 @@ class Sweep(Prover):
         """
         problem = self.problem
         used = np.flatnonzero(dual)
-        if not (self._is_free_of_lines and used.size):
+        if problem.has_several_outputs or not (self._is_free_of_lines and used.size):
             return orthogonal_allowances(problem, dual)
         p = dual[used]
         x = problem.inputs[used, 0]
@@ -189,27 +203,35 @@ class Sweep(Prover):
         return self.problem.misfit.dual_value(dual, gain, height) if gain > 0 else 0.0
 
     def _bound_by_parts(self, dual: Array, height: float) -> float:
-        """p·y/H, with p·y = Σ F_j·(y_j − y_(j − 1)). Masses at the two ends make p orthogonal to
-        the free part, and are charged to both p·y and H."""
+        """p·y/H, with the terms of all outputs."""
+        each = map(self._by_parts, by_output(dual), by_output(self.problem.y))
+        gains, moves = zip(*each, strict=True)
+        gain = math.fsum(gains)
+        height += math.fsum(moves)
+        return float(gain / height * (1 - _FORMULA_ULPS * EPSILON)) if gain > 0 else 0.0
+
+    def _by_parts(self, dual: Array, y: Array) -> tuple[float, float]:
+        """For one output, a lower bound on p·y = Σ F_j·(y_j − y_(j − 1)), and what H must gain.
+        Masses at the two ends make p orthogonal to the free part, and are charged to both."""
         problem = self.problem
         box = problem.parameters
         lipschitz = problem.sigma.lipschitz
         sums = Sums(problem, dual)
-        y = problem.y[sums.order]
+        y = y[sums.order]
+        moved = 0.0
         rises = np.diff(y, prepend=0.0)
         terms = sums.flow[:-1] * rises
         if not np.abs(terms).sum() < math.inf:
-            return 0.0
+            return -math.inf, 0.0
         error = 3 * EPSILON * np.abs(terms).sum() + sums.flow_error * np.abs(rises).sum()
         if problem.free.has_constant:
             mass = 2 * (abs(sums.total) + sums.flow_error)
             error += mass * abs(y[0])
-            height += mass * lipschitz * float(box.reach(problem.design[sums.order[0]]))
+            moved += mass * lipschitz * float(box.reach(problem.design[sums.order[0]]))
         if problem.free.has_slope and sums.span > 0:
             from_zero, its_error = sums.moment_about(sums.x[:1])
             most = min(abs(sums.potential[0]) + sums.error, abs(from_zero[0]) + its_error[0])
             moment = 2 * most
             error += moment * abs(y[-1] - y[0]) / sums.span
-            height += moment * lipschitz * box.radius
-        gain = math.fsum(terms.tolist()) - error
-        return float(gain / height * (1 - _FORMULA_ULPS * EPSILON)) if gain > 0 else 0.0
+            moved += moment * lipschitz * box.radius
+        return math.fsum(terms.tolist()) - error, moved

@@ -50,6 +50,8 @@ class Variation(Prover):
 def variation_duals(problem: Problem, clock: Clock) -> Iterator[Array]:
     """That of the relaxation in which a function costs its variation, and its value at the last
     point, each over the most that an atom can have."""
+    if problem.has_several_outputs:
+        return
     x, nodes = np.unique(problem.inputs[:, 0], return_inverse=True)
     if not Variation.applies(problem) or (n := len(x)) < 2 or most_variation(problem) == np.inf:
         return

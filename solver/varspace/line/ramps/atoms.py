@@ -9,6 +9,8 @@ import numpy as np
 from varspace.bounds.line.ramps import RampSweep
 from varspace.common.checks import Array
 from varspace.line.ramps.banded import ramp_master
+from varspace.line.ramps.layers import ramp_neurons
+from varspace.line.ramps.listing import highest_ramps
 from varspace.master.form import SolverFailure
 from varspace.model.charts import charts, exact_chart
 from varspace.model.network.neurons import Neurons, union
@@ -32,11 +34,26 @@ class Ramps(DeepLayer):
         sweep = RampSweep(self.problem)
         return sweep.heights(duals, self.clock) if sweep.is_tight else None
 
+    def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
+        """Several outputs have no banded programme, but their ramps can still be listed."""
+        chart = exact_chart(self.problem)
+        if chart is None or dual.ndim == 1:
+            return super().price(dual, active, accuracy, effort)
+        assert chart.ramp_depth is not None
+        ramps = highest_ramps(chart, self.problem.inputs[:, 0], dual)
+        theta, *later = ramp_neurons(ramps, chart, chart.ramp_depth).rows
+        box = self.problem.parameters
+        atoms = Neurons.shallow((theta / box.gauge(theta).max(initial=1.0)).clip(*box.corners))
+        for rows in later:
+            atoms = atoms.topped(rows.toarray())  # type: ignore[attr-defined]
+        return self._deepened(atoms)
+
     @cached_property
     def _relaxations(self) -> list[tuple[Array, Neurons]]:
         """The dual and the ramps of a minimiser, in each chart."""
         solved = []
-        for chart in [] if self.problem.is_free_of_neurons else charts(self.problem):
+        has_master = not (self.problem.is_free_of_neurons or self.problem.has_several_outputs)
+        for chart in charts(self.problem) if has_master else []:
             with suppress(SolverFailure):  # search does not depend on them
                 master = ramp_master(self.problem, chart, self.clock)
                 solved.append((master.optimum.dual, master.ramp_neurons()))
@@ -57,6 +74,9 @@ class Ramps(DeepLayer):
         theta, gauge = self.problem.parameters.to_boundary(theta)
         rows = rows.toarray() * gauge  # type: ignore[attr-defined]
         atoms = Neurons.shallow(theta).topped(rows / np.abs(rows).sum(axis=1, keepdims=True))
+        return self._deepened(atoms)
+
+    def _deepened(self, atoms: Neurons) -> Neurons:
         while atoms.depth < self.problem.depth:
             atoms = atoms.topped(np.eye(len(atoms)))
         return atoms

@@ -34,6 +34,7 @@ class FreeSpan:
     """The free part on the data: `basis` is orthonormal, and equals `values` @ `to_terms`.
 
     Terms are the coefficients that a network holds: here the slopes, and then the constant.
+    With several outputs, each has a column of them.
     """
 
     basis: Array
@@ -52,6 +53,8 @@ class FreeSpan:
         """A bound on the distance from p to a vector exactly orthogonal to the free part."""
         if not self.basis.shape[1]:
             return 0.0
+        if dual.ndim > 1:
+            return math.hypot(*(self.distance_from_orthogonal(design, each) for each in dual.T))
         # Far from 0 these sums cancel, so the products keep their rounding errors.
         terms = product(self.values(design), dual[:, None])
         leads = np.array([math.fsum(column) for column in terms.lead.T])
@@ -61,13 +64,17 @@ class FreeSpan:
         along = np.abs(sums @ self.to_terms) + errors @ np.abs(self.to_terms)
         return 2 * float(np.linalg.norm(along))  # the basis is orthonormal only to rounding
 
+    def terms_of(self, values: Array) -> Array:
+        """Of the free function that is nearest to these values."""
+        return self.to_terms @ (self.basis.T @ values)
+
     def from_affine(self, affine: Array) -> Array:
         """The terms of the function with these slopes and this constant."""
         return affine
 
     def arguments(self, terms: Array) -> dict[str, Any]:
         """Those of `Network` that hold these terms."""
-        return {"intercept": float(terms[-1]) + 0.0, "linear": terms[:-1] + 0.0}
+        return {"intercept": terms[-1] + 0.0, "linear": terms[:-1] + 0.0}
 
 
 class FreePart(ABC):

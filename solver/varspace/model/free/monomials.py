@@ -59,7 +59,10 @@ def exact_rank(points: Array, exponents: Indices) -> int:
 
 @dataclass(frozen=True, eq=False)
 class PolynomialTerms:
-    """Σ_j coefficients[j]·Π_k ((z_k − shift[k]) / scale[k])^exponents[j, k] at a point z."""
+    """Σ_j coefficients[j]·Π_k ((z_k − shift[k]) / scale[k])^exponents[j, k] at a point z.
+
+    With several outputs, each has a column of coefficients.
+    """
 
     shift: Array
     scale: Array
@@ -76,8 +79,11 @@ class PolynomialTerms:
         return np.concatenate([monomials(p, self.exponents) @ self.coefficients for p in parts])
 
 
-def as_polynomial_terms(given: Any, d: int) -> PolynomialTerms | None:
-    """A read-only copy, from such terms or from a mapping of their four arrays."""
+def as_polynomial_terms(
+    given: Any, d: int, outputs: tuple[int, ...] = ()
+) -> PolynomialTerms | None:
+    """A read-only copy, from such terms or from a mapping of their four arrays. `outputs` is the
+    shape of one value."""
     if given is None:
         return None
     names = [field.name for field in fields(PolynomialTerms)]
@@ -87,12 +93,13 @@ def as_polynomial_terms(given: Any, d: int) -> PolynomialTerms | None:
     shift, scale, exponents, coefficients = (
         finite_array(given[name], f"the polynomial's {name}") for name in names
     )
-    count = coefficients.size
+    count = len(np.atleast_1d(coefficients))
     shapes = [array.shape for array in (shift, scale, exponents, coefficients)]
-    if shapes != [(d,), (d,), (count, d), (count,)] or not 0 < count <= MAX_TERMS:
+    if shapes != [(d,), (d,), (count, d), (count, *outputs)] or not 0 < count <= MAX_TERMS:
         raise InputError(
             f"the polynomial's arrays have shapes {shapes}; give shift and scale {d} entries, and "
-            f"each of 1 to {MAX_TERMS} terms a coefficient and a row of {d} exponents"
+            f"each of 1 to {MAX_TERMS} terms a coefficient for each output and a row of {d} "
+            "exponents"
         )
     if (exponents % 1).any() or exponents.min() < 0 or exponents.sum(axis=1).max() > MAX_DEGREE:
         raise InputError(

@@ -10,6 +10,7 @@ from varspace.common.checks import Array, as_number
 from varspace.common.errors import InputError
 from varspace.common.messages import Message, option, spelled
 from varspace.model.losses.misfit import Misfit
+from varspace.model.outputs import lengths
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Loss(ABC):
     flags: ClassVar[tuple[Flag, ...]] = ()
     is_penalised: ClassVar[bool] = False  # whether the objective is more than the norm
     takes_labels: ClassVar[bool] = False  # whether y must be ±1
+    takes_classes: ClassVar[bool] = False  # whether y names classes, each of which has an output
 
     @abstractmethod
     def misfit(self, y: Array, weights: Array) -> Misfit:
@@ -58,9 +60,14 @@ class Loss(ABC):
         """Whether the size of a positive sample weight changes anything."""
         return self.is_penalised
 
+    @property
+    def takes_several_outputs(self) -> bool:
+        """Whether it has a form for rows that are vectors."""
+        return self.interpolates
+
     def residuals(self, y: Array, fitted: Array) -> Array:
         """The figures of which a solution reports the largest."""
-        return np.maximum(1 - y * fitted, 0.0) if self.takes_labels else np.abs(fitted - y)
+        return np.maximum(1 - y * fitted, 0.0) if self.takes_labels else lengths(fitted - y)
 
 
 @dataclass(frozen=True)

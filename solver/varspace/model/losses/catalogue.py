@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from varspace.common.checks import Array, as_number
 from varspace.common.errors import InputError
@@ -13,6 +14,7 @@ from varspace.model.losses.base import Flag, Loss, Penalised
 from varspace.model.losses.linear import Budget, Limits, Slopes
 from varspace.model.losses.logistic import LogisticTerms
 from varspace.model.losses.misfit import Misfit
+from varspace.model.losses.softmax import SoftmaxTerms
 from varspace.model.losses.squares import Ellipsoid, Squares
 
 _ORDERS = {1: "¹", 2: "²", math.inf: "∞"}
@@ -47,6 +49,10 @@ class Squared(Penalised):
 
     def misfit(self, y: Array, weights: Array) -> Misfit:
         return Squares(y, weights, self.penalty)
+
+    @property
+    def takes_several_outputs(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,10 @@ class Within(Loss):
     def takes_weights(self) -> bool:
         return self.ord < math.inf
 
+    @property
+    def takes_several_outputs(self) -> bool:
+        return self.interpolates or self.ord == 2
+
     def describe(self) -> str:
         return f"fit within {self.radius:g} in ℓ{_ORDERS[self.ord]}"
 
@@ -115,6 +125,28 @@ class Logistic(Penalised):
 
     def misfit(self, y: Array, weights: Array) -> Misfit:
         return LogisticTerms(y, weights, self.penalty)
+
+
+@dataclass(frozen=True)
+class Softmax(Penalised):
+    """Minimise Σ −log softmax(f(x_i))[y_i] + penalty·norm, with one output for each class."""
+
+    kind = "softmax"
+    takes_classes = True
+
+    def misfit(self, y: Array, weights: Array) -> Misfit:
+        return SoftmaxTerms(y, weights, self.penalty)
+
+    @property
+    def takes_several_outputs(self) -> bool:
+        return True
+
+    def residuals(self, y: Array, fitted: Array) -> Array:
+        """The probability that each row gives to the other classes."""
+        return ((1 - y) * special.softmax(fitted, axis=1)).sum(axis=1)
+
+    def _without_penalty(self) -> Message:
+        return Message("at 0 the weights would grow for ever, so pass a small one")
 
 
 @dataclass(frozen=True)
@@ -149,7 +181,7 @@ class Margin(Loss):
 
 
 LOSSES: dict[str, type[Loss]] = {
-    each.kind: each for each in (Squared, Absolute, Within, Logistic, Hinge, Margin)
+    each.kind: each for each in (Squared, Absolute, Within, Logistic, Softmax, Hinge, Margin)
 }
 
 

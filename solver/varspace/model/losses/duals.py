@@ -7,6 +7,7 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON
 from varspace.model.free.base import without
+from varspace.model.losses.entropy import Entropic
 from varspace.model.losses.misfit import Misfit
 
 _PASSES = 3  # each gains the digits that the one before lost
@@ -25,8 +26,17 @@ def repaired(misfit: Misfit, dual: Array, free_basis: Array) -> Array:
     limits = misfit.dual_limits
     if limits is not None:
         dual = np.clip(dual, *limits)
+    if isinstance(misfit, Entropic):
+        errors = np.maximum(misfit.errors_of(dual), 0.0)
+        conditions = misfit.free_conditions(free_basis)
+        # Rows that must sum to 0 do so only up to rounding, so they need room as well.
+        if len(conditions) or dual.ndim > 1:
+            errors = _keeping_signs(errors.ravel(), conditions).reshape(errors.shape)
+        return misfit.dual_with(errors)
     signs = misfit.dual_signs
     if signs is not None:
+        if not free_basis.shape[1]:
+            return np.maximum(dual * signs, 0.0) * signs
         return _keeping_signs(np.maximum(dual * signs, 0.0), free_basis.T * signs) * signs
     if limits is not None:  # a light row would leave its limits if it moved as far as the others
         dual = _moved_in_proportion(dual, misfit.shares, free_basis.T)
@@ -41,7 +51,7 @@ def _moved_in_proportion(entries: Array, freedom: Array, functions: Array) -> Ar
 
 def _keeping_signs(sizes: Array, functions: Array) -> Array:
     """Entries change in proportion to their size, so that they stay positive."""
-    if not (len(functions) and sizes.any()):
+    if not sizes.any():
         return sizes
     least = _LEAST_ENTRY * float(np.linalg.norm(sizes))
     sizes = _orthogonal_above(least, sizes, functions)

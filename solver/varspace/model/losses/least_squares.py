@@ -7,6 +7,7 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.model.losses.conic import ConicForm
+from varspace.model.outputs import times, totals
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,19 @@ class LeastSquares:
 
     def closest(self, basis: Array, values: Array) -> Array:
         """The values plus the combination of an orthonormal basis that comes nearest."""
-        values = values + basis @ ((self.target - values) @ basis)
+        values = values + basis @ (basis.T @ (self.target - values))
         if self.scales.min() == 1:
             return values
-        missing = self.scales * (self.target - values)
+        missing = times(self.scales, self.target - values)
         return values + basis @ np.linalg.lstsq(self.scales[:, None] * basis, missing)[0]
 
     def means(self, values: Array, groups: Indices) -> Array:
-        """For each row, the one number that is nearest to the values of its group."""
+        """For each row, the one value that is nearest to the values of its group."""
         emphasis = self.scales**2
-        return (np.bincount(groups, emphasis * values) / np.bincount(groups, emphasis))[groups]
+        of_group = np.bincount(groups, emphasis)
+        sums = totals(groups, times(emphasis, values), len(of_group))
+        return (sums.T / of_group).T[groups]
 
     def dual_at(self, fitted: Array) -> Array:
         """Under a penalty, the p for which these fitted values are the best."""
-        return self.scales**2 * (self.target - fitted) / self.penalty
+        return times(self.scales**2, self.target - fitted) / self.penalty

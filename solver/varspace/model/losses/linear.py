@@ -10,6 +10,7 @@ from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import EPSILON
 from varspace.model.losses.conic import ConicForm
 from varspace.model.losses.misfit import Constraint, Terms
+from varspace.model.outputs import lengths
 
 _ULPS = 8  # of a quotient and a sum, and of the products with those
 
@@ -38,10 +39,10 @@ class Limits(Constraint):
         return y - self.radius, y + self.radius
 
     def misses(self, fitted: Array) -> Array:
-        return np.abs(fitted - np.clip(fitted, *self.intervals))
+        return lengths(fitted - np.clip(fitted, *self.intervals))
 
     def excess(self, residual: Array) -> float:
-        distances = self.y * residual if self.has_labels else np.abs(residual)
+        distances = self.y * residual if self.has_labels else lengths(residual)
         return float(np.maximum(distances.max() - self.radius, 0.0))
 
     def conic_form(self) -> ConicForm:
@@ -53,8 +54,8 @@ class Limits(Constraint):
         return ConicForm.of(self.y + self.radius, slacks=identity, ceiling=2 * self.radius)
 
     def centres(self, values: Array, groups: Indices) -> Array:
-        low = np.full(groups.max() + 1, np.inf)
-        high = np.full(groups.max() + 1, -np.inf)
+        low = np.full((groups.max() + 1, *values.shape[1:]), np.inf)
+        high = -low
         np.minimum.at(low, groups, values)
         np.maximum.at(high, groups, values)
         return ((low + high) / 2)[groups]

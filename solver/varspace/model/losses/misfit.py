@@ -10,11 +10,14 @@ import numpy as np
 from varspace.common.checks import Array, Indices
 from varspace.model.losses.conic import ConicForm
 from varspace.model.losses.least_squares import LeastSquares
+from varspace.model.outputs import inner, lengths
 
 
 @dataclass(frozen=True, eq=False)
 class Misfit(ABC):
     """A subclass is either a `Constraint` or a sum of `Terms`.
+
+    With several outputs, y and p are matrices, and p·y sums over all their entries.
 
     A dual p is orthogonal to the free part, and its `gain` is a lower bound on p·y. Where rounding
     leaves p at some distance from an orthogonal dual, `dual_slope` times that has been taken off.
@@ -67,6 +70,10 @@ class Misfit(ABC):
         """The box that holds every dual of height 1, if there is one."""
         return None
 
+    def imbalance(self, dual: Array) -> float:
+        """A bound on the distance from p to the linear conditions that the misfit itself sets."""
+        return 0.0
+
     def dual_slope(self) -> float:
         """A Lipschitz constant in p of p·y and whatever the misfit takes from it."""
         return float(np.linalg.norm(self.y))
@@ -94,7 +101,7 @@ class Constraint(Misfit):
         return self.excess(self.y - fitted)
 
     def misses(self, fitted: Array) -> Array:
-        return self.weights * np.abs(self.y - fitted)
+        return self.weights * lengths(self.y - fitted)
 
     @abstractmethod
     def excess(self, residual: Array) -> float:
@@ -142,5 +149,5 @@ class Terms(Misfit):
 
     def _distance(self, dual: Array, gain: float) -> float:
         """The furthest that the exactly orthogonal dual can be from p, given this gain."""
-        taken_off = max(math.fsum(dual * self.y) - gain, 0.0)
+        taken_off = max(inner(dual, self.y) - gain, 0.0)
         return taken_off / float(np.linalg.norm(self.y[dual != 0]))

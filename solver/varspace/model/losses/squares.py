@@ -11,6 +11,7 @@ from varspace.common.tolerances import EPSILON
 from varspace.model.losses.conic import ConicForm
 from varspace.model.losses.least_squares import LeastSquares
 from varspace.model.losses.misfit import Constraint, Terms
+from varspace.model.outputs import inner, length, lengths, times
 
 _ULPS = 8  # of a root, a quotient and a norm, and of the products with those
 
@@ -23,7 +24,7 @@ class Squares(Terms):
         return LeastSquares(self.y, np.sqrt(self.shares), penalty=self.penalty / self.weights.max())
 
     def misses(self, fitted: Array) -> Array:
-        return self.weights * ((fitted - self.y) ** 2 / 2)
+        return self.weights * (lengths(fitted - self.y) ** 2 / 2)
 
     def conic_form(self) -> ConicForm:
         return ConicForm.of(self.y, softness=self.penalty / self.weights)
@@ -49,9 +50,9 @@ class Squares(Terms):
     def _square(self, dual: Array, gain: float) -> float:
         """Σ p_i²/ω_i. Making p orthogonal shortens it, but may lengthen p/√ω."""
         if (self.weights == 1).all():
-            return math.fsum(dual * dual)
+            return inner(dual, dual)
         moved = self._distance(dual, gain) / math.sqrt(self.weights.min())
-        return (math.hypot(*dual / np.sqrt(self.weights)) + moved) ** 2 * (1 + _ULPS * EPSILON)
+        return (length(dual.T / np.sqrt(self.weights)) + moved) ** 2 * (1 + _ULPS * EPSILON)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class Ellipsoid(Constraint):
         return LeastSquares(self.y, np.sqrt(self.shares), radius=radius)
 
     def excess(self, residual: Array) -> float:
-        return self.model.excess(float(np.linalg.norm(self.model.scales * residual)))
+        return self.model.excess(float(np.linalg.norm(times(self.model.scales, residual))))
 
     @property
     def excess_slope(self) -> float:
@@ -82,7 +83,7 @@ class Ellipsoid(Constraint):
         return self.model.means(values, groups)
 
     def support(self, dual: Array) -> float:
-        return self.model.radius * math.hypot(*dual / self.model.scales) * (1 + _ULPS * EPSILON)
+        return self.model.radius * length(dual.T / self.model.scales) * (1 + _ULPS * EPSILON)
 
     def dual_slope(self) -> float:
         return super().dual_slope() + self.model.radius / float(self.model.scales.min())

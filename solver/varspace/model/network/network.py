@@ -17,6 +17,7 @@ from varspace.model.activations.activation import Activation, as_activation, for
 from varspace.model.free.monomials import PolynomialTerms, as_polynomial_terms
 from varspace.model.network import pieces, sorted_sums
 from varspace.model.network.neurons import Neurons
+from varspace.model.outputs import by_output, lengths
 
 _ENTRIES_AT_ONCE = 2**21
 
@@ -33,6 +34,9 @@ class Network:
     arrays, and `weights` leaves them so only where they would have over 100 million entries.
     `polynomial` is None, or has the arrays `shift`, `scale`, `exponents` and `coefficients`. It
     may be given as a mapping of them.
+
+    With T ≥ 2 outputs, `output` has shape (K, T). Then `intercept`, `linear`, the polynomial's
+    coefficients and the values have a last axis of length T too.
     """
 
     activation: Activation
@@ -40,7 +44,7 @@ class Network:
     bias: Array
     scales: tuple[Array, ...]
     output: Array
-    intercept: float
+    intercept: Any  # a float, or an array with an entry for each output
     linear: Array
     input_shift: Array
     input_scale: Array
@@ -54,7 +58,7 @@ class Network:
         scales: Sequence[ArrayLike],
         output: ArrayLike,
         *,
-        intercept: float = 0.0,
+        intercept: ArrayLike = 0.0,
         linear: ArrayLike | None = None,
         input_shift: ArrayLike | None = None,
         input_scale: ArrayLike | None = None,
@@ -63,20 +67,23 @@ class Network:
         layers = checked_layers(weights, bias, scales)
         d = layers.rows[0].shape[1] - 1
 
-        def per_input(values: ArrayLike | None, name: str, default: float) -> Array:
-            return _vector(np.full(d, default) if values is None else values, name, d)
+        output = _checked_output(output, len(layers))
+        outputs = output.shape[1:]
+
+        def filled(values: ArrayLike | None, name: str, default: float, *shape: int) -> Array:
+            return _shaped(np.full(shape, default) if values is None else values, name, *shape)
 
         fields = {
             "activation": as_activation(activation),
             "_layers": tuple(map(_kept, (layers.rows[0][:, :-1], *layers.rows[1:]))),
             "bias": frozen(layers.rows[0][:, -1]),
             "scales": tuple(map(frozen, layers.scales)),
-            "output": _vector(output, "output", len(layers)),
-            "intercept": as_number(intercept, "intercept"),
-            "linear": per_input(linear, "linear", 0.0),
-            "input_shift": per_input(input_shift, "input_shift", 0.0),
-            "input_scale": per_input(input_scale, "input_scale", 1.0),
-            "polynomial": as_polynomial_terms(polynomial, d),
+            "output": output,
+            "intercept": _checked_intercept(intercept, outputs),
+            "linear": filled(linear, "linear", 0.0, d, *outputs),
+            "input_shift": filled(input_shift, "input_shift", 0.0, d),
+            "input_scale": filled(input_scale, "input_scale", 1.0, d),
+            "polynomial": as_polynomial_terms(polynomial, d, outputs),
         }
         for name, value in fields.items():
             object.__setattr__(self, name, value)
@@ -94,8 +101,9 @@ class Network:
 
     @property
     def norm(self) -> float:
-        """‖output‖₁, which bounds the V_L norm of a network in normal form."""
-        return float(np.abs(self.output).sum())
+        """Σ‖v_k‖₂ over the rows of `output`, which for one output is its ℓ¹ norm. It bounds the
+        V_L norm of a network in normal form."""
+        return float(lengths(self.output).sum())
 
     def __call__(self, X: ArrayLike) -> Array:
         """The values at points in the user's units, of shape (n, d), or (n,) when d = 1.
@@ -112,11 +120,14 @@ class Network:
         if len(self.linear) == 1 and sigma.degree == 1:
             theta, *later = sparse_neurons_of(self).rows
             x = inputs[:, 0]
-            line = np.append(self.linear, self.intercept)
+            lines = by_output(_affine_terms(self))
+            each = zip(by_output(self.output), lines, strict=True)
             if not later:
-                return sorted_sums.evaluate(sigma.at_zero, theta, self.output, line, x)
+                columns = [sorted_sums.evaluate(sigma.at_zero, theta, *own, x) for own in each]
+                return np.column_stack(columns).reshape(values.shape)
             if pieces.are_few(later):
-                return pieces.evaluate(sigma.at_zero, theta, later, self.output, line, x)
+                columns = [pieces.evaluate(sigma.at_zero, theta, later, *own, x) for own in each]
+                return np.column_stack(columns).reshape(values.shape)
         neurons = neurons_of(self)
         batch = max(1, _ENTRIES_AT_ONCE // max(1, *self.widths))
         for start in range(0, len(inputs), batch):
@@ -137,8 +148,9 @@ class Network:
 
     @printable
     def __repr__(self) -> str:
+        outputs = "".join(f"{count} outputs, " for count in self.output.shape[1:])
         return (
-            f"<Network: {self.activation}, depth {self.depth}, widths {self.widths}, "
+            f"<Network: {self.activation}, depth {self.depth}, widths {self.widths}, {outputs}"
             f"norm {self.norm:.7g}>"
         )
 
@@ -198,20 +210,25 @@ def free_terms_of(network: Network) -> Array:
     """The coefficients of its polynomial, or else its slopes and its intercept."""
     if network.polynomial is not None:
         return network.polynomial.coefficients
-    return np.append(network.linear, network.intercept)
+    return _affine_terms(network)
 
 
-def with_constant_added(network: Network, constant: float) -> Network:
+def _affine_terms(network: Network) -> Array:
+    return np.concatenate([network.linear, [network.intercept]])
+
+
+def with_constant_added(network: Network, constant: float | Array) -> Network:
     """It joins the free polynomial's constant term if there is one, and otherwise the intercept."""
-    if not constant:
+    if not np.any(constant):
         return network
     moved = object.__new__(Network)
     vars(moved).update(vars(network))
     terms = network.polynomial
     if terms is None or terms.exponents[0].any():
-        vars(moved).update(intercept=network.intercept + constant)
+        intercept = _checked_intercept(network.intercept + constant, network.output.shape[1:])
+        vars(moved).update(intercept=intercept)
     else:
-        coefficients = np.append(terms.coefficients[0] + constant, terms.coefficients[1:])
+        coefficients = np.concatenate([terms.coefficients[:1] + constant, terms.coefficients[1:]])
         vars(moved).update(polynomial=replace(terms, coefficients=frozen(coefficients)))
     return moved
 
@@ -282,15 +299,35 @@ def checked_layers(
             raise InputError(
                 f"scales[{k}] must hold {layer.shape[0]} values in [0, ∞], one per neuron"
             )
-    rows[0] = np.column_stack([rows[0], _vector(bias, "bias", len(rows[0]))])
+    rows[0] = np.column_stack([rows[0], _shaped(bias, "bias", len(rows[0]))])
     return Neurons(tuple(rows), tuple(checked))
 
 
-def _vector(values: ArrayLike, name: str, length: int) -> Array:
-    vector = finite_array(values, name)
-    if vector.shape != (length,):
-        raise InputError(f"{name} has shape {vector.shape}; it must have shape ({length},)")
-    return frozen(vector)
+def _checked_output(values: ArrayLike, width: int) -> Array:
+    output = finite_array(values, "output")
+    if output.shape[:1] != (width,) or output.ndim > 2 or output.shape[1:] in ((0,), (1,)):
+        raise InputError(
+            f"output has shape {output.shape}; it must have shape ({width},), or ({width}, T) for "
+            "T ≥ 2 outputs"
+        )
+    return frozen(output)
+
+
+def _checked_intercept(values: ArrayLike, outputs: tuple[int, ...]) -> float | Array:
+    """One number may stand for every output."""
+    if not outputs:
+        return as_number(values, "intercept")
+    intercept = finite_array(values, "intercept")
+    return _shaped(
+        intercept if intercept.ndim else np.full(outputs, intercept), "intercept", *outputs
+    )
+
+
+def _shaped(values: ArrayLike, name: str, *shape: int) -> Array:
+    array = finite_array(values, name)
+    if array.shape != shape:
+        raise InputError(f"{name} has shape {array.shape}; it must have shape {shape}")
+    return frozen(array)
 
 
 def path_weights(network: Network) -> list[Array]:

@@ -9,10 +9,11 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.model import arrangement
 from varspace.model.network.neurons import Neurons, union
+from varspace.model.outputs import heights
 from varspace.model.problem import Problem
 from varspace.pricing.base import facing
 from varspace.pricing.first_layer import FirstLayer
-from varspace.pricing.kinked.smoothed import Smoothed
+from varspace.pricing.kinked.smoothed import Smoothed, SmoothedLength
 from varspace.pricing.selection import FEW_ROWS
 
 _MANY_INPUTS = 4  # with fewer, the arrangement's vertices are the best starts
@@ -27,6 +28,7 @@ _EXACT_ACCURACY = 1e-6  # from here on, a narrow network's atoms take exact step
 _ROWS_AT_FULL_ACCURACY = 25
 _COARSEST = 50.0
 _LEAST_EXACT_STARTS = 8
+_EFFORT_FOR_SEVERAL_OUTPUTS = 4  # they have more maxima, and a round of their programme costs more
 
 
 class _Plan(NamedTuple):
@@ -92,14 +94,18 @@ class KinkedLayer(FirstLayer):
 
     def promising(self, dual: Array, count: int) -> Neurons:
         """Narrow maxima lie near the arrangement's vertices; samples miss them."""
+        if self._vertices is not None and dual.ndim > 1:
+            # A climb would find the best of them only for the u that it starts with.
+            listed = heights(self._vertex_values[self.sigma.at_zero], dual)
+            return Neurons.shallow(self._vertices[np.argsort(-listed)[: 4 * count]])
         sampled = super().promising(dual, count)
         if self._vertices is not None or not 1 < self.problem.d < _MANY_INPUTS:
             return sampled
         theta, values = self._stock
-        heights = np.abs(values @ (dual / (np.abs(dual).max() or 1.0)).astype(np.float32))
-        size = min(_SHORTLIST * count, len(heights) - 1)
-        best = np.argpartition(-heights, size)[:size]
-        best = best[np.argsort(-heights[best])]
+        found = heights(values.T, (dual / (np.abs(dual).max() or 1.0)).astype(np.float32))
+        size = min(_SHORTLIST * count, len(found) - 1)
+        best = np.argpartition(-found, size)[:size]
+        best = best[np.argsort(-found[best])]
         chosen = np.append(best[:count], self.random.permutation(best[count:])[:count])
         return union(sampled, Neurons.shallow(theta[chosen]))
 
@@ -108,6 +114,8 @@ class KinkedLayer(FirstLayer):
         slopes = self.sigma.at_zero
         if slopes[0] == slopes[1] or not (self.problem.d >= _MANY_INPUTS or self._is_long):
             return super().price(dual, active, accuracy, effort)
+        if dual.ndim > 1 and self.is_narrow:
+            effort *= _EFFORT_FOR_SEVERAL_OUTPUTS
         plan = self._narrow_plan(accuracy, effort) if self.is_narrow else self._wide_plan(effort)
         parameters = self.problem.parameters
         extent = parameters.extent
@@ -116,7 +124,8 @@ class KinkedLayer(FirstLayer):
         if len(active):
             copies = self.random.integers(len(active), size=plan.neighbours)
             starts.append(self.perturb(active.take(copies)))
-        smoothed = Smoothed(self._landscape, slopes, dual, self.clock)
+        kind = Smoothed if dual.ndim == 1 else SmoothedLength
+        smoothed = kind(self._landscape, slopes, dual, self.clock)
         xi = np.vstack([atoms.rows[0] for atoms in starts]) / extent
         xi = smoothed.ascend(xi, plan.wide_steps)
         xi = np.vstack([xi[: plan.finalists], active.rows[0] / extent])
@@ -125,7 +134,7 @@ class KinkedLayer(FirstLayer):
             return Neurons.shallow(found)
 
         best = np.vstack([active.rows[0], found[: plan.exact_starts]])
-        duals = facing(dual @ self.values(Neurons.shallow(best)), dual)
+        duals = facing(self.values(Neurons.shallow(best)), dual)
         theta = self._ascend_kink(slopes, duals, best, accuracy, are_close=True)
         return Neurons.shallow(np.vstack([theta, found]))
 

@@ -15,8 +15,10 @@ from varspace.common.tolerances import TINY
 from varspace.kernels.slices import steps_per_call
 from varspace.model.activations.formulas import Slopes
 from varspace.model.landscape import Landscape
+from varspace.model.outputs import lengths, times, units
 
 _BLOCK = 64  # neurons that step together, and stay in the cache
+_ENTRIES_AT_ONCE = 2**16  # rows times neurons, for several outputs: they too stay in the cache
 _LANES = 16  # multiply-adds that cost as much as one in a scalar loop
 _SMOOTHING = 0.15  # of the step length: enough to slide along a kink, too little to hide maxima
 _SHARP = 1e-6  # a kink no wider than this is exact in single precision
@@ -65,3 +67,47 @@ class Smoothed:
         xi = blocks.transpose(0, 2, 1).reshape(-1, size)[:count].astype(float)
         xi, gauges = self._unit.to_boundary(xi)
         return xi[np.argsort(-np.abs(heights.ravel()[:count]) / gauges)]
+
+
+class SmoothedLength:
+    """The same for ‖Pᵀa‖. Its gradient is that of (P·u)·a for u along Pᵀa, so u turns at every
+    step."""
+
+    def __init__(self, landscape: Landscape, slopes: Slopes, dual: Array, clock: Clock) -> None:
+        points = landscape.features / landscape.size
+        if not landscape.unit.has_bias:
+            points[:, -1] = 0.0
+        sizes = lengths(points)
+        pulls = times(sizes, dual)
+        self._normals = _single(units(points))
+        self._pulls = _single(pulls / (np.abs(pulls).max() or 1.0))
+        self._slopes = _single(np.array(slopes) / np.abs(slopes).sum())
+        self._unit = landscape.unit
+        self._clock = clock
+
+    def ascend(self, starts: Array, steps: Array) -> Array:
+        """As `Smoothed.ascend`."""
+        batches = math.ceil(len(starts) * len(self._normals) / _ENTRIES_AT_ONCE)
+        xi = np.vstack([self._climbed(batch, steps) for batch in np.array_split(starts, batches)])
+        return xi[np.argsort(-self._heights_and_gradients(xi, _SHARP)[0])]
+
+    def _climbed(self, xi: Array, steps: Array) -> Array:
+        before = xi
+        for step in steps:
+            self._clock.check()
+            gradients = self._heights_and_gradients(xi, _SMOOTHING * step)[1]
+            moved = xi + _MOMENTUM * (xi - before) + step * units(gradients)
+            before = xi
+            xi = self._unit.project(moved)
+        return self._unit.to_boundary(xi)[0]
+
+    def _heights_and_gradients(self, xi: Array, width: float) -> tuple[Array, Array]:
+        left, right = self._slopes
+        inputs = _single(xi) @ self._normals.T
+        slopes = np.clip(inputs, -float(width), float(width))
+        slopes *= (right - left) / np.float32(2 * width)
+        slopes += (left + right) / 2
+        inputs *= slopes
+        products = inputs @ self._pulls
+        slopes *= products @ self._pulls.T
+        return lengths(products), slopes @ self._normals

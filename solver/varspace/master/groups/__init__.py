@@ -1,0 +1,1 @@
+"""The programme for several outputs, a group lasso: docs/mathematics/several-outputs.md."""

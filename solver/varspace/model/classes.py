@@ -1,0 +1,69 @@
+"""Labels of classes, as a matrix with a column for each class and a single 1 in each row."""
+
+from typing import Any
+
+import numpy as np
+
+from varspace.common import checks, limits
+from varspace.common.checks import Array, Indices
+from varspace.common.errors import InputError
+from varspace.common.messages import name_rows
+from varspace.model.losses import Softmax, Squared
+
+
+def as_classes(y: Any, n_rows: int, kept: Indices) -> tuple[Array, tuple[str, ...] | None]:
+    """The matrix for the rows that are kept, and the names of their classes in sorted order.
+
+    A matrix that is given as such has no names.
+    """
+    shape = checks.shape_of(y) or (n_rows,)
+    checks.check_targets(shape, n_rows)
+    if shape[1:] not in ((), (1,)):
+        return _checked_matrix(checks.as_targets(y, n_rows), kept), None
+    try:
+        classes, place = np.unique(_checked_labels(y, n_rows, kept), return_inverse=True)
+    except TypeError:
+        raise InputError(
+            "y mixes labels of several types; pass only numbers or only text"
+        ) from None
+    if len(classes) < 2:
+        raise InputError(Softmax.usage() + " needs at least two classes, but y has one")
+    if len(classes) > limits.MAX_OUTPUTS:
+        raise InputError(
+            f"y has {len(classes):,} classes, past the limit of {limits.MAX_OUTPUTS:,}; merge some"
+        )
+    return np.eye(len(classes))[place.ravel()], tuple(map(str, classes.tolist()))
+
+
+def _checked_matrix(y: Array, kept: Indices) -> Array:
+    rows = y[kept]
+    is_marked = np.isin(rows, (0, 1)).all(axis=1) & (rows.sum(axis=1) == 1)
+    if (wrong := kept[~is_marked]).size:
+        raise InputError(
+            Softmax.usage() + " needs a single 1 among zeros in each row of a matrix, but y has "
+            "others in " + name_rows(wrong) + "; pass one label per row",
+            wrong,
+        )  # fmt: skip
+    return rows
+
+
+def _checked_labels(y: Any, n_rows: int, kept: Indices) -> np.ndarray:
+    """Text, flags or whole numbers."""
+    entries = np.array(y.tolist() if hasattr(y, "tolist") else y, object)
+    checks.check_targets(entries.shape, n_rows)
+    labels = entries.ravel()[kept]
+    if (wrong := kept[[not _is_label(label) for label in labels]]).size:
+        raise InputError(
+            Softmax.usage() + " needs text or whole numbers as labels, but y has others in "
+            + name_rows(wrong) + "; drop or fill them, or fit numbers with " + Squared.usage(),
+            wrong,
+        )  # fmt: skip
+    is_float = [isinstance(label, float | np.floating) for label in labels]
+    labels[is_float] = [int(label) for label in labels[is_float]]
+    return labels
+
+
+def _is_label(label: object) -> bool:
+    if isinstance(label, float | np.floating):
+        return bool(label.is_integer())
+    return isinstance(label, str | int | np.integer | np.bool_)
