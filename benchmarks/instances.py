@@ -102,7 +102,13 @@ REACH = {
     _usual("softplus", 4, 12, 1): 0.85,
     _usual("relu", 3, 30, 2): 0.48,
     _usual("relu", 3, 100, 2): 0.0,
-    _usual("relu", 4, 16, 2): 0.53,
+    _usual("relu", 3, 300, 2): 0.78,
+    _usual("relu", 4, 16, 2): 0.78,
+    _usual("relu", 4, 100, 2): 0.79,
+    _usual("relu", 6, 30, 2): 0.76,
+    _usual("softplus", 3, 30, 2): 0.69,
+    _usual("tanh", 3, 30, 2): 0.53,
+    _usual("gelu", 3, 30, 2): 0.49,
     _usual("relu", 3, 30, 5): 0.60,
 }
 FULL_REACH = {

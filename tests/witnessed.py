@@ -10,6 +10,7 @@ from cases import surface, wave
 from checked import repair_for
 from varspace import Within, solve
 from varspace.bounds.boxes import prover as boxes
+from varspace.bounds.laplacians.prover import Laplacians
 from varspace.bounds.witness import height_witness
 from varspace.common.clock import Clock
 from varspace.results import storage
@@ -26,6 +27,8 @@ def witnessed(method):
     with pytest.MonkeyPatch.context() as patch:
         if method == "through_relu":
             patch.setattr(boxes.Boxes, "applies", staticmethod(lambda problem: False))
+        if method == "semidefinite":
+            patch.setattr(Laplacians, "applies", staticmethod(lambda problem: False))
         fit = {
             "line": lambda: solve(*wave(6), "abs", loss=Within(0.1), free="constant"),
             "ramps": lambda: solve(*wave(6), depth=3),
@@ -37,10 +40,11 @@ def witnessed(method):
                 FIVE, [1, 1, 1, 1, 1], bias=(-0.5, 0.5), **ON_SPHERE
             ),
             "patterns": lambda: solve(X, y, depth=3, weights="l1"),
-            "semidefinite": lambda: solve(*surface(8, 5), depth=3),
+            "semidefinite": lambda: solve(*surface(6, 8), depth=4),
             "through_relu": lambda: solve(X, y, "softplus", free="constant"),
             "variation": lambda: solve(*wave(5), "tanh", 3),
-            "lipschitz": lambda: solve(X[:4], y[:4], "gelu", 3),
+            "lipschitz": lambda: solve(X[:4], y[:4], "gelu", 3, proof="none"),
+            "laplacians": lambda: solve(X[:5], y[:5], "tanh", 3),
         }[method]()
     assert fit.stats["proof"] == method.split()[0]
     problem, document = problem_of(fit), json.loads(storage.encode(fit))
@@ -50,3 +54,4 @@ def witnessed(method):
 
 TREES = ["cones", "boxes", "patterns", "boxes on a sphere", "boxes without 0"]
 METHODS = ["line", "ramps", *TREES, "semidefinite", "through_relu", "variation", "lipschitz"]
+METHODS += ["laplacians"]

@@ -180,7 +180,7 @@ def test_cheap_bounds_are_the_classical_ones():
     [
         ({}, "try proof='full' with a longer time_limit"),
         ({"depth": 4}, "No proof closes the gap in this class, but proof='full'"),
-        ({"depth": 3, "activation": "tanh"}, "for built-in activations at depth 2"),
+        ({"depth": 3, "activation": "relu_power"}, "for built-in activations at depth 2"),
         ({"refine": False}, "leave out refine=False"),
     ],
 )

@@ -10,6 +10,7 @@ import threading
 from dataclasses import replace
 from functools import cache
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ import varspace
 from cases import surface
 from checked import checked_height, witness_for
 from quartile import UpperQuartile
+from varspace.bounds.laplacians.prover import Laplacians
 from varspace.bounds.patterns import DeepPatterns
 from varspace.bounds.rounding import ranges, rounding_margin
 from varspace.bounds.semidefinite.certify import Local, Multipliers, certify
@@ -259,9 +261,15 @@ def test_a_changed_multiplier_fails():
         assert checked_height(prover, dual, witness | {key: changed}) > goal, name
 
 
+def without_laplacians():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Laplacians, "applies", staticmethod(lambda problem: False))
+        return varspace.solve(*surface(6, 8), depth=4)
+
+
 @cache
 def deep_fit():
-    return varspace.solve(*surface(8, 5), depth=3)
+    return without_laplacians()
 
 
 def test_a_saved_fit_is_verified_from_its_dual_and_height(tmp_path):
@@ -283,6 +291,17 @@ def test_it_bounds_a_single_height():
     (highest,) = highest_atoms(posed(X, y, "relu", 3), y[None], Settings())
     (cheap,) = highest_atoms(posed(X, y, "relu", 3), y[None], Settings(proof="none"))
     assert highest.found <= highest.bound < min(1.3 * highest.found, cheap.bound)
+
+
+@pytest.mark.parametrize(
+    ("activation", "d", "runs"), [("relu", 7, False), ("relu", 12, True), ("abs", 2, True)]
+)
+def test_at_depth_4_it_runs_only_where_laplacians_may_lose(activation, d, runs):
+    problem = posed(*surface(6, d), activation, 4)
+    fit = SimpleNamespace(objective=1.0, is_restricted=False)
+    for is_full in (False, True):
+        task = SimpleNamespace(fit=fit, proven=0.5, is_full=is_full)
+        assert Semidefinite(problem).is_promising(task) == runs
 
 
 def test_it_stays_out_of_a_solve_that_is_proven():
@@ -309,7 +328,7 @@ def test_ctrl_c_inside_scs_keeps_the_bound_so_far(monkeypatch):
 
     monkeypatch.setattr(scs.SCS, "solve", interrupted)
     with pytest.raises(varspace.Interrupted) as stop:
-        varspace.solve(*surface(8, 5), depth=3)
+        without_laplacians()
     assert (stop.value.fit.status, stop.value.fit.stats["proof"]) == (
         "stopped",
         "semidefinite",

@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 
 import varspace
+from graphed import with_graphs
 from varspace import Activation, Ball
 from varspace.bounds.boxes.prover import Boxes
+from varspace.results.outcome import certificate_of
 
 ACTIVATIONS = [
     *varspace.ACTIVATIONS, "relu", "relu", "relu", "relu", "abs",
@@ -29,13 +31,15 @@ WITHOUT_BOXES = 8  # one seed in so many, or problems this small would never go 
 SECONDS = 3  # for a solve, which mostly takes a tenth of one; a stopped fit must pass too
 
 
-def random_problem(seed):
+def random_problem(seed, shape=None):
+    """`shape` is (N, d, depth), if that is not to be drawn too."""
     random = np.random.default_rng(seed)
 
     def pick(*options):
         return options[random.integers(len(options))]
 
     n, d, depth = int(random.integers(2, 8)), pick(1, 1, 1, 1, 2, 2, 3), pick(*[2] * 7, 3, 3, 4)
+    n, d, depth = shape or (n, d, depth)
     X, y = random.uniform(-1, 1, (n, d)), random.normal(size=n)
     layout = pick("uniform", "uniform", "uniform", "grid", "close", "tied", "far")
     if layout == "grid":
@@ -109,7 +113,30 @@ def compared(X, y, options):
     return fit.stats["proof"], details
 
 
-def faults(seeds):
+def outcome_by_graphs(seed):
+    """For a deep problem, with the certificate of graph Laplacians even if it is not the best."""
+    random = np.random.default_rng(seed)
+    n = int(random.integers(2, 8))
+    d = int(random.choice([1, 2, 2, 2, 3, 4, 9, 24]))
+    depth = int(random.choice([3, 3, 3, 4]))
+    X, y, options = random_problem(seed + FIRST_SPHERE * (seed % 5 == 0), (n, d, depth))
+    if options["activation"] in ("relu_power", Activation("relu_power", m=3)):
+        options["activation"] = "relu"
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            fit = varspace.solve(X, y, **options | {"proof": "none"}, tol=0.1, time_limit=SECONDS)
+    except (varspace.InputError, TimeoutError) as error:
+        return "not solved", str(error)
+    if (graphed := with_graphs(fit, seconds=0.5)) is None:
+        return "no graphs", f"{fit.lower_bound!r} to {fit.objective!r}"
+    details = f"{graphed.lower_bound!r} to {fit.objective!r}, by formulas {fit.lower_bound!r}"
+    for exact in (False, True):
+        if not varspace.verify(graphed, exact=exact):
+            return f"fault: {'exact' if exact else 'quick'} check", details
+    return "net" if "divisions" in certificate_of(graphed).evidence else "ellipsoid", details
+
+
+def faults(seeds, outcome=outcome):
     return {seed: found for seed in seeds if (found := outcome(seed))[0].startswith("fault")}
 
 
@@ -117,6 +144,18 @@ def faults(seeds):
 @pytest.mark.parametrize("first", range(0, FIRST_SPHERE + 1000, 100))
 def test_random_problems(first):
     assert not faults(range(first, first + 100))
+
+
+def test_a_few_deep_problems_by_graph_laplacians():
+    found = [outcome_by_graphs(seed)[0] for seed in range(16)]
+    assert {"net", "ellipsoid"} <= set(found)
+    assert not any(word.startswith("fault") for word in found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 1200, 100))
+def test_deep_problems_by_graph_laplacians(first):
+    assert not faults(range(first, first + 100), outcome_by_graphs)
 
 
 if __name__ == "__main__":

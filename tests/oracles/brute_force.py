@@ -59,17 +59,21 @@ def depth_three_minimum(name, x, y):
 
 
 def _deep_ball(x, depth, radius, bias):
-    """Values at x and cost of a mixture of ReLU atoms, over unknowns ≥ 0 with rules·unknowns ≤ 0.
-
-    Each layer has two neurons, of either sign, for each of the 2^N patterns of active points.
-    """
     x, (low, high) = np.asarray(x, float), bias
     theta = [(w, b) for w in (radius, -radius) for b in (low, high, *(-w * x)) if low <= b <= high]
     theta += [(-b / t, b) for b in (low, high) for t in x if t and abs(b / t) <= radius]
     atoms = np.column_stack([np.maximum(w * x + b, 0) for w, b in theta])
-    values, rules = np.hstack([atoms, -atoms]), sparse.csr_array((0, 2 * len(theta)))
+    return _ball_above(atoms, depth)
+
+
+def _ball_above(atoms, depth):
+    """Values and cost of a mixture of deep ReLU atoms, over unknowns ≥ 0 with rules·unknowns ≤ 0.
+
+    Each layer has two neurons, of either sign, for each of the 2^N patterns of active points.
+    """
+    values, rules = np.hstack([atoms, -atoms]), sparse.csr_array((0, 2 * atoms.shape[1]))
     for _ in range(depth - 2):
-        patterns = np.array(list(itertools.product((1.0, 0.0), repeat=len(x))))[:-1, :, None]
+        patterns = np.array(list(itertools.product((1.0, 0.0), repeat=len(atoms))))[:-1, :, None]
         blocks = [sparse.vstack([rules, (1 - 2 * active) * values]) for active in patterns]
         outputs = np.hstack(list(patterns * values))
         values, rules = np.hstack([outputs, -outputs]), sparse.block_diag(2 * blocks)
@@ -78,6 +82,21 @@ def _deep_ball(x, depth, radius, bias):
 
 def deep_minimum(x, y, depth, radius=1.0, bias=(-1, 1)):
     values, rules = _deep_ball(x, depth, radius, bias)
+    return linprog(np.ones(values.shape[1]), rules, np.zeros(rules.shape[0]), values, y).fun
+
+
+def deep_minimum_on_a_cube(X, y, depth):
+    """For ReLU with W×B = [−1, 1]^(d + 1). The data's kinks cut that cube into cells, and the
+    first layer needs only their vertices."""
+    design = np.column_stack([X, np.ones(len(y))])
+    size = design.shape[1]
+    normals = np.vstack([design, np.eye(size), -np.eye(size)])
+    offsets = np.append(np.zeros(len(y)), np.ones(2 * size))
+    meetings = np.array(list(itertools.combinations(range(len(normals)), size)))
+    meetings = meetings[np.abs(np.linalg.det(normals[meetings])) > 1e-9]
+    vertices = np.linalg.solve(normals[meetings], offsets[meetings, None])[:, :, 0]
+    vertices = vertices[np.abs(vertices).max(axis=1) <= 1 + 1e-12]
+    values, rules = _ball_above(np.unique(np.maximum(design @ vertices.T, 0), axis=1), depth)
     return linprog(np.ones(values.shape[1]), rules, np.zeros(rules.shape[0]), values, y).fun
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import varspace
-from cases import wave
+from cases import surface, wave
 from drawings import drawn, legend, solved
 from varspace import InputError, plots, studies
 
@@ -106,6 +106,18 @@ def test_depths_show_the_lower_bound_of_an_unproven_norm():
     assert drawn(ax, "unproven")[1].get_ydata().tolist() == [solved("open").norm]
     assert drawn(ax, "lower bound")[1].get_ydata().tolist() == [solved("open").lower_bound]
     assert legend(ax)[:2] == ["_a", "b"]
+
+
+def test_depths_show_the_floor_if_there_is_one():
+    X, y = surface(5, 2)
+    quick = {"proof": "none", "tol": 0.1}
+    fits = varspace.solve_depths(X, y, 3, **quick)
+    ax = plots.depths(fits)
+    assert drawn(ax, "floor")[0].get_ydata()[0] == varspace.theory.depth_floor(X, y)
+    assert "floor at every depth" in legend(ax)
+    assert not drawn(plots.depths(fits, floor=False), "floor")
+    assert not drawn(plots.depths({2: varspace.solve(X, y, "abs", **quick)}), "floor")
+    assert not drawn(plots.depths(fits | {2: varspace.solve(X, 2 * y, **quick)}), "floor")
 
 
 def test_a_penalty_path_is_drawn_in_order():

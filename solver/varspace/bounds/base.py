@@ -228,6 +228,11 @@ class Prover(Bound):
         return 0.0
 
     @property
+    def holds_from_depth(self) -> int | None:
+        """The least depth from which on its heights hold at every depth, if there is one."""
+        return None
+
+    @property
     def is_quick(self) -> bool:
         """Whether it finds missed atoms about as cheaply as a harder search would."""
         return self.is_tight
@@ -252,6 +257,15 @@ class Prover(Bound):
         if not gain > 0:
             return 0.0
         return (self.problem.misfit.height_for(dual, gain, bound) - margin) / unit
+
+
+def least_depth(problem: Problem, *factors: float | None) -> int | None:
+    """`holds_from_depth`, for a height that each further layer multiplies by one of these."""
+    if problem.is_centred and problem.input_map[0].any() and not problem.rescale:
+        return None  # shifting the inputs keeps the minimum only at depth 2
+    if all(factor == 1 for factor in factors):
+        return 2
+    return problem.depth if all(factor and factor <= 1 for factor in factors) else None
 
 
 def prover_of(certificate: Certificate, provers: Sequence[Prover]) -> Prover | None:

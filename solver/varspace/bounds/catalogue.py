@@ -3,6 +3,7 @@
 from varspace.bounds.base import NO_METHOD, Bound, Certificate, Prover, prover_of
 from varspace.bounds.boxes.prover import Boxes
 from varspace.bounds.cones.prover import Cones
+from varspace.bounds.laplacians.prover import Laplacians
 from varspace.bounds.line.knots import Knots
 from varspace.bounds.line.ramps import RampSweep
 from varspace.bounds.line.sweep import Sweep
@@ -27,6 +28,7 @@ BOUNDS: tuple[type[Bound], ...] = (
     ThroughRelu,
     Boxes,
     PartialProof,
+    Laplacians,
     Semidefinite,
     SeparateProofs,
 )

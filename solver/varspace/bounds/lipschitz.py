@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from varspace.bounds.base import Height, Prover, Witness
+from varspace.bounds.base import Height, Prover, Witness, least_depth
 from varspace.bounds.rounding import ranges
 from varspace.common import limits
 from varspace.common.checks import Array, Indices
@@ -42,6 +42,10 @@ class Lipschitz(Prover):
     @staticmethod
     def applies(problem: Problem) -> bool:
         return True
+
+    @property
+    def holds_from_depth(self) -> int | None:
+        return least_depth(self.problem, self.problem.sigma.lipschitz)
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         reach, product = ranges(self.problem)

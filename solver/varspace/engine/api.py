@@ -149,7 +149,10 @@ _PROBLEM_OPTIONS = (
 _SETTINGS = ("proof", "backend", "tol", "time_limit", "seed")
 
 
-def _split(caller: str, options: dict[str, Any], fixed: str) -> tuple[dict[str, Any], Settings]:
+def split_options(
+    caller: str, options: dict[str, Any], fixed: str
+) -> tuple[dict[str, Any], Settings]:
+    """Those that pose the problem, and the settings. The caller itself chooses the `fixed` one."""
     allowed = [name for name in (*_PROBLEM_OPTIONS, *_SETTINGS, "progress") if name != fixed]
     if unknown := sorted(set(options) - set(allowed)):
         raise InputError(f"{caller} does not take {unknown[0]!r}; it takes {', '.join(allowed)}")
@@ -162,7 +165,7 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
 
     `options` are those of `solve` but dictionary and refine. The time limit is for each depth.
     """
-    posed, settings = _split("solve_depths", options, "depth")
+    posed, settings = split_options("solve_depths", options, "depth")
     problem, solutions = pose(X, y, depth=depth, **posed), list[Solution]()
     with _keeping(solutions, X, y, posed.get("sample_weight")):
         for level in range(2, problem.depth + 1):
@@ -209,7 +212,7 @@ def penalty_path(
             f"Absolute, Logistic, Softmax and Hinge, as in loss=varspace.Logistic, "
             f"not {loss!r}"
         )
-    posed, settings = _split("penalty_path", options, "loss")
+    posed, settings = split_options("penalty_path", options, "loss")
     problem, path = pose(X, y, loss=loss(1.0), **posed), list[Solution]()
     values = falling_penalties(problem, settings, penalties, ratio)
     with _keeping(path, X, y, posed.get("sample_weight")):

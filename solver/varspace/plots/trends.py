@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from varspace.bounds.laplacians.prover import Laplacians
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
@@ -15,8 +16,9 @@ from varspace.plots import labels, legends, marks, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
 from varspace.plots.style import BLACK, BLUE, GREY, ORANGE
-from varspace.results.outcome import problem_of, rms_residual
+from varspace.results.outcome import bound_holds_from_depth, problem_of, rms_residual
 from varspace.results.solution import Solution
+from varspace.theory.depth import depth_floor, why_no_floor
 
 _MOST_MARKED_ROUNDS = 40  # more markers would touch
 _LINEAR_RANGE = 10  # bounds that start further above the minimum would flatten the last rounds
@@ -27,6 +29,7 @@ _ESTIMATE: dict[str, Any] = {
     "linestyle": marks.DASHED,
     "zorder": 1.9,
 }
+_FLOOR: dict[str, Any] = {"linestyle": marks.DOTTED, "linewidth": 0.8, "zorder": 1.5}
 _ALONG_A_PATH = {
     "norm": ("norm", lambda fit: fit.norm),
     "width": ("last layer's width", lambda fit: fit.widths[-1]),
@@ -80,16 +83,21 @@ def depths(
     solutions: Mapping[int, Solution] | Mapping[str, Mapping[int, Solution]],
     ax: Axes | None = None,
     *,
+    floor: bool = True,
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
 ) -> Axes:
     """The norm against depth, for a result of `solve_depths` or a mapping of labels to several.
 
-    Below an unproven norm a bar reaches down to the proven lower bound.
+    Below an unproven norm a bar reaches down to the proven lower bound. A dotted line shows
+    the `floor` that no depth goes below, if the activation has one. Unless a fit's own bound is
+    that floor, `theory.depth_floor` finds it, which can take some seconds.
     """
     look = legends.look(label, color, legend)
     series = _by_label(solutions)
+    has_floor = checks.as_flag(floor, "floor")
+    floors = [_floor(fits) if has_floor else None for fits in series.values()]
     every = [fit for fits in series.values() for fit in fits]
     with drawing(ax) as ax:
         own: list[Entry] = []
@@ -103,17 +111,42 @@ def depths(
             ax.vlines(x[~proven], lower[~proven], upper[~proven], style["color"], linewidth=0.6)
             ax.plot(x[~proven], lower[~proven], "_", color=style["color"], gid="lower bound")
             marks.draw_values(ax, x, upper, proven, style)
+            if (level := floors[index]) is not None:
+                ax.axhline(level, color=style["color"], gid="floor", **_FLOOR)
             own.append((labels.key(**style), name))
         proofs = list(map(marks.is_proven, every))
         colour = GREY if any(series) or look.label else look.color or BLUE
         entries = marks.proof_keys(proofs, "proven minimum", colour=colour)
         if not all(proofs):
             entries.append((labels.key(color=colour, marker="_", linestyle=""), "lower bound"))
+        if any(level is not None for level in floors):
+            entries.append((labels.key(color=colour, **_FLOOR), "floor at every depth"))
         ticks.at_counts(ax.xaxis, (fit.network.depth for fit in every))
         ax.set_ylim(0, 1.08 * max(fit.objective for fit in every) or 1)
         labels.name_axes(ax, "depth L", _quantity(every[0]))
         legends.add(ax, look, own, entries)
         return ax
+
+
+def _floor(fits: list[Solution]) -> float | None:
+    """None if the problem has none, or if the fits differ in more than their depth."""
+    first = fits[0]
+    if why_no_floor(first.network.activation) or problem_of(first).has_several_outputs:
+        return None
+    options = _without_depth(first)
+    for fit in fits:
+        has_same_data = np.array_equal(fit.X, first.X) and np.array_equal(fit.y, first.y)
+        if not has_same_data or _without_depth(fit) != options:
+            return None
+    holding = [fit for fit in fits if bound_holds_from_depth(fit) == 2]
+    bounds = [fit.lower_bound for fit in holding]
+    if not any(marks.is_proven(fit) or fit.stats["proof"] == Laplacians.method for fit in holding):
+        bounds.append(depth_floor(first.X, first.y, **options))
+    return max(bounds)
+
+
+def _without_depth(fit: Solution) -> dict[str, Any]:
+    return {name: value for name, value in fit.options.items() if name != "depth"}
 
 
 def _by_label(solutions: Any) -> dict[str, list[Solution]]:

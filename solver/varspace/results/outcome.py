@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from varspace.bounds.base import Certificate
+from varspace.bounds.catalogue import prover_for
 from varspace.common.checks import Array, frozen
 from varspace.common.frozen_dict import FrozenDict
 from varspace.model.network.network import Network
@@ -156,6 +157,12 @@ def certified_problem(outcome: Outcome) -> Problem:
     """The one of which its certificate speaks."""
     projection = projection_of(outcome)
     return outcome._problem if projection is None else projection.problem
+
+
+def bound_holds_from_depth(outcome: Outcome) -> int | None:
+    """The least depth from which on the lower bound holds at every depth, if there is one."""
+    prover = prover_for(outcome._certificate, certified_problem(outcome))
+    return None if prover is None else prover.holds_from_depth
 
 
 def rms_residual(outcome: Outcome) -> float:

@@ -14,7 +14,13 @@ from varspace.model.free.monomials import PolynomialTerms
 from varspace.model.losses import Within
 from varspace.model.network.network import sparse_neurons_of
 from varspace.model.problem import Problem
-from varspace.results.outcome import Outcome, certificate_of, certified_problem, problem_of
+from varspace.results.outcome import (
+    Outcome,
+    bound_holds_from_depth,
+    certificate_of,
+    certified_problem,
+    problem_of,
+)
 
 Table = list[list[str]]
 
@@ -138,6 +144,10 @@ def _claims(outcome: Outcome) -> list[str]:
         f"Proven: no network of this class has {quantity} below {rounded_down(outcome.lower_bound)}"
         + ("." if method == "none" else f", by {methods()[method]}.")
     ]
+    if problem.depth > 2 and (least := bound_holds_from_depth(outcome)) is not None:
+        claims.append(
+            f"That bound holds at every {'depth' if least == 2 else 'greater depth too'}."
+        )
     if method != "none" and not is_built_in(problem.activation):
         claims.append(f"That rests on the constants stated for {problem.activation}.")
     claims.append(_verdict(outcome))

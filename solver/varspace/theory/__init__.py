@@ -7,6 +7,7 @@ from varspace.theory.complexity.generalisation import (
     worst_case_rademacher,
 )
 from varspace.theory.complexity.rademacher import Rademacher, rademacher
+from varspace.theory.depth import depth_floor
 from varspace.theory.entropy.on_a_box import DomainEntropy, domain_entropy
 from varspace.theory.entropy.on_a_sample import MetricEntropy, metric_entropy
 from varspace.theory.figures import Figure
@@ -36,6 +37,7 @@ __all__ = [
     "WorstCase",
     "compare_norms",
     "compare_with_minimum",
+    "depth_floor",
     "domain_entropy",
     "generalisation_bound",
     "import_network",

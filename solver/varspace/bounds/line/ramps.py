@@ -34,6 +34,10 @@ class RampSweep(Sweep):
     def is_tight(self) -> bool:  # type: ignore[override]
         return exact_chart(self.problem) is not None
 
+    @property
+    def holds_from_depth(self) -> int | None:
+        return 2
+
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         columns = sums_by_output(self.problem, dual)
         return Height(min(_height(chart, columns) for chart in charts(self.problem)))

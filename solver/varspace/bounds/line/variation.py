@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from varspace.bounds.base import Height, Prover
+from varspace.bounds.base import Height, Prover, least_depth
 from varspace.bounds.rounding import ranges
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
@@ -36,6 +36,11 @@ class Variation(Prover):
     @staticmethod
     def applies(problem: Problem) -> bool:
         return problem.d == 1 and problem.sigma.variation_growth is not None
+
+    @property
+    def holds_from_depth(self) -> int | None:
+        sigma = self.problem.sigma
+        return least_depth(self.problem, sigma.variation_growth, sigma.lipschitz)
 
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:
         """|p·a| ≤ (the variation of a′)·(max ψ − min ψ)/2 + |Σp|·|a at the last point|."""

@@ -34,6 +34,7 @@ _SETTLED = 1e-3  # the relative gain of a pass below which no further one is run
 # The share of the objective that the relaxation seldom exceeds, up to each number of inputs.
 _CEILINGS = ((1, 0.5), (5, 0.7), (math.inf, 0.95))
 _FEW_INPUTS = 4  # up to here, the tight provers do better at depth 2
+_MANY_INPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,16 @@ class Semidefinite(Prover):
             return False
         if task.fit.is_restricted and not task.is_full:
             return False
+        if self._is_beaten_by_laplacians:
+            return False
         return self.may_exceed(task.proven / task.fit.objective, task.is_full)
+
+    @property
+    def _is_beaten_by_laplacians(self) -> bool:
+        """They lose the factor Λ in each layer, and converge slowly with many inputs."""
+        problem = self.problem
+        has_no_growth = problem.sigma.variation_growth == 1
+        return problem.depth > 3 and has_no_growth and problem.d < _MANY_INPUTS
 
     def may_exceed(self, share: float, is_full: bool) -> bool:
         """Whether it can be expected to prove more than this share of the minimum."""

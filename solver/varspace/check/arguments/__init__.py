@@ -12,6 +12,7 @@ from typing import NamedTuple
 from varspace.check.arguments import (
     boxes,
     cones,
+    laplacians,
     line,
     lipschitz,
     patterns,
@@ -79,6 +80,9 @@ ARGUMENTS: dict[str, Argument] = {
     "boxes": Argument(boxes.SCOPE, boxes.applies, ranges.with_rest(boxes.height)),
     "semidefinite": Argument(
         semidefinite.SCOPE, semidefinite.applies, ranges.with_rest(semidefinite.height)
+    ),
+    "laplacians": Argument(
+        laplacians.SCOPE, laplacians.applies, ranges.with_rest(laplacians.height)
     ),
     "through_relu": Argument(
         through_relu.SCOPE, through_relu.applies, partial(through_relu.height, _height_for_relu)

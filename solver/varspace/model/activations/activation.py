@@ -38,7 +38,7 @@ class Activation:
     and are 0 without any:
 
     lipschitz          a bound on |σ′|, for a loose bound at any depth
-    variation          ½·(|σ′(−∞)| + total variation of σ′ + |σ′(∞)|), far better with one input
+    variation          ½·(|σ′(−∞)| + total variation of σ′ + |σ′(∞)|), for a far better bound
     fourth_derivative  a bound on (1 + |t|)⁵·|σ⁗(t)| for t ≠ 0, to prove minima at depth 2
     """
 

@@ -1,0 +1,1 @@
+"""The bound by graph Laplacians, for every depth: docs/mathematics/laplacians.md."""
