@@ -172,7 +172,7 @@ def test_nothing_is_clipped_even_for_degenerate_fits(figure, name):
         (lambda: plots.contours(solved("line")), "two inputs"),
         (lambda: plots.contours(solved("many"), inputs=[0, 9]), "position"),
         (lambda: plots.slices(solved("many"), at=[0]), "7 entries"),
-        (lambda: plots.surface(solved("plane"), plots.axes()), "3D"),
+        (lambda: plots.surface(solved("plane"), plots.fit(solved("line"))), "3D"),
         (lambda: plots.certificate(solved("empty")), "no neurons"),
         (lambda: plots.penalty_path([solved("line")]), "squared loss"),
         (lambda: plots.penalty_path([]), "at least one"),

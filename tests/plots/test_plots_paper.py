@@ -1,18 +1,16 @@
 """Overlays, grids, the options that all figures share, and what must never spoil a figure."""
 
-import itertools
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
-from matplotlib.text import Text
 from scipy.ndimage import label
 
 import varspace
 from cases import wave
-from drawings import drawn, legend, solved
+from drawings import assert_is_legible, drawn, legend, solved
 from varspace import InputError, plots, studies
 from varspace.plots.shading import without_specks
 
@@ -42,26 +40,6 @@ def inches(ax):
     return ax.get_position().size * ax.figure.get_size_inches()
 
 
-def assert_is_legible(figure, monkeypatch):
-    """No text that is drawn touches another, or leaves the page."""
-    boxes, draw = {}, Text.draw
-
-    def record(text, renderer):
-        # The box of slanted text is far larger than its letters.
-        if text.get_visible() and text.get_text().strip() and not text.get_rotation() % 90:
-            boxes[text] = text.get_window_extent(renderer).padded(-0.5)
-        draw(text, renderer)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Text, "draw", record)
-        figure.draw_without_rendering()
-    assert len(boxes) > 5
-    for text, box in boxes.items():
-        assert figure.bbox.count_contains(box.corners()) == 4, text
-    for (first, box), (second, other) in itertools.combinations(boxes.items(), 2):
-        assert not box.overlaps(other), (first, second)
-
-
 @pytest.mark.parametrize("start", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in (6, 10))])
 def test_every_figure_works_in_a_grid(start, monkeypatch):
     grid = plots.axes("page", panels=(2, 3))
@@ -78,15 +56,18 @@ def test_every_figure_works_in_a_grid(start, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("index", range(16))
-def test_every_figure_takes_a_label_a_colour_and_no_legend(index, monkeypatch):
+def test_every_figure_takes_a_label_a_colour_and_keywords(index, monkeypatch):
     name, subject = list(subjects().items())[index]
     draw = getattr(plots, name)
-    ax = draw(subject, label=r"_a$\b$", color="#123456")
+    ax = draw(subject, label=r"_a$\beta$", color="#123456")
     assert_is_legible(ax.figure, monkeypatch)
-    assert any(r"_a$\b$" in words for words in (ax.get_title(), *legend(ax)))
-    plain = draw(subject, label=r"_a$\b$")
+    assert any(r"_a$\beta$" in words for words in (ax.get_title(), *legend(ax)))
+    plain = draw(subject, label=r"_a$\beta$")
     assert ax._repr_png_() != plain._repr_png_()
     assert draw(subject, legend=False).get_legend() is None
+    assert any(part.get_alpha() == 0.31 for part in draw(subject, alpha=0.31).get_children())
+    with pytest.raises(InputError, match="nope went on to Matplotlib"):
+        draw(subject, nope=1)
 
 
 def test_five_panels_share_one_legend(monkeypatch):
@@ -181,7 +162,8 @@ def test_data_off_a_slice_are_hollow(figure):
     fit = solved("many")
     ax = figure(fit, at=fit.X[2])
     (on,), (off,) = drawn(ax, "data"), drawn(ax, "data off the slice")
-    assert on.get_xdata().tolist() == [fit.X[2, 0]]
+    places = on.get_offsets() if figure is plots.contours else on.get_xydata()
+    assert places[:, 0].tolist() == [fit.X[2, 0]]
     assert (len(off.get_xdata()), off.get_markerfacecolor()) == (4, "none")
 
 

@@ -110,7 +110,7 @@ def _panels(args: Namespace, kind: str) -> list[tuple[list[str], str | None]]:
             raise InputError(f"--kind {kind} draws all files in one panel; leave out --panels")
         if len(args.files) > args.panels[0] * args.panels[1]:
             raise InputError(f"--panels has too few places for {len(args.files)} files; add a row")
-        names = labels_of(args.files, args.label)
+        names = _labels(args.files, args.label)
         return [([file], name) for file, name in zip(args.files, names, strict=True)]
     if len(args.files) > 1 and kind not in _OF_SEVERAL:
         raise InputError(
@@ -124,6 +124,14 @@ def _panels(args: Namespace, kind: str) -> list[tuple[list[str], str | None]]:
     return [(args.files, args.label[0])]
 
 
+def _labels(files: list[str], given: list[str] | None) -> list[str]:
+    """A label that was typed may hold mathematics, but a file's name does not."""
+    from varspace.plots.labels import literal
+
+    names = labels_of(files, given)
+    return names if given else list(map(literal, names))
+
+
 def _subject(kind: str, files: list[str], chosen: dict[str, Any], labels: list[str] | None) -> Any:
     """What the figure takes first. The flags in `chosen` become its options."""
     if kind == "widths":
@@ -134,7 +142,7 @@ def _subject(kind: str, files: list[str], chosen: dict[str, Any], labels: list[s
     if "inputs" in chosen:
         chosen["inputs"] = _inputs(fits[0], chosen["inputs"])
     if kind == "compare":
-        return dict(zip(labels_of(files, labels), fits, strict=True))
+        return dict(zip(_labels(files, labels), fits, strict=True))
     if kind == "complexity":
         samples = {"samples": chosen.pop("samples")} if "samples" in chosen else {}
         return [_complexity(fit, samples) for fit in fits]

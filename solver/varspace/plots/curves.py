@@ -10,103 +10,143 @@ from numpy.typing import ArrayLike
 from varspace.band.minimisers import Minimisers, minimisers
 from varspace.common.checks import Array
 from varspace.common.errors import InputError, NumericalError
-from varspace.model.network.network import neurons_of, with_ones
-from varspace.plots import labels, legends, marks, sections
+from varspace.common.messages import option
+from varspace.model.activations.activation import formulas_of
+from varspace.model.network.network import Network, neurons_of, with_ones
+from varspace.plots import labels, legends, marks, sections, subjects
 from varspace.plots.labels import Entry
 from varspace.plots.legends import Look
 from varspace.plots.page import drawing
-from varspace.plots.sections import Inputs
+from varspace.plots.sections import Box, Inputs, Sample
 from varspace.plots.style import BLUE, GREY, pale
-from varspace.results.outcome import problem_of
+from varspace.plots.subjects import Data, Subject
 from varspace.results.solution import Solution
 
 _SAMPLES = 801  # about one for each dot across a column at 300 dpi
 _SLICE_SAMPLES = 241
+_BAND_SAMPLES = 61  # each costs two linear programmes
 _MARK_EVERY = 48  # samples, for five markers on a slice; each slice starts elsewhere
 _MOST_SLICES = 5  # more lines cannot be told apart
 _QUICK_BAND_ROWS = 100  # up to here the band costs little, so it is drawn unasked
 
 
 def curve(
-    solution: Solution, ax: Axes | None, neurons: bool, terms: bool, band: bool | None, look: Look
+    subject: Subject,
+    sample: Sample,
+    ax: Axes | None,
+    look: Look,
+    *,
+    box: Box | None,
+    neurons: bool,
+    terms: bool,
+    band: bool | None,
 ) -> Axes:
-    x = solution.X[:, 0]
-    low, high = sections.span(solution.X)
-    centres = _centres(solution)
-    inside = (low <= centres) & (centres <= high)
-    grid = np.unique(np.concatenate([np.linspace(low, high, _SAMPLES), x, centres[inside]]))
-    values = solution.network(grid)
-    spread = _band(solution, band)
+    """The function of one input, with its data. `plots.fit` explains the options."""
+    ranges = sections.ranges_of(sample, [0], box)
+    low, high = ranges[0]
+    points, is_on = sections.data_within(sample, sample.X[0], [0], ranges)
+    centres, scales = _centres(subject.network, low, high)
+    grid = np.unique(np.concatenate([np.linspace(low, high, _SAMPLES), points[:, 0], centres]))
+    values = subject.function(grid[:, None])
+    spread = _band(subject.solution, band, None if box is None else ranges[0])
+    summed = subjects.network_of(subject) if terms else None
+
     with drawing(ax) as ax:
-        colour = look.color or BLUE
-        dashes = marks.line_of(solution)
-        (line,) = ax.plot(grid, values, color=colour, linestyle=dashes, gid="fit")
-        entries = marks.draw_data(ax, np.column_stack([x, solution.y]), np.ones(len(x), bool))
+        style = {"color": look.color or BLUE, "linestyle": subject.line, "gid": "fit"}
+        line = marks.plot(ax, grid, values, style | look.style)
+        entries = marks.draw_data(ax, points, is_on)
         if spread is not None:
-            # An unbounded end is cut at the edge of the picture.
-            ends = np.concatenate([values, spread.low, spread.high])
-            floor, ceiling = sections.span(ends[np.isfinite(ends)], 0.15)
-            area = ax.fill_between(
-                spread.points,
-                *np.clip([spread.low, spread.high], floor, ceiling),
-                color=pale(look.color),
-                linewidth=0,
-                zorder=0.5,
-                gid="band",
-            )
-            entries.append((area, "minimisers agree" if spread.unique else "all minimisers"))
-        if terms and solution.widths[-1]:
-            entries.append((_draw_terms(ax, solution, grid), "terms of the sum"))
-        if neurons and inside.any():
-            ax.margins(y=0.12)
-            for chosen, style, name in marks.kinds_of_neuron(
-                solution.network.scales[0][inside], look.color
-            ):
-                at = centres[inside][chosen]
-                if name == "neuron":
-                    style["marker"] = "^"  # a dot would pass for a data point
-                (rug,) = ax.plot(
-                    at,
-                    np.full(len(at), 0.035),
-                    transform=ax.get_xaxis_transform(),
-                    markersize=3.2,
-                    gid="neurons",
-                    rasterized=len(at) > marks.MOST_MARKERS,
-                    **style,
-                )
-                entries.append((rug, name))
+            entries.append(_draw_band(ax, spread, values, look.color))
+        if summed is not None and summed.widths[-1]:
+            entries.append((_draw_terms(ax, summed, grid), "terms of the sum"))
+        if neurons and len(centres):
+            entries += _draw_centres(ax, centres, scales, subject.is_proven, look.color)
         ax.set_xlim(low, high)
-        labels.name_axes(ax, sections.input_names(solution)[0], sections.target_name(solution))
-        legends.add(
-            ax, look, [(line, marks.claim(solution))], entries, detail=marks.norm_of(solution)
-        )
+        labels.name_axes(ax, sections.input_labels(sample)[0], sections.target_label(sample))
+        legends.add(ax, look, [(line, subject.claim)], entries, detail=subject.detail)
         return ax
 
 
-def _band(solution: Solution, wanted: bool | None) -> Minimisers | None:
-    if wanted is not None:
-        return minimisers(solution) if wanted else None
-    if len(solution.y) > _QUICK_BAND_ROWS:
+def _band(solution: Solution | None, wanted: bool | None, ends: Array | None) -> Minimisers | None:
+    if wanted:
+        if solution is None:
+            raise InputError(option("band") + " needs a Solution; pass one, or leave it out")
+        return _minimisers_between(solution, ends)
+    if wanted is False or solution is None or len(solution.y) > _QUICK_BAND_ROWS:
         return None
     try:
-        spread = minimisers(solution)
+        spread = _minimisers_between(solution, ends)
     except (InputError, NumericalError):  # the dictionary is not exact, or too ill-conditioned
         return None
     return None if spread.unique else spread
 
 
-def _centres(solution: Solution) -> Array:
-    """Where each first-layer neuron's input is 0; not finite for a constant neuron."""
-    weights, bias = sections.first_layer(solution)
-    with np.errstate(all="ignore"):
-        return -bias / weights[:, 0]
+def _minimisers_between(solution: Solution, ends: Array | None) -> Minimisers:
+    """At the corners of their outline, and at even steps where the picture goes beyond those."""
+    spread = minimisers(solution)
+    if ends is None:
+        return spread
+    corners = spread.points
+    steps = np.linspace(ends[0], ends[1], _BAND_SAMPLES)
+    is_beyond = (steps <= corners.min()) | (steps >= corners.max())
+    is_inside = (ends[0] <= corners) & (corners <= ends[1])
+    points = np.unique(np.concatenate([ends, steps[is_beyond], corners[is_inside]]))
+    return minimisers(solution, points)
 
 
-def _draw_terms(ax: Axes, solution: Solution, grid: Array) -> LineCollection:
-    network = solution.network
+def _draw_band(ax: Axes, spread: Minimisers, values: Array, colour: str | None) -> Entry:
+    """An unbounded end is cut at the edge of the picture."""
+    ends = np.concatenate([values, spread.low, spread.high])
+    floor, ceiling = sections.span(ends[np.isfinite(ends)], 0.15)
+    area = ax.fill_between(
+        spread.points,
+        *np.clip([spread.low, spread.high], floor, ceiling),
+        color=pale(colour),
+        linewidth=0,
+        zorder=0.5,
+        gid="band",
+    )
+    return area, "minimisers agree" if spread.unique else "all minimisers"
+
+
+def _centres(network: Network | None, low: float, high: float) -> tuple[Array, Array]:
+    """Where in [low, high] a first-layer neuron's input is 0, and those neurons' scales."""
+    if network is None:
+        return np.empty(0), np.empty(0)
+    weights, bias = sections.first_layer(network)
+    with np.errstate(all="ignore"):  # a constant neuron has no centre
+        centres = -bias / weights[:, 0]
+    is_inside = (low <= centres) & (centres <= high)
+    return centres[is_inside], network.scales[0][is_inside]
+
+
+def _draw_centres(
+    ax: Axes, centres: Array, scales: Array, is_proven: bool, colour: str | None
+) -> list[Entry]:
+    """Marks along the bottom."""
+    ax.margins(y=0.12)
+    entries: list[Entry] = []
+    for chosen, style, name in marks.kinds_of_neuron(scales, is_proven, colour):
+        at = centres[chosen]
+        if name == "neuron":
+            style["marker"] = "^"  # a dot would pass for a data point
+        (rug,) = ax.plot(
+            at,
+            np.full(len(at), 0.035),
+            transform=ax.get_xaxis_transform(),
+            markersize=3.2,
+            gid="neurons",
+            rasterized=len(at) > marks.MOST_MARKERS,
+            **style,
+        )
+        entries.append((rug, name))
+    return entries
+
+
+def _draw_terms(ax: Axes, network: Network, grid: Array) -> LineCollection:
     grid = grid[:: 1 + len(grid) // (2 * _SAMPLES)]
     design = with_ones((grid[:, None] - network.input_shift) / network.input_scale)
-    atoms = neurons_of(network).values(problem_of(solution).sigma, design)
+    atoms = neurons_of(network).values(formulas_of(network.activation), design)
     paths = [np.column_stack([grid, term]) for term in (atoms * network.output).T]
     lines = LineCollection(paths, colors=GREY, linewidths=0.4, zorder=1, gid="terms")
     ax.add_collection(lines, autolim=False)  # terms that cancel can dwarf the fit
@@ -114,49 +154,66 @@ def _draw_terms(ax: Axes, solution: Solution, grid: Array) -> LineCollection:
 
 
 def slices(
-    solution: Solution,
+    solution: Any,
     ax: Axes | None = None,
     *,
     inputs: Inputs | None = None,
     at: ArrayLike | None = None,
+    box: Box | None = None,
+    data: Data | None = None,
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """The fit along each of `inputs`, with the others held `at` a point, by default their medians.
 
     Without `inputs`, the five along which the fit varies most. One input is drawn in its own units,
-    with the data.
+    with the data. The other arguments are as for `fit`.
     """
-    look = legends.look(label, color, legend)
-    names = sections.input_names(marks.as_solution(solution))
-    point = sections.anchor(solution, at)
-    columns = list(range(len(names))) if inputs is None else sections.columns_of(solution, inputs)
-    grids = {k: np.linspace(*sections.span(solution.X[:, k], 0), _SLICE_SAMPLES) for k in columns}
-    curves = {k: sections.values_along(solution.network, point, [k], grids[k]) for k in columns}
+    look = legends.look(label, color, legend, **style)
+    subject, sample = subjects.alone(solution, data, box)
+    names = sections.input_labels(sample)
+    point = sections.anchor(sample, at)
+    columns = list(range(len(names))) if inputs is None else sections.columns_of(sample, inputs)
+    ranges = sections.ranges_of(sample, columns, box, margin=0)
+    curves = {
+        k: sections.values_along(
+            subject.function, point, [k], np.linspace(low, high, _SLICE_SAMPLES)
+        )
+        for k, (low, high) in zip(columns, ranges, strict=True)
+    }
     if inputs is None:
         columns = sorted(sorted(columns, key=lambda k: -np.ptp(curves[k]))[:_MOST_SLICES])
+
     with drawing(ax) as ax:
-        entries: list[Entry] = []
-        for index, k in enumerate(columns):
-            style = marks.series(index, look.color) | {"linestyle": marks.line_of(solution)}
-            if not marks.is_proven(solution):
-                style |= {"markerfacecolor": "white", "markeredgewidth": 0.8}
-            if len(columns) == 1:  # markers would pass for data
-                x = grids[k]
-                style["marker"] = ""
-            else:
-                x = np.linspace(0, 1, _SLICE_SAMPLES)
-            marked = (6 + 9 * index % _MARK_EVERY, _MARK_EVERY)
-            (line,) = ax.plot(x, curves[k], markevery=marked, markersize=3.5, gid="slice", **style)
-            entries.append((line, names[k]))
-        across = names[columns[0]] if len(columns) == 1 else "position in its range"
-        labels.name_axes(ax, across, sections.target_name(solution))
-        if len(columns) == 1:
-            points = np.column_stack([solution.X[:, columns], solution.y])
-            entries = marks.draw_data(ax, points, sections.lie_on(solution, point, columns))
+        if len(columns) == 1:  # markers would pass for data
+            low, high = ranges[0]
+            x = np.linspace(low, high, _SLICE_SAMPLES)
+            plain = _slice_style(subject, 0, look) | {"marker": ""}
+            line = marks.plot(ax, x, curves[columns[0]], plain | look.style)
+            entries = marks.draw_data(ax, *sections.data_within(sample, point, columns, ranges))
+            across = names[columns[0]]
+            if box is not None:
+                ax.set_xlim(low, high)
         else:
-            line = labels.key(color=GREY, linestyle=marks.line_of(solution))
-        own = [(line, marks.claim(solution))]
-        legends.add(ax, look, own, entries, detail=marks.norm_of(solution))
+            x = np.linspace(0, 1, _SLICE_SAMPLES)
+            entries = []
+            for index, k in enumerate(columns):
+                line = marks.plot(ax, x, curves[k], _slice_style(subject, index, look) | look.style)
+                entries.append((line, names[k]))
+            line = labels.key(color=GREY, linestyle=look.style.get("linestyle", subject.line))
+            across = "position in its range"
+        labels.name_axes(ax, across, sections.target_label(sample))
+        legends.add(ax, look, [(line, subject.claim)], entries, detail=subject.detail)
         return ax
+
+
+def _slice_style(subject: Subject, index: int, look: Look) -> dict[str, Any]:
+    style = marks.series(index, look.color) | {
+        "linestyle": subject.line,
+        "markevery": (6 + 9 * index % _MARK_EVERY, _MARK_EVERY),
+        "markersize": 3.5,
+        "gid": "slice",
+    }
+    return style if subject.is_proven else style | marks.HOLLOW

@@ -34,13 +34,14 @@ def certificate(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """p·a along a path through the chosen atoms. It shows the certificate, and proves nothing.
 
     For d = 1 at depth 2 the path is the whole boundary of W×B, with the greatest and least value
     over the scales. Otherwise it runs from each neuron of the last hidden layer to the next.
     """
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     problem = problem_of(marks.as_solution(solution))
     neurons = neurons_of(solution.network)
     if not len(neurons):
@@ -65,20 +66,22 @@ def certificate(
                 linestyle=marks.line_of(solution),
                 gid="dual",
             )
+            line.set(**look.style)
         words = "proven dual" if marks.is_proven(solution) else "unproven dual"
         if len(curves) > 1:
             words += ", extremes over s"
         own = [(line, words)]
         entries: list[Entry] = []
-        for chosen, style, name in marks.kinds_of_neuron(neurons.scales[-1]):
-            (dots,) = ax.plot(places[chosen], touches[chosen], gid="neurons", **style)
+        kinds = marks.kinds_of_neuron(neurons.scales[-1], marks.is_proven(solution))
+        for chosen, marked, name in kinds:
+            (dots,) = ax.plot(places[chosen], touches[chosen], gid="neurons", **marked)
             entries.append((dots, name))
         if is_whole:
             ticks.name(ax.xaxis, {a: f"{a}°".replace("-", "−") for a in (0, -180, 180, -90, 90)})
-            labels.name_axes(ax, "direction of (w, b)", "p · atom")
+            labels.name_axes(ax, "direction of $(w, b)$", "$p$ · atom")
         else:
             ticks.at_counts(ax.xaxis, range(len(neurons)))
-            labels.name_axes(ax, "path through neurons", "p · atom")
+            labels.name_axes(ax, "path through neurons", "$p$ · atom")
         legends.add(ax, look, own, entries)
         return ax
 

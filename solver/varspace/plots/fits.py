@@ -8,47 +8,59 @@ from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.io.output import PathLike
-from varspace.plots import curves, legends, marks, planes
+from varspace.plots import curves, legends, planes, subjects
 from varspace.plots.files import save
-from varspace.results.outcome import problem_of
+from varspace.plots.sections import Box
+from varspace.plots.subjects import Data
 from varspace.results.solution import Solution
 
 
 def fit(
-    solution: Solution,
+    solution: Any,
     ax: Axes | None = None,
     *,
     neurons: bool = True,
     terms: bool = False,
     band: bool | None = None,
+    box: Box | None = None,
+    data: Data | None = None,
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """A curve for d = 1; `contours` for d = 2, or the `boundary` of a classifier; else `slices`.
 
-    neurons  mark where each first-layer neuron's input is 0 (d ≤ 2)
-    terms    draw each last-layer neuron times its output weight (d = 1)
-    band     shade the range of all minimisers (d = 1); None does so where it is exact and quick
+    solution  a solution, a network, a result of `import_network`, a PyTorch module or a function
+    neurons   mark where each first-layer neuron's input is 0 (d ≤ 2)
+    terms     draw each last-layer neuron times its output weight (d = 1)
+    band      shade the range of all minimisers (d = 1); None does so where it is exact and quick
+    box       where to draw: one range (low, high), or one for each input
+    data      (X, y) to draw; by default those of the solution
+    style     goes on to the figure that is chosen, and from there to Matplotlib
     """
-    problem = problem_of(marks.as_solution(solution))
+    subject, sample = subjects.alone(solution, data, box)
+    d = sample.X.shape[1]
     neurons = checks.as_flag(neurons, option("neurons"))
     terms = checks.as_flag(terms, option("terms"))
     band = None if band is None else checks.as_flag(band, option("band"))
-    if problem.d == 1:
-        return curves.curve(solution, ax, neurons, terms, band, legends.look(label, color, legend))
+    if d == 1:
+        look = legends.look(label, color, legend, **style)
+        return curves.curve(
+            subject, sample, ax, look, box=box, neurons=neurons, terms=terms, band=band
+        )
     if terms or band:
         raise InputError(
             option("terms")
             + " and "
             + option("band")
-            + f" need one input, but d = {problem.d}; leave them out"
+            + f" need one input, but d = {d}; leave them out"
         )
-    look: dict[str, Any] = {"label": label, "color": color, "legend": legend}
-    if problem.d > 2:
-        return curves.slices(solution, ax, **look)
-    draw = planes.boundary if problem.loss.takes_labels else planes.contours
-    return draw(solution, ax, neurons=neurons, **look)
+    style.update(box=box, data=data, label=label, color=color, legend=legend)
+    if d > 2:
+        return curves.slices(solution, ax, **style)
+    draw = planes.boundary if subject.classifies else planes.contours
+    return draw(solution, ax, neurons=neurons, **style)
 
 
 def save_fit(solution: Solution, path: PathLike) -> None:

@@ -10,10 +10,9 @@ from varspace.common import checks
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import TINY
 from varspace.model.network.network import Network, path_weights
-from varspace.plots import labels, legends, marks, page, sections
+from varspace.plots import labels, legends, marks, page, sections, subjects
 from varspace.plots.labels import Entry
 from varspace.plots.style import BLACK, BLUE, ORANGE
-from varspace.results.solution import Solution
 
 _MOST_NAMES = 12  # inputs whose names fit beside the graph
 _LARGEST_NODE = 6.0  # points
@@ -25,23 +24,24 @@ _TIE_DIGITS = 9  # pulls that differ by rounding keep their order, on every mach
 
 
 def network(
-    solution: Solution | Network,
+    solution: Any,
     ax: Axes | None = None,
     *,
     most: int = 24,
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """Inputs, neurons and output, with edges as thick as their weights and the limits marked.
 
-    A layer shows its `most` heaviest neurons, and its label says so if it has more.
+    A layer shows its `most` heaviest neurons, and its label says so if it has more. It takes what
+    `fit` does, if that has neurons. `style` is for their markers.
     """
-    look = legends.look(label, color, legend)
-    fit = None if isinstance(solution, Network) else marks.as_solution(solution)
-    net = solution if isinstance(solution, Network) else solution.network
+    look = legends.look(label, color, legend, **style)
+    subject = subjects.subject_of(solution)
+    net = subjects.network_of(subject)
     most = checks.as_count(most, "most", 1)
-    d = len(net.linear)
     heaviness = [path_weights(net)[0] @ np.abs(net.weights[0]), *path_weights(net), np.ones(1)]
     shown = [np.sort(np.argsort(-weights, kind="stable")[:most]) for weights in heaviness]
     matrices = [
@@ -54,15 +54,19 @@ def network(
         size = min(_LARGEST_NODE, shrink * _LAYER_HEIGHT / max(map(len, shown)))
         entries: dict[str, object] = {}
         for k, scales in enumerate(net.scales, 1):
-            for chosen, style, name in marks.kinds_of_neuron(scales[shown[k]], look.color):
-                face = style["color"] if fit is None or marks.is_proven(fit) else "white"
-                style |= {"markerfacecolor": face, "markeredgewidth": 0.8}
+            kinds = marks.kinds_of_neuron(scales[shown[k]], subject.is_proven, look.color)
+            for chosen, marked, name in kinds:
+                marked |= look.style
                 heights = places[k][chosen]
-                ax.plot(np.full(len(heights), k), heights, markersize=size, gid=name, **style)
-                entries[name] = labels.key(**style)
+                ax.plot(
+                    np.full(len(heights), k),
+                    heights,
+                    **({"markersize": size, "gid": name} | marked),
+                )
+                entries[name] = labels.key(**marked)
         for k in (0, net.depth):
             ax.plot(np.full(len(places[k]), k), places[k], "o", color=BLACK, markersize=0.7 * size)
-        names = sections.default_names(d) if fit is None else sections.input_names(fit)
+        names = sections.input_labels(subjects.sample_of([subject], None, None))
         ax.set_yticks(places[0] if len(shown[0]) <= shrink * _MOST_NAMES else [])
         labels.name_ticks(ax.yaxis, [names[k] for k in shown[0]])
         ax.set_xticks(range(net.depth + 1))
@@ -73,8 +77,7 @@ def network(
         ax.set(xlim=(-0.04 * net.depth, 1.08 * net.depth), ylim=(0, 1))
         keys: list[Entry] = [(handle, name) for name, handle in entries.items()]
         keys += _draw_edges(ax, matrices, places)
-        own = [] if fit is None else [(None, marks.claim(fit))]
-        legends.add(ax, look, own, keys, detail="" if fit is None else marks.norm_of(fit), drop=2.8)
+        legends.add(ax, look, [(None, subject.claim)], keys, detail=subject.detail, drop=2.8)
         return ax
 
 

@@ -20,11 +20,11 @@ from varspace.studies.table import Row
 from varspace.theory.complexity.rademacher import Rademacher
 
 _WORDS = {"family": "{}", "activation": "{}", "d": "d = {}", "depth": "L = {}", "n": "N = {}"}
-_ACROSS = {"n": "points N", "d": "inputs d", "depth": "depth L"}
+_ACROSS = {"n": "points $N$", "d": "inputs $d$", "depth": "depth $L$"}
 _SHARES = dict(zip(table.KINDS, ("σ₀", "σ∞", "passing"), strict=True))
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BOUND: dict[str, Any] = {"linewidth": 0.6, "zorder": 1}
-_OVERHANG = 1.15  # of a bound, beyond the first and the last N
+_OVERHANG = 1.15  # of a bound, before the first N
 _MOST_BARS_SHIFT = 0.1  # relative to n: the room in which the series' bars stand side by side
 
 
@@ -39,6 +39,7 @@ def widths(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """The greatest pruned width of a hidden `layer` `against` "n", "d" or "depth", and its bound.
 
@@ -51,7 +52,7 @@ def widths(
             "this figure needs a Study, from varspace.studies.widths or varspace.studies.load, "
             f"not {type(study).__name__}"
         )
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     checks.as_choice(show, option("show"), ("width", *_SHARES))
     series = exponents.series_of(study.rows, against, layer, depth)
     rows = [row for members in series.values() for row in members]
@@ -62,15 +63,16 @@ def widths(
         proofs: list[bool] = []
         names = _names(list(series), exponents.others(against))
         for index, (members, name) in enumerate(zip(series.values(), names, strict=True)):
-            style = marks.series(index, look.color)
-            sized = style | marks.nested(index, len(series))
+            marked = marks.series(index, look.color) | look.style
+            sized = marks.nested(index, len(series)) | marked
             if show == "width":
-                proofs += _draw_widths(ax, members, against, layer, sized)
+                proven = _draw_widths(ax, members, against, layer, sized)
                 law = exponents.power_law(members, against, layer)
                 name += f": exponent {law}".replace("-", "−") if law else ""
             else:
-                proofs += _draw_shares(ax, members, against, show, layer, sized)
-            own.append((labels.key(**style), name))
+                proven = _draw_shares(ax, members, against, show, layer, sized)
+            proofs += proven
+            own.append((marks.series_key(marked, proven), name))
         ax.set_xscale("linear" if against == "depth" else "log")
         ticks.at_counts(ax.xaxis, (row[against] for row in rows))
         keys = marks.proof_keys(proofs, "proven norm")
@@ -86,7 +88,7 @@ def widths(
 
 
 def _draw_widths(
-    ax: Axes, rows: list[Row], against: str, layer: int, style: dict[str, Any]
+    ax: Axes, rows: list[Row], against: str, layer: int, marked: dict[str, Any]
 ) -> list[bool]:
     groups = table.grouped(rows, [against])
     column = f"width_{layer}"
@@ -98,18 +100,18 @@ def _draw_widths(
         width = max(row[column] for row in group)
         greatest.append(width)
         proven.append(any(row["status"] == "optimal" for row in group if row[column] == width))
-    ax.vlines(x, least, greatest, color=style["color"], linewidth=0.6)
-    marks.draw_values(ax, x, greatest, proven, style)
+    ax.vlines(x, least, greatest, color=marked["color"], linewidth=0.6)
+    marks.draw_values(ax, x, greatest, proven, marked)
     return proven
 
 
 def _draw_shares(
-    ax: Axes, rows: list[Row], against: str, kind: str, layer: int, style: dict[str, Any]
+    ax: Axes, rows: list[Row], against: str, kind: str, layer: int, marked: dict[str, Any]
 ) -> list[bool]:
     groups = table.grouped(rows, [against])
     shares = np.array([share(group, kind, layer) for group in groups.values()], float)
     proven = [all(row["status"] == "optimal" for row in group) for group in groups.values()]
-    marks.draw_values(ax, np.ravel(list(groups)), 100 * shares, proven, style)
+    marks.draw_values(ax, np.ravel(list(groups)), 100 * shares, proven, marked)
     return proven
 
 
@@ -121,7 +123,7 @@ def _draw_bounds(
     sharper = f"{table.SHARPER}_{layer}"
     rows = [row for members in series for row in members]
 
-    def draw(column: str, chosen: list[list[Row]], **style: Any) -> None:
+    def draw(column: str, chosen: list[list[Row]], **marked: Any) -> None:
         """Grey, unless each series has a line of its own."""
         lines = {
             tuple(sorted({(row[against], float(row[column])) for row in members})): index
@@ -130,18 +132,18 @@ def _draw_bounds(
         }
         for line, index in lines.items():
             shade = marks.series(index, colour)["color"] if 1 < len(lines) == len(chosen) else GREY
-            ax.plot(*zip(*line, strict=True), marker="_", color=shade, **_BOUND, **style)
+            ax.plot(*zip(*line, strict=True), marker="_", color=shade, **_BOUND, **marked)
 
     if against == "n":
         sizes = [row["n"] for row in rows]
-        x = np.geomspace(min(sizes) / _OVERHANG, max(sizes) * _OVERHANG, 30)
+        x = np.geomspace(min(sizes) / _OVERHANG, max(sizes), 30)
         for power in sorted({row["depth"] - layer for row in rows}):
             ax.plot(x, x**power, color=GREY, gid="bound", **_BOUND)
             name = "N" + str(power).translate(_SUPERSCRIPTS) if power > 1 else "N"
             ax.annotate(
                 name,
                 (x[-1], x[-1] ** power),
-                (2, 0),
+                (5, 0),
                 textcoords="offset points",
                 va="center",
                 color=GREY,
@@ -165,7 +167,10 @@ def _names(keys: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> list[str]:
     """Each series by what sets it apart, or a single one by everything."""
     varying = [k for k in range(len(fields)) if len({key[k] for key in keys}) > 1]
     return [
-        ", ".join(_WORDS[fields[k]].format(key[k]) for k in varying or range(len(fields)))
+        ", ".join(
+            _WORDS[fields[k]].format(labels.literal(str(key[k])))
+            for k in varying or range(len(fields))
+        )
         for key in keys
     ]
 
@@ -178,6 +183,7 @@ def norms(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """The "norm" on each grid of `studies.norms`, or its "ratio" to that of the first class.
 
@@ -187,7 +193,7 @@ def norms(
         raise InputError(
             f"this figure needs a result of varspace.studies.norms, not {type(study).__name__}"
         )
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     if not study.fits:
         raise InputError("no solve of the study has succeeded; see its failures")
     classes = list(dict.fromkeys(key[:2] for key in study.fits))
@@ -207,17 +213,17 @@ def norms(
                 for name in ("n", show, "low", "high", "proven")
             )
             index = classes.index(key)
-            style = marks.series(index, look.color)
-            marks.draw_values(ax, x, values, proven, style | marks.nested(index, len(classes)))
+            marked = marks.series(index, look.color) | look.style
+            marks.draw_values(ax, x, values, proven, marks.nested(index, len(classes)) | marked)
             place = barred.index(key) - (len(barred) - 1) / 2 if key in barred else 0
             shift = 1 + _MOST_BARS_SHIFT * place / max(len(barred), 4)
-            marks.draw_ranges(ax, x[~proven] * shift, low[~proven], high[~proven], style["color"])
-            own.append((labels.key(**style), names[key]))
+            marks.draw_ranges(ax, x[~proven] * shift, low[~proven], high[~proven], marked["color"])
+            own.append((marks.series_key(marked, proven), names[key]))
         ax.set_xscale("log")
         ticks.at_counts(ax.xaxis, (row["n"] for row in rows))
         if min(row[show] for row in rows) > 0:  # so that a power of n is a straight line
             _at_least_an_octave(ax)
-        labels.name_axes(ax, "points a side n", quantity)
+        labels.name_axes(ax, "points a side $n$", quantity)
         proofs = [row["proven"] for row in rows]
         keys = marks.proof_keys(proofs)
         if not all(proofs):
@@ -235,10 +241,10 @@ def _with_range(row: Row) -> Row:
 def _at_least_an_octave(ax: Axes) -> None:
     """A logarithmic y axis on which a norm that levels off looks level."""
     ax.set_yscale("log")
-    low, high = ax.get_ylim()
+    low, high = ax.yaxis.get_data_interval()
     room = max(1.0, 2 * low / high) ** 0.5
-    ax.set_ylim(low / room, high * room)
-    ticks.plainly(ax.yaxis)
+    ax.yaxis.set_data_interval(low / room, high * room)
+    ticks.logarithmically(ax.yaxis)
 
 
 def complexity(
@@ -250,12 +256,13 @@ def complexity(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """Results of `theory.rademacher` `against` "n" or "depth", with their standard errors.
 
     `bounds` adds the proven peeling bound of each series, as a thin line.
     """
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     checks.as_choice(against, option("against"), ("n", "depth"))
     listed = marks.as_list(results, "results of varspace.theory.rademacher")
     if not all(isinstance(result, Rademacher) for result in listed):
@@ -270,24 +277,25 @@ def complexity(
         for index, (members, name) in enumerate(
             zip(series.values(), _names(list(series), fields), strict=True)
         ):
-            style = marks.series(index, look.color)
+            marked = marks.series(index, look.color) | look.style
             x = [getattr(result, against) for result in members]
             values, errors = np.array([(r.estimate, r.standard_error) for r in members]).T
-            ax.vlines(x, values - errors, values + errors, color=style["color"], linewidth=0.8)
+            ax.vlines(x, values - errors, values + errors, color=marked["color"], linewidth=0.8)
             exact = list(map(_is_exact, members))
-            marks.draw_values(ax, x, values, exact, style | marks.nested(index, len(series)))
+            marks.draw_values(ax, x, values, exact, marks.nested(index, len(series)) | marked)
             if bounds:
                 limits = [result.bound for result in members]
-                ax.plot(x, limits, linewidth=0.5, markersize=2, gid="bound", **style)
-            own.append((labels.key(**style), name))
+                thin = {"linewidth": 0.5, "markersize": 2, "gid": "bound"}
+                marks.plot(ax, x, limits, marked | thin)
+            own.append((marks.series_key(marked, exact), name))
         ax.set(xscale="log" if against == "n" else "linear", yscale="log")
         ticks.at_counts(ax.xaxis, (getattr(result, against) for result in listed))
-        ticks.plainly(ax.yaxis)
+        ticks.logarithmically(ax.yaxis)
         labels.name_axes(ax, _ACROSS[against], "Rademacher complexity")
         keys = marks.proof_keys(list(map(_is_exact, listed)), "exact", "estimate")
         if bounds:
-            thin = labels.key(color=GREY, linewidth=0.5, marker="o", markersize=2)
-            keys.append((thin, "proven bound"))
+            key = labels.key(color=GREY, linewidth=0.5, marker="o", markersize=2)
+            keys.append((key, "proven bound"))
         legends.add(ax, look, own, keys)
         return ax
 

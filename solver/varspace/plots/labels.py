@@ -1,4 +1,8 @@
-"""Text on figures: names that stay text, and fit where they stand."""
+"""Text on figures, made to fit where it stands.
+
+All words are in Matplotlib's markup, with mathematics between dollar signs. They enter through
+`typed` if a user has typed them, and through `literal` if they come from a file.
+"""
 
 import re
 import textwrap
@@ -6,11 +10,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from matplotlib import font_manager
+from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.mathtext import MathTextParser
 from matplotlib.text import Text
 
+from varspace.common.errors import InputError
 from varspace.plots import page
 
 Entry = tuple[Any, str]  # a legend's handle and its words
@@ -18,13 +24,74 @@ Entry = tuple[Any, str]  # a legend's handle and its words
 _LINE = 32  # characters that fit along the shorter side of a column's axes
 _LETTERS_PER_INCH = 13.5  # at 8 pt
 _BESIDE = 0.5  # inches that a panel loses to its labels
-_TIED = re.compile(r"(?<=norm) (?=\d)|(?<=\d,) (?=−?[\d.]+\])| (?==)|(?<==) ")
+_TIED = re.compile(r"(?<=norm) (?=[\d≤])|(?<=\d,) (?=−?[\d.e+-]+\])| (?==)|(?<=[=≤]) ")
 _LONGEST_LABEL = 48  # characters; whatever follows a label in the legend must not be cut
+_DOLLAR = re.compile(r"(?<!\\)\$")
+_MARKUP = re.compile(r"\\\$|\$(?:\\\$|[^$\n])+\$")  # an escaped dollar sign, or a formula
+_COMMAND = re.compile(r"\\[A-Za-z]+")
+_UNSEEN = re.compile(r"[$\\{}_^ ]")
+
+# Stand-ins while lines are broken. No text holds them, since they are not printable.
+_TIE = "\0"
+_HEAD = "\1"  # of a piece of markup
+_FILL = "\2"  # the rest of its width
+
+
+def literal(name: str) -> str:
+    """Markup that shows a name from a file as it is."""
+    return " ".join(name.split()).replace("$", r"\$")
+
+
+def typed(words: str) -> str:
+    """Markup that looks as Matplotlib would show the words, whatever is joined to it."""
+    lines = []
+    for line in words.split("\n"):
+        has_formulas = len(_DOLLAR.findall(line)) % 2 == 0
+        lines.append(line if has_formulas else _DOLLAR.sub(r"\\$", line))
+    return "\n".join(lines)
 
 
 def shortened(label: Any) -> str:
-    words = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    return words if len(words) <= _LONGEST_LABEL else words[: _LONGEST_LABEL - 1] + "…"
+    """A user's label as markup. A long one is cut, though never within a formula."""
+    words = typed(", ".join(map(str, label)) if isinstance(label, tuple) else str(label))
+    _check_formulas(words)
+    masked, pieces = _masked(re.sub(f"[{_TIE}-{_FILL}]", "", words))
+    if len(masked) > _LONGEST_LABEL:
+        masked = masked[: _LONGEST_LABEL - 1] + "…"
+    return _unmasked(masked, pieces)
+
+
+def _check_formulas(words: str) -> None:
+    if rcParams["text.usetex"]:
+        return  # LaTeX knows more than Matplotlib's parser does
+    for line in filter(_DOLLAR.search, words.split("\n")):
+        try:
+            MathTextParser("path").parse(line)
+        except ValueError as error:
+            raise InputError(
+                f"Matplotlib cannot typeset the label {line!r}; mend the formula, or write \\$ for "
+                f"a dollar sign. It says:{error}"
+            ) from None
+
+
+def width_of(words: str) -> int:
+    """About how many characters wide they are when typeset."""
+    return len(_masked(words)[0])
+
+
+def _masked(words: str) -> tuple[str, list[str]]:
+    """The words with a stand-in of about the same width for each piece of markup; the pieces."""
+
+    def stand_in(piece: re.Match[str]) -> str:
+        seen = _UNSEEN.sub("", _COMMAND.sub("x", piece.group()))
+        return _HEAD.ljust(len(seen), _FILL)
+
+    return _MARKUP.sub(stand_in, words), _MARKUP.findall(words)
+
+
+def _unmasked(masked: str, pieces: list[str]) -> str:
+    remaining = iter(pieces)
+    return re.sub(_HEAD, lambda _: next(remaining), masked.replace(_FILL, ""))
 
 
 def letters_along(ax: Axes) -> int:
@@ -34,11 +101,20 @@ def letters_along(ax: Axes) -> int:
 
 
 def write(text: Text, words: str, width: int = _LINE, lines: int = 2) -> None:
-    """Show a user's words as they are: never as TeX, and with no blank for a missing glyph."""
+    """Show markup in lines of this width, with no blank for a missing glyph."""
+    wrapped = [_wrapped(_with_glyphs(text, line), width, lines) for line in words.split("\n")]
+    text.set(text="\n".join(wrapped), parse_math=True)
+    # LaTeX would stumble over the symbols in our words, and over those in a column's name.
+    is_for_latex = not words or (words.isascii() and _DOLLAR.search(words) is not None)
+    text.set_usetex(rcParams["text.usetex"] and is_for_latex)
+
+
+def _with_glyphs(text: Text, line: str) -> str:
+    """Give the text the fonts that the line needs. A character that none has becomes an escape."""
     font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
     families = list(text.get_fontfamily())
     shown = []
-    for character in " ".join(words.split()):
+    for character in line:
         if character.isprintable() and font.get_char_index(ord(character)):
             shown.append(character)
         elif character.isprintable() and (family := _family_with(character)):
@@ -46,15 +122,16 @@ def write(text: Text, words: str, width: int = _LINE, lines: int = 2) -> None:
             families.append(family)
         else:
             shown.append(ascii(character)[1:-1])
-    # A number stays on the line of its name, and an interval in one piece.
-    tied = _TIED.sub("\0", "".join(shown))
-    wrapped = textwrap.wrap(tied, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
-    text.set(
-        text="\n".join(wrapped).replace("\0", " "),
-        parse_math=False,
-        usetex=False,
-        fontfamily=list(dict.fromkeys(families)),
-    )
+    text.set_fontfamily(list(dict.fromkeys(families)))
+    return "".join(shown)
+
+
+def _wrapped(line: str, width: int, lines: int) -> str:
+    """A formula and an interval stay in one piece, and a number on the line of its name."""
+    masked, pieces = _masked(line)
+    tied = _TIED.sub(_TIE, masked)
+    broken = textwrap.wrap(tied, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
+    return _unmasked("\n".join(broken).replace(_TIE, " "), pieces)
 
 
 @cache

@@ -4,11 +4,13 @@ Matplotlib's constrained layout makes room for both. This module decides what th
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
 from matplotlib.collections import Collection
 from matplotlib.colors import is_color_like, to_hex, to_rgba_array
 from matplotlib.legend import Legend
@@ -23,6 +25,7 @@ from varspace.plots.labels import Entry
 
 _MOST_COLUMNS = 6
 _LETTERS_PER_INCH = 16  # of a title
+_SHORTEST_TITLE = 12  # letters
 _LEGEND_LETTERS_PER_INCH = 18
 _HANDLE_LETTERS = 5  # as wide as a handle
 _THIN_LINE = 0.7  # points; a reader tells a thinner line from a thicker one
@@ -48,14 +51,20 @@ _LEAST_SQUARE_HEIGHT = 2.55  # the same, for a plane alone in a column
 
 @dataclass(frozen=True)
 class Look:
-    """The options `label`, `color` and `legend`, which every figure takes."""
+    """The options `label`, `color` and `legend` of every figure, and keywords for Matplotlib."""
 
     label: str
     color: str | None
     legend: bool
+    style: dict[str, Any] = field(default_factory=dict)
 
 
-def look(label: Any, color: Any, legend: Any) -> Look:
+def look(label: Any, color: Any, legend: Any, /, **style: Any) -> Look:
+    """`style` holds properties of a line."""
+    with passed_on(style):
+        style = normalize_kwargs(style, Line2D)
+        labels.key(**style)
+    color = style.pop("color", color)  # given as c
     if color is not None and not is_color_like(color):
         raise InputError(
             option("color")
@@ -65,7 +74,22 @@ def look(label: Any, color: Any, legend: Any) -> Look:
         "" if label is None else labels.shortened(label),
         None if color is None else to_hex(color),
         checks.as_flag(legend, option("legend")),
+        style,
     )
+
+
+@contextmanager
+def passed_on(style: dict[str, Any]) -> Iterator[None]:
+    """Explain Matplotlib's refusal of a user's keywords."""
+    try:
+        yield
+    except (AttributeError, TypeError, ValueError, UserWarning) as error:
+        if not style:
+            raise
+        raise InputError(
+            f"{', '.join(style)} went on to Matplotlib, as no option of this figure, and it says: "
+            f"{error}. Mend the keyword, or leave it out"
+        ) from error
 
 
 class _Drawing(NamedTuple):
@@ -129,24 +153,33 @@ def _title_and_rest(ax: Axes, is_in_grid: bool) -> tuple[str, list[_Drawing]]:
         return "", drawings
 
     only = drawings[0]
-    unlabelled = only._replace(look=Look("", only.look.color, only.look.legend))
+    unlabelled = only._replace(look=replace(only.look, label=""))
     if is_in_grid:
         remarks = [words for handle, words in only.own if handle is None]
         marks = [(handle, words) for handle, words in only.own if handle is not None]
-        title = _joined(", ", only.look.label, *remarks, only.detail)
+        title = _title(ax, only.look.label, _joined(", ", *remarks, only.detail))
         return title, [unlabelled._replace(own=marks, detail="")]
     if len(only.own) == 1 and only.look.legend:
         return "", drawings  # the label names that one entry
     return only.look.label, [unlabelled]
 
 
+def _title(ax: Axes, label: str, detail: str) -> str:
+    """On one line if that has room, and otherwise with the label on a line of its own."""
+    title = _joined(", ", label, detail)
+    return title if labels.width_of(title) <= _title_letters(ax) else _joined("\n", label, detail)
+
+
+def _title_letters(ax: Axes) -> int:
+    return max(_SHORTEST_TITLE, int((page.inches_across(ax) - _BESIDE_A_TITLE) * _LETTERS_PER_INCH))
+
+
 def _set_title(ax: Axes, words: str) -> None:
     """The title is ours only until the user sets one."""
     contents = _contents(ax)
-    if ax.get_title() != contents.title:
+    if ax.get_title() != contents.title or not (words or contents.title):
         return
-    letters = int((page.inches_across(ax) - _BESIDE_A_TITLE) * _LETTERS_PER_INCH)
-    labels.write(ax.title, words, max(12, letters), lines=3)
+    labels.write(ax.title, words, _title_letters(ax), lines=3)
     contents.title = ax.get_title()
 
 
@@ -164,7 +197,8 @@ def _entries(ax: Axes, drawings: Sequence[_Drawing]) -> list[Entry]:
     if not own and not keys:
         return []
 
-    users = zip(*ax.get_legend_handles_labels(), strict=True)
+    handles, names = ax.get_legend_handles_labels()
+    users = zip(handles, map(labels.typed, names), strict=True)
     distinct = {}
     for handle, words in (*own, *users, *keys):
         if words:
@@ -185,7 +219,7 @@ def _appearance(handle: Any) -> Hashable:
     if isinstance(handle, Line2D):
         colours = [handle.get_color(), handle.get_markerfacecolor()]
         is_thin = handle.get_linewidth() < _THIN_LINE
-        shape = (handle.get_marker(), handle.get_linestyle(), is_thin)
+        shape = (handle.get_marker(), handle.get_fillstyle(), handle.get_linestyle(), is_thin)
     elif isinstance(handle, Collection):
         colours = [*handle.get_facecolor()[:1], *handle.get_edgecolor()[:1]]
     elif hasattr(handle, "get_facecolor"):

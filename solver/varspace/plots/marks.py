@@ -1,25 +1,30 @@
 """What the marks mean. Solid and filled is proven; dashed and hollow is only the best found."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from varspace.common import limits
 from varspace.common.checks import Array, Mask
+from varspace.common.digits import bracket, rounded_up
 from varspace.common.errors import InputError
 from varspace.model.network.network import Network
 from varspace.plots.labels import Entry, key
 from varspace.plots.style import BLACK, BLUE, COLOURS, GREY, ORANGE, RED
+from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
 DASHED = (0, (3.5, 1.6))
 DOTTED = (0, (1, 1.4))
+HOLLOW: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 0.8}
 MOST_MARKERS = 5_000  # more are drawn as an image, to keep vector files small
 
+_DIGITS = 4
 _MOST_LARGE_DOTS = 100  # more would hide the fit
 _SMALL_DOT = 0.45  # so they shrink to this share
 _MARKERS = "os^DvPX"  # one more than the colours, so that 42 series differ
@@ -55,7 +60,22 @@ def claim(solution: Solution) -> str:
 
 
 def norm_of(fit: Solution | Network) -> str:
-    return f"norm {fit.norm:.4g}"
+    """A lone number only for a proven minimum. A network's own norm bounds that of its function."""
+    if isinstance(fit, Network):
+        return f"norm ≤ {rounded_up(fit.norm, _DIGITS)}"
+    norm = f"norm {fit.norm:.{_DIGITS}g}"
+    if is_proven(fit):
+        return norm
+    bounds = bracket(fit.lower_bound, fit.objective, _DIGITS)
+    if problem_of(fit).loss.is_penalised:
+        return f"{norm}, objective in {bounds}"
+    return f"norm in {bounds}"
+
+
+def plot(ax: Axes, x: ArrayLike, y: ArrayLike, style: Mapping[str, Any]) -> Line2D:
+    """One line. Its style is a dict, since ours and the user's keywords are merged into it."""
+    (line,) = ax.plot(x, y, **style)
+    return line
 
 
 def series(index: int, colour: str | None = None) -> dict[str, Any]:
@@ -64,13 +84,21 @@ def series(index: int, colour: str | None = None) -> dict[str, Any]:
     return {"color": colour, "marker": _MARKERS[index % len(_MARKERS)]}
 
 
+def series_key(style: dict[str, Any], proven: ArrayLike) -> Line2D:
+    """Solid only if every value is proven. The marker is half filled if some are."""
+    if np.all(proven):
+        return key(**style)
+    marker = {"fillstyle": "left"} if np.any(proven) else {"markerfacecolor": "white"}
+    return key(**(style | marker | {"linestyle": DASHED}))
+
+
 def nested(index: int, count: int) -> dict[str, float]:
     """Later series get smaller markers, so that equal values do not hide each other."""
     return {"markersize": 3.2 + min(2.4, 4.5 / max(count - 1, 1)) * (count - 1 - index)}
 
 
 def kinds_of_neuron(
-    scales: Array, plain: str | None = None
+    scales: Array, is_proven: bool, plain: str | None = None
 ) -> Iterator[tuple[Mask, dict[str, Any], str]]:
     """For each kind that occurs: which neurons, their marker and their name.
 
@@ -83,7 +111,13 @@ def kinds_of_neuron(
     )
     for chosen, marker, colour, name in kinds:
         if chosen.any():
-            yield chosen, {"marker": marker, "color": colour, "linestyle": ""}, name
+            style = {"marker": marker, "color": colour, "linestyle": ""}
+            yield chosen, style if is_proven else style | HOLLOW, name
+
+
+def dot_scale(count: int) -> float:
+    """The size of each of this many data points, as a share of the usual one."""
+    return 1 if count <= _MOST_LARGE_DOTS else _SMALL_DOT
 
 
 def draw_data(
@@ -98,7 +132,7 @@ def draw_data(
     rim: dict[str, Any] | None = None,
 ) -> list[Entry]:
     """Points off the drawn slice are hollow, since the fit need not pass through them here."""
-    shrink = 1 if len(points) <= _MOST_LARGE_DOTS else _SMALL_DOT
+    shrink = dot_scale(len(points))
     entries: list[Entry] = []
     hollow = {"markerfacecolor": "none", "markeredgewidth": 0.5 * shrink**0.5}
     for chosen, style, suffix in ((is_on, rim or {}, ""), (~is_on, hollow, " off the slice")):
@@ -142,9 +176,10 @@ def draw_values(
     values = np.asarray(values, float)
     sure = np.asarray(proven, bool)
     if not sure.all():
-        ax.plot(x, values, color=style["color"], linestyle=DASHED, linewidth=1)
-    ax.plot(x, np.where(sure, values, np.nan), linewidth=1.2, gid="proven", **style)
-    ax.plot(x[~sure], values[~sure], linestyle="", markerfacecolor="white", gid="unproven", **style)
+        plot(ax, x, values, {"linewidth": 1} | style | {"linestyle": DASHED, "marker": ""})
+    plot(ax, x, np.where(sure, values, np.nan), {"linewidth": 1.2, "gid": "proven"} | style)
+    hollow = {"linestyle": "", "markerfacecolor": "white"}
+    plot(ax, x[~sure], values[~sure], {"gid": "unproven"} | style | hollow)
 
 
 def proof_keys(

@@ -30,12 +30,13 @@ def entropy(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """Results of `theory.domain_entropy` `against` "eps" or "depth". log P(ε) lies in each band.
 
     The axis is logarithmic, so a bound of 0 or inf is left out.
     """
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     checks.as_choice(against, option("against"), ("eps", "depth"))
     listed = marks.as_list(results, "results of varspace.theory.domain_entropy")
     if not all(isinstance(result, DomainEntropy) for result in listed):
@@ -51,23 +52,25 @@ def entropy(
     with drawing(ax) as ax:
         entries: list[Entry] = []
         for index, (settings, members) in enumerate(series.items()):
-            style = marks.series(index, look.color)
+            marked = marks.series(index, look.color) | look.style
             x = [getattr(result, against) for result in members]
             bounds = np.array([(result.lower, result.upper) for result in members]).T
             lower, upper = np.where((bounds > 0) & (bounds < np.inf), bounds, np.nan)
-            ax.fill_between(x, lower, upper, color=style["color"], alpha=_BAND_OPACITY, linewidth=0)
+            ax.fill_between(
+                x, lower, upper, color=marked["color"], alpha=_BAND_OPACITY, linewidth=0
+            )
             large, small = marks.nested(index, len(series))["markersize"] * np.array(_MARKER_SHARES)
-            ax.plot(x, upper, gid="upper", markersize=large, **style, **_UPPER)
-            ax.plot(x, lower, gid="lower", markersize=small, **style, **_LOWER)
+            marks.plot(ax, x, upper, _UPPER | {"gid": "upper", "markersize": large} | marked)
+            marks.plot(ax, x, lower, {"gid": "lower", "markersize": small} | marked | _LOWER)
             differing = [settings[k] for k in varying]
-            entries.append((labels.key(**style), ", ".join(differing or settings[:4])))
+            entries.append((labels.key(**marked), ", ".join(differing or settings[:4])))
         ax.set(xscale="log" if against == "eps" else "linear", yscale="log")
         if against == "eps":
-            ticks.plainly(ax.xaxis)
+            ticks.logarithmically(ax.xaxis)
         else:
             ticks.at_counts(ax.xaxis, (result.depth for result in listed))
-        ticks.plainly(ax.yaxis)
-        labels.name_axes(ax, "distance ε" if against == "eps" else "depth L", "log P(ε)")
+        ticks.logarithmically(ax.yaxis)
+        labels.name_axes(ax, "distance $ε$" if against == "eps" else "depth $L$", r"$\log P(ε)$")
         keys = [(labels.key(color=GREY, **_UPPER), "upper bound")]
         keys.append((labels.key(color=GREY, **_LOWER), "lower bound"))
         legends.add(ax, look, entries, keys)
@@ -78,7 +81,7 @@ def _settings(result: DomainEntropy, against: str) -> tuple[str, ...]:
     """All that sets a series apart, in words. The first four name a single series."""
     sides = [f"[{low:g}, {high:g}]" for low, high in zip(*result.box, strict=True)]
     return (
-        str(result.activation),
+        labels.typed(str(result.activation)),
         f"L = {result.depth}" if against == "eps" else f"ε = {result.eps:g}",
         f"d = {result.d}",
         f"p = {result.ord:g}".replace("inf", "∞"),

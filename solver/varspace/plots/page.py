@@ -80,7 +80,7 @@ class _Layout(ConstrainedLayoutEngine):
     def execute(self, fig: Any) -> Any:
         for artist in self._hidden:
             artist.set_visible(True)
-        self._hidden = [artist for artist in _needless(fig.grid) if artist.get_visible()]
+        self._hidden = [artist for artist in _needless(fig) if artist.get_visible()]
         for artist in self._hidden:
             artist.set_visible(False)
         # Matplotlib measures the labels of a panel of fixed shape from where it lay before.
@@ -101,10 +101,18 @@ def _positions(figure: Figure) -> checks.Array:
     return np.array([ax.get_position().extents for ax in figure.axes])
 
 
-def _needless(grid: Any) -> Iterator[Any]:
-    """Panels that stayed empty, and axis labels that the next panel outwards repeats."""
+def _needless(figure: Any) -> Iterator[Any]:
+    """Panels that stayed empty, and axis labels that the next panel outwards repeats.
+
+    A panel's title is needless too once the user has given one to a surface in its place.
+    """
+    grid = figure.grid
     if grid is None:
         return
+    for ax in figure.axes:
+        panel = panel_of(ax)
+        if panel is not None and panel is not ax and ax.get_title():
+            yield panel.title
     used = {place: ax for place, ax in np.ndenumerate(grid) if ax and not _is_empty(ax)}
     if used:
         yield from (ax for ax in grid.flat if ax and _is_empty(ax))
@@ -147,18 +155,24 @@ def _panel_with_title(ax: Axes, renderer: Any) -> Bbox:
     return Bbox.from_extents(box.x0 - shift, box.y0, box.x1, box.y1)
 
 
-class _ShowsItsFigure:
+class _OfAPaper:
+    """Axes that show their figure in a notebook, and whose title has the paper's size."""
+
     figure: Any
+
+    def set_title(self, *args: Any, **options: Any) -> Any:
+        with paper_style():
+            return super().set_title(*args, **options)  # type: ignore[misc]
 
     def _repr_png_(self) -> bytes:
         return self.figure._repr_png_()
 
 
-class _PaperAxes(_ShowsItsFigure, Axes):
+class _PaperAxes(_OfAPaper, Axes):
     pass
 
 
-class _PaperAxes3D(_ShowsItsFigure, Axes3D):
+class _PaperAxes3D(_OfAPaper, Axes3D):
     pass
 
 
@@ -245,6 +259,14 @@ def inches_across(ax: Axes) -> float:
     return share * figure.bbox.width / figure.dpi
 
 
+def _space_at(ax: Axes) -> Any:
+    """3D axes in the place of flat ones, which stay for their letter and their title."""
+    place: Any = ax.get_subplotspec()
+    kind = _PaperAxes3D if isinstance(ax.figure, PaperFigure) else Axes3D
+    ax.set_axis_off()
+    return ax.figure.add_subplot(place, axes_class=kind, facecolor="none")
+
+
 @contextmanager
 def drawing(ax: Axes | None, three_d: bool = False) -> Iterator[Any]:
     """The axes to draw on. Those of the user's own figure keep the user's fonts."""
@@ -254,10 +276,8 @@ def drawing(ax: Axes | None, three_d: bool = False) -> Iterator[Any]:
         hint = "; pick a panel, as in grid[0, 1]" if isinstance(ax, np.ndarray) else ""
         raise InputError(f"ax must be one Matplotlib Axes or None, not {type(ax).__name__}{hint}")
     with paper_style() if isinstance(ax.figure, PaperFigure) else nullcontext():
-        if three_d and not isinstance(ax, Axes3D) and panel_of(ax) and not ax.has_data():
-            place: Any = ax.get_subplotspec()
-            ax.set_axis_off()  # it stays for its letter and its title
-            ax = ax.figure.add_subplot(place, axes_class=_PaperAxes3D, facecolor="none")
+        if three_d and not isinstance(ax, Axes3D) and ax.get_subplotspec() and not ax.has_data():
+            ax = _space_at(ax)
         if isinstance(ax, Axes3D) != three_d:
             raise InputError(
                 f"this figure needs {'3D' if three_d else 'flat'} axes; "

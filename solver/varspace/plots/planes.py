@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.collections import Collection, LineCollection, PathCollection
+from matplotlib.colors import Colormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -14,18 +16,20 @@ from varspace.common import checks
 from varspace.common.checks import Array, Mask
 from varspace.common.errors import InputError
 from varspace.common.messages import option, spelled
-from varspace.plots import labels, legends, marks, page, sections, shading
+from varspace.model.network.network import Network
+from varspace.plots import labels, legends, marks, page, sections, shading, subjects
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
-from varspace.plots.sections import Inputs, Sample
+from varspace.plots.sections import Box, Inputs, Sample
 from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, PALE, SILVER
-from varspace.results.solution import Solution
+from varspace.plots.subjects import Data, Subject
 
 # Samples along a side. A lone boundary shows its corners most, and a surface is a polygon per cell.
 _CONTOUR_SAMPLES = 161
 _BOUNDARY_SAMPLES = 241
 _SURFACE_SAMPLES = 49
 _WIRE_STEP = 6  # divides the surface's 48 cells, so that the mesh ends on its edge
+_TARGET_DOT = 4.4  # points across: enough to show a colour
 _UNRELATED = 4  # inputs whose ranges differ by more than this factor have units of their own
 _FLATTEST = 0.75  # the picture's shorter side over its longer
 _SMALL_SPACE = 2.5  # inches: a narrower surface has fewer ticks
@@ -38,19 +42,29 @@ class Plane(NamedTuple):
     mesh: tuple[Array, Array]
     shape: float  # the picture's height over its width
     names: list[str]
+    target: str
     data: Array  # rows of the two inputs and y
     is_on: Mask  # which of them lie in the plane: all for d = 2
 
+    @property
+    def targets_on_it(self) -> Array:
+        return self.data[self.is_on, 2]
+
 
 def plane_of(
-    sample: Sample | Solution, columns: list[int], point: Array, samples: int = _CONTOUR_SAMPLES
+    sample: Sample,
+    columns: list[int],
+    point: Array,
+    box: Box | None,
+    samples: int = _CONTOUR_SAMPLES,
 ) -> Plane:
     """A unit is as long on both axes, unless the inputs plainly have different units."""
-    ends = np.array([sections.span(sample.X[:, k]) for k in columns])
+    ends = sections.ranges_of(sample, columns, box)
     sides = np.ptp(ends, axis=1)
     shape = 1.0
     if sides.max() <= _UNRELATED * sides.min():
-        ends += np.outer((_FLATTEST * sides.max() - sides).clip(0) / 2, [-1, 1])
+        if box is None:
+            ends += np.outer((_FLATTEST * sides.max() - sides).clip(0) / 2, [-1, 1])
         shape = float(np.ptp(ends[1]) / np.ptp(ends[0]))
     first, second = np.meshgrid(*(np.linspace(low, high, samples) for low, high in ends))
     return Plane(
@@ -58,94 +72,136 @@ def plane_of(
         point,
         (first, second),
         shape,
-        [sections.input_names(sample)[k] for k in columns],
-        np.column_stack([sample.X[:, columns], sample.y]),
-        sections.lie_on(sample, point, columns),
+        [sections.input_labels(sample)[k] for k in columns],
+        sections.target_label(sample),
+        *sections.data_within(sample, point, columns, ends),
     )
 
 
 def _section(
-    solution: Solution, inputs: Inputs, at: ArrayLike | None, samples: int
-) -> tuple[Plane, Array]:
-    if marks.as_solution(solution).X.shape[1] < 2:
+    value: Any,
+    inputs: Inputs,
+    at: ArrayLike | None,
+    box: Box | None,
+    data: Data | None,
+    samples: int,
+) -> tuple[Subject, Plane, Array]:
+    """What is drawn, where, and its values there."""
+    subject, sample = subjects.alone(value, data, box, usual_inputs=2)
+    if sample.X.shape[1] < 2:
         raise InputError(
             "this figure needs two inputs but the fit has one; draw "
             + spelled("the kind 'fit'", "--kind fit")
         )
-    columns = sections.columns_of(solution, inputs)
-    point = sections.anchor(solution, at)
+    columns = sections.columns_of(sample, inputs)
+    point = sections.anchor(sample, at)
     if len(columns) != 2:
         raise InputError(
             option("inputs") + f" must name two inputs for this figure, not {len(columns)}"
         )
-    plane = plane_of(solution, columns, point, samples)
-    return plane, sections.values_along(solution.network, point, columns, *plane.mesh)
+    plane = plane_of(sample, columns, point, box, samples)
+    return subject, plane, sections.values_along(subject.function, point, columns, *plane.mesh)
 
 
 def contours(
-    solution: Solution,
+    solution: Any,
     ax: Axes | None = None,
     *,
     neurons: bool = True,
     inputs: Inputs = (0, 1),
     at: ArrayLike | None = None,
+    box: Box | None = None,
+    data: Data | None = None,
+    levels: int | ArrayLike | None = None,
+    cmap: str | Colormap | None = None,
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """Filled contours, with the line on which each first-layer neuron's input is 0.
 
     For d > 2 they show the plane of two `inputs` through the point `at`, by default the medians.
+    `levels` lists the levels, or says about how many. The data have the colours of their targets.
+    `style` goes on to Matplotlib's `contourf`, and the other arguments are as for `fit`.
     """
     look = legends.look(label, color, legend)
     neurons = checks.as_flag(neurons, option("neurons"))
-    plane, values = _section(solution, inputs, at, _CONTOUR_SAMPLES)
+    colours = shading.shades(look.color, cmap)
+    wanted = shading.as_levels(levels, least=2)
+    subject, plane, values = _section(solution, inputs, at, box, data, _CONTOUR_SAMPLES)
     with drawing(ax) as ax:
-        name = sections.target_name(solution)
-        line = marks.line_of(solution)
-        shading.shade(ax, plane.mesh, values, name, line, look.color)
-        keys = draw_points(ax, plane)
+        dots, keys = _draw_targets(ax, plane)
+        shaded = shading.Shaded(ax, plane.mesh, values, subject.line, dots, plane.targets_on_it)
+        shading.shade(shaded, shading.Scale(plane.target, colours, wanted, style))
         if neurons:
-            keys += _draw_neurons(ax, solution, plane, BLACK)
+            keys += _draw_neurons(ax, subject.network, plane, BLACK)
         frame(ax, plane)
-        own = [_shaded_key(solution, look.color)]
-        legends.add(ax, look, own, keys, detail=marks.norm_of(solution))
+        legends.add(ax, look, [_shaded_key(subject, colours)], keys, detail=subject.detail)
         return ax
 
 
+def _draw_targets(ax: Axes, plane: Plane) -> tuple[PathCollection, list[Entry]]:
+    """The dots of the data in the plane, which the shading colours; and the keys of all data."""
+    scale = marks.dot_scale(len(plane.data))
+    dots = ax.scatter(
+        plane.data[plane.is_on, 0],
+        plane.data[plane.is_on, 1],
+        s=(_TARGET_DOT * scale) ** 2,
+        edgecolors=BLACK,
+        linewidths=0.5 * scale,
+        zorder=3,
+        gid="data",
+        rasterized=len(plane.data) > marks.MOST_MARKERS,
+    )
+    keys: list[Entry] = []
+    if plane.is_on.any():
+        rimmed = {"color": BLACK, "markerfacecolor": SILVER, "markeredgewidth": 0.5}
+        keys.append((labels.key(marker="o", linestyle="", **rimmed), "data, coloured by target"))
+    others = plane.data[~plane.is_on, :2]
+    return dots, keys + marks.draw_data(ax, others, np.zeros(len(others), bool), size=3.6)
+
+
 def boundary(
-    solution: Solution,
+    solution: Any,
     ax: Axes | None = None,
     *,
     neurons: bool = False,
     inputs: Inputs = (0, 1),
     at: ArrayLike | None = None,
+    box: Box | None = None,
+    data: Data | None = None,
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
-    """The decision boundary f = 0 and the margins f = ±1, with the points marked by their sign."""
-    look = legends.look(label, color, legend)
+    """The decision boundary f = 0 and the margins f = ±1, with the points marked by their sign.
+
+    `style` is for the boundary's line, and the other arguments are as for `contours`.
+    """
+    look = legends.look(label, color, legend, **style)
     neurons = checks.as_flag(neurons, option("neurons"))
-    plane, values = _section(solution, inputs, at, _BOUNDARY_SAMPLES)
+    subject, plane, values = _section(solution, inputs, at, box, data, _BOUNDARY_SAMPLES)
     step = min(1.0, float(np.abs(values).max())) or 1.0
+    decision = {"color": look.color or BLACK, "linestyle": subject.line, "linewidth": 1.2}
+    margins = {"color": GREY, "linestyle": marks.DOTTED, "linewidth": 0.7}
     with drawing(ax) as ax:
         if (signs := shading.without_specks(values, [0.0], step)).max() > 0:
             ax.contourf(*plane.mesh, signs, [0, signs.max()], colors=[PALE])
         entries: list[Entry] = []
-        for levels, colour, dashes, width, words in (
-            ([0.0], look.color or BLACK, marks.line_of(solution), 1.2, marks.claim(solution)),
-            ([-1.0, 1.0], GREY, marks.DOTTED, 0.7, "f = ±1"),
+        for levels, line_style, words in (
+            ([0.0], decision | look.style, subject.claim),
+            ([-1.0, 1.0], margins, "f = ±1"),
         ):
-            lines = level_lines(ax, plane, values, levels, step)
-            style: dict[str, Any] = {"color": colour, "linestyle": dashes, "linewidth": width}
-            ax.add_collection(LineCollection(lines, gid=words, **style), autolim=False)
-            entries.append((labels.key(**style), words))
+            for line in level_lines(ax, plane, values, levels, step):
+                marks.plot(ax, line[:, 0], line[:, 1], {"gid": words} | line_style)
+            entries.append((labels.key(**line_style), words))
         entries += draw_classes(ax, plane)
         if neurons:
-            entries += _draw_neurons(ax, solution, plane, GREY)
+            entries += _draw_neurons(ax, subject.network, plane, GREY)
         frame(ax, plane)
-        legends.add(ax, look, entries[:1], entries[1:], detail=marks.norm_of(solution))
+        legends.add(ax, look, entries[:1], entries[1:], detail=subject.detail)
         return ax
 
 
@@ -187,9 +243,10 @@ def draw_classes(ax: Axes, plane: Plane, in_grey: bool = False) -> list[Entry]:
     return entries
 
 
-def _shaded_key(solution: Solution, colour: str | None) -> Entry:
-    line = labels.key(color="white", linestyle=marks.line_of(solution), linewidth=0.7)
-    return (Patch(color=shading.shades(colour)(0.2)), line), marks.claim(solution)
+def _shaded_key(subject: Subject, colours: Colormap) -> Entry:
+    shade = colours(0.2)
+    line = labels.key(color=shading.line_on(shade), linestyle=subject.line, linewidth=0.7)
+    return (Patch(color=shade), line), subject.claim
 
 
 def frame(ax: Axes, plane: Plane) -> None:
@@ -200,8 +257,10 @@ def frame(ax: Axes, plane: Plane) -> None:
     labels.name_axes(ax, *plane.names)
 
 
-def _draw_neurons(ax: Axes, solution: Solution, plane: Plane, colour: str) -> list[Entry]:
-    weights, bias = sections.first_layer(solution)
+def _draw_neurons(ax: Axes, network: Network | None, plane: Plane, colour: str) -> list[Entry]:
+    if network is None:
+        return []
+    weights, bias = sections.first_layer(network)
     corner = plane.point.copy()
     corner[plane.columns] = [coordinate.min() for coordinate in plane.mesh]
     sides = np.array([np.ptp(coordinate) for coordinate in plane.mesh])
@@ -228,23 +287,31 @@ def _draw_neurons(ax: Axes, solution: Solution, plane: Plane, colour: str) -> li
 
 
 def surface(
-    solution: Solution,
+    solution: Any,
     ax: Axes | None = None,
     *,
     inputs: Inputs = (0, 1),
     at: ArrayLike | None = None,
+    box: Box | None = None,
+    data: Data | None = None,
+    cmap: str | Colormap | None = None,
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
-    """The fit as a surface, on 3D axes. `inputs` and `at` are as for `contours`."""
+    """The fit as a surface. Empty flat axes give their place to 3D axes, which are returned.
+
+    `style` goes on to Matplotlib's `plot_surface`, and the other arguments are as for `contours`.
+    """
     look = legends.look(label, color, legend)
-    plane, values = _section(solution, inputs, at, _SURFACE_SAMPLES)
+    colours = shading.shades(look.color, cmap)
+    subject, plane, values = _section(solution, inputs, at, box, data, _SURFACE_SAMPLES)
     with drawing(ax, three_d=True) as space:
         space.computed_zorder = False  # or the surface hides the points that lie on it
-        space.plot_surface(
-            *plane.mesh, values, cmap=shading.shades(look.color), linewidth=0, antialiased=False
-        )
+        with legends.passed_on(style):
+            usual = {"cmap": colours, "linewidth": 0, "antialiased": False}
+            space.plot_surface(*plane.mesh, values, **(usual | normalize_kwargs(style, Collection)))
         space.plot_wireframe(
             *plane.mesh,
             values,
@@ -252,23 +319,23 @@ def surface(
             cstride=_WIRE_STEP,
             color="white",
             linewidth=0.3,
-            linestyle=marks.line_of(solution),
+            linestyle=subject.line,
         )
         keys = marks.draw_data(space, plane.data, plane.is_on)
         labels.name_axes(space, *plane.names, width=16)
         # The layout does not see the label of a z axis, which would run into the next panel.
         z_label = space.zaxis.label
-        if page.panel_of(space):
+        if len(space.figure.axes) > 1:
             z_label = space.text2D(
                 1, 0.8, "", transform=space.transAxes, ha="right", va="bottom", zorder=4
             )
-        labels.write(z_label, sections.target_name(solution), 16)
+        labels.write(z_label, plane.target, 16)
         space.set_xlim(plane.mesh[0].min(), plane.mesh[0].max())
         space.set_ylim(plane.mesh[1].min(), plane.mesh[1].max())
         _tick_the_space(space)
         space.set_box_aspect((4, 4 * plane.shape, 3), zoom=0.9)
-        own = [_shaded_key(solution, look.color)]
-        legends.add(space, look, own, keys, detail=marks.norm_of(solution), drop=1.4)
+        own = [_shaded_key(subject, colours)]
+        legends.add(space, look, own, keys, detail=subject.detail, drop=1.4)
         return space
 
 

@@ -6,34 +6,39 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.collections import Collection
 
 from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.model.activations.activation import Activation, as_activation, formulas_of
 from varspace.model.network.network import path_weights
-from varspace.plots import labels, legends, marks, sections, shading, ticks
+from varspace.plots import labels, legends, marks, sections, shading, subjects, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
 from varspace.plots.style import BLACK, BLUE, GREY, ORANGE
 from varspace.results.outcome import problem_of
-from varspace.results.solution import Solution
 
 _TICKS = {0.0: "0", np.inf: "∞", 1.0: "1", 0.1: "0.1", 10.0: "10", 0.01: "0.01", 100.0: "100"}
 _MOST_SCALES = 12  # shades of one colour that can be told apart
 
 
 def neurons(
-    solution: Solution,
+    solution: Any,
     ax: Axes | None = None,
     *,
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
-    """The first layer's neurons by bias and scale. A marker's area grows with its weight."""
+    """The first layer's neurons by bias and scale. A marker's area grows with its weight.
+
+    It takes what `fit` does, if that has neurons. `style` goes on to Matplotlib's `scatter`.
+    """
     look = legends.look(label, color, legend)
-    parameters = problem_of(marks.as_solution(solution)).parameters
-    network = solution.network
+    subject = subjects.subject_of(solution)
+    network = subjects.network_of(subject)
     weights = path_weights(network)[0]
     heights = sections.compact(network.scales[0])
     areas = 8 + 62 * weights / (weights.max(initial=0) or 1)
@@ -47,28 +52,32 @@ def neurons(
         entries: list[Entry] = []
         for chosen, marker, colour, words in groups:
             if chosen.any():
-                face = colour if marks.is_proven(solution) else "white"
-                ax.scatter(
-                    network.bias[chosen],
-                    heights[chosen],
-                    areas[chosen],
-                    marker=marker,
-                    facecolors=face,
-                    edgecolors=colour,
-                    linewidths=0.8,
-                    zorder=3,
-                    gid="neurons",
+                face = colour if subject.is_proven else "white"
+                usual = {
+                    "s": areas[chosen],
+                    "marker": marker,
+                    "facecolor": face,
+                    "edgecolor": colour,
+                    "linewidth": 0.8,
+                    "zorder": 3,
+                    "gid": "neurons",
+                }
+                with legends.passed_on(style):
+                    marked = usual | normalize_kwargs(style, Collection)
+                    ax.scatter(network.bias[chosen], heights[chosen], **marked)
+                handle = labels.key(
+                    marker=marked["marker"], color=colour, markerfacecolor=face, linestyle=""
                 )
-                handle = labels.key(marker=marker, color=colour, markerfacecolor=face, linestyle="")
                 entries.append((handle, words))
         for end in (0, 1):
             ax.axhline(end, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
         ticks.name(ax.yaxis, {float(sections.compact(s)): name for s, name in _TICKS.items()})
         ax.set_ylim(-0.07, 1.07)
-        ax.set_xlim(sections.span(np.array([parameters.low, parameters.high]), 0.06))
-        labels.name_axes(ax, "bias b", "scale s")
-        own = [(None, marks.claim(solution))]
-        legends.add(ax, look, own, entries, detail=marks.norm_of(solution))
+        if subject.solution is not None:
+            parameters = problem_of(subject.solution).parameters
+            ax.set_xlim(sections.span(np.array([parameters.low, parameters.high]), 0.06))
+        labels.name_axes(ax, "bias $b$", "scale $s$")
+        legends.add(ax, look, [(None, subject.claim)], entries, detail=subject.detail)
         return ax
 
 
@@ -81,9 +90,10 @@ def activation(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """σ_s on [−reach, reach] for these `scales`, between the limits σ_0 and σ_∞."""
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     sigma = as_activation(sigma)
     reach = checks.as_number(reach, "reach", low=0, strict=True)
     finite = np.unique(checks.finite_array(scales, "scales"))
@@ -108,6 +118,8 @@ def activation(
             (zero,) = ax.plot(t, sigma(t, 0), "s-", color=ORANGE, markevery=100, markersize=3)
             (top,) = ax.plot(t, sigma(t, np.inf), "D-", color=BLACK, markevery=100, markersize=3)
             entries = [(zero, "s = 0"), *entries, (top, "s = ∞")]
-        labels.name_axes(ax, "t", f"normalized {sigma}")
+        for line, _ in entries:
+            line.set(**look.style)
+        labels.name_axes(ax, "$t$", f"normalized {labels.typed(str(sigma))}")
         legends.add(ax, look, entries)
         return ax

@@ -12,9 +12,12 @@ from varspace.common.errors import InputError
 from varspace.common.frames import are_given, by_name
 from varspace.common.messages import option
 from varspace.common.tolerances import ROUNDING
+from varspace.model.network.network import Network
+from varspace.plots import labels
 from varspace.results.solution import Solution
 
 Inputs = Iterable[int | str]
+Box = ArrayLike  # one range (low, high), or one for each input
 
 _ON_A_SLICE = 1e-9  # of an input's range: a point this near differs by rounding alone
 _NARROWEST = 100 * ROUNDING  # relative to its ends; Matplotlib cannot tick a narrower axis
@@ -27,18 +30,62 @@ class Sample(NamedTuple):
     y: Array
     x_names: tuple[str, ...] | None
     y_name: str | None
+    is_data: bool = True  # if not, X only says where to draw
 
 
 def input_names(solution: Solution | Sample) -> tuple[str, ...]:
-    return solution.x_names or default_names(solution.X.shape[1])
+    """Those by which `inputs` picks them."""
+    d = solution.X.shape[1]
+    return solution.x_names or (("x",) if d == 1 else tuple(f"x{k + 1}" for k in range(d)))
 
 
-def default_names(d: int) -> tuple[str, ...]:
-    return ("x",) if d == 1 else tuple(f"x{k + 1}" for k in range(d))
+def input_labels(sample: Solution | Sample) -> list[str]:
+    if sample.x_names:
+        return list(map(labels.literal, sample.x_names))
+    d = sample.X.shape[1]
+    return ["$x$"] if d == 1 else [f"$x_{{{k + 1}}}$" for k in range(d)]
 
 
-def target_name(solution: Solution | Sample) -> str:
-    return solution.y_name or "y"
+def target_label(sample: Solution | Sample) -> str:
+    return labels.literal(sample.y_name) if sample.y_name else "$y$"
+
+
+def as_ranges(box: Box) -> Array:
+    """A row (low, high) for each range of the box."""
+    ranges = np.atleast_2d(checks.finite_array(box, option("box")))
+    if ranges.shape[1:] != (2,) or not len(ranges) or (ranges[:, 0] >= ranges[:, 1]).any():
+        raise InputError(
+            option("box") + " must be a range (low, high) with low < high, or a list of one such "
+            f"range for each input, not {box!r}"
+        )
+    return ranges
+
+
+def ranges_of(sample: Sample, columns: list[int], box: Box | None, margin: float = 0.05) -> Array:
+    """A row (low, high) for each of these columns: from the box, or else around the data."""
+    if box is None:
+        return np.array([span(sample.X[:, k], margin) for k in columns])
+    ranges = as_ranges(box)
+    d = sample.X.shape[1]
+    if len(ranges) == d:
+        return ranges[columns]
+    if len(ranges) not in (1, len(columns)):
+        raise InputError(
+            option("box") + f" has {len(ranges)} ranges, but there are {d} inputs; "
+            "pass one range, or one for each input"
+        )
+    return np.broadcast_to(ranges, (len(columns), 2))
+
+
+def data_within(
+    sample: Sample, point: Array, columns: list[int], ranges: Array
+) -> tuple[Array, Mask]:
+    """The data in the picture, as rows of these columns and y; and which lie on the slice."""
+    coordinates = sample.X[:, columns]
+    is_inside = (ranges[:, 0] <= coordinates) & (coordinates <= ranges[:, 1])
+    is_shown = is_inside.all(axis=1) & sample.is_data
+    rows = np.column_stack([coordinates, sample.y])
+    return rows[is_shown], lie_on(sample, point, columns)[is_shown]
 
 
 def span(values: Array, margin: float = 0.05) -> tuple[float, float]:
@@ -98,9 +145,8 @@ def values_along(
     return function(points).reshape(grids[0].shape)
 
 
-def first_layer(solution: Solution) -> tuple[Array, Array]:
+def first_layer(network: Network) -> tuple[Array, Array]:
     """The first layer's w and b in the user's units."""
-    network = solution.network
     weights = network.weights[0] / network.input_scale
     return weights, network.bias - weights @ network.input_shift
 

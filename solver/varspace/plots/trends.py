@@ -45,9 +45,10 @@ def rounds(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """The "bounds" on the minimum by round, or their relative "gap". The estimate is unproven."""
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     checks.as_choice(show, option("show"), ("bounds", "gap"))
     upper, estimate, lower = np.array(marks.as_solution(solution).history).reshape(-1, 3).T
     upper = np.where(np.isfinite(upper), upper, np.nan)
@@ -63,16 +64,18 @@ def rounds(
         curves = [("proven gap", gaps[0], curves[1][2]), (curves[2][0], gaps[1], _ESTIMATE)]
     with drawing(ax) as ax:
         entries: list[Entry] = []
-        for words, values, style in curves:
+        for words, values, marked in curves:
             size = 3.2 if len(count) <= _MOST_MARKED_ROUNDS else 0
-            style = style | {"color": look.color or style["color"]}
-            (line,) = ax.plot(count, values, markersize=size, linewidth=1, gid=words, **style)
+            marked = marked | {"color": look.color or marked["color"]}
+            (line,) = ax.plot(count, values, markersize=size, linewidth=1, gid=words, **marked)
+            line.set(**look.style)
             entries.append((line, words))
         if show == "gap":
             tol = ax.axhline(solution.tol, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
             entries.append((tol, "tolerance"))
         if show == "gap" or (upper > _LINEAR_RANGE * solution.objective).any():
             ax.set_yscale("log", nonpositive="mask")
+            ticks.logarithmically(ax.yaxis)
         ticks.at_counts(ax.xaxis, count)
         labels.name_axes(ax, "round", "relative gap" if show == "gap" else _quantity(solution))
         legends.add(ax, look, entries[: len(curves)], entries[len(curves) :])
@@ -87,6 +90,7 @@ def depths(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """The norm against depth, for a result of `solve_depths` or a mapping of labels to several.
 
@@ -94,7 +98,7 @@ def depths(
     the `floor` that no depth goes below, if the activation has one. Unless a fit's own bound is
     that floor, `theory.depth_floor` finds it, which can take some seconds.
     """
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     series = _by_label(solutions)
     has_floor = checks.as_flag(floor, "floor")
     floors = [_floor(fits) if has_floor else None for fits in series.values()]
@@ -102,18 +106,18 @@ def depths(
     with drawing(ax) as ax:
         own: list[Entry] = []
         for index, (name, fits) in enumerate(series.items()):
-            style = marks.series(index, look.color)
+            marked = marks.series(index, look.color) | look.style
             proven = np.array(list(map(marks.is_proven, fits)))
             x = np.array([fit.network.depth for fit in fits], float)
             upper = np.array([fit.objective for fit in fits])
             lower = np.array([fit.lower_bound for fit in fits])
             x += (index - (len(series) - 1) / 2) * min(0.04, 0.3 / len(series))  # bars side by side
-            ax.vlines(x[~proven], lower[~proven], upper[~proven], style["color"], linewidth=0.6)
-            ax.plot(x[~proven], lower[~proven], "_", color=style["color"], gid="lower bound")
-            marks.draw_values(ax, x, upper, proven, style)
+            ax.vlines(x[~proven], lower[~proven], upper[~proven], marked["color"], linewidth=0.6)
+            ax.plot(x[~proven], lower[~proven], "_", color=marked["color"], gid="lower bound")
+            marks.draw_values(ax, x, upper, proven, marked)
             if (level := floors[index]) is not None:
-                ax.axhline(level, color=style["color"], gid="floor", **_FLOOR)
-            own.append((labels.key(**style), name))
+                ax.axhline(level, color=marked["color"], gid="floor", **_FLOOR)
+            own.append((marks.series_key(marked, proven), name))
         proofs = list(map(marks.is_proven, every))
         colour = GREY if any(series) or look.label else look.color or BLUE
         entries = marks.proof_keys(proofs, "proven minimum", colour=colour)
@@ -123,7 +127,7 @@ def depths(
             entries.append((labels.key(color=colour, **_FLOOR), "floor at every depth"))
         ticks.at_counts(ax.xaxis, (fit.network.depth for fit in every))
         ax.set_ylim(0, 1.08 * max(fit.objective for fit in every) or 1)
-        labels.name_axes(ax, "depth L", _quantity(every[0]))
+        labels.name_axes(ax, "depth $L$", _quantity(every[0]))
         legends.add(ax, look, own, entries)
         return ax
 
@@ -175,23 +179,25 @@ def penalty_path(
     label: str | None = None,
     color: Any = None,
     legend: bool = True,
+    **style: Any,
 ) -> Axes:
     """The "norm", "width" or "error" of each solution of `varspace.penalty_path`."""
-    look = legends.look(label, color, legend)
+    look = legends.look(label, color, legend, **style)
     name, measure = _ALONG_A_PATH[checks.as_choice(show, option("show"), _ALONG_A_PATH)]
     path = sorted(marks.as_list(solutions, "what varspace.penalty_path returns"), key=_penalty)
     proven = [marks.is_proven(fit) for fit in path]
     with drawing(ax) as ax:
-        style = marks.series(0, look.color) | {"markersize": 3.2}
-        marks.draw_values(ax, list(map(_penalty, path)), list(map(measure, path)), proven, style)
+        marked = marks.series(0, look.color) | {"markersize": 3.2} | look.style
+        marks.draw_values(ax, list(map(_penalty, path)), list(map(measure, path)), proven, marked)
         ax.set_xscale("log")
+        ticks.logarithmically(ax.xaxis)
         if show == "width":
             ticks.at_counts(ax.yaxis, map(measure, path))
         labels.name_axes(ax, "penalty", name)
         keys = marks.proof_keys(
             proven, "a minimiser", colour=GREY if look.label else look.color or BLUE
         )
-        legends.add(ax, look, [(labels.key(**style), "")], keys)
+        legends.add(ax, look, [(marks.series_key(marked, proven), "")], keys)
         return ax
 
 
