@@ -1,7 +1,7 @@
 """The benchmark's problems, what is known of their minima, and the targets."""
 
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ class Case:
     depth: int = 2
     penalty: float | None = None  # of the squared loss; None interpolates
     has_default_weights: bool = False  # otherwise ReLU has those that the peers can pose
-    layout: str = "uniform"  # of several inputs; or "grid", or "collinear"
+    layout: str = "uniform"  # of several inputs; or "grid", "collinear" or "pyramid"
     seed: int = 0
 
     def __str__(self) -> str:
@@ -41,6 +41,10 @@ class Case:
         if self.d == 1:
             x = (np.linspace(-1, 1, n) + random.uniform(-0.3, 0.3, n) / n).clip(-1, 1)
             return x[:, None], np.sin(3 * x) + 0.1 * random.normal(size=n)
+        if self.layout == "pyramid":  # a whole grid, with targets of its own
+            line = np.linspace(-1, 1, round(n ** (1 / self.d)))
+            X = np.array(list(product(line, repeat=self.d)))
+            return X, np.maximum(1 - 2 * np.abs(X).sum(axis=1), 0.0)
         X = random.uniform(-1, 1, (n, self.d))
         if self.layout == "grid":  # distinct points of the coarsest grid that has enough
             side = next(side for side in count(3) if side**self.d >= n)
@@ -100,16 +104,18 @@ REACH = {
     _usual("gelu", 3, 12, 1): 0.65,
     _usual("tanh", 3, 12, 1): 0.65,
     _usual("softplus", 4, 12, 1): 0.85,
-    _usual("relu", 3, 30, 2): 0.48,
-    _usual("relu", 3, 100, 2): 0.0,
+    _usual("relu", 3, 30, 2): 0.90,
+    _usual("relu", 3, 100, 2): 0.86,
     _usual("relu", 3, 300, 2): 0.78,
+    _usual("relu", 3, 60, 3): 0.81,
+    _usual("relu", 3, 30, 5): 0.83,
+    _usual("relu", 3, 81, 2, "pyramid"): 0.99,
     _usual("relu", 4, 16, 2): 0.78,
     _usual("relu", 4, 100, 2): 0.79,
     _usual("relu", 6, 30, 2): 0.76,
     _usual("softplus", 3, 30, 2): 0.69,
     _usual("tanh", 3, 30, 2): 0.53,
     _usual("gelu", 3, 30, 2): 0.49,
-    _usual("relu", 3, 30, 5): 0.60,
 }
 FULL_REACH = {
     _usual("relu", 2, 60, 7): OPTIMAL,
@@ -117,6 +123,7 @@ FULL_REACH = {
     _usual("relu", 2, 60, 10): 0.92,
     _usual("relu", 2, 60, 30): 0.94,
     _usual("gelu", 2, 30, 3): 0.999,
+    _usual("relu", 3, 30, 2): 0.97,
 }
 
 # From slow, separate methods. Errors below KNOWN_TO are the rounding of these figures.

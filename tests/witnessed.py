@@ -39,7 +39,8 @@ def witnessed(method):
             "patterns on a sphere": lambda: solve(
                 FIVE, [1, 1, 1, 1, 1], bias=(-0.5, 0.5), **ON_SPHERE
             ),
-            "patterns": lambda: solve(X, y, depth=3, weights="l1"),
+            "rules": lambda: solve(X, y, depth=3, weights="l1"),
+            "rules by a tree": lambda: solve(*surface(7, 3), "abs", 3),
             "semidefinite": lambda: solve(*surface(6, 8), depth=4),
             "through_relu": lambda: solve(X, y, "softplus", free="constant"),
             "variation": lambda: solve(*wave(5), "tanh", 3),
@@ -52,6 +53,6 @@ def witnessed(method):
     return fit, document, witness | repair_for(fit, document)
 
 
-TREES = ["cones", "boxes", "patterns", "boxes on a sphere", "boxes without 0"]
+TREES = ["cones", "boxes", "rules", "boxes on a sphere", "boxes without 0"]
 METHODS = ["line", "ramps", *TREES, "semidefinite", "through_relu", "variation", "lipschitz"]
-METHODS += ["laplacians"]
+METHODS += ["laplacians", "rules by a tree"]

@@ -21,8 +21,8 @@ from cases import surface
 from checked import checked_height, witness_for
 from quartile import UpperQuartile
 from varspace.bounds.laplacians.prover import Laplacians
-from varspace.bounds.patterns import DeepPatterns
 from varspace.bounds.rounding import ranges, rounding_margin
+from varspace.bounds.rules.prover import Rules
 from varspace.bounds.semidefinite.certify import Local, Multipliers, certify
 from varspace.bounds.semidefinite.effort import Effort
 from varspace.bounds.semidefinite.layers import Relaxation
@@ -86,7 +86,11 @@ def awkward(seed, depth):
 
 def true_height(problem):
     """Attained by an atom. It is h_L itself wherever a tight prover applies."""
-    proof = "auto" if problem.depth == 2 or DeepPatterns.applies(problem) else "none"
+    proof = (
+        "auto"
+        if problem.depth == 2 or (Rules.applies(problem) and Rules(problem).is_tight)
+        else "none"
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Semidefinite, "applies", staticmethod(lambda problem: False))
         return highest_atoms(problem, problem.y[None], Settings(proof=proof))[0].found

@@ -169,7 +169,7 @@ def test_a_lowered_height_with_a_raised_bound_is_refused(method):
         ("line", [1.25], "relu", 2), ("patterns", [1.25], "abs", 2), ("ramps", [1.25], "relu", 3),
         ("cones", [0.75, 1], "relu", 2), ("patterns", [1.25], "abs", 3),
         ("boxes", [1.25], "gelu", 2), ("variation", [1.25], "tanh", 3),
-        ("lipschitz", [1.25], "tanh", 3),
+        ("lipschitz", [1.25], "tanh", 3), ("rules", [1.25], "abs", 3),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("exact", [False, True])
@@ -195,7 +195,8 @@ def test_a_dropped_leaf_is_refused(method):
     ("method", "name"),
     [
         ("cones", "alphas"), ("cones", "planes"), ("boxes", "tangents"), ("boxes", "normals"),
-        ("patterns", "plus"), ("semidefinite", "minus_1_products"), ("lipschitz", "flows"),
+        ("rules", "plus_gains"), ("rules by a tree", "minus_gains"),
+        ("semidefinite", "minus_1_products"), ("lipschitz", "flows"),
         ("boxes", "features"), ("boxes on a sphere", "features"), ("boxes on a sphere", "normals"),
         ("boxes without 0", "normals"),
     ],

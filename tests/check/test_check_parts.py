@@ -12,7 +12,7 @@ from flint import arb, ctx, fmpq, fmpq_mat
 import varspace
 from varspace.check.arguments.boxes import terms
 from varspace.check.arguments.boxes.table import table_of
-from varspace.check.arguments.patterns import vertices
+from varspace.check.arguments.rules.vertices import vertices
 from varspace.check.arguments.trees import leaves_of
 from varspace.check.core.activations import activation
 from varspace.check.core.errors import BadWitness

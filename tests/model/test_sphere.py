@@ -16,8 +16,8 @@ from varspace.bounds.boxes.prover import Boxes
 from varspace.bounds.boxes.tree import BoxTree
 from varspace.bounds.catalogue import provers_for
 from varspace.bounds.cones.prover import Cones
-from varspace.bounds.patterns import DeepPatterns
 from varspace.bounds.rounding import rounding_margin
+from varspace.bounds.rules.prover import Rules
 from varspace.common.clock import Clock
 from varspace.kernels import sets
 from varspace.model.posing import pose
@@ -154,7 +154,7 @@ def compare(problem, dual, attained, near):
                 assert holds(kind, problem.weights.radius, problem.bias, rows).all()
                 found = np.abs(dual @ height.violators.values(problem.sigma, problem.design))
                 is_settled |= (found > goal).any()
-        if isinstance(prover, Boxes | Cones | DeepPatterns) and height.bound <= goal:
+        if isinstance(prover, Boxes | Cones | Rules) and height.bound <= goal:
             witness = witness_for(prover, dual, goal)
             if len(witness.get("gauges", [])) <= 1000:
                 checked = checked_height(prover, dual, witness)

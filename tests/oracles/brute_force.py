@@ -45,9 +45,21 @@ def shallow_minimum(name, X, y, weights, bias=(-1, 1)):
     return cp.Problem(cp.Minimize(cost), rules).solve(solver="CLARABEL")
 
 
+def cube_atoms(name, X):
+    """The exact dictionary for W×B = [−1, 1]^(d + 1): every point where d + 1 planes meet."""
+    design = np.column_stack([X, np.ones(len(X))])
+    size = design.shape[1]
+    normals = np.vstack([design, np.eye(size), np.eye(size)])
+    offsets = np.concatenate([np.zeros(len(X)), np.ones(size), -np.ones(size)])
+    meetings = np.array(list(itertools.combinations(range(len(normals)), size)))
+    meetings = meetings[np.abs(np.linalg.det(normals[meetings])) > 1e-9]
+    points = np.linalg.solve(normals[meetings], offsets[meetings][..., None])[..., 0]
+    return kink(name, design @ points[np.abs(points).max(axis=1) < 1 + 1e-9].T)
+
+
 def depth_three_minimum(name, x, y):
     """One LP with a second-layer neuron of each sign for each of the 2^N sign patterns."""
-    atoms = line_atoms(name, x)
+    atoms = line_atoms(name, x) if np.ndim(x) == 1 else cube_atoms(name, x)
     signs = np.array(list(itertools.product((1.0, -1.0), repeat=len(y)))).T
     slopes = np.where(signs > 0, 1.0, LEFT_SLOPES[name])
     up, down = (cp.Variable((atoms.shape[1], signs.shape[1])) for _ in range(2))

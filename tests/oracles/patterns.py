@@ -6,7 +6,8 @@ import random
 
 import numpy as np
 
-from varspace.bounds.patterns import sides
+from varspace.bounds.base import merged_rows
+from varspace.bounds.rules.majorant import sides_of
 from varspace.common.tolerances import EPSILON, TINY
 from varspace.concave import over_weights
 from varspace.model.activations.formulas import kink
@@ -21,7 +22,8 @@ _PRODUCT_ULPS = 4  # per term of a product of rounded rows; within that, integer
 def height(problem, dual):
     """The greatest |p·a| that an atom attains, and a bound on it."""
     parameters, attained, bound = problem.parameters, 0.0, 0.0
-    for design, linear, bends in sides(problem, dual):
+    design, totals = merged_rows(problem, dual)
+    for linear, bends in sides_of(problem.sigma, totals):
         convex, concave = bends > 0, bends < 0
         patterns = sign_patterns(unit_rows(parameters, design[convex]))
         active = np.unpackbits(patterns, axis=1, count=int(convex.sum()))

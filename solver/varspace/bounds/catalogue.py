@@ -10,7 +10,8 @@ from varspace.bounds.line.sweep import Sweep
 from varspace.bounds.line.variation import Variation
 from varspace.bounds.lipschitz import Lipschitz
 from varspace.bounds.partial import PartialProof
-from varspace.bounds.patterns import DeepPatterns
+from varspace.bounds.rules.prover import Rules
+from varspace.bounds.rules.search import RuleSearch
 from varspace.bounds.semidefinite.prover import Semidefinite
 from varspace.bounds.separate import Separate, SeparateFormulas, SeparateProofs
 from varspace.bounds.through_relu import ThroughRelu
@@ -24,11 +25,12 @@ BOUNDS: tuple[type[Bound], ...] = (
     SeparateFormulas,
     Knots,
     Cones,
-    DeepPatterns,
+    Rules,
     ThroughRelu,
     Boxes,
     PartialProof,
     Laplacians,
+    RuleSearch,
     Semidefinite,
     SeparateProofs,
 )

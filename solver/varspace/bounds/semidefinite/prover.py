@@ -8,6 +8,7 @@ import numpy as np
 
 from varspace.bounds.base import Certificate, Height, Progress, Prover, Task, Witness
 from varspace.bounds.rounding import ranges
+from varspace.bounds.rules.prover import Rules
 from varspace.bounds.semidefinite.certify import Multipliers, certify
 from varspace.bounds.semidefinite.effort import Effort
 from varspace.bounds.semidefinite.layers import Relaxation
@@ -33,6 +34,7 @@ _FEWEST_ROWS = 12  # a smaller subset seldom beats the formulas
 _SETTLED = 1e-3  # the relative gain of a pass below which no further one is run
 # The share of the objective that the relaxation seldom exceeds, up to each number of inputs.
 _CEILINGS = ((1, 0.5), (5, 0.7), (math.inf, 0.95))
+_CEILING_BESIDE_RULES = 0.8  # where decision rules have got that far, it has always proven less
 _FEW_INPUTS = 4  # up to here, the tight provers do better at depth 2
 _MANY_INPUTS = 8
 
@@ -77,7 +79,10 @@ class Semidefinite(Prover):
             return False
         if self._is_beaten_by_laplacians:
             return False
-        return self.may_exceed(task.proven / task.fit.objective, task.is_full)
+        share = task.proven / task.fit.objective
+        if Rules.applies(self.problem) and share >= _CEILING_BESIDE_RULES:
+            return False
+        return self.may_exceed(share, task.is_full)
 
     @property
     def _is_beaten_by_laplacians(self) -> bool:

@@ -15,9 +15,9 @@ from varspace.check.arguments import (
     laplacians,
     line,
     lipschitz,
-    patterns,
     ramps,
     ranges,
+    rules,
     semidefinite,
     through_relu,
     variation,
@@ -76,7 +76,8 @@ ARGUMENTS: dict[str, Argument] = {
     "none": Argument("nothing", _always, ranges.height, needs_arrays=False),
     "lipschitz": Argument("nothing", _always, lipschitz.height),
     "cones": Argument(cones.SCOPE, cones.applies, ranges.with_rest(cones.height)),
-    "patterns": Argument(patterns.SCOPE, patterns.applies, ranges.with_rest(patterns.height)),
+    "rules": Argument(rules.SCOPE, rules.applies, ranges.with_rest(rules.height)),
+    "patterns": Argument(rules.SCOPE, rules.applies, ranges.with_rest(rules.height_by_patterns)),
     "boxes": Argument(boxes.SCOPE, boxes.applies, ranges.with_rest(boxes.height)),
     "semidefinite": Argument(
         semidefinite.SCOPE, semidefinite.applies, ranges.with_rest(semidefinite.height)

@@ -93,6 +93,10 @@ class Interval:
     def relu(self) -> "Interval":
         return Interval(np.maximum(self.middle, 0.0), self.radius)
 
+    def max(self) -> "Interval":
+        """Along the first axis. NaN is kept."""
+        return Interval(self.middle.max(axis=0), self.radius.max(axis=0))
+
     # In these, x and y are the middles, and d and e the radii.
 
     def __add__(self, other: Any) -> "Interval":
