@@ -7,6 +7,7 @@ import pytest
 
 import varspace
 from varspace.bounds.base import Certificate
+from varspace.bounds.catalogue import prover_for
 from varspace.bounds.cones.prover import Cones
 from varspace.bounds.rounding import rounding_margin
 from varspace.common.clock import Clock
@@ -45,7 +46,7 @@ def test_one_far_row_does_not_scramble_the_patterns(seed):
 def test_a_subnormal_dual_proves_nothing(method):
     problem = pose([0, 0, 1.4], [0, 0, 1], bias=(0, 0))
     dual = np.array([0.5, 0, 5e-324])
-    prover = Certificate(method, dual, 0.0).prover(problem)
+    prover = prover_for(Certificate(method, dual, 0.0), problem)
     assert prover.lower_bound(dual, prover.prove(dual, 1.0, Clock()).bound) <= 1 / 1.4
 
 

@@ -12,11 +12,11 @@ from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.common.threads import one_blas_thread
 from varspace.engine.outliers import pulled_in
-from varspace.engine.repair import is_closed
 from varspace.model.posing import check_one_output
 from varspace.model.problem import Problem
 from varspace.pruning.narrowest import Search
 from varspace.pruning.pruned import Pruned
+from varspace.pruning.repair import is_closed
 from varspace.results.outcome import Round, problem_of
 from varspace.results.solution import Solution
 

@@ -15,7 +15,6 @@ from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Observer
 from varspace.engine.reductions import raised, solve_projected, solve_reduced
-from varspace.engine.repair import is_closed
 from varspace.engine.routes import driver_for
 from varspace.engine.seeds import Seed, Seeds
 from varspace.master.reach import OutOfReach, free_part_alone, is_unbeatable
@@ -24,6 +23,7 @@ from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.model.projection import Projection, onto_principal_axes
 from varspace.pruning.pruned import Pruned
+from varspace.pruning.repair import is_closed
 from varspace.results.outcome import Effort, Round, problem_of
 from varspace.results.solution import Solution
 

@@ -12,6 +12,7 @@ from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import SAME_OBJECTIVE
 from varspace.master.choice import programme_for
+from varspace.master.reach import with_best_free_part
 from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
 from varspace.pruning.groups import pruner_for
@@ -80,11 +81,24 @@ class Master(ABC):
         with self.clock.stage("master"):
             answer = self.solve(accuracy)
         self.round_seconds = self.clock.elapsed - started
+        if answer.objective >= self.objective * (1 + accuracy):
+            self.objective += self._hidden_cost(answer.dual)
         if answer.objective < self.objective * (1 + accuracy):
             self.unpruned = answer
             self.dual = answer.dual
             self.objective = min(answer.objective, self.objective)
         return answer
+
+    def _hidden_cost(self, dual: Array) -> float:
+        """What the best answer lacks of its constraint, priced by a later dual. A loose solve can
+        owe a low objective to a small violation that is dear to repair."""
+        problem = self.problem
+        best = self.unpruned
+        if best is None or problem.loss.is_penalised:
+            return 0.0
+        values = best.neurons.values(problem.sigma, problem.design) @ best.weights
+        repaired = best.objective + problem.repair_cost(dual, with_best_free_part(problem, values))
+        return max(repaired - self.objective, 0.0)
 
     def other_duals(self) -> Iterable[Array]:
         """Duals besides its own that may give a bound at no cost."""

@@ -14,7 +14,6 @@ from varspace.descent.soft import SoftNetwork
 from varspace.master.form import SolverFailure
 from varspace.model.network.neurons import Neurons
 from varspace.model.network.normal_form import last_row_set
-from varspace.model.outputs import lengths
 from varspace.model.problem import Problem
 from varspace.pruning import inner, merge, remove
 from varspace.pruning.active import active_rows
@@ -22,6 +21,7 @@ from varspace.pruning.polish import Attempt, can_polish, polish, stays_above
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.reduce import basic_weights, complementary_weights
 from varspace.pruning.refit import Fit, System, refit_keeping_signs, unchanged
+from varspace.pruning.repair import Rises
 
 _MOST_PASSES = 4
 # Shares of the feasibility tolerance. A step may leave the usual violation, or double the one that
@@ -33,7 +33,7 @@ _MOST_VIOLATION = 0.5
 # tried from these distances, the boldest first.
 _NEAR_KINKS = (1e-4, 1e-6, FIT, NOISE)
 _NEAR_LIMITS = (1e-3, 1e-5, FIT)
-_MOST_EXPOSURE = 100 * NEGLIGIBLE_REPAIR  # of the objective
+_DEAREST_RISE = 10 * NEGLIGIBLE_REPAIR  # of the objective
 _TIED = SAME_OBJECTIVE / 100  # of a polish's fits, the last that is this low is the most settled
 
 
@@ -55,6 +55,7 @@ class Pruner:
         self._problem = problem
         self._clock = clock
         self._may_polish = True
+        self._rises = Rises(problem)
         self._dual = dual  # the master's, which has seen every difference between the rows
         self._ceiling = math.inf  # no step may raise the objective above it
         self._reduce(neurons, weights)
@@ -118,12 +119,12 @@ class Pruner:
     def _repair_cost(self, fit: Fit) -> float:
         return self._problem.repair_cost(self._dual, fit.fitted)
 
-    def _exposure(self, fit: Fit) -> float:
-        """Σ|p_i·r_i| for an interpolant. Between close rows the terms of p·r may cancel by chance,
-        though each is dear to repair."""
-        if not self._problem.loss.interpolates:
-            return 0.0
-        return float(lengths(self._dual) @ lengths(self._problem.y - fit.fitted))
+    def _misses_a_rise(self, fit: Fit) -> bool:
+        """Whether it gives up a difference between close rows, which p·r may hide by chance."""
+        cost = self._rises.cost_of_missing(fit.fitted, fit.objective)
+        if cost <= _DEAREST_RISE * fit.objective:
+            return False
+        return cost > self._rises.cost_of_missing(self.fit.fitted, self.fit.objective)
 
     def _is_acceptable(self, fit: Fit) -> bool:
         """A step may not save norm by leaving a residual that is dear to repair."""
@@ -132,7 +133,7 @@ class Pruner:
         allowed = max(_USUAL_VIOLATION * tolerance, doubled)
         if not (fit.violation <= allowed and fit.objective <= self._ceiling):
             return False
-        if self._exposure(fit) > max(_MOST_EXPOSURE * fit.objective, self._exposure(self.fit)):
+        if self._misses_a_rise(fit):
             return False
         most = max(NEGLIGIBLE_REPAIR * fit.objective, self._repair_cost(self.fit))
         return self._repair_cost(fit) <= most
