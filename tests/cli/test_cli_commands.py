@@ -11,7 +11,7 @@ import pytest
 from scipy.special import ndtr
 
 from cases import ROOT
-from varspace import load
+from varspace import Squared, load, solve
 from varspace.cli import main
 
 SAVED = ROOT / "tests" / "saved"
@@ -101,6 +101,33 @@ def test_path_follows_the_closed_form(run):
     assert b"<svg" in Path("path.svg").read_bytes()
 
 
+def test_path_cross_validates_as_separate_fits_would(run):
+    x = np.linspace(-1, 1, 6)
+    y = np.array([0.0, 1.0, 0.5, 2.0, 1.0, 1.5])
+    text = "x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True))
+    # Under the first penalty a fold predicts the mean of the other rows.
+    status, out, err = run("path new.csv --free constant --penalties 100,0.6 --cv 6", text)
+    table = columns(out)
+    assert status == 0
+    misses = np.array([(y - y.mean()) * 6 / 5, y])
+    for row in range(6):
+        fit = solve(np.delete(x, row), np.delete(y, row), free="constant", loss=Squared(0.5))
+        misses[1, row] -= fit.network(x[row : row + 1])[0]
+    squares = (misses**2).mean(axis=1)
+    assert numbers(table["validation_loss"]) == pytest.approx(squares / 2, rel=1e-4)
+    assert numbers(table["validation_rmse"]) == pytest.approx(squares**0.5, rel=1e-4)
+    assert f"--penalty {[100, 0.6][squares.argmin()]}." in err
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_path_keeps_every_class_in_every_fold(run, loss):
+    text = "x,y\n" + "".join(f"{k / 10},{1 if k > 7 else -1}\n" for k in range(10))
+    line = f"path new.csv --loss {loss} --free constant --penalties 100 --cv 2 --json"
+    (entry,) = json.loads(run(line, text)[1])
+    entropy = -(0.2 * np.log(0.2) + 0.8 * np.log(0.8))
+    assert entry["validation_loss"] == pytest.approx(entropy, rel=1e-4)
+
+
 def test_path_with_chosen_penalties_as_json(run):
     assert run("path line.csv --penalties 0.5,1 --json --out path.json")[:2] == (0, "")
     assert [entry["penalty"] for entry in json.loads(Path("path.json").read_bytes())] == [1, 0.5]
@@ -115,6 +142,9 @@ def test_path_with_chosen_penalties_as_json(run):
         ("--penalties 1,-1", "penalty must"),
         ("--penalties 1 --count 2", "leave out --count"),
         ("--free affine", "no path"),
+        ("--cv 1", "--cv must"),
+        ("--cv 3", "--cv must"),
+        ("--cv 2 --loss hinge", "two of each class"),
         ("--out line.csv", "overwrite an input"),
     ],
 )

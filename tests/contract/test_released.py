@@ -1,6 +1,7 @@
 """Whatever a release offered still works: names, signatures, flags and the keys of --json."""
 
 import json
+import re
 import tomllib
 
 import pytest
@@ -19,6 +20,11 @@ def released(request):
     return json.loads(request.param.read_text(encoding="utf-8"))
 
 
+def public(default):
+    """A class is the same default in whichever private module it is defined."""
+    return default and re.sub(r"<class 'varspace\.[\w.]*\.(\w+)'>", r"\1", default)
+
+
 def broken_calls(old, new):
     """How a call that suited the old parameters could fail, or mean something else."""
     if old is None:
@@ -30,7 +36,7 @@ def broken_calls(old, new):
             faults.append(f"{name} is gone")
         elif kind in POSITIONAL and [entry[:2] for entry in new[place:][:1]] != [[name, kind]]:
             faults.append(f"{name} has moved")
-        elif default is not None and by_name[name][1] != default:
+        elif default is not None and public(by_name[name][1]) != public(default):
             faults.append(f"the default of {name} has changed")
     known = {name for name, _, _ in old}
     return faults + [
@@ -63,6 +69,12 @@ def documented(name, record):
     """Of a loss or a free part, the manual shows only the constructor and its arguments."""
     if name == "varspace.NumericalError":  # the changelog has the upgrade step
         return record | {"bases": ["Exception"]}
+    if name.endswith(("VariationRegressor", "VariationClassifier")):  # and for this default
+        parameters = [
+            [argument, kind, repr("auto") if argument == "penalty" else default]
+            for argument, kind, default in record["parameters"]
+        ]
+        return record | {"parameters": parameters}
     if name.removeprefix("varspace.") not in SETTINGS:
         return record
     arguments = {entry[0] for entry in record["parameters"]}

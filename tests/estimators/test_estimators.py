@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_diabetes, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import (
@@ -303,3 +303,81 @@ def test_a_split_may_be_a_pair_of_masks(container):
 def test_splits_that_do_not_fit_are_refused(cv, groups, message):
     with pytest.raises(varspace.InputError, match=message):
         validation_loss(cv, groups=groups)
+
+
+def noisy_wave(n=40):
+    x, y = wave(n)
+    return x[:, None], y + 0.2 * np.random.default_rng(0).normal(size=n)
+
+
+def test_the_automatic_penalty_is_the_one_that_is_used():
+    X, y = noisy_wave()
+    model = VariationRegressor().fit(X, y)
+    given = VariationRegressor(model.penalty_).fit(X, y)
+    assert given.penalty_ == model.penalty_
+    assert np.array_equal(given.predict(X), model.predict(X))
+    with pytest.raises(varspace.InputError, match='"auto" or a number'):
+        VariationRegressor("best").fit(X, y)
+
+
+@pytest.mark.parametrize(("loss", "power"), [("squared", 1), ("absolute", 0)])
+@pytest.mark.parametrize("factor", [1e-8, 1e8])
+def test_the_automatic_penalty_follows_the_units_of_y(loss, power, factor):
+    X, y = noisy_wave()
+    plain = VariationRegressor(loss=loss).fit(X, y)
+    moved = VariationRegressor(loss=loss).fit(X, factor * (y + 100))
+    assert moved.penalty_ == pytest.approx(plain.penalty_ * factor**power, rel=1e-6)
+    assert moved.predict(X) / factor - 100 == pytest.approx(plain.predict(X), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "noise", "outliers", "least"),
+    [(3, 0, 0, 0.995), (3, 0.3, 0, 0.95), (15, 0.1, 0, 0.9), (3, 0.1, 10, 0.95)],
+)
+def test_the_automatic_penalty_recovers_a_wave(frequency, noise, outliers, least):
+    random = np.random.default_rng(1)
+    x = np.linspace(-1, 1, 80)
+    y = np.sin(frequency * x) + noise * random.normal(size=80) + outliers * (np.arange(80) % 9 == 4)
+    model = VariationRegressor(loss="absolute" if outliers else "squared").fit(x[:, None], y)
+    between = (x[1:] + x[:-1]) / 2
+    assert model.score(between[:, None], np.sin(frequency * between)) > least
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [([[1.0]], [2.0]), ([[0], [1]], [1, 3]), ([[0], [1], [2]], [5, 5, 5]), ([[1], [1]], [0, 2])],
+)
+def test_the_automatic_penalty_on_next_to_no_data(X, y, loss):
+    values = VariationRegressor(loss=loss).fit(X, y).predict(X)
+    assert min(y) - 1e-6 <= values.min() <= values.max() <= max(y) + 1e-6
+
+
+@pytest.mark.parametrize("split", range(3))
+def test_the_default_keeps_up_with_ridge_on_the_diabetes_data(split):
+    data = load_diabetes(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(*data, train_size=200, random_state=split)
+    ours, ridge = (
+        make_pipeline(StandardScaler(), kind()).fit(X, y).score(X_test, y_test)
+        for kind in (VariationRegressor, RidgeCV)
+    )
+    assert ours > ridge - 0.05
+
+
+@pytest.mark.parametrize("loss", ["squared", "hinge", "logistic"])
+def test_the_default_classifier_finds_a_curved_boundary(loss):
+    X, y = make_moons(500, noise=0.2, random_state=0)
+    ours = VariationClassifier(loss=loss).fit(X[:80], y[:80]).score(X[80:], y[80:])
+    assert ours > LogisticRegression().fit(X[:80], y[:80]).score(X[80:], y[80:]) + 0.04
+
+
+def test_a_number_of_folds_shuffles_only_sorted_rows():
+    X, y = noisy_wave(20)
+    order = np.random.default_rng(0).permutation(20)
+
+    def losses(rows, cv):
+        return VariationRegressorCV([1.0, 0.1], cv).fit(X[rows], y[rows]).validation_loss_.tolist()
+
+    assert losses(order, 4) == losses(order, KFold(4))
+    rising = np.argsort(X[:, 0])
+    assert losses(rising, 4) == losses(rising, KFold(4, shuffle=True, random_state=0))

@@ -1,7 +1,5 @@
 """Which columns and rows are used, and what the notes say about it."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -9,8 +7,6 @@ from flags import refused
 from varspace.common.errors import InputError
 from varspace.io.output import csv_text
 from varspace.tables import read_table, select, select_inputs
-
-SHARED = Path(__file__).parents[3] / "shared" / "data"
 
 
 @pytest.fixture
@@ -160,24 +156,27 @@ def test_inputs_that_do_not_match(table, text, message):
         select_inputs(table(text), ["a", "b"], 2)
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the public data are not here")
 @pytest.mark.parametrize(
-    ("name", "options", "n_rows", "names", "first"),
+    ("text", "options", "n_rows", "names", "first"),
     [
-        ("topo.csv", {}, 52, "x y z", [0.3, 6.1, 870]),
-        ("trees.csv", {}, 31, "Girth Height Volume", [8.3, 70, 10.3]),
-        ("mcycle.csv", {"ties": "mean"}, 94, "times accel", [2.4, 0]),
-        ("Eckerle4.dat", {}, 35, "x y", [400, 0.0001575]),
+        ("rownames,x,y,z\n1,0.5,6,80\n2,1.5,7,70\n3,2,4,75\n", {}, 3, "x y z", [0.5, 6, 80]),
         (
-            "airquality.csv",
-            {"y": "ozone", "drop_missing": True},
-            111,
-            "Solar.R Wind Temp Month Day Ozone",
-            [190, 7.4, 67, 5, 1, 41],
+            "rownames,time,force\n1,2.5,0\n2,2.5,-3\n3,4,1\n",
+            {"ties": "mean"},
+            2,
+            "time force",
+            [2.5, -1.5],
+        ),
+        (
+            "rownames,Smog,Sun.R,Wind\n1,,200,7.5\n2,40,120,8\n3,12,,11\n4,18,310,9\n",
+            {"y": "smog", "drop_missing": True},
+            2,
+            "Sun.R Wind Smog",
+            [120, 8, 40],
         ),
     ],
 )
-def test_public_data_as_saved(name, options, n_rows, names, first):
-    data = select(read_table(SHARED / name), **options)
+def test_tables_with_the_row_names_of_r(table, text, options, n_rows, names, first):
+    data = select(table(text), **options)
     assert (len(data.y), [*data.x_names, data.y_name]) == (n_rows, names.split())
     assert np.append(data.X[0], data.y[0]).tolist() == first

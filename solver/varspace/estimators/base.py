@@ -13,9 +13,12 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 from varspace.common.checks import Array, as_choice
 from varspace.common.errors import StoppedWarning
+from varspace.common.settings import Settings
 from varspace.engine.api import solve
 from varspace.estimators.masks import refuse_masked
 from varspace.model.losses import Loss, Penalised
+from varspace.model.posing import pose
+from varspace.model.problem import Problem
 from varspace.model.ties import groups_of, tied
 from varspace.model.weights import family_of
 
@@ -42,6 +45,12 @@ class VariationEstimator(BaseEstimator):
         if isinstance(self.bias, str) and self.bias == "auto":
             options["bias"] = "cover" if family_of(self.weights).takes_bias else None
         return options | {"seed": _seed(self.random_state)}
+
+    def _posed(self, X: Array, y: Array, weights: Array, options: dict[str, Any]) -> Problem:
+        """The problem that `_solve` would solve with a penalty of 1."""
+        X, y, weights = merged_rows(X, y, weights)
+        chosen = {name: options[name] for name in CLASS_OPTIONS}
+        return pose(X, y, loss=self._loss_class()(1.0), sample_weight=weights, **chosen)
 
     def _solve(
         self, X: Array, y: Array, weights: Array, loss: Loss | None, options: dict[str, Any]
@@ -83,6 +92,12 @@ class Regressor(RegressorMixin, VariationEstimator):
         """The coefficient of determination R² of the predictions."""
         refuse_masked(y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
+
+
+def search_settings(options: dict[str, Any]) -> Settings:
+    """For the work of choosing a penalty, which needs no proof."""
+    effort = {name: options[name] for name in (*EFFORT_OPTIONS, "seed")}
+    return replace(Settings(**effort), proof="none")
 
 
 def merged_rows(X: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:

@@ -1,7 +1,6 @@
 """A regressor that chooses its penalty by cross-validation along a path."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,22 +8,18 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
 from varspace.common.checks import Array, check_sample_size
-from varspace.common.settings import Settings
-from varspace.engine.api import walk
 from varspace.engine.penalties import falling_penalties
-from varspace.estimators.base import CLASS_OPTIONS, EFFORT_OPTIONS, Regressor, merged_rows
+from varspace.engine.validation import Split, validate
+from varspace.estimators.base import Regressor, search_settings
 from varspace.estimators.masks import refuse_masked
-from varspace.estimators.splits import Split, splits_of
+from varspace.estimators.splits import splits_of
 from varspace.master.reach import needs_no_neurons
 from varspace.model.activations.activation import Activation
 from varspace.model.free.polynomial import Polynomial
 from varspace.model.losses import Absolute, Squared
-from varspace.model.posing import pose
 from varspace.model.problem import Bias, Problem
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
-from varspace.results.outcome import problem_of
-from varspace.results.solution import Solution
 
 _RATIO = 1e-4  # of the last penalty to the first
 # Small penalties take the longest. So the walk ends once the penalty is this many times below the
@@ -108,42 +103,25 @@ class VariationRegressorCV(Regressor):
         self, X: Array, y: Array, weights: Array, splits: list[Split], options: dict[str, Any]
     ) -> tuple[Array, Array]:
         """The penalties that were tried, and the weighted mean loss on the rows held out."""
-        loss = self._loss_class()(1.0)
-        effort = {name: options[name] for name in (*EFFORT_OPTIONS, "seed")}
-        settings = replace(Settings(**effort), proof="none")
+        settings = search_settings(options)
 
         def posed(rows: Any) -> Problem:
-            *data, merged = merged_rows(X[rows], y[rows], weights[rows])
-            chosen = {name: options[name] for name in CLASS_OPTIONS}
-            return pose(*data, loss=loss, sample_weight=merged, **chosen)
+            return self._posed(X[rows], y[rows], weights[rows], options)
 
         whole = posed(slice(None))
         is_count = not isinstance(self.penalties, Iterable)
         given = [1.0] if is_count and needs_no_neurons(whole) else self.penalties
         penalties = np.array(falling_penalties(whole, settings, given, _RATIO))
-        # The loss is a sum, so a fold's penalty is in proportion to its share of the weight.
-        paths: list[Iterator[Solution]] = [
-            walk(posed(rows), settings, penalties * (weights[rows].sum() / weights.sum()))
-            for rows, _ in splits
-        ]
-        held_out = np.concatenate([rows for _, rows in splits])
+        results = validate(posed, X, y, weights, splits, penalties, settings)
         losses = []
         is_stopped = False
-        for penalty, fits in zip(penalties, zip(*paths, strict=True), strict=True):
-            values = [fit.network(X[rows]) for fit, (_, rows) in zip(fits, splits, strict=True)]
-            misses = loss.misfit(y[held_out], weights[held_out]).misses(np.concatenate(values))
-            losses.append(misses.sum() / weights[held_out].sum())
-            is_stopped |= any(fit.status == "stopped" for fit in fits)
+        for penalty, folds in zip(penalties, results, strict=True):
+            losses.append(folds.loss)
+            is_stopped |= folds.is_stopped
             is_past = penalty * _PAST_THE_BEST <= penalties[np.argmin(losses)]
-            trained = np.mean(list(map(_training_loss, fits)))
-            too_high = max(_CLEARLY_WORSE * min(losses), _OVERFITTED * trained)
-            if is_count and is_past and losses[-1] > too_high:
+            too_high = max(_CLEARLY_WORSE * min(losses), _OVERFITTED * folds.training_loss)
+            if is_count and is_past and folds.loss > too_high:
                 break
         if is_stopped:
             self._warn_of_a_stop("a fold")
         return penalties[: len(losses)], np.array(losses)
-
-
-def _training_loss(fit: Solution) -> float:
-    misfit = problem_of(fit).misfit
-    return (fit.objective - misfit.norm_price * fit.norm) / float(misfit.weights.sum())

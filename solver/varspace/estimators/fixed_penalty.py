@@ -1,4 +1,4 @@
-"""A regressor and a classifier for a penalty that the user chooses."""
+"""A regressor and a classifier for one penalty, which the user or a rule chooses."""
 
 from typing import Any, Self
 
@@ -12,7 +12,8 @@ from sklearn.utils.validation import validate_data
 
 from varspace.common.checks import Array, check_sample_size
 from varspace.common.errors import InputError
-from varspace.estimators.base import Regressor, VariationEstimator
+from varspace.estimators.auto_penalty import auto_penalty
+from varspace.estimators.base import Regressor, VariationEstimator, search_settings
 from varspace.estimators.masks import refuse_masked
 from varspace.model.activations.activation import Activation
 from varspace.model.free.polynomial import Polynomial
@@ -25,7 +26,7 @@ from varspace.model.weights import Ball
 class _WithPenalty(VariationEstimator):
     def __init__(
         self,
-        penalty: float = 0.1,
+        penalty: float | str = "auto",
         *,
         loss: str = "squared",
         activation: str | Activation = "relu",
@@ -54,17 +55,27 @@ class _WithPenalty(VariationEstimator):
         self.time_limit = time_limit
         self.random_state = random_state
 
-    def _loss(self, unpenalised: Loss | None) -> Loss | None:
+    def _fit(self, X: Array, y: Array, weights: Array, unpenalised: Loss | None) -> None:
+        """`unpenalised` is the loss for a penalty of 0."""
         penalised = self._loss_class()
-        return unpenalised if self.penalty == 0 else penalised(self.penalty)
+        options = self._options()
+        if not isinstance(self.penalty, str):
+            penalty = self.penalty
+        elif self.penalty == "auto":
+            penalty = auto_penalty(self._posed(X, y, weights, options), search_settings(options))
+        else:
+            raise InputError(f'penalty must be "auto" or a number from 0 up, not {self.penalty!r}')
+        self._solve(X, y, weights, unpenalised if penalty == 0 else penalised(penalty), options)
+        self.penalty_ = float(penalty)
 
 
 class VariationRegressor(Regressor, _WithPenalty):
     """The network that minimises ½·Σ(f(x_i) − y_i)² + penalty·norm; `penalty=0` interpolates.
 
-    `loss` is "squared" or "absolute". The other parameters are those of `varspace.solve`, with
-    `random_state` for its seed. `bias="auto"` is "cover", unless the weights are "joint". Fitting
-    sets `solution_`, `network_` and `norm_`.
+    `penalty="auto"` follows the noise in y. `loss` is "squared" or "absolute". The other
+    parameters are those of `varspace.solve`, with `random_state` for its seed. `bias="auto"` is
+    "cover", unless the weights are "joint". Fitting sets `penalty_`, `solution_`, `network_` and
+    `norm_`.
     """
 
     _losses = (Squared, Absolute)
@@ -74,7 +85,7 @@ class VariationRegressor(Regressor, _WithPenalty):
         refuse_masked(X=X, y=y, sample_weight=sample_weight)
         points, targets = validate_data(self, X, y, y_numeric=True)
         weights = as_sample_weight(sample_weight, len(points))
-        self._solve(points, targets, weights, self._loss(None), self._options())
+        self._fit(points, targets, weights, None)
         return self
 
 
@@ -110,7 +121,7 @@ class VariationClassifier(ClassifierMixin, _WithPenalty):
             counted = "" if weights.all() else " with a positive weight"
             raise InputError(f"y has only one class{counted}; pass rows of two classes")
         signs = np.where(labels == classes[1], 1.0, -1.0)
-        self._solve(points, signs, weights, self._loss(Margin()), self._options())
+        self._fit(points, signs, weights, Margin())
         self.classes_ = classes
         return self
 

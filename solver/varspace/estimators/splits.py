@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from varspace.common.checks import Array, Indices
 from varspace.common.errors import InputError
-
-Split = tuple[Indices, Indices]
+from varspace.engine.validation import Split
 
 
 def splits_of(cv: Any, X: Array, y: Array, weights: Array, groups: ArrayLike | None) -> list[Split]:
@@ -18,7 +17,7 @@ def splits_of(cv: Any, X: Array, y: Array, weights: Array, groups: ArrayLike | N
     labels = None if groups is None else _as_groups(groups, len(X))
     splits = [
         (_as_rows(training, len(X)), _as_rows(held_out, len(X)))
-        for training, held_out in _splitter(cv, labels).split(X, y, labels)
+        for training, held_out in _splitter(cv, X, y, labels).split(X, y, labels)
     ]
     if labels is not None:
         _refuse_parted_groups(splits, labels)
@@ -41,14 +40,27 @@ def _as_groups(groups: ArrayLike, n_rows: int) -> NDArray[Any]:
     return labels.ravel()
 
 
-def _splitter(cv: Any, groups: NDArray[Any] | None) -> Any:
-    """With groups, a number of folds keeps each group whole, so there is at most one per group."""
-    if groups is None or not isinstance(cv, numbers.Integral | None):
+def _splitter(cv: Any, X: Array, y: Array, groups: NDArray[Any] | None) -> Any:
+    """A number of folds keeps each group whole, so there is at most one per group.
+
+    Without groups, its folds are runs of rows. But a run of sorted rows could only be predicted by
+    extrapolation, so those are shuffled.
+    """
+    if not isinstance(cv, numbers.Integral | None):
         return check_cv(cv)
+    if groups is None:
+        runs = check_cv(cv)
+        return KFold(runs.n_splits, shuffle=True, random_state=0) if _are_sorted(X, y) else runs
     n_groups = len(set(groups.tolist()))
     if n_groups < 2:
         raise InputError("groups has only one label; pass at least two, or leave groups out")
     return GroupKFold(min(check_cv(cv).get_n_splits(), n_groups))
+
+
+def _are_sorted(X: Array, y: Array) -> bool:
+    """Whether some input, or the target, only rises or only falls. A constant does neither."""
+    steps = np.diff(np.column_stack([X, y]).astype(float), axis=0)
+    return bool(((steps > 0).any(axis=0) != (steps < 0).any(axis=0)).any())
 
 
 def _as_rows(chosen: Any, n_rows: int) -> Indices:

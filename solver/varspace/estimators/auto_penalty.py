@@ -1,0 +1,121 @@
+"""The penalty "auto": the height of the noise that a ridge regression leaves.
+
+At a minimum the loss's gradient g in the fitted values has h_L(g) = penalty, where the height
+h_L(g) is the largest |g·a| over the atoms a. So the right penalty is the height of the gradient at
+a fit that has taken the signal and left the noise. A ridge regression on random neurons stands in
+for that fit, since its leave-one-out error has a closed form. Its residual is small on clean data,
+and varies quickly if the signal does; either makes the height low.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import orth
+
+from varspace.common.checks import Array
+from varspace.common.settings import Settings
+from varspace.common.threads import one_blas_thread
+from varspace.common.tolerances import EPSILON
+from varspace.engine.failures import check_posed
+from varspace.engine.heights import highest_found
+from varspace.model.free.base import without
+from varspace.model.losses import Absolute, Logistic
+from varspace.model.problem import Problem
+
+_NEURONS = 400  # of the ridge regression
+_RIDGES = np.geomspace(10, 1e-10, 67)  # over the largest squared singular value
+_NEAR_THE_BEST = 1.02  # a leave-one-out error this far above the least is as good
+_SHARE = 0.5  # of the height: a ridge spreads over many neurons what the norm gives to few
+_LEAST_SHARE = 1e-4  # of the penalty that leaves no neurons, as at the end of a path
+_OUTLYING = 4.5  # median absolute residuals, or three standard deviations of normal noise
+_ROBUST_PASSES = 5
+
+
+def auto_penalty(problem: Problem, settings: Settings) -> float:
+    """For the problem's loss, whose own penalty plays no role."""
+    check_posed(problem := replace(problem, is_centred=True))
+    weights = problem.misfit.weights
+    with one_blas_thread():
+        ridge = _Ridge(problem)
+        rest = ridge.without_free_part(problem.y)
+        if np.abs(rest).max() <= problem.rounding:
+            return 1.0  # nothing is left to fit, so any will do
+        is_robust = isinstance(problem.loss, Absolute)
+        noise = _robust_noise(ridge, rest) if is_robust else ridge.noise(rest)
+        of_noise = _height(problem, weights * _gradient(problem, noise), settings)
+        of_all = _height(problem, weights * _gradient(problem, rest), settings)
+    return max(_SHARE * of_noise, _LEAST_SHARE * of_all) or 1.0
+
+
+def _gradient(problem: Problem, residual: Array) -> Array:
+    """That of the loss, up to its sign, near a fit with this least-squares residual.
+
+    The absolute loss has slopes ±1, whatever the residual's size. The logistic loss has the label
+    as 0 or 1 less its probability, which is half the residual of labels ±1.
+    """
+    if isinstance(problem.loss, Absolute):
+        mean_square = np.average(residual**2, weights=problem.misfit.weights)
+        return residual / (np.sqrt(mean_square) or 1.0)
+    return residual / 2 if isinstance(problem.loss, Logistic) else residual
+
+
+def _height(problem: Problem, dual: Array, settings: Settings) -> float:
+    """h_L, as far as a search finds it. The search sees a dual of size 1."""
+    size = float(np.abs(dual).max())
+    if not size:
+        return 0.0
+    shifted = problem.on_rows(np.arange(len(problem.y)))
+    return size * highest_found(shifted, dual / size, settings)
+
+
+class _Ridge:
+    """Weighted ridge regression on random ReLU neurons, beside a constant and the free part."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._weights = problem.misfit.weights
+        self._roots = np.sqrt(self._weights)
+        free = np.column_stack([np.ones(len(problem.y)), problem.free_basis])
+        self._free = orth(self._roots[:, None] * free)
+        features = self._roots[:, None] * _random_neurons(problem.inputs)
+        features -= self._free @ (self._free.T @ features)
+        self._directions, sizes, _ = np.linalg.svd(features, full_matrices=False)
+        squares = (sizes[:, None] / (sizes[0] or 1.0)) ** 2
+        self._kept = squares / (squares + _RIDGES)  # of each direction, under each ridge
+        self._leverages = self._directions**2 @ self._kept + (self._free**2).sum(axis=1)[:, None]
+
+    def without_free_part(self, y: Array) -> Array:
+        return without(self._free, self._roots * y) / self._roots
+
+    def noise(self, y: Array) -> Array:
+        """The residual under the largest ridge that predicts about as well as any.
+
+        A row's residual r becomes r/(1 − leverage) when that row is left out.
+        """
+        rest = without(self._free, self._roots * y)
+        fitted = self._directions @ (self._kept * (rest @ self._directions)[:, None])
+        residuals = rest[:, None] - fitted
+        left_out = residuals / np.maximum(1 - self._leverages, EPSILON**0.75)
+        errors = ((left_out / (np.abs(rest).max() or 1.0)) ** 2).sum(axis=0)
+        chosen = np.argmax(errors <= _NEAR_THE_BEST * errors.min())
+        return residuals[:, chosen] / self._roots
+
+
+def _random_neurons(inputs: Array) -> Array:
+    """Their values. Each has a random direction, and its kink anywhere among the data."""
+    random = np.random.default_rng(0)
+    directions = random.normal(size=(inputs.shape[1], _NEURONS))
+    along = inputs @ (directions / np.linalg.norm(directions, axis=0))
+    kinks = along.min(axis=0) + np.ptp(along, axis=0) * random.uniform(size=_NEURONS)
+    return np.maximum(along - kinks, 0)
+
+
+def _robust_noise(ridge: _Ridge, y: Array) -> Array:
+    """The noise once outliers have been drawn in towards the fit, as in Huber's regression."""
+    noise = ridge.noise(y)
+    fitted = y - noise
+    for _ in range(_ROBUST_PASSES):
+        limit = _OUTLYING * np.median(np.abs(y - fitted))
+        drawn_in = fitted + np.clip(y - fitted, -limit, limit)
+        noise = ridge.noise(drawn_in)
+        fitted = drawn_in - noise
+    return noise
