@@ -128,8 +128,6 @@ def _draw_centres(
     entries: list[Entry] = []
     for chosen, style, name in marks.kinds_of_neuron(scales, is_proven, colour):
         at = centres[chosen]
-        if name == "neuron":
-            style["marker"] = "^"  # a dot would pass for a data point
         (rug,) = ax.plot(
             at,
             np.full(len(at), 0.035),

@@ -68,8 +68,6 @@ def certificate(
             )
             line.set(**look.style)
         words = "proven dual" if marks.is_proven(solution) else "unproven dual"
-        if len(curves) > 1:
-            words += ", extremes over s"
         own = [(line, words)]
         entries: list[Entry] = []
         kinds = marks.kinds_of_neuron(neurons.scales[-1], marks.is_proven(solution))
@@ -77,8 +75,9 @@ def certificate(
             (dots,) = ax.plot(places[chosen], touches[chosen], gid="neurons", **marked)
             entries.append((dots, name))
         if is_whole:
+            extremes = ", extremes over $s$" if len(curves) > 1 else ""
             ticks.name(ax.xaxis, {a: f"{a}°".replace("-", "−") for a in (0, -180, 180, -90, 90)})
-            labels.name_axes(ax, "direction of $(w, b)$", "$p$ · atom")
+            labels.name_axes(ax, "direction of $(w, b)$", "$p$ · atom" + extremes)
         else:
             ticks.at_counts(ax.xaxis, range(len(neurons)))
             labels.name_axes(ax, "path through neurons", "$p$ · atom")

@@ -56,6 +56,8 @@ def network(
         for k, scales in enumerate(net.scales, 1):
             kinds = marks.kinds_of_neuron(scales[shown[k]], subject.is_proven, look.color)
             for chosen, marked, name in kinds:
+                if name == "neuron":
+                    marked["marker"] = "o"  # as is usual in a graph
                 marked |= look.style
                 heights = places[k][chosen]
                 ax.plot(

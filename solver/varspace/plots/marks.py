@@ -60,11 +60,11 @@ def claim(solution: Solution) -> str:
 
 
 def norm_of(fit: Solution | Network) -> str:
-    """A lone number only for a proven minimum. A network's own norm bounds that of its function."""
+    """A lone number only if it is proven. A network's own norm bounds that of its function."""
     if isinstance(fit, Network):
         return f"norm ≤ {rounded_up(fit.norm, _DIGITS)}"
     norm = f"norm {fit.norm:.{_DIGITS}g}"
-    if is_proven(fit):
+    if is_proven(fit) and fit.gap <= 10**-_DIGITS:
         return norm
     bounds = bracket(fit.lower_bound, fit.objective, _DIGITS)
     if problem_of(fit).loss.is_penalised:
@@ -102,10 +102,10 @@ def kinds_of_neuron(
 ) -> Iterator[tuple[Mask, dict[str, Any], str]]:
     """For each kind that occurs: which neurons, their marker and their name.
 
-    `plain` is the colour of those that are no limit.
+    `plain` is the colour of those that are no limit. None is a dot, which would pass for data.
     """
     kinds = (
-        ((scales > 0) & (scales < np.inf), "o", plain or BLUE, "neuron"),
+        ((scales > 0) & (scales < np.inf), "^", plain or BLUE, "neuron"),
         (scales == 0, "s", ORANGE, "limit s = 0"),
         (scales == np.inf, "D", RED, "limit s = ∞"),
     )
