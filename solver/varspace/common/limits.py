@@ -2,6 +2,7 @@
 
 MAX_ROWS = 5_000
 MAX_NOISY_ROWS = 100_000  # under any loss but interpolation
+MAX_ROWS_TIMES_WIDTH = 50_000_000  # search holds several atoms for each neuron
 MAX_BANDED_ROWS = 200_000  # d = 1: kinked σ at depth 2 under any loss, and ramps at any depth
 MAX_BUDGET_ROWS = 20_000  # the same under Within(ord=1), whose steps grow in number with the rows
 MAX_ROWS_ON_A_LINE = 1_000_000  # interpolation at depth 2 with d = 1 and a kinked σ

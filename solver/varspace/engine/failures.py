@@ -13,6 +13,7 @@ from varspace.master.reach import OutOfReach, has_minimum
 from varspace.model.losses import Hinge, Squared, Within
 from varspace.model.outputs import length, lengths
 from varspace.model.problem import Problem
+from varspace.pricing.selection import most_dimension
 from varspace.pruning.pruned import Pruned
 
 _SHARE_FOR_TIES = 0.01  # of the slack of a fit; the solvers need the rest
@@ -87,6 +88,14 @@ def _least_radius(problem: Problem, loss: Within, violation: float) -> str:
     least = loss.radius + violation * float(problem.misfit.weights.max()) ** (1 / loss.ord)
     least *= 1 - ROUNDING  # so that an error in its last bits does not raise the last digit
     return f"the smallest radius that works is {rounded_up(least, _OFFERED_DIGITS)}"
+
+
+def too_wide(problem: Problem) -> str:
+    rows = len(problem.y)
+    return (
+        f"search ended at its limit of {most_dimension(rows):,} neurons for {rows:,} rows; "
+        "allow for more noise, or fit a subsample"
+    )
 
 
 def unreachable(

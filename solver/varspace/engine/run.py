@@ -9,7 +9,7 @@ import numpy as np
 from varspace.bounds.base import Certificate
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.common.errors import Interrupted
+from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine import failures
@@ -22,6 +22,7 @@ from varspace.model.network.network import Network
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.model.projection import Projection, onto_principal_axes
+from varspace.pricing.selection import TooWide
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.repair import is_closed
 from varspace.results.outcome import Effort, Round, problem_of
@@ -96,7 +97,9 @@ class _Run:
             self._keep_the_best_at_hand()
             raise Interrupted(driver.incumbent and self._concluded("stopped")) from None
         if driver.failure is not None and solution.status == "converged":
-            warnings.warn(failures.ENDED_EARLY, RuntimeWarning, stacklevel=2)
+            is_too_wide = isinstance(driver.failure, TooWide)
+            cause = failures.too_wide(self._problem) if is_too_wide else failures.ENDED_EARLY
+            warnings.warn(cause, RuntimeWarning, stacklevel=2)
         return solution
 
     def _work(self) -> None:
@@ -144,6 +147,8 @@ class _Run:
         if driver.best is None and self._clock.has_cut_work:
             limit = option("time_limit", self._settings.time_limit)
             raise TimeoutError("no network fitted within " + limit + " seconds; raise it")
+        if isinstance(driver.failure, TooWide):
+            raise InputError(failures.too_wide(self._problem))
         if driver.best is None and isinstance(driver.failure, OutOfReach):
             raise failures.unreachable(self._problem, driver.failure, self._settings.refine)
         raise failures.beyond_precision(self._problem)

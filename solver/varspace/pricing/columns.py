@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from varspace.common import limits
 from varspace.common.checks import Array, Mask
 from varspace.common.tolerances import FINEST
 from varspace.master.choice import programme_for
@@ -112,7 +111,8 @@ class Columns:
         """With twice the dimension, if that was below N."""
         atoms = self._atoms
         n = len(direction)
-        atoms.dimension = min(2 * self.dimension, n, limits.MAX_ROWS)
+        atoms.dimension = min(2 * self.dimension, n)
+        selection.check_dimension(self.problem, self.dimension)
         if self.dimension == n > self._started_from:
             self._add_first_atoms()
         count = _SAMPLES_TOWARDS_REACH.of(self.dimension)
@@ -173,6 +173,7 @@ class Columns:
         """Add atoms, and drop those that have been far from tight for a while."""
         policy = self._policy
         dimension = self.dimension
+        selection.check_dimension(self.problem, dimension)
         count = policy.kept.of(dimension) + min(2 * dimension, policy.most_spare)
         if is_stalled and not self._optimum.is_basic:  # slack atoms are then what holds p
             grown = int(_STALLED_GROWTH * max(count, self._least_kept))

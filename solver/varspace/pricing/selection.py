@@ -13,9 +13,14 @@ from varspace.common import limits
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import FINEST, FIT
 from varspace.master.dikin import DikinEllipsoid
+from varspace.master.form import SolverFailure
 from varspace.master.programme import Optimum
 from varspace.model.outputs import lengths
 from varspace.model.problem import Problem
+
+
+class TooWide(SolverFailure):
+    """Search would need more atoms than memory is likely to hold."""
 
 
 class Count(NamedTuple):
@@ -85,6 +90,17 @@ def dimension_of(problem: Problem, optimum: Optimum) -> int:
     in_use = optimum.binding_rows or len(heaviest(optimum.weights, n))
     is_wide = in_use > _WIDE_SHARE * n and n <= limits.MAX_ROWS
     return n if is_wide else max(in_use, _LEAST_DIMENSION)
+
+
+def most_dimension(rows: int) -> int:
+    """On data too long to interpolate."""
+    return limits.MAX_ROWS_TIMES_WIDTH // rows
+
+
+def check_dimension(problem: Problem, dimension: int) -> None:
+    rows = len(problem.y)
+    if rows > limits.MAX_ROWS and dimension > most_dimension(rows):
+        raise TooWide
 
 
 def heaviest(weights: Array, count: int) -> Indices:
