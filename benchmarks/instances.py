@@ -19,12 +19,14 @@ class Case:
     has_default_weights: bool = False  # otherwise ReLU has those that the peers can pose
     layout: str = "uniform"  # of several inputs; or "grid", "collinear" or "pyramid"
     seed: int = 0
+    outputs: int = 1  # more need several inputs
 
     def __str__(self) -> str:
         depth = f" depth {self.depth}" if self.depth > 2 else ""
         loss = "" if self.penalty is None else f" Squared({self.penalty:g})"
         layout = "" if self.layout == "uniform" else f" {self.layout}"
-        return f"{self.activation} ({self.n}, {self.d}){depth}{loss}{layout}"
+        outputs = f" with {self.outputs} outputs" if self.outputs > 1 else ""
+        return f"{self.activation} ({self.n}, {self.d}){outputs}{depth}{loss}{layout}"
 
     @property
     def key(self) -> str:
@@ -52,7 +54,9 @@ class Case:
             X = np.linspace(-1, 1, side)[np.column_stack(cells)]
         if self.layout == "collinear":  # the second input nearly repeats the first
             X[:, 1] = 0.99 * X[:, 0] + 0.01 * X[:, 1]
-        return X, np.sin(3 * X[:, 0]) * np.cos(2 * X[:, -1])
+        t = np.arange(self.outputs)
+        Y = np.sin(3 * X[:, :1] + t) * np.cos((2 + t / 4) * X[:, -1:])
+        return X, Y if self.outputs > 1 else Y[:, 0]
 
 
 @dataclass(frozen=True)

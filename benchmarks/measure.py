@@ -131,7 +131,8 @@ def _run(job: Job) -> Result:
         started = time.perf_counter()
         network = method(job.case, **job.options)
         result = Result(job, "unproven", time.perf_counter() - started)
-        used = int((np.abs(network.output) > _NEGLIGIBLE * network.norm).sum())
+        sizes = np.linalg.norm(network.output.reshape(network.widths[-1], -1), axis=1)
+        used = int((sizes > _NEGLIGIBLE * network.norm).sum())
         result = replace(result, widths=(*network.widths[:-1], used))
     result = replace(result, peak_mb=_peak_mb())
     if job.traces_memory:  # in a second call, since tracing is slow

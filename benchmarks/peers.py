@@ -75,13 +75,14 @@ def least_weights(values: Array, y: Array) -> Array:
 
 
 def recipe(case: Case, atoms: int) -> Network:
+    """With several outputs, it is a group lasso."""
     import cvxpy
 
     rows, scales, values = grid(case, atoms)
-    output = cvxpy.Variable(len(rows))
-    programme = cvxpy.Problem(
-        cvxpy.Minimize(cvxpy.norm1(output)), [values @ output == case.data()[1]]
-    )
+    y = case.data()[1]
+    output = cvxpy.Variable((len(rows), *y.shape[1:]))
+    norm = cvxpy.norm1(output) if y.ndim == 1 else cvxpy.sum(cvxpy.norm(output, 2, axis=1))
+    programme = cvxpy.Problem(cvxpy.Minimize(norm), [values @ output == y])
     programme.solve(solver="ECOS")
     if output.value is None:
         raise ArithmeticError(f"ECOS ends with the status {programme.status}")

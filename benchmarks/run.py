@@ -8,6 +8,7 @@
   full     the same with proof="full", for 300 seconds on all cores
   line     one input at depths 2 and 4 and under Squared, up to 100,000 points
   depth    deep cases from three seeds, beside gradient training
+  outputs  several outputs, beside a group lasso on a grid
   process  a width study on two workers, and the command's start
 
 Each suite writes SUITE.md, SUITE.json and, where minima are known, SUITE.png. A missed target is

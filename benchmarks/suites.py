@@ -251,6 +251,30 @@ def deep_targets(ours: list[Result], trained: list[Result]) -> list[Target]:
     ]
 
 
+def outputs(plan: Plan) -> Section:
+    two = Case("relu", 8 if plan.quick else 50, 2, outputs=2)
+    ours, recipe, ratios = plan.race(two, cap=120, heats=1)
+    twenty = plan.solve(replace(two, outputs=20))
+    many = plan.solve(Case("relu", 6 if plan.quick else 20, 5, outputs=25), repeat=False)
+    lower = ours.norm / recipe.norm
+    growth = twenty.seconds / ours.seconds
+    has_converged = many.fits and many.status in ("optimal", "converged")
+    targets = [
+        reaches(ours),
+        faster(ours, recipe, 10),
+        Target(
+            str(two),
+            "our norm / recipe's < 1",
+            number(lower, ".5f"),
+            None if math.isnan(lower) else lower < 1,
+        ),
+        Target(str(twenty.job.case), "time / that of 2 outputs ≤ 10", number(growth), growth <= 10),
+        Target(str(many.job.case), "converges", many.status, has_converged),
+        Target(str(many.job.case), "lower bound / norm", number(1 - many.gap, ".6f"), None),
+    ]
+    return Section([ours, recipe, twenty, many], targets, [ratios])
+
+
 def process(plan: Plan) -> Section:
     sizes, trials, repeats = ([4], 2, 1) if plan.quick else ([8, 16, 24], 30, 7)
     paired, unrelated = processes.study_speedups(sizes, trials, repeats)
@@ -277,5 +301,5 @@ def _median_and_range(ratios: list[float]) -> str:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (peers, large, proofs, check, reach, full, line, depth, process)
+    for suite in (peers, large, proofs, check, reach, full, line, depth, outputs, process)
 }

@@ -12,19 +12,20 @@ from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.common.tolerances import TINY
 from varspace.master.rows import orthonormal_rows
+from varspace.model.outputs import units
 
-_MOVES = 24  # they give lengths to about 15%, which is enough to rank atoms
+MOVES = 24  # they give lengths to about 15%, which is enough to rank atoms
 _ALIKE = 0.955  # the cosine, under M⁻¹, from which two atoms hold the dual in the same way
 
 
 @dataclass(frozen=True)
 class DikinEllipsoid:
-    moves: Array  # one in each row
+    moves: Array  # one in each row; with several outputs, each is a matrix
     emphasis: Array
 
     @staticmethod
     def draws(random: np.random.Generator, size: int) -> Array:
-        return random.normal(size=(_MOVES, size))
+        return random.normal(size=(MOVES, size))
 
     @staticmethod
     def of(
@@ -37,11 +38,14 @@ class DikinEllipsoid:
         """How much of the dual each of the programme's own atoms holds, up to a common factor."""
         return self.emphasis * np.square(self.moves @ atoms).sum(axis=0)
 
-    def deepest(self, atoms: Array, excess: Array, count: int) -> Indices:
+    def deepest(self, atoms: Array, dual: Array, excess: Array, count: int) -> Indices:
         """Up to `count` of these atoms, no two alike, that cut deepest into the ellipsoid."""
         from varspace.kernels.selection import unlike
 
-        responses = atoms.T @ self.moves.T
+        if dual.ndim == 1:
+            responses = atoms.T @ self.moves.T
+        else:  # ‖Pᵀa‖ changes by the part of ΔPᵀa that lies along Pᵀa
+            responses = np.einsum("jkt,kt->kj", atoms.T @ self.moves, units(atoms.T @ dual))
         responses /= np.abs(responses).max(initial=0.0) + TINY
         lengths = np.sqrt(np.einsum("ki,ki->k", responses, responses)) + TINY
         order = np.argsort(-excess / lengths)

@@ -158,7 +158,7 @@ class Columns:
         better = np.flatnonzero(heights > floor)
         if better.size:
             excess = heights[better] - min(known, 1.0)
-            better = better[self._ellipsoid(dual).deepest(values[:, better], excess, count)]
+            better = better[self._ellipsoid(dual).deepest(values[:, better], dual, excess, count)]
         return found.take(better), float(heights.max(initial=known))
 
     def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
@@ -185,12 +185,12 @@ class Columns:
             self.add(atoms)
             return
         needed = selection.heaviest(answer.weights, dimension)
-        if self._has_central_dual:
+        if (leverages := self._optimum.leverages) is not None:
+            needed = np.append(needed, np.argsort(-leverages)[: count - dimension])
+        elif self._has_central_dual:
             ellipsoid = self._ellipsoid(answer.dual)
             holding = selection.with_most_leverage(ellipsoid, self._values.T, dimension)
             needed = np.append(needed, holding)
-        elif (leverages := self._optimum.leverages) is not None:
-            needed = np.append(needed, np.argsort(-leverages)[: count - dimension])
         is_kept = np.zeros(len(self), bool)
         is_kept[selection.least_idle(self._slack, needed, count)] = True
         self.add(atoms, is_kept)
@@ -216,7 +216,7 @@ class Columns:
     def _has_central_dual(self) -> bool:
         """Whether an interior point holds the dual, with a Dikin ellipsoid worth its cost."""
         if self.problem.has_several_outputs:
-            return False
+            return self._optimum.leverages is not None and not self.problem.loss.takes_classes
         return not self._optimum.is_basic and len(self.problem.y) <= max(len(self), self.dimension)
 
     def _ellipsoid(self, dual: Array) -> DikinEllipsoid:

@@ -41,6 +41,14 @@ class Cones:
     def gap(self) -> float:
         return float(self.t.sum() - np.vdot(self.v, self.g))
 
+    @property
+    def degree(self) -> float:
+        """The gap on the central path, over μ."""
+        return len(self.t)
+
+    def scaling(self) -> "Scaling":
+        return Scaling(self)
+
     def moved(self, change: "Cones", step: float) -> "Cones":
         return Cones(self.t + step * change.t, self.v + step * change.v, self.g + step * change.g)
 

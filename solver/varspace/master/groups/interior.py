@@ -5,16 +5,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.master.form import SolverFailure
-from varspace.master.groups.cones import Cones, Scaling, Vectors
 
 _MOST_STEPS = 100
 _TO_THE_EDGE = 0.98  # the share of the longest step that is taken
+_GAP_PER_UNMET = 0.05  # the least that a step aims for
 _MOST_IDLE_STEPS = 3  # without a lower error, once that is acceptable
 _ACCEPTABLE = 1e-6  # an error at which rounding may end the method before its goal
 
@@ -23,7 +24,7 @@ _ACCEPTABLE = 1e-6  # an error at which rounding may end the method before its g
 class Point:
     """Or a change in one. The first cones are the atoms'."""
 
-    cones: tuple[Cones, ...]
+    cones: tuple[Any, ...]  # `Cones` or `Rays`
     own: Array  # the unknowns that only the loss knows of
 
     @property
@@ -35,7 +36,7 @@ class Point:
         return Point(tuple(a.moved(b, step) for a, b in pairs), self.own + step * change.own)
 
 
-Solver = Callable[[Sequence[Vectors]], Point]
+Solver = Callable[[Sequence[Any]], Point]
 """From a shift for each set of cones to Newton's step."""
 
 
@@ -50,16 +51,8 @@ class Conditions(ABC):
         """The objective, and what the point's failure to meet the conditions adds to the gap."""
 
     @abstractmethod
-    def linearised(self, point: Point, scalings: Sequence[Scaling]) -> Solver:
+    def linearised(self, point: Point, scalings: Sequence[Any]) -> Solver:
         """May raise `LinAlgError`."""
-
-    def trusted_step(self, point: Point, change: Point, step: float) -> float:
-        """At most `step`, and as far as the linearisation holds."""
-        return step
-
-    def least_gap(self, point: Point) -> float:
-        """That a step should aim for."""
-        return 0.0
 
 
 def minimise(conditions: Conditions, accuracy: float, clock: Clock) -> Point:
@@ -78,26 +71,27 @@ def minimise(conditions: Conditions, accuracy: float, clock: Clock) -> Point:
             if least <= accuracy or (idle >= _MOST_IDLE_STEPS and least <= _ACCEPTABLE):
                 break
             clock.check()
-            point = _stepped(conditions, point)
+            point = _stepped(conditions, point, unmet)
     if not least <= max(accuracy, _ACCEPTABLE):
         raise SolverFailure(f"the group programme stalls at a gap of {least:.1e}")
     return best
 
 
-def _stepped(conditions: Conditions, point: Point) -> Point:
-    """How far a step straight to the optimum gets decides where on the path the real one aims."""
-    scalings = [Scaling(cones) for cones in point.cones]
+def _stepped(conditions: Conditions, point: Point, unmet: float) -> Point:
+    """How far a step straight to the optimum gets decides where on the path the real one aims.
+    The cones must not close while the other conditions are far from being met."""
+    scalings = [cones.scaling() for cones in point.cones]
     solve = conditions.linearised(point, scalings)
 
     def longest(change: Point) -> float:
-        return min(map(Scaling.longest_step, scalings, change.cones))
+        pairs = zip(scalings, change.cones, strict=True)
+        return min(scaling.longest_step(each) for scaling, each in pairs)
 
     trial = solve([scaling.to_the_optimum() for scaling in scalings])
     left = point.moved(trial, min(longest(trial), 1.0)).gap / point.gap
-    aim = min(max(left**3 * point.gap, conditions.least_gap(point)), point.gap)
-    mu = aim / sum(len(cones.t) for cones in point.cones)
+    aim = min(max(left**3 * point.gap, _GAP_PER_UNMET * unmet), point.gap)
+    mu = aim / sum(cones.degree for cones in point.cones)
 
     pairs = zip(scalings, trial.cones, strict=True)
     change = solve([scaling.to_the_path(mu, tried) for scaling, tried in pairs])
-    step = min(_TO_THE_EDGE * longest(change), 1.0)
-    return point.moved(change, conditions.trusted_step(point, change, step))
+    return point.moved(change, min(_TO_THE_EDGE * longest(change), 1.0))

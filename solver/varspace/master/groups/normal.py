@@ -60,7 +60,9 @@ class NormalEquations:
 
     def solve(self, right: Array) -> tuple[Array, Array]:
         """ΔP and `along`."""
-        right = self._inverse_root @ right
+        return self._solve_whitened(self._inverse_root @ right)
+
+    def _solve_whitened(self, right: Array) -> tuple[Array, Array]:
         if self._is_in_atoms:
             along = solved(self._factor, self._on_atoms(right))
             change = right - self._whitened @ (along[:, None] * self._w)
@@ -68,6 +70,12 @@ class NormalEquations:
             change = solved(self._factor, right.ravel()).reshape(right.shape)
             along = self._on_atoms(change)
         return self._inverse_root.T @ change, along * self._roots
+
+    def draw(self, random: np.random.Generator) -> Array:
+        """A random ΔP whose covariance is the inverse of the equations' matrix."""
+        pushes = random.normal(size=(len(self._w), 1)) * self._w
+        noise = random.normal(size=(len(self._whitened), self._w.shape[1]))
+        return self._solve_whitened(noise + self._whitened @ pushes)[0]
 
     def _on_atoms(self, rows: Array) -> Array:
         """Bᵀ times these."""

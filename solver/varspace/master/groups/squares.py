@@ -14,6 +14,7 @@ import numpy as np
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, ROUNDING
+from varspace.master.dikin import MOVES, DikinEllipsoid
 from varspace.master.groups.cones import Cones, Scaling, Vectors
 from varspace.master.groups.interior import Conditions, Point, Solver, minimise
 from varspace.master.groups.normal import NormalEquations
@@ -30,6 +31,15 @@ _FIRST_RESIDUAL = 0.8  # of the radius, at most
 
 
 class GroupSquares(Programme):
+    _equations: NormalEquations | None = None  # of the last step, along the columns of `_span`
+    _span: Array
+
+    def ellipsoid(self, random: np.random.Generator) -> DikinEllipsoid | None:
+        if self._equations is None:
+            return None
+        moves = np.array([self._equations.draw(random) for _ in range(MOVES)])
+        return DikinEllipsoid(times(self._model.scales, self._span) @ moves, np.zeros(0))
+
     @cached_property
     def _model(self) -> LeastSquares:
         """To interpolate, it has neither a penalty nor a radius."""
@@ -52,33 +62,37 @@ class GroupSquares(Programme):
         # Some room must be left, or the dual's share of what is out of reach has no end.
         least_room = REACHED * problem.feasibility_tolerance * (model.radius > 0)
         left = model.after_missing(missed, least_room)
-        weights, dual, leverages = self._within_reach(rows, size, target, left, accuracy)
+        weights, dual = self._within_reach(rows, size, target, left, accuracy)
         # A larger share of what is out of reach would lose more to rounding than it proves.
         for_proof = model.after_missing(missed, _LEAST_PROVEN_ROOM * missed * (model.radius > 0))
         dual = dual + unreached / (for_proof.multiplier(length(dual)) or math.inf)
 
         fitted = model.closest(problem.free_basis, atoms @ weights)
         objective = problem.misfit.objective(fitted, float(lengths(weights).sum()))
+        leverages = None if self._equations is None else self._equations.leverages()
         return Optimum(weights, times(model.scales, dual), objective, fitted, leverages=leverages)
 
     def _within_reach(
         self, rows: Rows, size: float, target: Array, model: LeastSquares, accuracy: float
-    ) -> tuple[Array, Array, Array | None]:
-        """The weights, the dual in the scaled rows, and the leverages. In `rows` the
-        atoms have been divided by `size`."""
+    ) -> tuple[Array, Array]:
+        """The weights, and the dual in the scaled rows. In `rows` the atoms have been divided by
+        `size`."""
         assert rows.span is not None
+        self._equations = None
+        self._span = rows.span
         reached = rows.span.T @ target
         unit = length(reached)
         highest = size * heights(rows.orthonormal, times(rows.singular, reached)).max(initial=0.0)
         if highest <= model.penalty or unit <= model.radius:
             no_weights = np.zeros((rows.orthonormal.shape[1], target.shape[1]))
-            return no_weights, rows.span @ reached / (model.penalty or math.inf), None
+            return no_weights, rows.span @ reached / (model.penalty or math.inf)
         conditions = _NearTheTarget(
             rows, reached / unit, model.penalty / unit / size, model.radius / unit, self._clock
         )
         point = minimise(conditions, accuracy, self._clock)
         weights = point.cones[0].v * (unit / size)
-        return weights, rows.span @ point.own / size, conditions.leverages()
+        self._equations = conditions.equations
+        return weights, rows.span @ point.own / size
 
 
 class _NearTheTarget(Conditions):
@@ -96,10 +110,7 @@ class _NearTheTarget(Conditions):
         self._penalty = penalty
         self._radius = radius
         self._clock = clock
-        self._equations: NormalEquations | None = None
-
-    def leverages(self) -> Array | None:
-        return None if self._equations is None else self._equations.leverages()
+        self.equations: NormalEquations | None = None  # of the last step
 
     def start(self) -> Point:
         """From ridge regression, which meets a constraint and shows how large the weights are."""
@@ -142,8 +153,8 @@ class _NearTheTarget(Conditions):
 
     def linearised(self, point: Point, scalings: Sequence[Scaling]) -> Solver:
         ridge = self._radius**2 / scalings[1].eta[0] if self._radius else self._penalty
-        self._equations = NormalEquations(self._atoms, scalings[0], ridge, self._clock)
-        solve = partial(self._step, self._equations, scalings[0], ridge)
+        self.equations = NormalEquations(self._atoms, scalings[0], ridge, self._clock)
+        solve = partial(self._step, self.equations, scalings[0], ridge)
         missing = self._missing(point)
         if not self._radius:
             return lambda shifts: solve(shifts[0], missing)

@@ -28,7 +28,7 @@ _EXACT_ACCURACY = 1e-6  # from here on, a narrow network's atoms take exact step
 _ROWS_AT_FULL_ACCURACY = 25
 _COARSEST = 50.0
 _LEAST_EXACT_STARTS = 8
-_EFFORT_FOR_SEVERAL_OUTPUTS = 4  # they have more maxima, and a round of their programme costs more
+_EFFORT_FOR_SEVERAL_OUTPUTS = 4
 
 
 class _Plan(NamedTuple):
@@ -114,9 +114,7 @@ class KinkedLayer(FirstLayer):
         slopes = self.sigma.at_zero
         if slopes[0] == slopes[1] or not (self.problem.d >= _MANY_INPUTS or self._is_long):
             return super().price(dual, active, accuracy, effort)
-        if dual.ndim > 1 and self.is_narrow:
-            effort *= _EFFORT_FOR_SEVERAL_OUTPUTS
-        plan = self._narrow_plan(accuracy, effort) if self.is_narrow else self._wide_plan(effort)
+        plan = self._plan(accuracy, effort)
         parameters = self.problem.parameters
         extent = parameters.extent
 
@@ -137,6 +135,16 @@ class KinkedLayer(FirstLayer):
         duals = facing(self.values(Neurons.shallow(best)), dual)
         theta = self._ascend_kink(slopes, duals, best, accuracy, are_close=True)
         return Neurons.shallow(np.vstack([theta, found]))
+
+    def _plan(self, accuracy: float, effort: int) -> _Plan:
+        """Several outputs have more maxima, and a round of their programme costs more."""
+        if not self.is_narrow:
+            return self._wide_plan(effort)
+        if not self.problem.has_several_outputs:
+            return self._narrow_plan(accuracy, effort)
+        if len(self.problem.y) <= FEW_ROWS:
+            return self._wide_plan(effort)
+        return self._narrow_plan(accuracy, _EFFORT_FOR_SEVERAL_OUTPUTS * effort)
 
     def _wide_plan(self, effort: int) -> _Plan:
         n, d = self.problem.X.shape
