@@ -12,6 +12,7 @@ from varspace.check.arguments import ARGUMENTS
 
 SAVED = ROOT / "tests/saved"
 WITNESSES = SAVED / "witnesses"
+FITS = sorted([*SAVED.glob("v*.json"), *SAVED.glob("outputs/v*.json")])
 RECORDED = json.loads((WITNESSES / "enclosures.json").read_bytes())
 
 
@@ -49,7 +50,7 @@ def test_every_argument_has_a_saved_witness():
     assert arguments == set(ARGUMENTS)
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("v*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", FITS, ids=lambda path: path.stem)
 def test_every_saved_fit_passes_with_a_new_witness(path):
     fit = varspace.load(path)
     report = varspace.verify(path, exact=True)

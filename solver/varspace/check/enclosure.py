@@ -4,6 +4,9 @@
 2. One of the arguments proves a bound H on the height of q, the largest |q·a| over all atoms a.
 3. The loss turns q and H into the lower end.
 4. The loss turns the saved network into the upper end.
+
+With several outputs, q is a matrix and its height is the largest ‖qᵀa‖₂. It may be saved along some
+directions, and is then turned back to the outputs between steps 2 and 3.
 """
 
 import math
@@ -55,7 +58,7 @@ def verdict_on(
         problem = fit.problem
         witness = Witness({} if arrays is None else arrays, tick)
 
-        dual = duality.orthogonal(problem, fit.dual, keeps_signs=fit.loss.takes_labels)
+        dual = fit.loss.orthogonal(problem, fit.dual)
         at_inputs = duality.Dual(exact=problem.totals(dual), rounded=problem.totals(fit.dual))
         if arrays is None:
             height = arguments.least_height_without_arrays(problem, at_inputs, witness)
@@ -75,8 +78,12 @@ def _lower_end(fit: SavedFit, dual: Array, height: float, witness: Witness) -> f
     """Weak duality (Lemma 3.1): q·f(X) ≤ H·‖f‖ for every network f.
 
     The free part of f meets q in 0, and the rest is a sum of atoms whose weights add up to ‖f‖ in
-    size. Each loss turns this into a bound on its objective, and no objective is below 0.
+    size. Each loss turns this into a bound on its objective, and no objective is below 0. With
+    several outputs, q·f(X) sums the products of all entries (Lemma 16.1).
     """
+    if fit.directions is not None:
+        dual = duality.along_directions(dual, fit.directions)
+        height = duality.height_along_directions(height, fit.directions)
     if not height < math.inf:
         # Nothing was proven of this dual, but the dual 0 has the height 0.
         dual = 0 * dual

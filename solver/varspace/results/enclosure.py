@@ -17,7 +17,7 @@ from varspace.common.errors import InputError, NumericalError
 from varspace.common.messages import option
 from varspace.io.output import check_writable
 from varspace.results import witness_file
-from varspace.results.outcome import Outcome, certificate_of, problem_of
+from varspace.results.outcome import Outcome, certificate_of, certified_problem, problem_of
 from varspace.results.storage import Document, FilePath
 
 
@@ -89,14 +89,14 @@ def _by_new_witness(fit: Outcome, saved: bytes, path: FilePath | None, clock: Cl
     if path is not None:
         check_writable(path)
 
-    problem = problem_of(fit)
+    row_weights = as_read.problem.row_weights
     remark = ""
     try:
-        witness = height_witness(problem, certificate_of(fit), as_read.problem.row_weights, clock)
+        witness = height_witness(certified_problem(fit), certificate_of(fit), row_weights, clock)
     except NumericalError as error:
         witness = NO_ARGUMENT
         remark = str(error)
-    witness = witness | repair_witness(problem, fit.network, as_read, clock)
+    witness = witness | repair_witness(problem_of(fit), fit.network, as_read, clock)
 
     verdict = verdict_on(saved, witness, clock.check)
     if path is not None and not remark:

@@ -25,6 +25,7 @@ from varspace.master.backends.with_highs import LinearProgramme
 from varspace.master.form import SolverFailure
 from varspace.model.network.network import Network, neurons_of, with_ones
 from varspace.model.network.neurons import Neurons, union
+from varspace.model.outputs import times
 from varspace.model.problem import Problem
 
 _MOST_BY_ATOMS = 50  # inputs on a line; past that the formula for hinges is far quicker
@@ -54,7 +55,7 @@ def repair_witness(problem: Problem, network: Network, saved: SavedFit, clock: C
         return {}
     n = len(saved.problem.inputs)
     with checking(clock.check):
-        witness: Witness = {"correction": np.zeros(n)}
+        witness: Witness = {"correction": np.zeros((n, *saved.problem.outputs))}
         spare = None
         if n <= _MOST_BY_ATOMS or not has_hinges(saved.problem):
             spare = _spare(problem, saved.problem, neurons_of(network))
@@ -94,7 +95,7 @@ def _length(problem: CheckersProblem, order: float, residual: Array) -> Any:
     """In the norm of the loss, for doubles or for balls."""
     if order == math.inf:
         return abs(residual).max()
-    total = abs(residual) ** int(order) @ problem.row_weights.astype(residual.dtype)
+    total = times(problem.row_weights.astype(residual.dtype), abs(residual) ** int(order)).sum()
     return np.sqrt(total) if order == 2 else total
 
 
@@ -109,8 +110,8 @@ def _share_needed(miss: _Miss, step: Array) -> float:
 def _best_multiple(miss: _Miss, values: Array) -> Array:
     """The multiple of these values that is nearest to the residual in ℓ²."""
     along = values[miss.problem.input_of_row]
-    weights = miss.problem.row_weights
-    return values * ((weights * along) @ miss.residual / np.maximum(weights @ along**2, TINY))
+    weighted = times(miss.problem.row_weights, along)
+    return values * (np.vdot(weighted, miss.residual) / np.maximum(np.vdot(weighted, along), TINY))
 
 
 def _centres(miss: _Miss) -> Array:
@@ -118,7 +119,7 @@ def _centres(miss: _Miss) -> Array:
     problem = miss.problem
     masses = problem.totals(problem.row_weights)
     if miss.order == 2:
-        return problem.totals(problem.row_weights * miss.residual) / masses
+        return (problem.totals(times(problem.row_weights, miss.residual)).T / masses).T
     order = np.lexsort((miss.residual, problem.input_of_row))
     middles = np.searchsorted(np.cumsum(problem.row_weights[order]), np.cumsum(masses) - masses / 2)
     return miss.residual[order[np.minimum(middles, len(order) - 1)]]
@@ -132,10 +133,10 @@ def _closest_mixture(miss: _Miss, columns: Array, clock: Clock) -> Array:
     targets = miss.residual / unit
     if miss.order == 2:
         roots = np.sqrt(miss.problem.row_weights)
-        weights = np.linalg.lstsq(columns * roots[:, None], targets * roots, FINEST)[0]
+        weights = np.linalg.lstsq(columns * roots[:, None], times(roots, targets), FINEST)[0]
     else:
         weights = _closest_by_simplex(miss, columns, targets, clock)
-    return weights * unit / sizes
+    return (weights.T * unit / sizes).T
 
 
 def _closest_by_simplex(miss: _Miss, columns: Array, targets: Array, clock: Clock) -> Array:
@@ -176,7 +177,7 @@ def _spare(problem: Problem, as_read: CheckersProblem, own: Neurons) -> _Spare:
     kept = atoms.take(chosen[is_atom])
     arrays = {
         "spare_monomials": chosen[~is_atom] - len(atoms),
-        "spare_output": np.zeros(len(chosen)),
+        "spare_output": np.zeros((len(chosen), *as_read.outputs)),
     }
     for layer, (rows, scales) in enumerate(zip(kept.rows, kept.scales, strict=True), 1):
         arrays[f"spare_{layer}"] = np.column_stack([rows, np.where(scales < np.inf, scales, -1)])

@@ -47,10 +47,11 @@ def write(path: FilePath, witness: Witness, document: Document) -> None:
     np.savez_compressed(file, **arrays)
     with zipfile.ZipFile(file) as archive:
         unpacked_bytes = sum(member.file_size for member in archive.infolist())
-    if unpacked_bytes > checkers_file.MAX_BYTES:
+    if unpacked_bytes > checkers_file.MAX_BYTES or len(arrays) > checkers_file.MAX_ARRAYS:
         raise InputError(
-            f"the witness is past the limit of {checkers_file.MAX_BYTES:,} bytes for a file; check "
-            "without a file, or fit with a larger tol"
+            f"the witness is past the limit of {checkers_file.MAX_BYTES:,} bytes or "
+            f"{checkers_file.MAX_ARRAYS:,} arrays for a file; check without a file, or fit with a "
+            "larger tol"
         )
     write_atomically(path, file.getvalue())
 

@@ -1,18 +1,20 @@
 """The sweep along the line, in rationals. Chapter 6, docs/mathematics/line.md.
 
 With one input, an atom of depth 2 is σ(w·x + b), and F(w, b) = Σ q_j·σ(w·x_j + b) is to be bounded
-in size. The inputs x_j are in rising order.
+in size. The inputs x_j are in rising order. With several outputs q_j and F are vectors, and the
+same candidates serve, since a length is convex (Lemma 16.5).
 """
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flint import fmpq
 
 from varspace.check.core.duality import Dual
-from varspace.check.core.exact import above, rational, rationals, tail_sums
+from varspace.check.core.exact import rational, rationals, tail_sums
 from varspace.check.core.intervals import Array
+from varspace.check.core.outputs import root_above, squared_length, times
 from varspace.check.core.problem import Problem
 from varspace.check.core.weights import WeightSet
 from varspace.check.core.witness import Witness
@@ -32,7 +34,7 @@ class Tails(NamedTuple):
 
     @staticmethod
     def of(x: Array, dual: Array) -> "Tails":
-        return Tails(tail_sums(dual), tail_sums(dual * x))
+        return Tails(tail_sums(dual), tail_sums(times(x, dual)))
 
 
 class _Point(NamedTuple):
@@ -46,7 +48,7 @@ def height(problem: Problem, dual: Dual, witness: Witness) -> float:
     tails = Tails.of(x, dual.exact)
     left = rational(problem.sigma.left)
     values = (_value(point, x, tails, left) for point in _candidates(problem.weights, x))
-    return above(max(map(abs, values)))
+    return root_above(max(map(squared_length, values)))
 
 
 def _candidates(weights: WeightSet, x: Array) -> Iterator[_Point]:
@@ -73,7 +75,7 @@ def _candidates(weights: WeightSet, x: Array) -> Iterator[_Point]:
                     yield _Point(w * end / b, end)
 
 
-def _value(point: _Point, x: Array, tails: Tails, left: fmpq) -> fmpq:
+def _value(point: _Point, x: Array, tails: Tails, left: fmpq) -> Any:
     """F at this point, from two tails (Lemma 6.2).
 
     σ(t) is β·t + (1 − β)·ReLU(t). The sum of q_j·(w·x_j + b) over the inputs right of the knot −b/w

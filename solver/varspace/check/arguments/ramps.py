@@ -5,6 +5,7 @@ mirror images (Theorem 1 of docs/mathematics/depth.md). A *chart* carries the pr
 setting.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ from flint import fmpq
 
 from varspace.check.arguments.line import Tails
 from varspace.check.core.duality import Dual
-from varspace.check.core.exact import ZERO, above, rational, rationals
-from varspace.check.core.intervals import Array
+from varspace.check.core.exact import ZERO, above, as_interval, balls, rational, rationals
+from varspace.check.core.intervals import Array, Interval
+from varspace.check.core.outputs import root_above, squared_length, times
+from varspace.check.core.precision import Tick
 from varspace.check.core.problem import Problem
 from varspace.check.core.witness import Witness
 
@@ -31,8 +34,9 @@ class _Chart(NamedTuple):
     x: Array  # the x′_j, in rising order within [−1, 1]
     dual: Array  # the q_j·gain_j, in the same order
 
-    def mirrored(self) -> "_Chart":
-        return _Chart(-self.x[::-1], self.dual[::-1])
+    def both_ways(self) -> list["_Chart"]:
+        """Itself and its mirror image."""
+        return [self, _Chart(-self.x[::-1], self.dual[::-1])]
 
 
 def height(problem: Problem, dual: Dual, witness: Witness) -> float:
@@ -45,8 +49,10 @@ def height(problem: Problem, dual: Dual, witness: Witness) -> float:
     charts = [_scaled_chart(problem, x, dual.exact)]
     if problem.weights.largest_bias > 0 and x[0] * x[-1] > 0:
         charts.append(_inverted_chart(problem, x, dual.exact))
-    heights = [max(_highest_ramp(chart), _highest_ramp(chart.mirrored())) for chart in charts]
-    return above(min(heights))
+    if dual.exact.ndim == 1:
+        return above(min(max(map(_highest_ramp, chart.both_ways())) for chart in charts))
+    longest_ramp = partial(_longest_ramp, tick=witness.tick)
+    return min(max(map(longest_ramp, chart.both_ways())) for chart in charts)
 
 
 def _scaled_chart(problem: Problem, x: Array, dual: Array) -> _Chart:
@@ -71,7 +77,7 @@ def _inverted_chart(problem: Problem, x: Array, dual: Array) -> _Chart:
     bias = rational(problem.weights.largest_bias)
     gains = abs(x) * max(rational(problem.weights.radius), bias / abs(x).min())
     farthest_first = np.argsort(-abs(problem.inputs[:, 0]))
-    return _Chart((bias / gains)[farthest_first], (dual * gains)[farthest_first])
+    return _Chart((bias / gains)[farthest_first], times(gains, dual)[farthest_first])
 
 
 def _highest_ramp(chart: _Chart) -> fmpq:
@@ -93,3 +99,23 @@ def _highest_ramp(chart: _Chart) -> fmpq:
         difference = max(potential - least_potential, most_potential - potential)
         highest = max(highest, (1 + z) * difference)
     return highest
+
+
+def _longest_ramp(chart: _Chart, tick: Tick) -> float:
+    """For several outputs, the largest (1 + z)·‖P(z) − P(t)‖₂ (Lemma 16.5).
+
+    The same z and t count as for one output. But vectors have no least and greatest, so all pairs
+    are compared. That is done in intervals, from the exact P.
+    """
+    tails = Tails.of(chart.x, chart.dual)
+    longest = root_above(squared_length(tails.mass[0] + tails.moment[0]))
+    knots = np.flatnonzero(chart.x > -1)
+    z = chart.x[knots]
+    exact = times(1 / (1 + z), tails.moment[knots] - times(z, tails.mass[knots]))
+    at_one = np.full((1, exact.shape[1]), ZERO)
+    potentials = as_interval(balls(np.vstack([exact, at_one])))
+    for j in range(len(z)):
+        tick()
+        farthest = (potentials[j + 1 :] - potentials[j]).norm(2).max()
+        longest = max(longest, float((Interval(farthest) * above(1 + z[j])).high))
+    return longest

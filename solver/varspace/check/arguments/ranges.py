@@ -9,6 +9,7 @@ from varspace.check.core.duality import Dual
 from varspace.check.core.errors import require
 from varspace.check.core.exact import above, as_interval, balls, rationals
 from varspace.check.core.intervals import Array
+from varspace.check.core.outputs import lengths
 from varspace.check.core.problem import Problem
 from varspace.check.core.witness import ANY, Witness
 
@@ -26,8 +27,11 @@ def height(problem: Problem, dual: Dual, witness: Witness) -> float:
 
 
 def plus_rest(problem: Problem, height_of_part: float, rest: Array) -> float:
-    """h(part + rest) ≤ h(part) + Σ |rest_j|·ρ_j (Lemma 5.2), since every atom has |a_j| ≤ ρ_j."""
-    return above(height_of_part + abs(balls(rest)) @ balls(problem.ranges))
+    """h(part + rest) ≤ h(part) + Σ |rest_j|·ρ_j (Lemma 5.2), since every atom has |a_j| ≤ ρ_j.
+
+    With several outputs, |rest_j| is a length.
+    """
+    return above(height_of_part + lengths(rest) @ balls(problem.ranges))
 
 
 def with_rest(

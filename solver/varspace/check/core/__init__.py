@@ -2,6 +2,7 @@
 
 errors, sentence                   the ways to end
 precision, intervals, exact        arithmetic that loses nothing to rounding (chapter 2)
+outputs                            rows of one number or of several (chapter 16)
 activations, weights, problem      the data and the class of networks (chapter 1)
 entries, witness, witness_file     strict access to JSON and to a witness's arrays
 duality                            the dual (chapter 3)

@@ -140,6 +140,15 @@ class Entry(NamedTuple):
                 row.vector(columns)  # refuses the first that is at fault
         return np.array(rows, float).reshape(len(rows), columns)
 
+    def row(self, outputs: tuple[int, ...]) -> Array:
+        """A number if `outputs` is (), and a list of T numbers if it is (T,)."""
+        return self.vector(*outputs) if outputs else np.array(self.number())
+
+    def rows(self, outputs: tuple[int, ...], length: int | None = None) -> Array:
+        """A list of such rows."""
+        self._list(length)
+        return self.matrix(*outputs) if outputs else self.vector()
+
 
 def _are_finite_numbers(values: list[Any]) -> bool:
     try:

@@ -59,8 +59,9 @@ def as_rationals(values: Array) -> Array | None:
 
 
 def tail_sums(values: Array) -> Array:
-    """Entry k is the sum of these rationals from place k on. A last entry, 0, is added."""
-    return np.append(np.cumsum(values[::-1])[::-1], ZERO)
+    """Entry k is the sum of these rows of rationals from row k on. A last row of 0 is added."""
+    zeros = np.full((1, *values.shape[1:]), ZERO)
+    return np.concatenate([np.cumsum(values[::-1], axis=0)[::-1], zeros])
 
 
 def rational_matrix(entries: Array) -> fmpq_mat:

@@ -1,7 +1,8 @@
 """Strict reading of a saved fit, whose format is in docs/reference/file-format.md.
 
-The checker uses the problem, the network and the certificate's dual. It does not read the section
-"result", the names of the columns, or the height and the method that the certificate states.
+The checker uses the problem, the network, and the certificate's dual and directions. It does not
+read the section "result", the names of the columns, or the height and the method that the
+certificate states.
 """
 
 import math
@@ -24,6 +25,7 @@ MAX_BYTES = 2**28
 _FORMAT = "varspace-fit"
 _NEWEST_VERSION = 3
 _FIRST_VERSION_WITH_A_READING = 3
+_FIRST_VERSION_WITH_SEVERAL_OUTPUTS = 3
 _MOST_FREE_FUNCTIONS = 10_000
 
 _IN_PROBLEM = ("X", "y", "activation", "depth", "weights", "bias", "free", "loss", "rescale")
@@ -37,7 +39,8 @@ class SavedFit(NamedTuple):
     loss: Loss
     reading: str  # in words; empty if the data were read as they stand
     network: Network
-    dual: Array  # the doubles p, one for each row of the problem
+    dual: Array  # the doubles p, with a row for each row of the problem
+    directions: Array | None  # U, if the dual of the outputs is p·Uᵀ
 
 
 class _Data(NamedTuple):
@@ -71,14 +74,14 @@ def read_fit(document: bytes | dict[str, Any]) -> SavedFit:
     )  # fmt: skip
     if_newer = ("reading",) if version >= _FIRST_VERSION_WITH_A_READING else ()
     of_problem = sections["problem"].section(
-        *_IN_PROBLEM, *if_newer, optional=("sample_weight", "x_names", "y_name")
+        *_IN_PROBLEM, *if_newer, optional=("sample_weight", "x_names", "y_name", "y_names")
     )
     of_network = sections["network"].section(*_IN_NETWORK, optional=("input_scale", "polynomial"))
     of_certificate = sections["certificate"].section(
-        "dual", optional=("method", "height", "rests_on", "evidence")
+        "dual", optional=("method", "height", "rests_on", "evidence", "directions")
     )
 
-    data = _data(of_problem)
+    data = _data(of_problem, version)
     d = data.X.shape[1]
     sigma = _activation(of_problem["activation"])
     depth = of_problem["depth"].integer(2)
@@ -107,13 +110,16 @@ def read_fit(document: bytes | dict[str, Any]) -> SavedFit:
         free_degree=free_degree,
         free_inputs=tuple(k for k in range(d) if k not in data.reading.dependent_inputs),
     )
-    dual = of_certificate["dual"].vector(len(data.is_kept))[data.is_kept]
+    directions = _directions(of_certificate, problem, loss)
+    of_dual = problem.outputs if directions is None else _shape_of_a_row(directions.shape[1])
+    dual = of_certificate["dual"].rows(of_dual, len(data.is_kept))[data.is_kept]
     return SavedFit(
         problem=problem,
         loss=loss,
         reading=reading.in_words(data.reading, sigma, is_shifted=shifted is not None),
-        network=_network(of_network, d, depth),
+        network=_network(of_network, d, depth, problem.outputs),
         dual=duality.normalised(dual),
+        directions=directions,
     )
 
 
@@ -128,13 +134,36 @@ def _version(whole: Entry) -> int:
     return version
 
 
-def _data(stored: Section) -> _Data:
-    rows = stored["X"].value
-    if not (type(rows) is list and rows and type(rows[0]) is list and rows[0]):
+def _columns(stored: Entry) -> int:
+    """Of a list of rows, as its first row has them. Anything else has none."""
+    rows = stored.value
+    return len(rows[0]) if type(rows) is list and rows and type(rows[0]) is list else 0
+
+
+def _shape_of_a_row(outputs: int) -> tuple[int, ...]:
+    """One output has numbers, and never lists of one number."""
+    return (outputs,) if outputs > 1 else ()
+
+
+def _directions(stored: Section, problem: Problem, loss: Loss) -> Array | None:
+    if "directions" not in stored:
+        return None
+    if not problem.outputs or loss.takes_classes:
+        raise BadFit("certificate.directions needs several outputs that are not classes")
+    count = _columns(stored["directions"])
+    if not 0 < count <= problem.outputs[0]:
+        stored["directions"].refuse("a list of rows, with at most one column for each output")
+    return stored["directions"].rows((count,), problem.outputs[0])
+
+
+def _data(stored: Section, version: int) -> _Data:
+    d = _columns(stored["X"])
+    if not d:
         stored["X"].refuse("a list of rows of numbers")
-    d = len(rows[0])
     X = stored["X"].matrix(d)
-    y = stored["y"].vector(len(X))
+    may_have_several = version >= _FIRST_VERSION_WITH_SEVERAL_OUTPUTS
+    outputs = _shape_of_a_row(_columns(stored["y"]) if may_have_several else 1)
+    y = stored["y"].rows(outputs, len(X))
 
     row_weights = np.ones(len(X))
     if "sample_weight" in stored and stored["sample_weight"].value is not None:
@@ -143,7 +172,9 @@ def _data(stored: Section) -> _Data:
         raise BadFit("problem.sample_weight must have no number below 0, and one above 0")
     is_kept = row_weights > 0
 
-    how = reading.read_reading(stored["reading"], len(X), d) if "reading" in stored else Reading()
+    how = Reading()
+    if "reading" in stored:
+        how = reading.read_reading(stored["reading"], len(X), d, outputs)
     how = reading.without_idle_ties(X, how, is_kept)
     return _Data(reading.with_ties(X, how, is_kept), y[is_kept], row_weights[is_kept], is_kept, how)
 
@@ -184,7 +215,15 @@ def _loss(stored: Entry, y: Array) -> Loss:
     loss = LOSSES[kind].read(stored)
     if loss.takes_labels and not (abs(y) == 1).all():
         raise BadFit(f"the loss {kind!r} needs the labels -1 and 1 in problem.y")
+    if y.ndim > 1 and not loss.takes_several_outputs:
+        raise BadFit(f"this loss {kind!r} takes only one output")
+    if loss.takes_classes and not _marks_classes(y):
+        raise BadFit(f"the loss {kind!r} needs rows of one 1 and otherwise 0 in problem.y")
     return loss
+
+
+def _marks_classes(y: Array) -> bool:
+    return bool(y.ndim > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all())
 
 
 def _weight_set(stored: Entry, bias: Entry, inputs: Array) -> weights.WeightSet:
@@ -209,7 +248,7 @@ def _weight_set(stored: Entry, bias: Entry, inputs: Array) -> weights.WeightSet:
     return weights.with_biases(kind, radius, d, biases)
 
 
-def _network(stored: Section, d: int, depth: int) -> Network:
+def _network(stored: Section, d: int, depth: int, outputs: tuple[int, ...]) -> Network:
     """Its "input_scale" is not read, since the checker maps the inputs by itself."""
     first_layer, *later_layers = stored["weights"].items(depth - 1)
     first_weights = first_layer.matrix(d)
@@ -226,10 +265,10 @@ def _network(stored: Section, d: int, depth: int) -> Network:
     has_polynomial = "polynomial" in stored and stored["polynomial"].value is not None
     return Network(
         hidden=HiddenLayers(first, later, scales),
-        output=stored["output"].vector(widths[-1]),
-        intercept=stored["intercept"].number(),
-        linear=stored["linear"].vector(d),
-        polynomial=_polynomial(stored["polynomial"], d) if has_polynomial else None,
+        output=stored["output"].rows(outputs, widths[-1]),
+        intercept=stored["intercept"].row(outputs),
+        linear=stored["linear"].rows(outputs, d),
+        polynomial=_polynomial(stored["polynomial"], d, outputs) if has_polynomial else None,
     )
 
 
@@ -244,12 +283,12 @@ def _neuron(stored: Entry, width_below: int) -> Neuron:
     return neuron
 
 
-def _polynomial(stored: Entry, d: int) -> Polynomial:
+def _polynomial(stored: Entry, d: int, outputs: tuple[int, ...]) -> Polynomial:
     entries = stored.section("shift", "scale", "exponents", "coefficients")
     scale = entries["scale"].vector(d)
     if not scale.all():
         raise BadFit("network.polynomial.scale holds a 0")
-    coefficients = entries["coefficients"].vector()
+    coefficients = entries["coefficients"].rows(outputs)
     rows = entries["exponents"].items(len(coefficients))
     terms = [
         Monomial(coefficient, [exponent.integer(0) for exponent in row.items(d)])

@@ -2,22 +2,25 @@
 
 The lower ends are in chapter 3, docs/mathematics/duality.md, and the upper ends in chapter 4,
 docs/mathematics/upper-end.md. Here f_i is the value of a network f at row i, and λ is the penalty.
+With several outputs f_i is a vector, and products and squares are summed over the outputs.
 To add a loss, write a subclass of `Loss` or of `Penalised`, and list it in LOSSES.
 """
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from flint import arb, fmpq
 
-from varspace.check.core import repair
+from varspace.check.core import duality, repair
 from varspace.check.core.entries import Entry
 from varspace.check.core.exact import above, balls, below, rational, rationals
 from varspace.check.core.intervals import Array
 from varspace.check.core.network import Evaluation
+from varspace.check.core.outputs import squared_length, times
 from varspace.check.core.problem import Problem
 from varspace.check.core.witness import Witness
 
@@ -27,6 +30,11 @@ class Loss(ABC):
     """Its fields are the numbers in the file's section "loss". No objective may be below 0."""
 
     takes_labels: ClassVar[bool] = False  # then each y_i is ±1, and each y_i·q_i is at least 0
+    takes_classes: ClassVar[bool] = False  # then each y_i has a 1 at its class, and otherwise 0
+
+    @property
+    def takes_several_outputs(self) -> bool:
+        return False
 
     @classmethod
     def read(cls, stored: Entry) -> Self:
@@ -34,6 +42,14 @@ class Loss(ABC):
         names = [field.name for field in fields(cls)]
         entries = stored.section("kind", *names)
         return cls(**{name: entries[name].number(least=0) for name in names})
+
+    def orthogonal(self, problem: Problem, dual: Array) -> Array:
+        """Rationals near these doubles that are orthogonal to the free part, and suit the loss."""
+        if self.takes_classes:
+            return duality.orthogonal_for_classes(problem, dual)
+        if self.takes_labels:
+            return duality.orthogonal_for_labels(problem, dual)
+        return duality.orthogonal(problem, dual)
 
     @abstractmethod
     def lower_end(self, problem: Problem, dual: Array, height: float, witness: Witness) -> arb:
@@ -64,9 +80,9 @@ class Pooled(NamedTuple):
         y = rationals(problem.y)
         weights = rationals(problem.row_weights)
         masses = problem.totals(weights)
-        means = problem.totals(weights * y) / masses
+        means = times(1 / masses, problem.totals(times(weights, y)))
         deviations = y - means[problem.input_of_row]
-        return Pooled(masses, means, scatter=balls(weights * deviations**2).sum())
+        return Pooled(masses, means, scatter=balls(times(weights, deviations**2)).sum())
 
     def gain(self, totals: Array) -> arb:
         """Σ q_j·mean_j"""
@@ -74,7 +90,7 @@ class Pooled(NamedTuple):
 
     def square(self, totals: Array) -> arb:
         """Σ q_j²/mass_j"""
-        return balls(totals * totals / self.masses).sum()
+        return balls(times(1 / self.masses, totals * totals)).sum()
 
 
 @dataclass(frozen=True)
@@ -96,6 +112,10 @@ class Within(Loss):
             entries["ord"].refuse('1, 2 or "inf"')
         return cls(radius, order if radius else math.inf)  # at r = 0, all norms say the same
 
+    @property
+    def takes_several_outputs(self) -> bool:
+        return self.order == 2 or self.radius == 0
+
     def lower_end(self, problem: Problem, dual: Array, height: float, witness: Witness) -> arb:
         """‖f‖ ≥ (the least q·f over the values f within r of y)/H (Lemma 3.4).
 
@@ -110,7 +130,7 @@ class Within(Loss):
             least = pooled.gain(totals) - (squared_radius * pooled.square(totals)).sqrt()
             return least / height
         dual_norm = _shares(problem, dual).max() if self.order == 1 else abs(dual).sum()
-        return arb(dual @ rationals(problem.y) - radius * dual_norm) / height
+        return arb((dual * rationals(problem.y)).sum() - radius * dual_norm) / height
 
     def upper_end(self, problem: Problem, network: Evaluation, witness: Witness) -> arb:
         """The norm of the network, plus that of a repair (Lemma 4.7).
@@ -134,14 +154,14 @@ class Within(Loss):
         """It leaves a value that all rows of its input allow, and moves any other to the nearest
         double that they allow. It is None if there is no such double."""
         y = balls(problem.y)
-        is_allowed = np.ones(len(values), bool)
+        is_allowed = np.ones(values.shape, bool)
         is_near = abs(values[problem.input_of_row] - y) <= self.radius
-        is_allowed[problem.input_of_row[~is_near]] = False
+        np.logical_and.at(is_allowed, problem.input_of_row, is_near)
 
-        lowest = np.full(len(values), -np.inf)
-        highest = np.full(len(values), np.inf)
-        np.maximum.at(lowest, problem.input_of_row, list(map(above, y - self.radius)))
-        np.minimum.at(highest, problem.input_of_row, list(map(below, y + self.radius)))
+        lowest = np.full(values.shape, -np.inf)
+        highest = np.full(values.shape, np.inf)
+        np.maximum.at(lowest, problem.input_of_row, np.vectorize(above)(y - self.radius))
+        np.minimum.at(highest, problem.input_of_row, np.vectorize(below)(y + self.radius))
         if not (is_allowed | (lowest <= highest)).all():
             return None
         nearest = balls(np.clip(values.astype(float), lowest, highest))
@@ -149,12 +169,13 @@ class Within(Loss):
 
     def _stated_correction(self, problem: Problem, values: Array, witness: Witness) -> Array | None:
         """The witness's correction, or else 0, if the constraint is sure to hold with it."""
-        correction = balls(np.zeros(len(values)))
+        correction = balls(np.zeros(values.shape))
         if witness.has("correction"):
-            correction = balls(witness.floats("correction", len(values)))
+            correction = balls(witness.floats("correction", *values.shape))
         residual = (values + correction)[problem.input_of_row] - balls(problem.y)
         power = int(self.order)
-        is_met = balls(problem.row_weights) @ abs(residual) ** power <= arb(self.radius) ** power
+        total = times(balls(problem.row_weights), abs(residual) ** power).sum()
+        is_met = total <= arb(self.radius) ** power
         return correction if is_met else None
 
 
@@ -189,7 +210,8 @@ class Penalised(Loss):
     penalty: float  # λ
 
     @abstractmethod
-    def row_loss(self, f: arb, y: arb) -> arb: ...
+    def row_loss(self, f: Any, y: Any) -> arb:
+        """Of balls, or of vectors of balls if there are several outputs."""
 
     def upper_end(self, problem: Problem, network: Evaluation, witness: Witness) -> arb:
         """The network's own objective (Lemma 4.5), since there is no constraint to meet."""
@@ -206,11 +228,25 @@ class Penalised(Loss):
         largest_share = _shares(problem, dual).max()
         return self.multiple(height, 1 / largest_share) if largest_share else 0.0
 
+    def stated_multiple(
+        self, problem: Problem, dual: Array, height: float, witness: Witness
+    ) -> fmpq:
+        """Under an entropy the largest such c need not be the best, so the witness may name a
+        smaller one."""
+        c = self.multiple_within_weights(problem, dual, height)
+        if witness.has("multiple"):
+            c = float(np.clip(witness.floats("multiple"), 0.0, c))
+        return rational(c)
+
 
 @dataclass(frozen=True)
 class Squared(Penalised):
-    def row_loss(self, f: arb, y: arb) -> arb:
-        return (f - y) * (f - y) / 2
+    @property
+    def takes_several_outputs(self) -> bool:
+        return True
+
+    def row_loss(self, f: Any, y: Any) -> arb:
+        return squared_length(f - y) / 2
 
     def lower_end(self, problem: Problem, dual: Array, height: float, witness: Witness) -> arb:
         """The objective is at least scatter/2 + c·Σ q_j·mean_j − c²·Σ q_j²/2mass_j (Lemma 3.7).
@@ -263,24 +299,46 @@ class Logistic(Penalised):
     def lower_end(self, problem: Problem, dual: Array, height: float, witness: Witness) -> arb:
         """The objective is at least Σ ω_i·entropy(π_i), if π_i = c·|q_i|/ω_i ≤ 1 (Lemma 3.9).
 
-        The least of log(1 + e^−z) + π·z over all z is the entropy of π. The largest c need not be
-        the best, so the witness may name a smaller one.
+        The least of log(1 + e^−z) + π·z over all z is the entropy of the distribution (π, 1 − π).
         """
-        c = self.multiple_within_weights(problem, dual, height)
-        if witness.has("multiple"):
-            c = float(np.clip(witness.floats("multiple"), 0.0, c))
-        probabilities = _shares(problem, dual) * rational(c)
-        return balls(problem.row_weights) @ list(map(_entropy, probabilities))
+        c = self.stated_multiple(problem, dual, height, witness)
+        probabilities = _shares(problem, dual) * c
+        return balls(problem.row_weights) @ [_entropy([pi, 1 - pi]) for pi in probabilities]
+
+
+@dataclass(frozen=True)
+class Softmax(Penalised):
+    takes_classes = True
+
+    @property
+    def takes_several_outputs(self) -> bool:
+        return True
+
+    def row_loss(self, f: Array, y: Array) -> arb:
+        """log Σ_t exp(f_t − f·y), where f·y is the output of the row's own class."""
+        return np.exp(f - f @ y).sum().log()
+
+    def lower_end(self, problem: Problem, dual: Array, height: float, witness: Witness) -> arb:
+        """The objective is at least Σ ω_i·entropy(Q_i), with Q_i = y_i − c·q_i/ω_i (Lemma 16.3).
+
+        For a distribution Q, the least of log Σ exp v_t − Q·v over all v is the entropy of Q. If
+        some Q_i is no distribution, the bound is 0.
+        """
+        c = self.stated_multiple(problem, dual, height, witness)
+        rows = rationals(problem.y) - times(c / rationals(problem.row_weights), dual)
+        if (rows < 0).any() or (rows.sum(axis=1) != 1).any():
+            return arb(0)
+        return balls(problem.row_weights) @ list(map(_entropy, rows))
 
 
 def _shares(problem: Problem, dual: Array) -> Array:
     """|q_i|/ω_i, as rationals."""
-    return abs(dual) / rationals(problem.row_weights)
+    return times(1 / rationals(problem.row_weights), abs(dual))
 
 
-def _entropy(probability: fmpq) -> arb:
-    """−π·log π − (1 − π)·log(1 − π), where 0·log 0 is 0."""
-    return -sum(part * arb(part).log() for part in (probability, 1 - probability) if part)
+def _entropy(distribution: Iterable[fmpq]) -> arb:
+    """−Σ π·log π, where 0·log 0 is 0."""
+    return -sum(pi * arb(pi).log() for pi in distribution if pi)
 
 
 LOSSES: dict[str, type[Loss]] = {
@@ -290,5 +348,6 @@ LOSSES: dict[str, type[Loss]] = {
     "absolute": Absolute,
     "hinge": Hinge,
     "logistic": Logistic,
+    "softmax": Softmax,
 }
 """By the "kind" that a saved fit gives."""

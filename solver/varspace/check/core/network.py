@@ -14,6 +14,7 @@ from flint import arb, fmpq
 
 from varspace.check.core.exact import ZERO, above, as_rationals, balls, rational, rationals
 from varspace.check.core.intervals import Array
+from varspace.check.core.outputs import by_output, lengths, times
 from varspace.check.core.precision import Tick
 from varspace.check.core.problem import Problem
 from varspace.check.core.weights import WeightSet, norms
@@ -29,7 +30,7 @@ class HiddenLayers(NamedTuple):
 
 
 class Monomial(NamedTuple):
-    coefficient: float
+    coefficient: Array
     exponents: list[int]  # one for each input
 
 
@@ -42,9 +43,11 @@ class Polynomial(NamedTuple):
 
 
 class Network(NamedTuple):
+    """With several outputs, each weight after the hidden layers is a vector."""
+
     hidden: HiddenLayers
     output: Array  # the weight on each last neuron
-    intercept: float
+    intercept: Array
     linear: Array
     polynomial: Polynomial | None
 
@@ -70,7 +73,7 @@ def evaluate(problem: Problem, network: Network, tick: Tick) -> Evaluation:
         values = last_neurons(problem, placed, network.hidden, tick) @ balls(network.output)
     else:
         values = _values_on_a_line(problem, exact_rows, network, tick)
-    norm = balls(abs(network.output)) @ costs(problem, placed, network.hidden)
+    norm = lengths(network.output) @ costs(problem, placed, network.hidden)
     return Evaluation(balls(values + free_values(problem, network)), arb(norm))
 
 
@@ -141,7 +144,7 @@ def _values_on_a_line(problem: Problem, rows: Array, network: Network, tick: Tic
     """
     x = rationals(problem.inputs[:, 0])
     left = rational(problem.sigma.left)
-    output_layer = [dict(enumerate(network.output))]
+    output_layer = [dict(enumerate(weights)) for weights in by_output(network.output)]
 
     layer_inputs = [[_Change(0, w, b)] for w, b in rows]
     for layer in [*network.hidden.later, output_layer]:
@@ -149,9 +152,14 @@ def _values_on_a_line(problem: Problem, rows: Array, network: Network, tick: Tic
         below = [_activated(changes, x, left) for changes in layer_inputs]
         layer_inputs = [_weighted_sum(neuron, below) for neuron in layer]
 
+    outputs = [_at_inputs(changes, x) for changes in layer_inputs]
+    return np.column_stack(outputs).reshape(len(x), *problem.outputs)
+
+
+def _at_inputs(changes: list[_Change], x: Array) -> Array:
     slopes = np.full(len(x), ZERO)
     intercepts = np.full(len(x), ZERO)
-    for change in layer_inputs[0]:
+    for change in changes:
         slopes[change.start] += change.slope
         intercepts[change.start] += change.intercept
     return np.cumsum(slopes) * x + np.cumsum(intercepts)
@@ -220,13 +228,16 @@ def free_values(problem: Problem, network: Network) -> Array:
     """
     x = rationals(problem.inputs)
     is_free = np.isin(np.arange(problem.weights.d), problem.free_inputs)
-    values = np.full(len(x), rational(network.intercept) if problem.free_degree >= 0 else ZERO)
+    values = np.full((len(x), *problem.outputs), ZERO)
+    if problem.free_degree >= 0:
+        values += rationals(network.intercept)
     if problem.free_degree >= 1:
-        values += x @ rationals(np.where(is_free, network.linear, 0.0))
+        values += x @ rationals(times(is_free, network.linear))
     if network.polynomial is not None:
         mapped = (x - rationals(network.polynomial.shift)) / rationals(network.polynomial.scale)
         for term in network.polynomial.terms:
             exponents = np.array(term.exponents, object)
             if exponents.sum() <= problem.free_degree and not exponents[~is_free].any():
-                values += (mapped**exponents).prod(axis=1) * rational(term.coefficient)
+                monomial = (mapped**exponents).prod(axis=1)
+                values += np.multiply.outer(monomial, rationals(term.coefficient))
     return values

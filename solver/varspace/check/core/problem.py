@@ -20,13 +20,18 @@ from varspace.check.core.weights import WeightSet
 class Problem:
     inputs: Array  # the distinct x_j that the first layer sees, in lexicographic order
     input_of_row: Array  # the j of each row i
-    y: Array  # the target of each row
+    y: Array  # the target of each row: a number, or a vector if there are several outputs
     row_weights: Array  # the ω_i, all above 0
     sigma: Activation
     depth: int  # L; there are L − 1 hidden layers
     weights: WeightSet
     free_degree: int  # of the free polynomials, or −1 if nothing is free
     free_inputs: tuple[int, ...]  # the columns that they may use
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        """The shape of one target: () for one output, and (T,) for several."""
+        return self.y.shape[1:]
 
     @cached_property
     def design(self) -> Interval:
@@ -63,9 +68,9 @@ class Problem:
         return np.array(columns, object).reshape(-1, len(x)).T
 
     def totals(self, values: Array) -> Array:
-        """From a number for each row, their sum at each distinct input."""
+        """From a number or a vector for each row, their sum at each distinct input."""
         zero = 0 * values[0]  # a double or a rational, as the values are
-        sums = np.full(len(self.inputs), zero)
+        sums = np.full((len(self.inputs), *values.shape[1:]), zero)
         np.add.at(sums, self.input_of_row, values)
         return sums
 

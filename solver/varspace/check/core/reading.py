@@ -29,9 +29,9 @@ class Reading(NamedTuple):
     dependent_inputs: tuple[int, ...] = ()  # columns that the free part does not use
 
 
-def read_reading(stored: Entry, rows: int, d: int) -> Reading:
+def read_reading(stored: Entry, rows: int, d: int, outputs: tuple[int, ...]) -> Reading:
     entries = stored.section("ties", "dependent_inputs", "y_shift")
-    entries["y_shift"].number()  # it is not used: the free constant carries any shift of y
+    entries["y_shift"].row(outputs)  # it is not used: the free constant carries any shift of y
     ties = []
     for tie in entries["ties"].items():
         row, column, value = tie.items(3)

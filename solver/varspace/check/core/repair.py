@@ -15,6 +15,7 @@ from varspace.check.core.errors import require
 from varspace.check.core.exact import above, as_rationals, balls, rational_matrix, solve_exactly
 from varspace.check.core.intervals import Array
 from varspace.check.core.network import Evaluation, HiddenLayers, Neuron
+from varspace.check.core.outputs import by_output, lengths
 from varspace.check.core.precision import precision
 from varspace.check.core.problem import Problem
 from varspace.check.core.witness import ANY, Witness
@@ -63,20 +64,23 @@ def _neuron(weights: list[float]) -> Neuron:
 
 def with_spare_output(saved: Evaluation, spare: Spare, witness: Witness) -> Evaluation:
     """The saved network plus the mixture of the spare columns that the witness names."""
-    output = balls(witness.floats("spare_output", len(spare.costs)))
-    values = saved.values + spare.columns @ output
-    norm = saved.norm + abs(output) @ spare.costs
+    output = witness.floats("spare_output", len(spare.costs), *saved.values.shape[1:])
+    values = saved.values + spare.columns @ balls(output)
+    norm = saved.norm + lengths(output) @ spare.costs
     return Evaluation(values, norm)
 
 
 def cost(problem: Problem, values: Array, spare: Spare | None) -> arb:
-    """An upper bound on the norm of some network that takes these values, which are balls."""
+    """An upper bound on the norm of some network that takes these values, which are balls.
+
+    Several outputs get a repair each, and the norms of these add up (Lemma 16.4).
+    """
     if (values == 0).all():
         return arb(0)
     if spare is not None:
         return _cost_by_spare_columns(spare, values)
     if has_hinges(problem):
-        return _cost_by_hinges(problem, values)
+        return sum(_cost_by_hinges(problem, column) for column in by_output(values))
     return arb(math.inf)
 
 
@@ -86,25 +90,32 @@ def _cost_by_spare_columns(spare: Spare, values: Array) -> arb:
     FLINT returns finite balls for v only if every system within the given balls has a solution, and
     then they hold it.
     """
+    count = len(spare.costs)
     system = np.column_stack([spare.columns, values])
     says_nothing = (system == 0).all(axis=1)  # as at x = 0 without biases
     system = system[~says_nothing]
-    if len(system) == len(spare.costs):
-        matrix = arb_mat(system[:, :-1].tolist())
-        right_side = arb_mat(system[:, -1:].tolist())
+    if len(system) == count:
+        matrix = arb_mat(system[:, :count].tolist())
+        right_side = arb_mat(system[:, count:].tolist())
         with precision(_SOLVING_BITS):
             weights = matrix.solve(right_side, nonstop=True, algorithm="precond").entries()
         if all(weight.is_finite() for weight in weights):
-            return np.abs(weights) @ spare.costs
+            return np.abs(weights).reshape(count, -1).sum(axis=1) @ spare.costs
 
     # The columns may be dependent, and the values lie in their span all the same.
+    systems = [np.column_stack([system[:, :count], side]) for side in system[:, count:].T]
+    return sum(_cost_in_rationals(of_one_output, spare.costs) for of_one_output in systems)
+
+
+def _cost_in_rationals(system: Array, costs: Array) -> arb:
+    """The same sum for one output, from the balls (columns | values) if they are all exact."""
     exact_system = as_rationals(system) if system.size <= _MOST_EXACT_ENTRIES else None
     if exact_system is None:
         return arb(math.inf)
     exact_weights = solve_exactly(rational_matrix(exact_system))
     if exact_weights is None:
         return arb(math.inf)
-    return abs(balls(exact_weights)) @ spare.costs
+    return abs(balls(exact_weights)) @ costs
 
 
 def has_hinges(problem: Problem) -> bool:

@@ -17,8 +17,8 @@ from varspace.check.core.errors import BadWitness, require
 from varspace.check.core.intervals import Array, read_only
 
 MAX_BYTES = 2**30  # unpacked
+MAX_ARRAYS = 20_000  # each of several outputs may have the arrays of an argument
 
-_MOST_ARRAYS = 1000
 _LONGEST_TEXT = 100  # characters: in an array, and of a name or a cause in a message
 _BYTES_IN_A_CHARACTER = 4
 _BYTES_IN_A_NUMBER = 8
@@ -43,13 +43,13 @@ def read_witness(path: str, only: Collection[str] | None = None) -> dict[str, Ar
 
 
 def _past_the_limit() -> str:
-    return f"it is past the limit of {MAX_BYTES:,} bytes or {_MOST_ARRAYS:,} arrays"
+    return f"it is past the limit of {MAX_BYTES:,} bytes or {MAX_ARRAYS:,} arrays"
 
 
 def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     """The archive's members by the names of their arrays, once their sizes are within the limit."""
     listed = archive.infolist()
-    require(len(listed) <= _MOST_ARRAYS, _past_the_limit())
+    require(len(listed) <= MAX_ARRAYS, _past_the_limit())
     require(sum(member.file_size for member in listed) <= MAX_BYTES, _past_the_limit())
     members = {}
     for member in listed:
