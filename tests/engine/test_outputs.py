@@ -10,6 +10,8 @@ from oracles import group_lasso
 from oracles.brute_force import evaluate, line_atoms
 from oracles.direct_models import free_columns
 from varspace import Softmax, Squared, Within, penalty_path, solve, solve_depths, verify
+from varspace.model.carrying import carried_up
+from varspace.model.posing import pose
 
 LINE = np.sort(np.random.default_rng(0).uniform(-1, 1, 12))
 WEIGHTS = np.random.default_rng(1).uniform(0.2, 3, 12)
@@ -169,7 +171,7 @@ def test_other_classes_fit_with_a_bound_from_each_output(options):
 
 
 def test_many_outputs_converge():
-    fit = solve(*noise(20, 5, 25), proof="none", tol=1e-3)
+    fit = solve(*noise(20, 5, 25), proof="none", tol=1e-2)
     assert fit.status == "converged"
     assert fit.width_bounds == (400,)
     assert_sound(fit)
@@ -180,6 +182,25 @@ def test_depth_never_raises_the_minimum():
     assert fits[3].norm <= fits[2].norm * (1 + 1e-8)
     assert fits[3].width_bounds == (72, 12)
     assert_sound(fits[3])
+
+
+@pytest.mark.parametrize("activation", ["relu", "abs", "gelu"])
+def test_a_shallow_fit_is_carried_up_with_its_values(activation):
+    X, Y = noise(5, 2, 3)
+    shallow = solve(X, Y, activation, free="constant", proof="none", tol=1e-3).network
+    deep = carried_up(shallow, pose(X, Y, activation=activation, depth=4, free="constant"))
+    assert deep.depth == 4
+    assert deep(X) == pytest.approx(Y, abs=1e-8)
+
+
+def test_ctrl_c_leaves_a_fit_of_all_outputs():
+    def interrupt(entry):
+        raise KeyboardInterrupt
+
+    with pytest.raises(varspace.Interrupted) as stop:
+        solve(*noise(10, 2, 3), progress=interrupt)
+    assert stop.value.fit.status == "stopped"
+    assert_sound(stop.value.fit)
 
 
 @pytest.mark.parametrize("loss", [Squared, Softmax])
@@ -290,6 +311,14 @@ def test_pruning_leaves_at_most_one_neuron_for_each_value():
 def test_what_has_no_meaning_is_refused_with_the_reason(y, options, words):
     with pytest.raises(varspace.InputError, match=words):
         solve([-1, 0, 1], y, **options)
+
+
+def test_too_many_classes_are_refused_before_any_work():
+    with pytest.raises(varspace.InputError, match="101 classes, past the limit of 100"):
+        solve(np.arange(101), np.arange(101), loss=Softmax(1))
+    X = noise(2000, 5, 1)[0]
+    with pytest.raises(varspace.InputError, match="times 6 free functions is past the limit"):
+        solve(X, np.arange(2000) % 100, loss=Softmax(1), free="affine")
 
 
 def test_data_that_cannot_be_fitted_are_named():

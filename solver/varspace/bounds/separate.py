@@ -85,8 +85,13 @@ def parts_in(certificate: Certificate) -> dict[int, Part]:
     for (column, method), own in by_prefix.items():
         shapes = [own[name].shape for name in ("dual", "height", "multiple") if name in own]
         if column in columns and shapes == [(rows,), (), ()]:
-            inner = {name[9:]: own[name] for name in own if name.startswith("evidence/")}
-            proven = Certificate(method, own["dual"].astype(float), float(own["height"]), inner)
+            inner = {
+                name.removeprefix("evidence/"): array
+                for name, array in own.items()
+                if name.startswith("evidence/")
+            }
+            height = max(float(own["height"]), 0.0)
+            proven = Certificate(method, own["dual"].astype(float), height, inner)
             parts[columns[column]] = Part.of(proven, float(own["multiple"]))
     return parts
 

@@ -8,6 +8,7 @@ MAX_BUDGET_ROWS = 20_000  # the same under Within(ord=1), whose steps grow in nu
 MAX_ROWS_ON_A_LINE = 1_000_000  # interpolation at depth 2 with d = 1 and a kinked σ
 MAX_INPUTS = 500
 MAX_OUTPUTS = 1_000
+MAX_CLASSES = 100  # a step of their programme has (atoms × classes)² entries
 MAX_DEPTH = 12
 MAX_PENALTIES = 10_000
 MAX_ATOMS = 1_000_000

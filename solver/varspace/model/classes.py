@@ -7,8 +7,9 @@ import numpy as np
 from varspace.common import checks, limits
 from varspace.common.checks import Array, Indices
 from varspace.common.errors import InputError
-from varspace.common.messages import name_rows
+from varspace.common.messages import name_rows, option
 from varspace.model.losses import Softmax, Squared
+from varspace.model.problem import Problem
 
 
 def as_classes(y: Any, n_rows: int, kept: Indices) -> tuple[Array, tuple[str, ...] | None]:
@@ -19,6 +20,7 @@ def as_classes(y: Any, n_rows: int, kept: Indices) -> tuple[Array, tuple[str, ..
     shape = checks.shape_of(y) or (n_rows,)
     checks.check_targets(shape, n_rows)
     if shape[1:] not in ((), (1,)):
+        _check_count(shape[1])
         return _checked_matrix(checks.as_targets(y, n_rows), kept), None
     try:
         classes, place = np.unique(_checked_labels(y, n_rows, kept), return_inverse=True)
@@ -28,11 +30,28 @@ def as_classes(y: Any, n_rows: int, kept: Indices) -> tuple[Array, tuple[str, ..
         ) from None
     if len(classes) < 2:
         raise InputError(Softmax.usage() + " needs at least two classes, but y has one")
-    if len(classes) > limits.MAX_OUTPUTS:
-        raise InputError(
-            f"y has {len(classes):,} classes, past the limit of {limits.MAX_OUTPUTS:,}; merge some"
-        )
+    _check_count(len(classes))
     return np.eye(len(classes))[place.ravel()], tuple(map(str, classes.tolist()))
+
+
+def _check_count(classes: int) -> None:
+    if classes > limits.MAX_CLASSES:
+        raise InputError(
+            f"y has {classes:,} classes, past the limit of {limits.MAX_CLASSES}; merge some, or "
+            "fit a column of zeros and ones for each with " + Squared.usage()
+        )
+
+
+def check_free_part(problem: Problem) -> None:
+    """Each free function sets a condition for each class, on each row's error in each class."""
+    rows, classes = problem.y.shape
+    functions = problem.free_basis.shape[1]
+    if rows * classes**2 * functions > limits.MAX_MATRIX_ENTRIES:
+        raise InputError(
+            f"{rows:,} rows times the square of {classes} classes times {functions} free functions "
+            f"is past the limit of {limits.MAX_MATRIX_ENTRIES:,}; choose a smaller "
+            + option("free") + ", or fit a subsample"
+        )  # fmt: skip
 
 
 def _checked_matrix(y: Array, kept: Indices) -> Array:

@@ -12,7 +12,7 @@ from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.model.activations.activation import Activation, as_activation
 from varspace.model.charts import exact_chart
-from varspace.model.classes import as_classes
+from varspace.model.classes import as_classes, check_free_part
 from varspace.model.free.polynomial import Polynomial, as_free_part
 from varspace.model.losses import Absolute, Loss, Softmax, Squared, Within, as_loss
 from varspace.model.losses.linear import Budget
@@ -66,6 +66,8 @@ def pose_literally(
     _check_size(problem)
     _check_magnitudes(problem)
     problem.free.check_size(problem.d)
+    if loss.takes_classes:
+        check_free_part(problem)
     if problem.loss.takes_labels and (wrong := kept[np.abs(problem.y) != 1]).size:
         raise InputError(
             problem.loss.usage()
