@@ -10,6 +10,7 @@
   depth    deep cases from three seeds, beside gradient training
   outputs  several outputs, beside a group lasso on a grid
   process  a width study on two workers, and the command's start
+  first    first fits from an empty cache, on all cores; --against compares another source tree
 
 Each suite writes SUITE.md, SUITE.json and, where minima are known, SUITE.png. A missed target is
 reported and is no error. ECOS is the extra `ecos`. pyscnn is optional: install a CPU build of
@@ -43,7 +44,12 @@ def _arguments() -> argparse.Namespace:
         "--case", action="append", choices=[case.key for case in DEEP_CASES],
         help="of the depth suite, only this case; may be repeated",
     )  # fmt: skip
+    parser.add_argument("--against", type=Path, metavar="TREE", help="the folder above solver/")
     arguments = parser.parse_args()
+    if arguments.against is not None and not (arguments.against / "solver/varspace").is_dir():
+        parser.error(
+            f"--against needs a source tree, but {arguments.against} has no solver/varspace"
+        )
     if unknown := [name for name in arguments.suites if name not in SUITES]:
         parser.error(f"there is no suite {unknown[0]!r}; choose from {', '.join(SUITES)}")
     if arguments.cap is not None and not 0 < arguments.cap <= 86_400:
@@ -61,7 +67,7 @@ def main() -> None:
     arguments = _arguments()
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))  # for the measuring processes
     chosen = tuple(case for case in DEEP_CASES if case.key in (arguments.case or [case.key]))
-    plan = Plan(arguments.quick, arguments.cap, chosen, arguments.seed)
+    plan = Plan(arguments.quick, arguments.cap, chosen, arguments.seed, arguments.against)
     title = "# Benchmark" + (" at tiny sizes: the verdicts mean nothing" if plan.quick else "")
     heading = f"{title}\n\n{report.hardware()}\n\n{report.LEGEND}\n"
     print(heading, flush=True)

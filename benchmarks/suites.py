@@ -5,8 +5,10 @@ import statistics
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
+import first_fits
 import processes
 from instances import FULL_REACH, KNOWN_TO, MINIMA, NORM_TARGETS, REACH, Case
 from measure import Job, Result, measure
@@ -29,6 +31,7 @@ class Plan:
     cap: float | None = None  # on a peer's seconds, in place of each suite's own
     deep_cases: tuple[Case, ...] = DEEP_CASES
     seed: int = 0  # of the data in `reach` and `full`
+    against: Path | None = None  # another source tree, for `first`
 
     def solve(
         self, case: Case, traces_memory: bool = False, repeat: bool = True, **options: Any
@@ -295,11 +298,31 @@ def process(plan: Plan) -> Section:
     return Section(targets=[rate, start], notes=[note])
 
 
+def first(plan: Plan) -> Section:
+    fits = first_fits.TINY_FITS if plan.quick else first_fits.FITS
+    ours = first_fits.from_an_empty_cache(first_fits.THIS_TREE, fits)
+    if plan.against is None:
+        waits = zip(fits, ours, strict=True)
+        targets = [Target(name, "a short wait", f"{s.first:.3g} s", None) for name, s in waits]
+        return Section(targets=targets)
+    theirs = first_fits.from_an_empty_cache(plan.against, fits)
+    targets = []
+    for name, mine, other in zip(fits, ours, theirs, strict=True):
+        targets.append(_beside_the_other_tree(name, "first wait", mine.first, other.first, 0.5))
+        targets.append(_beside_the_other_tree(name, "later solve", mine.later, other.later, 1.05))
+    return Section(targets=targets)
+
+
+def _beside_the_other_tree(name: str, what: str, mine: float, other: float, most: float) -> Target:
+    measured = f"{mine / other:.2f} ({mine:.3g} s and {other:.3g} s)"
+    return Target(name, f"{what} / the other tree's ≤ {most}", measured, mine / other <= most)
+
+
 def _median_and_range(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 SUITES = {
     suite.__name__: suite
-    for suite in (peers, large, proofs, check, reach, full, line, depth, outputs, process)
+    for suite in (peers, large, proofs, check, reach, full, line, depth, outputs, process, first)
 }

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from varspace.engine.api import penalty_path, prune, solve, solve_depths
     from varspace.engine.narrow import narrowest
+    from varspace.engine.warming import warm_up
     from varspace.model.activations.activation import ACTIVATIONS, Activation
     from varspace.model.free.polynomial import Polynomial
     from varspace.model.losses import Absolute, Hinge, Logistic, Margin, Softmax, Squared, Within
@@ -60,6 +61,7 @@ __all__ = [
     "solve_depths",
     "tabulate",
     "verify",
+    "warm_up",
 ]
 
 _HOMES = {
@@ -74,6 +76,7 @@ _HOMES = {
     ),
     "engine.api": ("penalty_path", "prune", "solve", "solve_depths"),
     "engine.narrow": ("narrowest",),
+    "engine.warming": ("warm_up",),
     "model.activations.activation": ("ACTIVATIONS", "Activation"),
     "model.losses": ("Absolute", "Hinge", "Logistic", "Margin", "Softmax", "Squared", "Within"),
     "model.network.network": ("Network",),

@@ -103,7 +103,7 @@ def test_effort_and_dictionary_flags_reach_solve(run, monkeypatch):
     out = run(f"fit signs.csv {flags} --grid biases=5,scales=3 --json")[1]
     expected = {
         "proof": "none", "backend": "highs", "tol": 1e-3, "time_limit": math.inf, "seed": 7,
-        "refine": False, "dictionary": varspace.Grid(biases=5, scales=3), "progress": None,
+        "refine": False, "dictionary": varspace.Grid(biases=5, scales=3),
     }  # fmt: skip
     assert {name: seen[name] for name in expected} == expected
     assert json.loads(out)["status"] == "restricted"
@@ -311,6 +311,7 @@ def test_an_output_that_is_not_utf8(run, monkeypatch, encoding):
 
 def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr("varspace.common.progress._SLOW", 0.0)
     _, out, err = run("fit tent.csv --json")
     assert "| 00:0" in err
     assert json.loads(out)["status"] == "optimal"

@@ -42,16 +42,20 @@ def package(tmp_path):
 
 
 def cached(package):
-    return set(package.parent.rglob("*.nb[ci]"))
+    return set(package.parent.rglob("*.nb[cil]"))
 
 
 def run(package, code, **variables):
+    return completed(package, code, **variables).stdout.split()
+
+
+def completed(package, code, **variables):
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     environment = inherited | {"PYTHONPATH": str(package.parent)} | variables
     command = [sys.executable, "-B", "-W", "error", "-c", code]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return done
 
 
 def test_import_and_help_do_not_load_numba():
@@ -71,7 +75,7 @@ def test_the_cache_is_used_until_a_kernel_in_another_file_changes(package):
     before = cached(package)
     (package / "kernels/callee.py").write_text(CALLEE.format(2))
     assert run(package, CALL) == ["2", "0"]
-    assert len(cached(package)) == len(before) == 2
+    assert len(cached(package)) == len(before) == 1
     assert not cached(package) & before
 
 
@@ -127,7 +131,7 @@ def test_releases_at_one_path_keep_their_files_in_a_shared_cache(package):
 
 
 def test_files_of_earlier_releases_and_those_long_unused_are_removed(package):
-    run(package, CALL, **OTHER_PROCESSOR)
+    run(package, CALL + "; from varspace.kernels.callee import value; value()", **OTHER_PROCESSOR)
     long_ago = time.time() - 40 * 24 * 3600
     for file in cached(package):
         os.utime(file, (long_ago, long_ago))
@@ -167,4 +171,95 @@ import numpy as np
 from varspace.kernels.sets import norm
 print(norm(np.array([3.0, 4.0]), 2, 2.0), norm.stats.cache_path)
 """
-    assert run(package, code, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ["5.0", "None"]
+    homeless = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
+    done = completed(package, code, **homeless)
+    assert done.stdout.split() == ["5.0", "None"]
+    assert "Set NUMBA_CACHE_DIR" in done.stderr
+    warm_up = "from varspace.cli import main; print(main(['warm-up']))"
+    done = completed(package, warm_up, **homeless)
+    assert done.stdout.split() == ["1"]
+    assert "cannot save compiled kernels; set NUMBA_CACHE_DIR" in done.stderr
+
+
+def test_only_real_compiling_is_announced_and_only_once(package):
+    twice = CALL + "; from varspace.kernels.callee import value; value()"
+    first = completed(package, twice)
+    (line,) = first.stderr.splitlines()
+    assert line.startswith("varspace is compiling. This happens once")
+    assert first.stdout.split() == ["1", "0"]
+    assert completed(package, twice).stderr == ""
+
+
+def test_processes_that_need_one_kernel_compile_it_once(package):
+    """Each waits at the barrier with the kernel in hand, so all of them find the cache empty."""
+    code = """
+import multiprocessing, varspace.kernels.caller as caller
+
+def work(barrier):
+    barrier.wait()
+    print(caller.call(), len(caller.call.stats.cache_misses), flush=True)
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context("spawn")
+    barrier = context.Barrier(3)
+    workers = [context.Process(target=work, args=(barrier,)) for _ in range(3)]
+    [worker.start() for worker in workers]
+    [worker.join() for worker in workers]
+"""
+    (script := package.parent / "workers.py").write_text(code)
+    done = completed(package, f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')")
+    assert sorted(done.stdout.splitlines()) == ["1 0", "1 0", "1 1"]
+    assert done.stderr.count("varspace is compiling") == 1
+
+
+def test_a_process_that_keeps_its_turn_too_long_is_not_awaited(package):
+    code = """
+from varspace.kernels import compiler
+from varspace.kernels.caller import call
+compiler._PATIENCE = 0.1
+with call.cache.turn((), 0.0):
+    print(call.compile_unless_taken(()), call())
+"""
+    assert run(package, code) == ["False", "1"]
+
+
+def test_warm_up_fills_the_cache_through_helpers(package):
+    code = """
+from varspace.kernels import ahead
+from varspace.kernels.caller import call
+import varspace
+ahead.all_kernels = lambda: ["varspace.kernels.caller:call", "varspace.kernels.callee:value"]
+varspace.warm_up()
+print(call(), len(call.stats.cache_hits))
+"""
+    assert run(package, code) == ["1", "1"]
+    assert len(cached(package)) == 2
+
+
+def test_a_helper_compiles_what_comes_later_once_anything_must_be_compiled(package):
+    code = """
+import time
+from varspace.engine import warming
+from varspace.kernels.callee import value
+from varspace.kernels.caller import call
+warming.all_cores = lambda: 2
+with warming.compiled_alongside(["varspace.kernels.caller:call"]):
+    value()
+    deadline = time.monotonic() + 100
+    while not call.is_cached(()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+print(call(), len(call.stats.cache_hits))
+"""
+    assert run(package, code) == ["1", "1"]
+
+
+def test_the_bar_ticks_while_a_kernel_compiles(package):
+    code = """
+from varspace.common import progress
+from varspace.engine.watch import watching
+from varspace.kernels.caller import call
+progress._TICK = 0.005
+with watching(True):
+    call()
+"""
+    assert completed(package, code).stderr.count(" compiling") > 3

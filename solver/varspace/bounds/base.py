@@ -163,6 +163,7 @@ class Prover(Bound):
     searches: ClassVar[bool] = True  # whether it works towards a goal; if not, it is a formula
     trades_height: ClassVar[bool] = False  # for cost; see `forecast`
     former_methods: ClassVar[tuple[str, ...]] = ()  # saved fits that name these are its to verify
+    large_kernels: ClassVar[tuple[str, ...]] = ()  # a helper compiles these while search runs
 
     @abstractmethod
     def prove(self, dual: Array, goal: float, clock: Clock, budget: float = math.inf) -> Height:

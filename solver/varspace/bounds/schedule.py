@@ -74,6 +74,12 @@ class Schedule:
         self.certificate = Certificate.trivial(problem)
         self.value = 0.0
 
+    @property
+    def large_kernels(self) -> list[str]:
+        """Those that its proofs are likely to need."""
+        provers = self._provers if self._budget else []
+        return [name for prover in provers for name in prover.large_kernels]
+
     def seconds_to_keep(self, time_limit: float) -> float:
         """From search, which may well use up the time and leave only the formulas."""
         has_more = self._solve is not None and any(prover.searches for prover in self._provers)

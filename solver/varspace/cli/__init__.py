@@ -32,6 +32,7 @@ _COMMANDS = (
     "table",
     "widths",
     "theory",
+    "warm_up",
 )
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?,?", re.IGNORECASE)
 

@@ -3,19 +3,17 @@
 import contextlib
 import io
 import json
-import math
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from varspace.common.errors import ErrorAboutRows
 from varspace.common.messages import Option, Part, Rows, message_of, parts_of
 
 if TYPE_CHECKING:
-    from varspace.results.outcome import Round
     from varspace.tables import Points
 
 FAILED = 1
@@ -114,28 +112,3 @@ def emit(text: str, path: str | None) -> None:
         print(text, end="")
     else:
         write_atomically(path, text.encode(errors="replace"))
-
-
-@contextlib.contextmanager
-def progress_bar(tol: float) -> Iterator[Callable[["Round"], None] | None]:
-    """A `progress` argument for `solve`, or None unless standard error is a terminal.
-
-    The bar fills as the estimated gap falls from 1 to `tol`, on a logarithmic scale.
-    """
-    if sys.stderr is None or not sys.stderr.isatty():
-        yield None
-        return
-    from tqdm import tqdm
-
-    from varspace.common.digits import rounded_down
-
-    with tqdm(total=1.0, leave=False, bar_format="|{bar:20}| {elapsed} {desc}", miniters=0) as bar:
-
-        def show(latest: "Round") -> None:
-            gap = 1 - latest.estimate / latest.objective if latest.objective else 0.0
-            bar.n = math.log(min(1.0, max(tol, gap))) / math.log(tol)
-            bound = rounded_down(latest.lower_bound, 7)
-            bar.desc = f"best {latest.objective:.7g}, proven bound {bound}"
-            bar.update(0)
-
-        yield show

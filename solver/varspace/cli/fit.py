@@ -68,8 +68,8 @@ def _run(args: Namespace) -> int:
         check_rows(len(data.y))
     start = args.grid if args.start is None else reordered(load(args.start).network, data.x_names)
     try:
-        with console.rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
-            chosen |= {"progress": progress, "sample_weight": data.sample_weight}
+        with console.rows_as_lines(data):
+            chosen["sample_weight"] = data.sample_weight
             if args.all_depths:
                 fits = list(solve_depths(data.X, data.y, **chosen).values())
             else:

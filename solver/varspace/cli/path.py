@@ -53,10 +53,8 @@ def _run(args: Namespace) -> int:
     console.note(*console.notes_on(data))
     validator = None if args.cv is None else _validator(args, data)
     try:
-        with console.rows_as_lines(data), console.progress_bar(chosen["tol"]) as progress:
-            path = penalty_path(
-                data.X, data.y, sample_weight=data.sample_weight, progress=progress, **chosen
-            )
+        with console.rows_as_lines(data):
+            path = penalty_path(data.X, data.y, sample_weight=data.sample_weight, **chosen)
     except Interrupted as stop:
         if stop.fits:
             _deliver(stop.fits, [], args)

@@ -37,6 +37,7 @@ class Clock:
         self._deadline = seconds
         self.has_cut_work = False
         self.seconds_by_stage: dict[str, float] = defaultdict(float)
+        self.latest_stage = ""
         self._is_in_a_stage = False
 
     @property
@@ -90,6 +91,7 @@ class Clock:
             yield
             return
         started = self.elapsed
+        self.latest_stage = name
         self._is_in_a_stage = True
         try:
             yield

@@ -6,6 +6,8 @@ Each f_i has the slope left_i below 0 and right_i ≤ left_i above. For any q be
 maximum is at most max |linear + q·pool|.
 """
 
+from typing import Any
+
 import numpy as np
 
 from varspace.common.checks import Array, Indices, Mask
@@ -75,7 +77,7 @@ class SimplexBatch:
         """A pool that begins with the atoms of the last."""
         self.pool = pool
         self._atoms = plain(pool.T / self._size)
-        self._ranked = self._atoms.astype(self._precision, copy=False)
+        self._ranked: Any = self._atoms.astype(self._precision, copy=False)
 
     @property
     def _unshifted_levels(self) -> Array:

@@ -1,7 +1,7 @@
 """The functions that users call. They check arguments, and hand over to the engine."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -19,6 +19,7 @@ from varspace.common.threads import one_blas_thread
 from varspace.engine.failures import beyond_precision
 from varspace.engine.penalties import falling_penalties
 from varspace.engine.run import run
+from varspace.engine.watch import ProgressOption, Watch, watching
 from varspace.master.backends.choice import check_installed
 from varspace.model.activations.activation import Activation
 from varspace.model.free.polynomial import Polynomial
@@ -31,7 +32,7 @@ from varspace.model.sample_weight import rows_as_given
 from varspace.model.weights import Ball
 from varspace.pricing.dictionary import Dictionary, Grid, atoms_of
 from varspace.pruning.groups import pruner_for
-from varspace.results.outcome import Round, problem_of, ran_out_of_time
+from varspace.results.outcome import problem_of, ran_out_of_time
 from varspace.results.solution import Solution
 
 
@@ -54,7 +55,7 @@ def solve(
     tol: float = 1e-6,
     time_limit: float = 60.0,
     seed: int = 0,
-    progress: Callable[[Round], None] | None = None,
+    progress: ProgressOption = None,
 ) -> Solution:
     """Find the network of least V_L norm that fits the data, and bound the minimum from below.
 
@@ -78,7 +79,9 @@ def solve(
     tol         the relative gap at which the status is "optimal"
     time_limit  in seconds; the clock only ever stops a run
     seed        the same seed gives the same result, unless the run is stopped
-    progress    called with (objective, estimate, lower_bound) after each round
+    progress    True shows a bar and False none; by default a terminal or a notebook gets one once
+                the solve is slow. A function is called instead, after each round, with
+                (objective, estimate, lower_bound)
 
     Raises `InputError` for bad input, `InfeasibleError` for data that the class cannot fit,
     `NumericalError` if our solvers fail, `TimeoutError` if nothing fits in time, and `Interrupted`,
@@ -91,8 +94,8 @@ def solve(
     settings = Settings(refine, proof, backend, tol, time_limit, seed)
     if isinstance(dictionary, Network):
         dictionary = reordered(dictionary, column_names(X))
-    with _keeping([], X, y, sample_weight):
-        solution = _named(_solve(problem, settings, dictionary, progress), X, y)
+    with _keeping([], X, y, sample_weight), watching(progress) as watch:
+        solution = _named(_solve(problem, settings, dictionary, watch), X, y)
     _warn_of_stops([solution], settings)
     return solution
 
@@ -108,19 +111,17 @@ def _solve(
     problem: Problem,
     settings: Settings,
     dictionary: Grid | Dictionary | Network | None = None,
-    progress: Callable[[Round], None] | None = None,
+    watch: Watch | None = None,
     known: Solution | None = None,
 ) -> Solution:
     check_installed(settings.backend)
-    if progress is not None and not callable(progress):
-        raise InputError(f"progress must be a function of one argument or None, not {progress!r}")
     # A user's atoms act on the inputs as they are, unless they come from a fit that was shifted.
     is_shifted = isinstance(dictionary, Network) and bool(dictionary.input_shift.any())
     problem = replace(problem, is_centred=dictionary is None or is_shifted)
     atoms = None if dictionary is None else atoms_of(dictionary, problem)
     # Search may try wild neurons; whatever is returned has been recomputed and checked.
     with one_blas_thread(), np.errstate(all="ignore"):
-        return run(problem, settings, atoms, progress, known)
+        return run(problem, settings, atoms, watch, known)
 
 
 def _named(solution: Solution, X: Any, y: Any) -> Solution:
@@ -167,12 +168,12 @@ def solve_depths(X: ArrayLike, y: ArrayLike, depth: int, **options: Any) -> dict
     """
     posed, settings = split_options("solve_depths", options, "depth")
     problem, solutions = pose(X, y, depth=depth, **posed), list[Solution]()
-    with _keeping(solutions, X, y, posed.get("sample_weight")):
+    keeping = _keeping(solutions, X, y, posed.get("sample_weight"))
+    with keeping, watching(options.get("progress")) as watch:
         for level in range(2, problem.depth + 1):
             below = solutions[-1] if solutions else None
-            solution = _solve(
-                replace(problem, depth=level), settings, None, options.get("progress"), below
-            )
+            watch.begin(f"depth {level}", level - 2, problem.depth - 1)
+            solution = _solve(replace(problem, depth=level), settings, None, watch, below)
             solutions.append(_named(solution, X, y))
     _warn_of_stops(solutions, settings)
     return dict(enumerate(solutions, 2))
@@ -214,10 +215,11 @@ def penalty_path(
         )
     posed, settings = split_options("penalty_path", options, "loss")
     problem, path = pose(X, y, loss=loss(1.0), **posed), list[Solution]()
-    values = falling_penalties(problem, settings, penalties, ratio)
-    with _keeping(path, X, y, posed.get("sample_weight")):
-        for solution in walk(problem, settings, values, options.get("progress")):
-            path.append(_named(solution, X, y))
+    with watching(options.get("progress")) as watch:
+        values = falling_penalties(problem, settings, penalties, ratio)
+        with _keeping(path, X, y, posed.get("sample_weight")):
+            for solution in walk(problem, settings, values, watch):
+                path.append(_named(solution, X, y))
     _warn_of_stops(path, settings)
     return path
 
@@ -226,13 +228,16 @@ def walk(
     problem: Problem,
     settings: Settings,
     penalties: Iterable[float],
-    progress: Callable[[Round], None] | None = None,
+    watch: Watch | None = None,
 ) -> Iterator[Solution]:
     """The solution for each penalty in turn, started from the one before."""
     solution = None
-    for penalty in penalties:
+    values = list(penalties)
+    for done, penalty in enumerate(values):
+        if watch is not None:
+            watch.begin(f"{done + 1}/{len(values)}", done, len(values))
         penalised = problem.with_penalty(penalty)
-        yield (solution := _solve(penalised, settings, None, progress, solution))
+        yield (solution := _solve(penalised, settings, None, watch, solution))
 
 
 def prune(

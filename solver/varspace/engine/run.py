@@ -17,6 +17,8 @@ from varspace.engine.driver import Observer
 from varspace.engine.reductions import raised, solve_projected, solve_reduced
 from varspace.engine.routes import driver_for
 from varspace.engine.seeds import Seed, Seeds
+from varspace.engine.warming import compiled_alongside
+from varspace.engine.watch import Watch
 from varspace.master.reach import OutOfReach, free_part_alone, is_unbeatable
 from varspace.model.network.network import Network
 from varspace.model.network.neurons import Neurons
@@ -35,7 +37,7 @@ def run(
     problem: Problem,
     settings: Settings,
     dictionary: Neurons | None = None,
-    observer: Observer | None = None,
+    watch: Watch | None = None,
     known: Solution | None = None,
 ) -> Solution:
     """`dictionary` joins the first atoms. `known` is a fit of this class or of a subclass."""
@@ -44,12 +46,17 @@ def run(
     projection = onto_principal_axes(problem)
     if known is not None and projection is not None:
         known = _projected(known, projection)
+    observer = watch.observer if watch else None
 
     def solve(problem: Problem, tol: float, constant: float) -> Solution:
         if (solution := _without_neurons(problem, tol)) is not None:
             return solution
         told = observer and (lambda entry: observer(raised(entry, constant)))
-        return _Run(problem, replace(settings, tol=tol), clock, dictionary, told, known).solution()
+        posed = _Run(problem, replace(settings, tol=tol), clock, dictionary, told, known)
+        if watch is not None:
+            watch.follow(posed.driver, constant, tol)
+        with compiled_alongside(posed.driver.schedule.large_kernels):
+            return posed.solution()
 
     if projection is None:
         return solve_reduced(problem, settings.tol, solve)
@@ -78,13 +85,13 @@ class _Run:
         self._settings = settings
         self._clock = clock
         self._dictionary = dictionary
-        self._driver = driver_for(problem, settings, clock, dictionary, observer)
+        self.driver = driver_for(problem, settings, clock, dictionary, observer)
         self._seeds = Seeds(problem, settings, clock)
         if known is not None:
             self._seeds.know(problem_of(known), Seed(known.network, known.dual))
 
     def solution(self) -> Solution:
-        driver = self._driver
+        driver = self.driver
         try:
             self._work()
             self._check_that_something_fits()
@@ -103,7 +110,7 @@ class _Run:
         return solution
 
     def _work(self) -> None:
-        driver = self._driver
+        driver = self.driver
         clock = self._clock
         with clock.child(clock.remaining - driver.kept_for_bounds) as seeding:
             if self._dictionary is not None:
@@ -123,7 +130,7 @@ class _Run:
         """The last guard: never return a network that is worse than the free part alone, or than
         the fit of fewer layers."""
         problem = self._problem
-        if self._driver.is_proven:
+        if self.driver.is_proven:
             return
         seeds = list(self._seeds.at_hand()) if self._settings.refine else []
         if problem.loss.is_penalised:
@@ -131,7 +138,7 @@ class _Run:
         for seed in seeds:
             rival = Pruned.of(problem, seed.network, seed.network.widths)
             if rival.fits and np.less_equal(seed.network.widths, problem.width_bounds).all():
-                self._driver.offer(rival, seed.dual)
+                self.driver.offer(rival, seed.dual)
 
     @property
     def _status(self) -> str:
@@ -141,7 +148,7 @@ class _Run:
         return "stopped" if self._clock.has_cut_work else "converged"
 
     def _check_that_something_fits(self) -> None:
-        driver = self._driver
+        driver = self.driver
         if driver.incumbent is not None:
             return
         if driver.best is None and self._clock.has_cut_work:
@@ -154,7 +161,7 @@ class _Run:
         raise failures.beyond_precision(self._problem)
 
     def _concluded(self, status: str) -> Solution:
-        driver = self._driver
+        driver = self.driver
         best = driver.best
         assert best is not None
         if not driver.is_proven:

@@ -60,7 +60,9 @@ class VariationEstimator(BaseEstimator):
         else:  # a constraint holds in a row however often the row is repeated
             weights = np.sign(weights)
         with warnings.catch_warnings(action="ignore", category=StoppedWarning):
-            self.solution_ = solve(X, y, loss=loss, sample_weight=weights, **options)
+            self.solution_ = solve(
+                X, y, loss=loss, sample_weight=weights, progress=False, **options
+            )
         if hasattr(self, "feature_names_in_"):
             self.solution_ = replace(self.solution_, x_names=tuple(self.feature_names_in_))
         self.network_ = self.solution_.network

@@ -13,14 +13,15 @@ import pickle
 import re
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core import caching, serialize
+from numba.core.registry import cpu_target
 
 Reader = Callable[[Path], bytes]
 
@@ -60,6 +61,11 @@ def _stamp_at_import(module: str) -> str:
     return _stamp(module, _as_imported)
 
 
+def source_size(module: str) -> int:
+    """With all that it imports: a measure of how long its kernels take to compile."""
+    return sum(map(len, _sources(module.removeprefix("varspace."), _as_imported, {}).values()))
+
+
 class KernelCache(caching.FunctionCache):
     """One file for each signature, in the folder that Numba chooses for these sources."""
 
@@ -68,11 +74,42 @@ class KernelCache(caching.FunctionCache):
         self._module = function.__module__
         self._stamp = _stamp_at_import(self._module)
 
+    def holds(self, signature: Any) -> bool:
+        try:
+            _read(self._file(signature))
+        except (OSError, ValueError):
+            return False
+        return True
+
+    @contextmanager
+    def turn(self, signature: Any, patience: float) -> Iterator[bool]:
+        """Lets one process at a time compile this. Yields False if another has not finished after
+        these seconds. The lock only saves work, so where there can be none, each goes ahead."""
+        import filelock  # slow to import
+
+        path = self._file(signature).with_suffix(".nbl")
+        # A soft lock is a mere file, which would outlive a killed process.
+        lock = filelock.FileLock(path, fallback_to_soft=False)
+        is_ours = True
+        try:
+            lock.acquire(timeout=patience)
+        except filelock.Timeout:
+            is_ours = False
+        except (OSError, NotImplementedError):
+            pass
+        try:
+            yield is_ours
+        finally:
+            if lock.is_locked:
+                lock.release()
+                with suppress(OSError):
+                    path.unlink()
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """None is a miss."""
         context.refresh()
         with suppress(Exception):
-            file = self._file(signature, context.codegen())
+            file = self._file(signature)
             stored_signature, code = pickle.loads(_read(file))
             if stored_signature == signature:  # unlike types can print alike
                 return self._impl.rebuild(context, code)
@@ -84,23 +121,24 @@ class KernelCache(caching.FunctionCache):
         with suppress(OSError):
             if _stamp(self._module, Path.read_bytes) != self._stamp:
                 return  # the sources changed under this process, so its code is the stale one
-            file = self._file(signature, compiled.codegen)
+            file = self._file(signature)
             file.parent.mkdir(parents=True, exist_ok=True)
-            _remove_stale(file.parent, self._owner(compiled.codegen), self._stamp)
+            _remove_stale(file.parent, self._owner, self._stamp)
             _write(file, serialize.dumps((signature, self._impl.reduce(compiled))))
 
-    def _owner(self, codegen: Any) -> str:
+    @functools.cached_property
+    def _owner(self) -> str:
         """How the names of this module's files begin, in this setting."""
-        return f"{_setting(Path(self.cache_path), codegen)}-{self._module.rpartition('.')[2]}-"
+        return f"{_setting(Path(self.cache_path))}-{self._module.rpartition('.')[2]}-"
 
-    def _file(self, signature: Any, codegen: Any) -> Path:
+    def _file(self, signature: Any) -> Path:
         name = f"{self._stamp}-{self._py_func.__name__}-{_tag(str(signature).encode())}"
-        return Path(self.cache_path, f"{self._owner(codegen)}{name}.nbc")
+        return Path(self.cache_path, f"{self._owner}{name}.nbc")
 
 
-def _setting(folder: Path, codegen: Any) -> str:
+def _setting(folder: Path) -> str:
     """A tag for the processor and the installation. Each setting looks after its own files."""
-    processor = codegen.magic_tuple()
+    processor = cpu_target.target_context.codegen().magic_tuple()
     versions = [sys.version, numba.__version__, np.__version__]
     if not _is_beside_sources(folder):
         # Machines or containers that share a home may have unlike releases at one path.
@@ -132,7 +170,7 @@ def _write(file: Path, content: bytes) -> None:
 
 
 def _remove_stale(folder: Path, owner: str, stamp: str) -> None:
-    for file in folder.glob("*.nb[ci]"):
+    for file in folder.glob("*.nb[cil]"):
         with suppress(OSError):
             if _is_replaced(file, owner, stamp) or _is_abandoned(file):
                 file.unlink()

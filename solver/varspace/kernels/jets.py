@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import kernel
+from varspace.kernels.arrays import Vector
+from varspace.kernels.compiler import inner_kernel, kernel
 from varspace.kernels.families import Family
 
 Array = NDArray[np.float64]
@@ -15,12 +16,12 @@ _UNDERFLOW = 600.0  # e^−a counts as 0 beyond this, since subnormal products a
 _MISH_IS_LINEAR = 100.0  # to rounding, beyond this z; and e^2z does not overflow yet
 
 
-@kernel
+@inner_kernel
 def _decay(a: float) -> float:
     return 0.0 if a > _UNDERFLOW else math.exp(-a)
 
 
-@kernel
+@inner_kernel
 def _decay_and_drop(a: float) -> tuple[float, float]:
     """e^−a and e^−a − 1, for a ≥ 0. Only the smaller needs an exponential of its own."""
     if a < math.log(2.0):
@@ -30,14 +31,14 @@ def _decay_and_drop(a: float) -> tuple[float, float]:
     return decay, decay - 1
 
 
-@kernel
+@inner_kernel
 def _logistic(z: float, decay: float) -> tuple[float, float]:
     """Its value and slope, from e^−|z|."""
     upper = 1 / (1 + decay)
     return upper if z > 0 else decay * upper, decay * upper * upper
 
 
-@kernel
+@inner_kernel
 def _relu_power(z: float, m: float) -> Jet:
     if z <= 0:
         return 0.0, 0.0, 0.0
@@ -47,7 +48,7 @@ def _relu_power(z: float, m: float) -> Jet:
     return lower * z * z, m * lower * z, m * (m - 1) * lower
 
 
-@kernel
+@inner_kernel
 def _gelu(z: float) -> Jet:
     density = _decay(z * z / 2) * (1 / math.sqrt(2 * math.pi))
     if density == 0:
@@ -56,13 +57,13 @@ def _gelu(z: float) -> Jet:
     return z * cumulative, cumulative + z * density, density * (2 - z * z)
 
 
-@kernel
+@inner_kernel
 def _silu(z: float) -> Jet:
     gate, rate = _logistic(z, _decay(abs(z)))
     return z * gate, gate + z * rate, rate * (2 + z * (1 - 2 * gate))
 
 
-@kernel
+@inner_kernel
 def _mish(z: float) -> Jet:
     if z > _MISH_IS_LINEAR:
         return z, 1.0, 0.0
@@ -75,7 +76,7 @@ def _mish(z: float) -> Jet:
     return z * gate, gate + z * rate, rate * (2 + z * (1 + e / (e + 1) - 2 * growth))
 
 
-@kernel
+@inner_kernel
 def _elu(z: float, left: float, right: float) -> Jet:
     if z > 0:
         return right * z, right, 0.0
@@ -83,21 +84,21 @@ def _elu(z: float, left: float, right: float) -> Jet:
     return left * drop, left * decay, left * decay
 
 
-@kernel
+@inner_kernel
 def _softplus(z: float) -> Jet:
     decay, drop = _decay_and_drop(abs(z))
     gate, rate = _logistic(z, decay)
     return (z if z > 0 else 0.0) + math.log1p(drop / 2), gate, rate
 
 
-@kernel
+@inner_kernel
 def _bent_identity(z: float) -> Jet:
     root = math.hypot(z, 1.0)
     inverse = 1 / root
     return z * (1 + z / (2 * (root + 1))), 1 + z * inverse / 2, inverse * inverse * inverse / 2
 
 
-@kernel
+@inner_kernel
 def _tanh(z: float, rate: float) -> Jet:
     decay, drop = _decay_and_drop(2 * rate * abs(z))
     inverse = 1 / (1 + decay)
@@ -106,20 +107,20 @@ def _tanh(z: float, rate: float) -> Jet:
     return value, first * inverse, -2 * value * first * inverse
 
 
-@kernel
+@inner_kernel
 def _arctan(z: float) -> Jet:
     first = 1 / (1 + z * z)
     return math.atan(z), first, -2 * z * first * first
 
 
-@kernel
+@inner_kernel
 def _softsign(z: float) -> Jet:
     inverse = 1 / (1 + abs(z))
     first = inverse * inverse
     return z * inverse, first, (-2.0 if z > 0 else 2.0) * first * inverse
 
 
-@kernel
+@inner_kernel
 def jet(family: int, a: float, b: float, z: float) -> Jet:
     """At one z. `a` and `b` are the family's parameters."""
     if family == Family.GELU:
@@ -145,7 +146,7 @@ def jet(family: int, a: float, b: float, z: float) -> Jet:
     return math.nan, math.nan, math.nan
 
 
-@kernel
+@inner_kernel
 def spline_jet(pieces: Array, z: float) -> Jet:
     """pieces[side, cell] holds the least |z| of a cell, and the coefficients of a cubic in the
     distance from there, the highest first. The cells are even in 1/√(1 + |z|)."""
@@ -164,7 +165,7 @@ def spline_jet(pieces: Array, z: float) -> Jet:
 
 @kernel
 def fill(
-    family: int, a: float, b: float, z: Array, value: Array, first: Array, second: Array
+    family: int, a: float, b: float, z: Vector, value: Vector, first: Vector, second: Vector
 ) -> None:
     """The jet at each entry of a vector."""
     for i in range(len(z)):

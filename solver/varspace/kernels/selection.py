@@ -1,13 +1,13 @@
 """Greedy choices among vectors or neurons that are alike."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from varspace.kernels.arrays import Indices, MaskMatrix, SingleMatrix
 from varspace.kernels.compiler import kernel
 
 
 @kernel
-def unlike(directions: NDArray[np.float32], alike: float, most: int) -> NDArray[np.int64]:
+def unlike(directions: SingleMatrix, alike: float, most: int) -> Indices:
     """In order, the rows whose |cosine| with each one chosen before is below `alike`."""
     count = 0
     size = directions.shape[1]
@@ -33,7 +33,7 @@ def unlike(directions: NDArray[np.float32], alike: float, most: int) -> NDArray[
 
 
 @kernel
-def cliques(compatible: NDArray[np.bool_], order: NDArray[np.int64]) -> NDArray[np.int64]:
+def cliques(compatible: MaskMatrix, order: Indices) -> Indices:
     """Each one's group, named after its first member in `order`."""
     groups = np.full(len(order), -1)
     members = np.empty(len(order), np.int64)

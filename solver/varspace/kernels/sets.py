@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import inner_kernel, kernel
+from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.geometry import Geometry
 
 Array = NDArray[np.float64]
 
 
-@kernel
+@inner_kernel
 def norm(vector: Array, size: int, order: float) -> float:
     """Of the first `size` entries."""
     total = 0.0
@@ -45,7 +45,7 @@ def _threshold(xi: Array, size: int) -> float:
     return cut
 
 
-@kernel
+@inner_kernel
 def project(xi: Array, geometry: Geometry) -> None:
     """Move ξ to the nearest point of the set."""
     size = geometry.size
@@ -65,7 +65,7 @@ def project(xi: Array, geometry: Geometry) -> None:
         xi[size] = min(max(xi[size], geometry.low), geometry.high)
 
 
-@kernel
+@inner_kernel
 def to_boundary(xi: Array, geometry: Geometry) -> float:
     """As `ParameterSet.to_boundary`, in place. Returns the divisor."""
     size = geometry.size

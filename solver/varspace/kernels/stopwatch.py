@@ -1,24 +1,35 @@
 """The time that this process has spent compiling, which no time limit counts."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 
 
 class Stopwatch:
-    """Runs while at least one `start` awaits its `stop`."""
+    """Runs while any thread is within `running`."""
 
     def __init__(self) -> None:
-        self._lock, self._depth, self._since, self._total = threading.Lock(), 0, 0.0, 0.0
+        self._lock = threading.Lock()
+        self._depth = 0
+        self._since = 0.0
+        self._total = 0.0
 
-    def start(self) -> None:
+    @contextmanager
+    def running(self) -> Iterator[None]:
         with self._lock:
             self._since = self._since if self._depth else monotonic()
             self._depth += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._depth -= 1
+                self._total += 0.0 if self._depth else monotonic() - self._since
 
-    def stop(self) -> None:
-        with self._lock:
-            self._depth -= 1
-            self._total += 0.0 if self._depth else monotonic() - self._since
+    @property
+    def is_running(self) -> bool:
+        return self._depth > 0
 
     @property
     def seconds(self) -> float:

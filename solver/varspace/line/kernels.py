@@ -3,15 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from varspace.kernels.arrays import Vector
 from varspace.kernels.compiler import kernel
-
-Array = NDArray[np.float64]
 
 _LOOKAHEAD = 64  # past the last chord that works, on top of its length: keeps the time linear
 
 
 @kernel
-def knots(x: Array, values: Array, low: Array, high: Array) -> NDArray[np.bool_]:
+def knots(x: Vector, values: Vector, low: Vector, high: Vector) -> NDArray[np.bool_]:
     """The ends, and points between such that the chords through them stay within the limits."""
     kept = np.zeros(len(x), np.bool_)
     start = 0

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import inner_kernel, kernel, summing_kernel
+from varspace.kernels.arrays import Indices, Matrix, Vector
+from varspace.kernels.compiler import inner_kernel, outer_kernel, summing_kernel
 
 Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 # Added to G's diagonal, relatively, for the steps alone. Along a dependence among the active atoms
 # the step is then long, and ends where one of them leaves, as in the simplex method.
@@ -24,9 +24,9 @@ class ActiveSet(NamedTuple):
     """The first `count` entries of each array are in use; callers keep that count."""
 
     atoms: Indices
-    signs: Array
-    factor: Array  # L, lower triangular, with L·Lᵀ = G on these atoms
-    step: Array
+    signs: Vector
+    factor: Matrix  # L, lower triangular, with L·Lᵀ = G on these atoms
+    step: Vector
 
 
 @summing_kernel
@@ -117,11 +117,11 @@ def _most_violated(correlations: Array, weights: Array, level: float) -> int:
     return found
 
 
-@kernel
+@outer_kernel
 def minimise(
-    gram: Array,
-    correlations: Array,
-    weights: Array,
+    gram: Matrix,
+    correlations: Vector,
+    weights: Vector,
     active: ActiveSet,
     penalty: float,
     accuracy: float,

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import kernel
+from varspace.kernels.arrays import Indices, Matrix, Vector
+from varspace.kernels.compiler import inner_kernel, kernel
 
 Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 _LEVEL = 1e-12  # a slope of the norm this small is rounding, and counts as downhill
 _LEAST_PIVOT = 1e-11  # of its column: a smaller entry is rounding
@@ -14,7 +14,7 @@ _LEAST_CHANGE = 1e-200  # of a weight: the step to its zero would overflow
 
 
 @kernel
-def eliminate(values: Array, basis: Indices, block: Indices, tableau: Array) -> Indices:
+def eliminate(values: Vector, basis: Indices, block: Indices, tableau: Matrix) -> Indices:
     """Make each atom of the block vanish or enter the basis; row k of the tableau reproduces
     block[k] from the basis. Returns, for each place in the basis, the last k to enter, or −1."""
     entered = np.full(len(basis), -1)
@@ -33,7 +33,7 @@ def eliminate(values: Array, basis: Indices, block: Indices, tableau: Array) -> 
     return entered
 
 
-@kernel
+@inner_kernel
 def _shift(values: Array, basis: Indices, atom: int, column: Array) -> int:
     """Trade weight between an atom and the basis that reproduces it, downhill in ℓ¹, until one
     weight vanishes. Returns its place in the basis, or −1 if it is the atom's."""

@@ -119,6 +119,6 @@ def values_of(function: Function, X: Array) -> Array:
 def _attempt(task: tuple[Array, Array, Activation, int], **options: Any) -> Solution | str:
     try:
         with stops_unannounced():
-            return solve(*task, **options)
+            return solve(*task, progress=False, **options)
     except Exception as error:
         return describe(error)

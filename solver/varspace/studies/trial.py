@@ -100,7 +100,7 @@ def announce_stops(rows: Iterable[Row]) -> None:
 def solved(X: Array, y: Array, slack: float | None, **options: Any) -> tuple[Solution, Solution]:
     """The solution of least norm, and the one whose widths count."""
     with stops_unannounced():
-        fit = solve(X, y, **options)
+        fit = solve(X, y, progress=False, **options)
         if slack is None or fit.status == "stopped":
             return fit, fit
         return fit, narrowest(fit, slack, time_limit=options["time_limit"])

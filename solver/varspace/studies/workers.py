@@ -1,22 +1,22 @@
 """Run tasks through joblib, whatever its backend, and outlive a worker that dies."""
 
 import itertools
-import sys
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
+from time import monotonic
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
-from tqdm import tqdm
 
 from varspace.common import checks
 from varspace.common.lifeline import lifeline, start_worker
 from varspace.common.messages import option
+from varspace.common.progress import Reading, bar, is_watched, minutes_and_seconds
 from varspace.common.search_path import safe_children
 from varspace.common.threads import on_one_core
 
@@ -143,19 +143,22 @@ def wants_progress(progress: bool | None) -> bool:
     """None means on a terminal or in a notebook."""
     if progress is not None:
         return checks.as_flag(progress, "progress")
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return is_watched()
 
 
 @contextmanager
 def progress_bar(shown: bool, total: int, done: int = 0) -> Iterator[Callable[[str], None]]:
     """A function that counts one more solve, with a remark."""
-    if not shown:
-        yield lambda remark: None
-        return
-    with tqdm(total=total, initial=done, unit="solve", leave=False, smoothing=0) as bar:
+    started = monotonic()
+    remarks: list[str] = []
 
-        def advance(remark: str) -> None:
-            bar.set_postfix_str(remark, refresh=False)
-            bar.update()
+    def read() -> Reading:
+        count = done + len(remarks)
+        parts = [f"{count}/{total} solves"]
+        if remarks:
+            left = (monotonic() - started) / len(remarks) * (total - count)
+            parts += [f"about {minutes_and_seconds(left)} left", remarks[-1]]
+        return Reading(count / max(total, 1), ", ".join(filter(None, parts)))
 
-        yield advance
+    with bar(read, shown):
+        yield remarks.append

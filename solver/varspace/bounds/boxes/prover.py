@@ -28,6 +28,7 @@ _SAFETY = 3e-3  # of the goal: more than the duals of later rounds tend to move 
 class Boxes(TreeProver[BoxTree]):
     method = "boxes"
     description = "branch and bound over weights, biases and scales"
+    large_kernels = ("varspace.bounds.boxes.kernels.tree:descend",)
     _has_closed = False
 
     @staticmethod

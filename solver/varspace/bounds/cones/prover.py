@@ -87,6 +87,7 @@ class Cones(TreeProver[ConeTree]):
     description = "branch and bound over cones of weights"
     former_methods = ("patterns",)
     trades_height = True
+    large_kernels = ("varspace.bounds.cones.kernels.tree:descend",)
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)

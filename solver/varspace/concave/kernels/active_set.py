@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 
 from varspace.concave.kernels import rotations
 from varspace.concave.kernels.line_search import kinks_passed
-from varspace.kernels.compiler import integer, kernel
+from varspace.kernels.arrays import Indices, Matrix, Vector
+from varspace.kernels.compiler import inner_kernel
 
 Array = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
 EPSILON = sys.float_info.epsilon
 NOISE = 4 * EPSILON  # the error in a component of the gradient: no move follows a smaller one
@@ -34,17 +34,17 @@ _MULTIPLIER = 48271
 class Terms(NamedTuple):
     """One entry for each term."""
 
-    columns: Array  # x_j, one per column
-    costs: Array  # a_j
-    sides: Array  # the sign of x_j·ξ − h_j; 0 in the working set
-    gaps: Array  # |x_j·ξ − h_j|. Only ever updated, so that it keeps the shifts
-    speeds: Array  # at which a move closes the gap
-    distances: Array  # and these three for the line search
-    drops: Array
+    columns: Matrix  # x_j, one per column
+    costs: Vector  # a_j
+    sides: Vector  # the sign of x_j·ξ − h_j; 0 in the working set
+    gaps: Vector  # |x_j·ξ − h_j|. Only ever updated, so that it keeps the shifts
+    speeds: Vector  # at which a move closes the gap
+    distances: Vector  # and these three for the line search
+    drops: Vector
     ahead: Indices
 
 
-@kernel
+@inner_kernel
 def towards_ball(
     basis: Array, triangle: Array, rank: int, ball: int, xi: Array, slack: float, step: Array
 ) -> tuple[float, float]:
@@ -78,7 +78,7 @@ def towards_ball(
     return multiplier, square
 
 
-@kernel
+@inner_kernel
 def change_side(terms: Terms, j: int, side: float, gradient: Array) -> None:
     """The gradient counts the terms on their positive side."""
     if side > 0 or terms.sides[j] > 0:
@@ -88,7 +88,7 @@ def change_side(terms: Terms, j: int, side: float, gradient: Array) -> None:
     terms.sides[j] = side
 
 
-@kernel
+@inner_kernel
 def move(
     terms: Terms,
     count: int,
@@ -101,7 +101,12 @@ def move(
 ) -> tuple[float, int, int, int]:
     """Move ξ by up to `limit` times `direction`, for as long as the objective rises. Returns that
     multiple, the kink that stopped it or −1, the number of kinks passed, and the next seed."""
-    columns, costs, sides, gaps, speeds, distances, drops, ahead = terms
+    sides = terms.sides
+    gaps = terms.gaps
+    speeds = terms.speeds
+    distances = terms.distances
+    drops = terms.drops
+    ahead = terms.ahead
     square = 0.0
     for j in range(count):
         speeds[j] = 0.0
@@ -109,7 +114,7 @@ def move(
         component = direction[k]
         square += component * component
         for j in range(count):
-            speeds[j] -= component * columns[k, j]
+            speeds[j] -= component * terms.columns[k, j]
     least = _PARALLEL * math.sqrt(square)
     found = 0
     for j in range(count):
@@ -122,8 +127,8 @@ def move(
     for place in range(found):
         j = ahead[place]
         distances[j] = gaps[j] / speeds[j]
-        drops[j] = costs[j] * speeds[j]
-    passed = kinks_passed(ahead, integer(found), distances, drops, slope)
+        drops[j] = terms.costs[j] * speeds[j]
+    passed = kinks_passed(ahead, found, distances, drops, slope)
     stop = ahead[passed] if passed < found else -1
     length = distances[stop] if passed < found else limit
     for k in range(len(xi)):
@@ -137,7 +142,7 @@ def move(
     return length, stop, passed, seed
 
 
-@kernel
+@inner_kernel
 def plan(
     basis: Array,
     triangle: Array,

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import kernel
+from varspace.kernels.compiler import inner_kernel
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 
-@kernel
+@inner_kernel
 def kinks_passed(kinks: Indices, count: int, distances: Array, drops: Array, slope: float) -> int:
     """How many of the first `count` kinks lie before the maximum. Kink j lowers the slope by
     drops[j] at distances[j]. Those passed move to the front, and the one at the maximum next.

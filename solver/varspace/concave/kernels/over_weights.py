@@ -10,7 +10,7 @@ The method has variables of its own. An ℓ¹ ball gets w⁻, w⁺ ≥ 0 with w 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from varspace.concave.kernels import rotations
 from varspace.concave.kernels.active_set import NOISE, Terms, change_side, move, plan
 from varspace.kernels import sets
-from varspace.kernels.compiler import inner_kernel, integer, kernel
+from varspace.kernels.arrays import Axes, Indices, Matrix, Vector
+from varspace.kernels.compiler import inner_kernel, kernel, outer_kernel
 from varspace.kernels.geometry import Geometry
 
 Array = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
 # Only rounding could make a programme cycle. Most end in a few steps for each variable.
 _STEPS_PER_VARIABLE = 200
@@ -45,21 +45,21 @@ _STATE = np.dtype(
 class Workspace(NamedTuple):
     """The points and faces in the variables of the method, and the programme under way."""
 
-    rows: Array  # the points at length 1, and then the faces' normals
-    lengths: Array  # of the points, and then the faces' offsets
+    rows: Matrix  # the points at length 1, and then the faces' normals
+    lengths: Vector  # of the points, and then the faces' offsets
     terms: Terms  # the rows that count in this programme
     sources: Indices  # the row of each term
     working: Indices  # the terms in the working set
-    basis: Array  # with `triangle`, the QR factors of the working set
-    triangle: Array
-    xi: Array
-    gradient: Array
-    coordinates: Array  # of a vector in `basis`
-    direction: Array
-    state: NDArray[Any]  # one record of the type `_STATE`
+    basis: Matrix  # with `triangle`, the QR factors of the working set
+    triangle: Matrix
+    xi: Vector
+    gradient: Vector
+    coordinates: Vector  # of a vector in `basis`
+    direction: Vector
+    state: Annotated[np.ndarray, Axes(1, _STATE)]  # one record
 
 
-@kernel
+@inner_kernel
 def _lift(vector: Array, geometry: Geometry, out: Array) -> float:
     """Write a linear function of ξ in the method's variables, at length 1. Returns its length."""
     negatives = geometry.size if geometry.order == 1 else 0
@@ -79,7 +79,7 @@ def _lift(vector: Array, geometry: Geometry, out: Array) -> float:
 
 
 @kernel
-def workspace(points: Array, geometry: Geometry) -> Workspace:
+def workspace(points: Matrix, geometry: Geometry) -> Workspace:
     """For any number of programmes on these points, one after another."""
     order = geometry.order
     size = geometry.size
@@ -184,7 +184,7 @@ def _gather_terms(work: Workspace, penalties: Array, scale: float) -> int:
     return count
 
 
-@kernel
+@inner_kernel
 def _begin(
     work: Workspace, geometry: Geometry, gain: Array, penalties: Array, start: Array
 ) -> None:
@@ -243,7 +243,7 @@ def _write_multipliers(work: Workspace, found: Array, penalties: Array, alpha: A
             alpha[j] = found[place] * state["scale"] / work.lengths[j]
 
 
-@kernel
+@inner_kernel
 def _test_optimality(
     work: Workspace, geometry: Geometry, multiplier: float, penalties: Array, alpha: Array
 ) -> tuple[float, int, float]:
@@ -261,7 +261,7 @@ def _test_optimality(
     rest = work.direction
     for k in range(len(xi)):
         rest[k] = gradient[k] - (multiplier * xi[k] if k < geometry.size else 0.0)
-    rotations.coordinates(work.basis, integer(0), rank, rest, found)
+    rotations.coordinates(work.basis, 0, rank, rest, found)
     rotations.solve(work.triangle, rank, found)
 
     value = 0.0
@@ -296,7 +296,7 @@ def _join_kink(work: Workspace, term: int) -> None:
     state = work.state[0]
     rank = state["rank"]
     row = work.rows[work.sources[term]]
-    rotations.coordinates(work.basis, integer(0), len(row), row, work.triangle[rank])
+    rotations.coordinates(work.basis, 0, len(row), row, work.triangle[rank])
     rotations.append(work.basis, work.triangle, rank)
     work.working[rank] = term
     state["rank"] = rank + 1
@@ -315,14 +315,14 @@ def _leave_kink(work: Workspace, leaving: int, side: float) -> None:
     state["rank"] = rank - 1
 
 
-@kernel
+@outer_kernel
 def maximise_some(
     work: Workspace,
     geometry: Geometry,
-    gains: Array,
-    penalties: Array,
-    points: Array,
-    alphas: Array,
+    gains: Matrix,
+    penalties: Matrix,
+    points: Matrix,
+    alphas: Matrix,
     is_chained: bool,
     accuracy: float,
     floor: float,

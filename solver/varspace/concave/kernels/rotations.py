@@ -9,14 +9,14 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import kernel
+from varspace.kernels.compiler import inner_kernel
 
 Array = NDArray[np.float64]
 
 _NEGLIGIBLE = 1e-100  # in a unit vector: far below rounding, yet its square does not underflow
 
 
-@kernel
+@inner_kernel
 def _rotate(basis: Array, triangle: Array, first: int, stop: int, i: int) -> None:
     """Turn basis rows i and i + 1 so that triangle[first, i + 1] vanishes. The vectors from `first`
     to `stop` are rewritten in the new basis."""
@@ -39,7 +39,7 @@ def _rotate(basis: Array, triangle: Array, first: int, stop: int, i: int) -> Non
     triangle[first, i + 1] = 0.0
 
 
-@kernel
+@inner_kernel
 def coordinates(basis: Array, first: int, stop: int, vector: Array, out: Array) -> None:
     """out[i] = basis[i]·vector, for i from `first` to `stop`."""
     for i in range(first, stop):
@@ -49,14 +49,14 @@ def coordinates(basis: Array, first: int, stop: int, vector: Array, out: Array) 
         out[i] = total
 
 
-@kernel
+@inner_kernel
 def append(basis: Array, triangle: Array, rank: int) -> None:
     """Add the vector whose coordinates stand in triangle[rank]."""
     for i in range(len(basis) - 2, rank - 1, -1):
         _rotate(basis, triangle, rank, rank + 1, i)
 
 
-@kernel
+@inner_kernel
 def remove(basis: Array, triangle: Array, rank: int, place: int) -> None:
     """Take out one of the `rank` vectors. Those after it move up."""
     for k in range(place, rank - 1):
@@ -66,7 +66,7 @@ def remove(basis: Array, triangle: Array, rank: int, place: int) -> None:
         _rotate(basis, triangle, k, rank - 1, k)
 
 
-@kernel
+@inner_kernel
 def solve(triangle: Array, rank: int, values: Array) -> None:
     """Turn coordinates in the basis into coefficients of the vectors, in place."""
     for k in range(rank - 1, -1, -1):

@@ -5,16 +5,16 @@ is a u_i, coded as ~i, with its side of 0 as its sign; or an atom, coded as its 
 sign of its c. The slack is an atom of sign 0.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from varspace.concave.kernels.line_search import kinks_passed
-from varspace.kernels.compiler import inlined, inner_kernel, integer, kernel, summing_kernel
+from varspace.kernels.arrays import Axes, Indices, Matrix, SingleMatrix, Vector
+from varspace.kernels.compiler import inlined, inner_kernel, kernel, summing_kernel
 
 Array = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
 _LEAST_PIVOT = 1e-9  # for atoms of size 1: a smaller one would leave the inverse few digits
 _LEAST_FIRST_PIVOT = 1e-6  # where the choice is free
@@ -30,19 +30,23 @@ class Basis(NamedTuple):
     only the other columns, as its rows. A solve ends early if it has no vacant row left.
     """
 
-    inverse: Array
+    inverse: Matrix
     owners: Indices  # the constraint of each row of `inverse`; −1 for a vacant row
-    levels: Array  # the value of the variable in each place
+    levels: Vector  # the value of the variable in each place
     codes: Indices
-    signs: Array
+    signs: Vector
 
 
 class Objective(NamedTuple):
     """linear·c + Σ_i f_i(u_i), for one programme or for a batch."""
 
-    linear: Array  # may be empty
-    left: Array  # the slope of each f_i below 0
-    right: Array
+    linear: Vector  # may be empty
+    left: Vector  # the slope of each f_i below 0
+    right: Vector
+
+
+Bases = Annotated[Basis, Axes(1)]
+Objectives = Annotated[Objective, Axes(1)]
 
 
 class Rules(NamedTuple):
@@ -72,7 +76,7 @@ def _product(matrix: Any, row: int, vector: Any) -> float:
 
 
 @inlined
-def _basis_of(batch: Basis, k: int) -> Basis:
+def _basis_of(batch: Bases, k: int) -> Basis:
     return Basis(batch.inverse[k], batch.owners[k], batch.levels[k], batch.codes[k], batch.signs[k])
 
 
@@ -111,7 +115,7 @@ def _best_kink(
     owners: Indices, objective: Objective, slopes: Array, level: float, least: float
 ) -> _Entering:
     """The slack, which gains −level; or a u_i, which gains what q_i lies outside its slopes."""
-    best = _Entering(integer(0), 0.0, -level, -level if -level > least else 0.0)
+    best = _Entering(0, 0.0, -level, -level if -level > least else 0.0)
     for i in owners:
         if not 0 <= i < len(slopes):
             continue
@@ -211,7 +215,7 @@ def _pivot(basis: Basis, fall: Array, leaving: int, length: float, code: int, si
     """The entering variable moves by `length`, and takes the place `leaving`."""
     inverse, owners, levels, codes, signs = basis
     if codes[leaving] < 0:
-        vacant = _row_of(owners, integer(-1))
+        vacant = _row_of(owners, -1)
         owners[vacant] = ~codes[leaving]
         for place in range(len(levels)):
             inverse[vacant, place] = -1.0 if place == leaving else 0.0
@@ -246,7 +250,7 @@ def _copy(source: Basis, target: Basis) -> None:
 
 
 @kernel
-def enter(atoms: Array, mixes: Array, inputs: Array, bases: Basis) -> None:
+def enter(atoms: Matrix, mixes: Matrix, inputs: Matrix, bases: Bases) -> None:
     """Bring the atoms of each mix c into a fresh basis, in place of the slack and of the u_i that c
     leaves nearest to 0. That gives c if it is a vertex; otherwise some levels may be negative."""
     n = atoms.shape[1]
@@ -258,7 +262,7 @@ def enter(atoms: Array, mixes: Array, inputs: Array, bases: Basis) -> None:
             if not mixes[k, code] or count + 2 == len(basis.owners):
                 continue
             sign = np.sign(mixes[k, code])
-            _set_falls(atoms, basis, integer(code), sign, fall)
+            _set_falls(atoms, basis, code, sign, fall)
             leaving = n  # the first atom replaces the slack
             best = 0.0
             for i in range(n if count else 0):
@@ -268,7 +272,7 @@ def enter(atoms: Array, mixes: Array, inputs: Array, bases: Basis) -> None:
                     best = merit
             if best or not count:
                 length = float(basis.levels[leaving] / fall[leaving])
-                _pivot(basis, fall, integer(leaving), length, code, sign)
+                _pivot(basis, fall, leaving, length, code, sign)
                 count += 1
         for i in range(n):
             if basis.codes[i] < 0:
@@ -277,11 +281,11 @@ def enter(atoms: Array, mixes: Array, inputs: Array, bases: Basis) -> None:
 
 @kernel
 def solve_some(
-    atoms: Array,
-    ranked: Any,
-    objectives: Objective,
-    bases: Basis,
-    all_slopes: Array,
+    atoms: Matrix,
+    ranked: Matrix | SingleMatrix,
+    objectives: Objectives,
+    bases: Bases,
+    all_slopes: Matrix,
     pivots_left: Indices,
     rules: Rules,
     first: int,
@@ -333,13 +337,13 @@ def solve_some(
                 _shortlist(scores, highest, listed)
                 best = _best_atom(best, atoms, listed, linear, slopes, level, least)
                 wanted = _STALE * best.merit
-            if not best.merit > 0 or pivots_left[k] <= 0 or _row_of(basis.owners, integer(-1)) < 0:
+            if not best.merit > 0 or pivots_left[k] <= 0 or _row_of(basis.owners, -1) < 0:
                 break
             pivots_left[k] -= 1
 
             _set_falls(atoms, basis, best.code, best.sign, fall)
             found = _ratio_test(basis, objective, fall, distances, drops, ahead)
-            passed = kinks_passed(ahead, integer(found), distances, drops, best.gain)
+            passed = kinks_passed(ahead, found, distances, drops, best.gain)
             if passed == found:  # the hull is bounded, so only rounding made this a gain
                 break
             for j in range(passed):

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varspace.kernels import sets
-from varspace.kernels.compiler import inner_kernel, kernel
+from varspace.kernels.arrays import Matrix, SingleMatrix, SingleStack, SingleVector, Vector
+from varspace.kernels.compiler import blas_kernel, inner_kernel, kernel
 from varspace.kernels.geometry import Geometry
 
 Array = NDArray[np.float64]
@@ -17,14 +18,14 @@ Single = NDArray[np.float32]
 class Terms(NamedTuple):
     """A function of ξ with the gradient linear + bends·sign(normals·ξ)."""
 
-    normals: Single
-    bends: Single
-    linear: Single
+    normals: SingleMatrix
+    bends: SingleMatrix
+    linear: SingleVector
 
 
 class Schedule(NamedTuple):
-    lengths: Array  # of the steps
-    widths: Array  # of the smoothing: one for each step, and one for the final values
+    lengths: Vector  # of the steps
+    widths: Vector  # of the smoothing: one for each step, and one for the final values
     momentum: float
 
 
@@ -51,7 +52,12 @@ def _update_gradient(
 
 @kernel
 def on_boundary(
-    columns: Array, geometry: Geometry, linear: Array, bends: Array, lengths: Array, points: Array
+    columns: Matrix,
+    geometry: Geometry,
+    linear: Matrix,
+    bends: Matrix,
+    lengths: Vector,
+    points: Matrix,
 ) -> None:
     """Row k of `points` takes steps of these lengths up linear[k]·ξ + Σ_j bends[k, j]·ReLU(x_j·ξ),
     and becomes the best point visited before the last step. The x_j are the `columns`."""
@@ -87,25 +93,25 @@ def on_boundary(
             sets.to_boundary(xi, geometry)
 
 
-@kernel
+@blas_kernel
 def _smoothed_gradients(
     terms: Terms, xi: Single, width: float, inputs: Single, gradients: Single
 ) -> None:
     """linear + bends·clip(normals·ξ/width, −1, 1), for each column ξ."""
-    normals, bends, linear = terms
-    np.dot(normals, xi, inputs)
+    linear = terms.linear
+    np.dot(terms.normals, xi, inputs)
     high = np.float32(width)
     flat = inputs.reshape(-1)
     for j in range(len(flat)):
         value = flat[j] if flat[j] < high else high
         flat[j] = value if value > -high else -high
-    np.dot(bends, inputs, gradients)
+    np.dot(terms.bends, inputs, gradients)
     for k in range(len(xi)):
         for j in range(xi.shape[1]):
             gradients[k, j] = gradients[k, j] * np.float32(1 / width) + linear[k]
 
 
-@kernel
+@inner_kernel
 def _dots(first: Single, second: Single, size: int, out: Single) -> None:
     """Of their columns, over the first `size` rows."""
     for j in range(len(out)):
@@ -115,7 +121,7 @@ def _dots(first: Single, second: Single, size: int, out: Single) -> None:
             out[j] += first[k, j] * second[k, j]
 
 
-@kernel
+@inner_kernel
 def _project_columns(xi: Single, geometry: Geometry, lengths: Single, one: Array) -> None:
     """Onto the set. For a round one, all columns go at once; `lengths` and `one` are scratch."""
     size = geometry.size
@@ -143,11 +149,12 @@ def _project_columns(xi: Single, geometry: Geometry, lengths: Single, one: Array
 
 @kernel
 def with_momentum(
-    terms: Terms, geometry: Geometry, schedule: Schedule, blocks: Single, heights: Single
+    terms: Terms, geometry: Geometry, schedule: Schedule, blocks: SingleStack, heights: SingleMatrix
 ) -> None:
     """Each column ξ of each block climbs the size of the function, whose final value goes into
     `heights`. A step is ξ ← project(ξ + momentum·(ξ − last ξ) ± length·gradient/‖gradient‖)."""
-    lengths, widths, momentum = schedule
+    lengths = schedule.lengths
+    widths = schedule.widths
     size, count = blocks.shape[1:]
     inputs = np.empty((len(terms.normals), count), np.float32)
     one = np.empty(size)
@@ -166,7 +173,7 @@ def with_momentum(
                 _dots(gradients, xi, size, signs)
             _dots(gradients, gradients, size, factors)
             length = np.float32(lengths[step])
-            carried = np.float32(momentum if step else 0.0)
+            carried = np.float32(schedule.momentum if step else 0.0)
             for j in range(count):
                 factors[j] = np.copysign(length, signs[j]) / np.sqrt(factors[j] + np.float32(1e-30))
             for k in range(size):

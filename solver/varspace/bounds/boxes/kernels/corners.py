@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from varspace.bounds.boxes.kernels.layout import Array, Model, Shape
-from varspace.kernels.compiler import inlined, inner_kernel
+from varspace.kernels.compiler import inner_kernel
 
 _TINY = 1e-300  # keeps a divisor from 0
 _SWEEPS = 3  # of reweighted least squares, which cancels the slope along a ridge
@@ -85,7 +85,7 @@ def _form_at_corners(form: Array, n: int, least: float, most: float, model: Mode
         values[corner] *= sharpest if values[corner] > 0 else softest
 
 
-@inlined
+@inner_kernel
 def _add_gauge(side: int, goal: float, n: int, count: int, model: Model) -> int:
     """The lever that mixes the gauge's two tangents. Returns the new number of levers."""
     for k in range(n + 1):
@@ -96,7 +96,7 @@ def _add_gauge(side: int, goal: float, n: int, count: int, model: Model) -> int:
     return count + 1
 
 
-@inlined
+@inner_kernel
 def _add_kinks(side: int, n: int, kinked: int, count: int, model: Model) -> int:
     """A convex kink joins the convex part. A concave one is a lever, since ReLU(t) ≥ α·t for α in
     [0, 1] (Lemma 11.9). Returns the new number of levers."""
@@ -122,7 +122,7 @@ def _add_kinks(side: int, n: int, kinked: int, count: int, model: Model) -> int:
     return count
 
 
-@inlined
+@inner_kernel
 def _add_sides(goal: float, n: int, count: int, model: Model) -> int:
     """A lever for each side of the cone that cuts the box. Returns the new number of levers."""
     for which in range(2):
@@ -176,7 +176,7 @@ def _cancel_slopes(n: int, squared: int, count: int, r: float, model: Model) -> 
             facts[j].choice = choice
 
 
-@inlined
+@inner_kernel
 def _add_levers(floors: Array, n: int, squared: int, count: int, model: Model) -> float:
     """Add each lever times its choice to `row`. Returns the multiple of r that comes with them, and
     leaves its derivative in each choice as that lever's rate."""
@@ -218,7 +218,7 @@ def _highest_corner(convex: Array, affine: Array, n: int) -> tuple[float, int, f
     return top, worst, total
 
 
-@inlined
+@inner_kernel
 def _find_rates(worst: int, r: float, n: int, squared: int, count: int, model: Model) -> float:
     """The subgradient of the bound at this corner, which has this r, with each choice weighed by
     its lever's size. Returns how fast the bound falls against those rates."""

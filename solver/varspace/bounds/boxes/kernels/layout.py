@@ -1,14 +1,14 @@
 """The records that the smooth tree's kernels share with their caller. Loads no Numba."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from varspace.kernels.arrays import Axes, IndexMatrix, IndexStack, Indices, Matrix, Stack, Vector
 from varspace.kernels.geometry import Geometry
 
 Array = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 # A box is a row: its lowest corner in (ξ, r), its highest corner, and then these.
 LEVEL = -4  # a proven bound on |p·a| over its atoms
@@ -74,17 +74,17 @@ class Shape(NamedTuple):
     jump: float
     bend: float  # σ″ likewise
     bend_jump: float
-    knots: Array  # the ends of the cells right of 0, from 0 to inf
-    table: Array  # [first cell, last cell, column]
-    floors: Array  # inf σ(z) − slope·z, for evenly spaced slopes from `left` to `right`
-    pieces: Array = np.zeros((0, 0, 0))  # of a spline, as `jets.spline_jet` takes them
+    knots: Vector  # the ends of the cells right of 0, from 0 to inf
+    table: Stack  # [first cell, last cell, column]
+    floors: Vector  # inf σ(z) − slope·z, for evenly spaced slopes from `left` to `right`
+    pieces: Stack = np.zeros((0, 0, 0))  # of a spline, as `jets.spline_jet` takes them
 
 
 class Terms(NamedTuple):
     """F(ξ, r) = Σ dual_i·r·σ(features_i·ξ/r), and the set that ξ is measured by."""
 
-    features: Array
-    dual: Array
+    features: Matrix
+    dual: Vector
     geometry: Geometry
     noise: float  # what rounding alone can add to F
 
@@ -105,47 +105,47 @@ class Model(NamedTuple):
     multiple of one affine function, its *lever*.
     """
 
-    axes: Integers  # the coordinate of ξ behind each u_k
-    centre: Array
-    half: Array
-    gradient: Array  # of the linear part in ξ, and then the multiples of r in +F and −F
-    affine: Array  # (2, n + 1)
-    squares: Array  # (2, n + 1, n + 1), lower triangles: add uᵀ·squares·u/2r
-    kinks: Array  # affine functions t; add ±weight·ReLU(t)
-    kink_facts: np.ndarray
-    shares: Array  # how much of the looseness each u_k causes
-    relaxations: Integers  # for each term: its kind, and its first and last cell
-    tangents: Array  # two affine functions below the gauge's power
-    sides: Array  # two that are at least 0 on the cone over W×B; inf if it does not cut the box
-    levers: Array
-    lever_facts: np.ndarray
-    row: Array  # the affine function at hand
-    slopes: Array  # of a sum of those, while it is formed or tuned
-    smoothing: Array  # of each |slope|, for tuning by least squares
-    weights: Array  # of each slope there
-    convex_values: Array  # of the convex part of the bound, at each corner
-    row_values: Array  # of `row`, at each corner
+    axes: Indices  # the coordinate of ξ behind each u_k
+    centre: Vector
+    half: Vector
+    gradient: Vector  # of the linear part in ξ, and then the multiples of r in +F and −F
+    affine: Matrix  # (2, n + 1)
+    squares: Stack  # (2, n + 1, n + 1), lower triangles: add uᵀ·squares·u/2r
+    kinks: Matrix  # affine functions t; add ±weight·ReLU(t)
+    kink_facts: Annotated[np.ndarray, Axes(1, KINK_FACTS)]
+    shares: Vector  # how much of the looseness each u_k causes
+    relaxations: IndexMatrix  # for each term: its kind, and its first and last cell
+    tangents: Matrix  # two affine functions below the gauge's power
+    sides: Matrix  # two that are at least 0 on the cone over W×B; inf if it does not cut the box
+    levers: Matrix
+    lever_facts: Annotated[np.ndarray, Axes(1, LEVER_FACTS)]
+    row: Vector  # the affine function at hand
+    slopes: Vector  # of a sum of those, while it is formed or tuned
+    smoothing: Vector  # of each |slope|, for tuning by least squares
+    weights: Vector  # of each slope there
+    convex_values: Vector  # of the convex part of the bound, at each corner
+    row_values: Vector  # of `row`, at each corner
 
 
 class Path(NamedTuple):
     """The boxes that wait in a descent. Each inherits the terms that are linear on its parent."""
 
-    boxes: Array
-    folded: Array  # for each, the sum of those terms, as in `Model.gradient`
-    counts: Integers  # for each, how many other terms there are
-    order: Integers  # the other terms come first
+    boxes: Matrix
+    folded: Matrix  # for each, the sum of those terms, as in `Model.gradient`
+    counts: Indices  # for each, how many other terms there are
+    order: Indices  # the other terms come first
 
 
 class Notes(NamedTuple):
     """All that was chosen for some boxes, with an entry or a row for each."""
 
-    cuts: Array
-    relaxations: Integers
-    alphas: Array  # for each term; NaN unless it has a concave kink
-    mixes: Array  # of the gauge's two tangents
-    pivots: Integers  # of the squares; −1 after the last
-    tangents: Array  # the choice for each square
-    sides: Array  # the multipliers of the cone's two sides
+    cuts: Vector
+    relaxations: IndexStack
+    alphas: Matrix  # for each term; NaN unless it has a concave kink
+    mixes: Vector  # of the gauge's two tangents
+    pivots: IndexMatrix  # of the squares; −1 after the last
+    tangents: Matrix  # the choice for each square
+    sides: Matrix  # the multipliers of the cone's two sides
 
 
 def empty_model(terms: Terms) -> Model:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from varspace.bounds.boxes.kernels import layout
-from varspace.bounds.boxes.kernels.layout import Array, Integers, Model, Shape, Terms
-from varspace.kernels.compiler import inlined, inner_kernel, integer
+from varspace.bounds.boxes.kernels.layout import Array, Model, Shape, Terms
+from varspace.kernels.arrays import Indices
+from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.families import Family
 from varspace.kernels.jets import jet, spline_jet
 
@@ -172,7 +173,7 @@ def _bends(
     return min(beyond, 0.0) - drift, max(beyond, 0.0) + drift, least, most
 
 
-@inlined
+@inner_kernel
 def _parabola_or(strip: _Relaxation, shape: Shape, x: _Range, sharpest: float) -> _Relaxation:
     """The parabola of Lemma 11.7, unless the strip is closer."""
     down, up, low, high = _bends(shape, strip.first, strip.last, x.z_low, x.z, x.z_high)
@@ -185,7 +186,7 @@ def _parabola_or(strip: _Relaxation, shape: Shape, x: _Range, sharpest: float) -
         value, slope, bend = jet(shape.family, shape.a, shape.b, x.z)
     offset = value - x.z * slope
     return _Relaxation(
-        integer(layout.PARABOLA),
+        layout.PARABOLA,
         strip.first,
         strip.last,
         slope - shape.jump if x.z > 0 else slope,
@@ -248,7 +249,7 @@ def relax(
     shape: Shape,
     is_soft: bool,
     n: int,
-    order: Integers,
+    order: Indices,
     count: int,
     folded: Array,
     model: Model,
@@ -361,7 +362,7 @@ def soften(terms: Terms, shape: Shape, n: int, model: Model) -> float:
     return cubic + scale * (abs(square) + spread)
 
 
-@inlined
+@inner_kernel
 def _lengths(centre: Array, half: Array, ball: int, order: float) -> tuple[float, float, float]:
     """‖w‖ at the centre of a box that lies in one orthant, and its least and most on the box."""
     if order > 2:

@@ -22,8 +22,8 @@ from varspace.bounds.boxes.kernels.layout import (
     Terms,
 )
 from varspace.bounds.boxes.kernels.terms import gauge_tangents, place_box, relax, soften
-from varspace.kernels.compiler import inlined, inner_kernel, integer
-from varspace.kernels.outer import outer_kernel
+from varspace.kernels.arrays import Matrix
+from varspace.kernels.compiler import inner_kernel, outer_kernel
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _MODEL_ULPS = 64  # beyond one for each term: the corners' sums and the squares taken out
@@ -95,7 +95,7 @@ def _cut(box: Array, axis: int) -> float:
     return (low[axis] + high[axis]) / 2
 
 
-@inlined
+@inner_kernel
 def _examine(
     terms: Terms, shape: Shape, safe: float, goal: float, path: Path, top: int, model: Model
 ) -> tuple[int, int]:
@@ -117,7 +117,7 @@ def _examine(
         box[LEVEL] = min(box[LEVEL], goal)
         model.lever_facts[0].source = -1 - beyond
         model.lever_facts[0].best = np.inf
-        return integer(0), integer(1)
+        return 0, 1
 
     is_soft = high[-1] == np.inf
     kinked, count, magnitude = relax(
@@ -134,9 +134,9 @@ def _examine(
 
     signs = int(box[SIGNS])
     worst = 0.0
-    worst_side = integer(0)
-    squared = integer(0)
-    levers = integer(0)
+    worst_side = 0
+    squared = 0
+    levers = 0
     for side in range(2):
         if signs >> side & 1:
             over, squared, levers = excess(shape, side, goal, room, n, kinked, model)
@@ -190,11 +190,11 @@ def descend(
     terms: Terms,
     shape: Shape,
     heights: Heights,
-    boxes: Array,
+    boxes: Matrix,
     most_work: float,
     model: Model,
     path: Path,
-    kept: Array,
+    kept: Matrix,
 ) -> tuple[int, int, float]:
     """Split the boxes, depth first, until their levels are down to the target or the work is done.
     Every leaf that is not below the safe height goes to `kept`.
@@ -208,7 +208,7 @@ def descend(
     while taken < len(boxes) and work < most_work and stored + DEPTH < len(kept):
         _start(boxes[taken], path)
         taken += 1
-        top = integer(0)
+        top = 0
         while top >= 0:
             box = path.boxes[top]
             if box[AXIS] == UNEXAMINED and box[LEVEL] > heights.goal:
@@ -246,7 +246,7 @@ def _note_choices(squared: int, levers: int, model: Model, notes: Notes, box: in
 
 @outer_kernel
 def record(
-    terms: Terms, shape: Shape, goal: float, boxes: Array, model: Model, path: Path, notes: Notes
+    terms: Terms, shape: Shape, goal: float, boxes: Matrix, model: Model, path: Path, notes: Notes
 ) -> None:
     """Examine boxes with one open sign each, and note all that was chosen for them."""
     for number in range(len(boxes)):
@@ -254,7 +254,7 @@ def record(
             path.order[i] = i
         box = boxes[number]
         _start(box, path)
-        squared, levers = _examine(terms, shape, goal, goal, path, integer(0), model)
+        squared, levers = _examine(terms, shape, goal, goal, path, 0, model)
         _copy(path.boxes[0], box)
         if box[AXIS] >= 0:
             notes.cuts[number] = _cut(box, int(box[AXIS]))

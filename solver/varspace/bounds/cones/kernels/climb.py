@@ -4,7 +4,7 @@ from varspace.bounds.cones.kernels.state import Array, Function, Node, Programme
 from varspace.bounds.cones.kernels.steps import solve
 from varspace.concave.kernels.over_weights import Workspace
 from varspace.kernels import sets
-from varspace.kernels.compiler import inlined, inner_kernel
+from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.geometry import Geometry
 
 _MOST_CLIMBS = 20  # each changes the pattern; a few are usual
@@ -75,7 +75,7 @@ def _report(found: Array, tally: Record, xi: Array, value: float) -> None:
     found[place, -1] = value
 
 
-@inlined
+@inner_kernel
 def check_candidate(
     f: Function, s: Scratch, solver: Workspace, node: Node, is_forced: bool
 ) -> None:

@@ -26,7 +26,7 @@ from varspace.bounds.cones.kernels.steps import (
     subgradient,
 )
 from varspace.kernels import sets
-from varspace.kernels.compiler import inlined, inner_kernel
+from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.geometry import Geometry
 
 # These were tuned on the benchmark, where the time is flat around them.
@@ -55,7 +55,7 @@ def _lay_out(offset: float, slopes: Array, space: Corners) -> None:
             space.by_row[i] -= slope
 
 
-@inlined
+@inner_kernel
 def _add_kinks(terms: OpenTerms, convex: int, half: Array, space: Corners) -> None:
     """Σ_convex ReLU(r_i·ξ) at the corners. No step changes this part."""
     rows, columns = space.kinks.shape
@@ -251,7 +251,7 @@ def _turn_plane(plane: Array, normal: Array, towards: float, geometry: Geometry)
             plane[k] = normal[k] / max(support, least)
 
 
-@inlined
+@inner_kernel
 def close_by_corners(
     f: Function, s: Scratch, node: Node, convex: int, concave: int
 ) -> tuple[int, bool]:

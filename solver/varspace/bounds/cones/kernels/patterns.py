@@ -15,7 +15,6 @@ from varspace.bounds.cones.kernels.state import (
     MULTIPLIERS,
     Array,
     Function,
-    Indices,
     Node,
     Patterns,
     Record,
@@ -32,7 +31,8 @@ from varspace.bounds.cones.kernels.steps import (
     subgradient,
 )
 from varspace.concave.kernels.over_weights import Workspace
-from varspace.kernels.compiler import inlined, inner_kernel, integer
+from varspace.kernels.arrays import Indices
+from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.geometry import Geometry
 
 _STEPS = 6  # for one pattern, before its programme is solved
@@ -140,7 +140,7 @@ def _find_directions(
     return value, slope
 
 
-@inlined
+@inner_kernel
 def _load_concave(f: Function, s: Scratch, node: Node, concave: int) -> None:
     for j in range(concave):
         term = node.terms[s.terms.concave[j]]
@@ -152,7 +152,7 @@ def _load_concave(f: Function, s: Scratch, node: Node, concave: int) -> None:
         s.patterns.rates[j] = 1 / max(square, TINY)
 
 
-@inlined
+@inner_kernel
 def _attain(geometry: Geometry, space: Patterns, worst: int, gain: Array, xi: Array) -> None:
     """ξ becomes a point of W×B that attains the support of this pattern."""
     size = geometry.size
@@ -163,7 +163,7 @@ def _attain(geometry: Geometry, space: Patterns, worst: int, gain: Array, xi: Ar
         xi[size] = geometry.high if gain[size] > 0 else geometry.low
 
 
-@inlined
+@inner_kernel
 def _best_alphas(
     f: Function, s: Scratch, solver: Workspace, node: Node, worst: int, concave: int
 ) -> None:
@@ -179,7 +179,7 @@ def _best_alphas(
         s.terms.alphas[j] = share(s.programme.multipliers[0, node.terms[s.terms.concave[j]]])
 
 
-@inlined
+@inner_kernel
 def _close_block(
     f: Function, s: Scratch, solver: Workspace, node: Node, block: int, count: int, concave: int
 ) -> bool:
@@ -189,7 +189,7 @@ def _close_block(
     xi = s.programme.points[0]
     for i in range(count):
         space.is_open[i] = 1.0
-    worst = integer(-1)
+    worst = -1
     steps = 0
     while True:
         _subtract(space.shared, space.concave, alphas, concave, space.base)
@@ -219,7 +219,7 @@ def _close_block(
             steps = _STEPS + 1
 
 
-@inlined
+@inner_kernel
 def close_by_patterns(
     f: Function, s: Scratch, solver: Workspace, node: Node, convex: int, concave: int
 ) -> bool:

@@ -5,15 +5,15 @@ some convex terms decided. Work is counted in nominal nanoseconds. This module d
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from varspace.kernels.arrays import Axes, Indices, Matrix, Vector
 from varspace.kernels.geometry import Geometry
 
 Array = NDArray[np.float64]
-Indices = NDArray[np.int64]
 Record = Any  # of a structured type; kernels read and write its fields as attributes
 
 # What a node becomes, unless it is halved along an axis ≥ 0.
@@ -55,13 +55,13 @@ class Node(NamedTuple):
     """Views of the parts of a node. It is stored as one row of doubles, in this order."""
 
     head: Record
-    centre: Array  # of its box
-    half: Array  # the box's half-widths
-    plane: Array  # n, with n·ξ ≤ gauge(ξ)
-    gain: Array  # the sum g of the decided terms, as a form in ξ
-    box_gain: Array  # the same, as a form in φ
+    centre: Vector  # of its box
+    half: Vector  # the box's half-widths
+    plane: Vector  # n, with n·ξ ≤ gauge(ξ)
+    gain: Vector  # the sum g of the decided terms, as a form in ξ
+    box_gain: Vector  # the same, as a form in φ
     terms: Indices  # the open ones come first
-    alphas: Array  # a multiplier for each of them
+    alphas: Vector  # a multiplier for each of them
 
 
 def box_type(width: int) -> np.dtype:
@@ -90,14 +90,14 @@ def rows_of(records: np.ndarray) -> Array:
 class Function(NamedTuple):
     """F, with its terms in order of rising size."""
 
-    rows: Array  # r_j
-    columns: Array  # the same, transposed
-    signs: Array  # +1 for a convex term
-    linear: Array  # c
+    rows: Matrix  # r_j
+    columns: Matrix  # the same, transposed
+    signs: Vector  # +1 for a convex term
+    linear: Vector  # c
     geometry: Geometry
-    frame: Array  # T
-    box_rows: Array  # r_j·T
-    errors: Array  # bounds on the rounding of r_j·Tφ over the unit cube
+    frame: Matrix  # T
+    box_rows: Matrix  # r_j·T
+    errors: Vector  # bounds on the rounding of r_j·Tφ over the unit cube
     rounding: float  # the relative error of a sum over the terms
     size: float  # bounds the sum of the terms' sizes over the unit cube
 
@@ -110,57 +110,57 @@ class OpenTerms(NamedTuple):
 
     convex: Indices  # their places in the node
     concave: Indices
-    spans: Array
-    middles: Array
-    radii: Array  # the most that an input differs from its middle, with rounding
-    alphas: Array  # of the concave terms, while they are tuned
-    directions: Array  # of the next step in those
+    spans: Matrix
+    middles: Vector
+    radii: Vector  # the most that an input differs from its middle, with rounding
+    alphas: Vector  # of the concave terms, while they are tuned
+    directions: Vector  # of the next step in those
 
 
 class Programme(NamedTuple):
     """max gain·ξ − Σ penalty_j·ReLU(r_j·ξ) over W×B. Each array has one row."""
 
-    gains: Array
-    penalties: Array
-    points: Array  # ξ; also where a test that fails leaves its candidate for a high atom
-    multipliers: Array
+    gains: Matrix
+    penalties: Matrix
+    points: Matrix  # ξ; also where a test that fails leaves its candidate for a high atom
+    multipliers: Matrix
 
 
 class Corners(NamedTuple):
     """A box's corners stand in a table. An affine function on them is by_row + by_column."""
 
     axes: Indices  # along which the box has a width; one for each bit of a corner's number
-    signs: Array  # of u at each column, for each of the low bits
-    kinks: Array  # the sum of the open convex terms at each corner
-    by_row: Array
-    by_column: Array
-    tops: Array  # the most of kinks + by_row in each column
-    slopes: Array  # along each axis
-    scores: Array  # how much the open terms would gain from a cut across each axis
-    worst: Array  # u at the highest corner
-    normal: Array  # of the gauge there
+    signs: Matrix  # of u at each column, for each of the low bits
+    kinks: Matrix  # the sum of the open convex terms at each corner
+    by_row: Vector
+    by_column: Vector
+    tops: Vector  # the most of kinks + by_row in each column
+    slopes: Vector  # along each axis
+    scores: Vector  # how much the open terms would gain from a cut across each axis
+    worst: Vector  # u at the highest corner
+    normal: Vector  # of the gauge there
 
 
 class Patterns(NamedTuple):
     """For a block of patterns, which differ only in the lowest `BLOCK_BITS` convex terms."""
 
-    sums: Array  # a column Σ r_i over those terms, for each pattern
-    shared: Array  # g, plus the other convex terms that the block holds
-    base: Array  # the same, less Σ α_j·r_j
-    heights: Array  # the support of base + each column
-    is_open: Array  # 1 for each pattern that has not yet passed
-    concave: Array  # the r_j of the open concave terms
-    rates: Array  # 1/‖r_j‖² for each of those
+    sums: Matrix  # a column Σ r_i over those terms, for each pattern
+    shared: Vector  # g, plus the other convex terms that the block holds
+    base: Vector  # the same, less Σ α_j·r_j
+    heights: Vector  # the support of base + each column
+    is_open: Vector  # 1 for each pattern that has not yet passed
+    concave: Matrix  # the r_j of the open concave terms
+    rates: Vector  # 1/‖r_j‖² for each of those
 
 
 class Scratch(NamedTuple):
     """What one thread writes to."""
 
-    tally: Record
-    found: Array  # rows (ξ, F(ξ)) above the goal
-    unsafe: Array  # rows of the `box_type`; empty if no leaf is to be remembered
-    log: Array  # for a witness; empty if none is wanted
-    inputs: Array  # each r_j·ξ at the programme's point
+    tally: Annotated[Record, Axes(0, TALLY)]
+    found: Matrix  # rows (ξ, F(ξ)) above the goal
+    unsafe: Matrix  # rows of the `box_type`; empty if no leaf is to be remembered
+    log: Vector  # for a witness; empty if none is wanted
+    inputs: Vector  # each r_j·ξ at the programme's point
     terms: OpenTerms
     programme: Programme
     corners: Corners

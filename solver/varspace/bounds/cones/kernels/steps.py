@@ -4,10 +4,11 @@ import sys
 
 import numpy as np
 
-from varspace.bounds.cones.kernels.state import Array, Function, Indices, Record, Scratch
+from varspace.bounds.cones.kernels.state import Array, Function, Record, Scratch
 from varspace.concave.kernels.over_weights import Workspace, maximise_some
 from varspace.kernels import sets
-from varspace.kernels.compiler import inlined, inner_kernel, integer
+from varspace.kernels.arrays import Indices
+from varspace.kernels.compiler import inner_kernel
 
 TINY = 1e-300  # keeps a divisor from 0
 
@@ -58,7 +59,7 @@ def dual_order(order: float) -> float:
     return np.inf if order == 1 else 2.0 if order == 2 else 1.0
 
 
-@inlined
+@inner_kernel
 def solve(f: Function, s: Scratch, solver: Workspace) -> None:
     """The scratch's programme, exactly, from its point. Leaves the best ξ and α there."""
     maximise_some(
@@ -68,10 +69,10 @@ def solve(f: Function, s: Scratch, solver: Workspace) -> None:
         s.programme.penalties,
         s.programme.points,
         s.programme.multipliers,
-        bool(integer(0)),
+        False,
         0.0,
         -np.inf,
-        integer(0),
-        integer(sys.maxsize),
+        0,
+        sys.maxsize,
     )
     s.tally.work += 1500 + 12 * f.rows.size + 60 * len(f.linear) ** 2

@@ -21,8 +21,8 @@ from varspace.bounds.cones.kernels.state import (
 )
 from varspace.bounds.cones.kernels.steps import TINY, closing_level
 from varspace.concave.kernels.over_weights import Workspace
-from varspace.kernels.compiler import inlined, inner_kernel, integer
-from varspace.kernels.outer import outer_kernel
+from varspace.kernels.arrays import Matrix
+from varspace.kernels.compiler import inlined, inner_kernel, outer_kernel
 
 _FEW_CONVEX = 3  # with no more open, a box that fails its corners is tried by patterns
 _SMALL_BOX = 2.0**-6  # each halving below this allows one more: on a grid, many kinks meet
@@ -101,7 +101,7 @@ def _most_convex(half: float) -> int:
     return most
 
 
-@inlined
+@inner_kernel
 def _examine(f: Function, s: Scratch, solver: Workspace, node: Node) -> tuple[int, int, int]:
     """What the node becomes, and its numbers of open convex and concave terms.
 
@@ -117,7 +117,7 @@ def _examine(f: Function, s: Scratch, solver: Workspace, node: Node) -> tuple[in
         tally.work += 200 + head.count * (8 + head.is_box * 1.5 * len(f.linear))
         convex, concave = _sort_terms(f, node, s.terms)
         level = closing_level(tally, head)
-        kind = integer(TERM_SPLIT)
+        kind = TERM_SPLIT
         most = _WHOLE_BITS
         half = 1.0
         has_candidate = False
@@ -149,7 +149,7 @@ def _examine(f: Function, s: Scratch, solver: Workspace, node: Node) -> tuple[in
             rise *= 2
         else:
             break
-    return integer(kind), convex, concave
+    return kind, convex, concave
 
 
 @inner_kernel
@@ -191,7 +191,7 @@ def _copy(row: Array, count: int, n: int, out: Array) -> None:
         out[j] = row[j]
 
 
-@inlined
+@inner_kernel
 def _split(f: Function, s: Scratch, node: Node, pair: Array, kind: int, convex: int) -> None:
     """The node in the first of these two rows becomes its upper half, and the other its lower."""
     n, width = f.rows.shape
@@ -219,7 +219,7 @@ def descend(
     f: Function,
     s: Scratch,
     solver: Workspace,
-    stack: Array,
+    stack: Matrix,
     count: int,
     most_work: float,
     most_logged: int,

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import kernel
+from varspace.kernels.compiler import inner_kernel
 from varspace.kernels.geometry import Geometry
 from varspace.kernels.sets import norm
 
@@ -18,7 +18,7 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 
-@kernel
+@inner_kernel
 def face(
     xi: Array,
     push: Array,
@@ -69,7 +69,7 @@ def face(
     return size, 1, force if order == 2 else 0.0
 
 
-@kernel
+@inner_kernel
 def pin(
     xi: Array,
     columns: Array,
@@ -112,7 +112,7 @@ def pin(
     return count
 
 
-@kernel
+@inner_kernel
 def hold_blocked(
     xi: Array, step: Array, push: Array, geometry: Geometry, touching: float, zero: float
 ) -> bool:
@@ -136,7 +136,7 @@ def hold_blocked(
     return is_blocked
 
 
-@kernel
+@inner_kernel
 def share_on_face(xi: Array, step: Array, geometry: Geometry, zero: float) -> float:
     """The share of a step that can be taken before a face of the ℓ¹ ball ends; 1 on other sets."""
     share = 1.0

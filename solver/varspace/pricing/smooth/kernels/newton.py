@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varspace.kernels import sets
-from varspace.kernels.compiler import inner_kernel, kernel
+from varspace.kernels.arrays import Indices, MaskMatrix, Matrix, Stack, Vector
+from varspace.kernels.compiler import blas_kernel, inner_kernel, kernel
 from varspace.kernels.geometry import Geometry
 from varspace.pricing.smooth.kernels import faces
 from varspace.pricing.smooth.kernels.trust_region import best_step
 
 Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
 
 _FIRST_STEP = 0.5  # along each axis, in s·t and in τ: σ′ changes over distances of about 1
 _GROWTH = 2.0  # the next radius over the last step, if that rose
@@ -43,30 +42,30 @@ class Rules(NamedTuple):
 class Batch(NamedTuple):
     """The functions that K neurons climb."""
 
-    columns: Array  # Xᵀ: (1, n, N) for all neurons, or (K, n, N)
-    duals: Array
-    pinned: Mask  # the points whose inputs stay 0; it may have no columns
+    columns: Stack  # Xᵀ: (1, n, N) for all neurons, or (K, n, N)
+    duals: Matrix
+    pinned: MaskMatrix  # the points whose inputs stay 0; it may have no columns
 
 
 class Iterates(NamedTuple):
     """Each neuron's best point so far, with the quadratic model there and its trust region."""
 
-    xi: Array
-    scales: Array
-    values: Array
-    gradients: Array
-    hessians: Array
-    radii: Array
+    xi: Matrix
+    scales: Vector
+    values: Vector
+    gradients: Matrix
+    hessians: Stack
+    radii: Vector
 
 
 class Trials(NamedTuple):
     """The point that each neuron tries next."""
 
-    xi: Array
-    scales: Array
-    lengths: Array  # of the steps that lead there
+    xi: Matrix
+    scales: Vector
+    lengths: Vector  # of the steps that lead there
     running: Indices  # begins with the neurons that have not stopped
-    z: Array  # row r holds s·Xξ for neuron running[r]
+    z: Matrix  # row r holds s·Xξ for neuron running[r]
 
 
 class _Scratch(NamedTuple):
@@ -79,7 +78,7 @@ class _Scratch(NamedTuple):
     step: Array  # the step in (ξ, τ)
 
 
-@kernel
+@blas_kernel
 def _expand(
     columns: Array,
     dual: Array,
@@ -201,7 +200,7 @@ def advance(
     rules: Rules,
     best: Iterates,
     trials: Trials,
-    jet: tuple[Array, Array, Array],
+    jet: tuple[Matrix, Matrix, Matrix],
     is_first: bool,
     is_last: bool,
 ) -> int:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.kernels.compiler import inner_kernel, kernel
+from varspace.kernels.compiler import inner_kernel
 
 Array = NDArray[np.float64]
 
@@ -19,7 +19,7 @@ _NEAR_RADIUS = 0.9  # the radius is itself a guess, so this share of it is far e
 _MOST_BISECTIONS = 52  # one for each bit of λ
 
 
-@kernel
+@inner_kernel
 def _reflect(mirror: Array, vector: Array, start: int, size: int) -> None:
     """vector −= (mirror·vector)·mirror, on the coordinates from `start`."""
     overlap = 0.0
@@ -29,7 +29,7 @@ def _reflect(mirror: Array, vector: Array, start: int, size: int) -> None:
         vector[a] -= overlap * mirror[a]
 
 
-@kernel
+@inner_kernel
 def _to_mirror(vector: Array, start: int, size: int) -> float:
     """Replace the vector by the mirror that turns it onto axis `start`; returns where it lands."""
     square = 0.0
@@ -47,7 +47,7 @@ def _to_mirror(vector: Array, start: int, size: int) -> float:
     return image
 
 
-@kernel
+@inner_kernel
 def _reflect_matrix(mirror: Array, matrix: Array, start: int, size: int, work: Array) -> None:
     """From both sides, on the rows and columns from `start`."""
     # Unsigned indices spare Numba its test for negative ones, which lets these loops vectorise.
@@ -71,7 +71,7 @@ def _reflect_matrix(mirror: Array, matrix: Array, start: int, size: int, work: A
             matrix[a, b] -= weight * work[b] + other * mirror[b]
 
 
-@kernel
+@inner_kernel
 def _shifted_solve(
     matrix: Array, images: Array, shift: float, start: int, size: int, step: Array
 ) -> float:
@@ -122,7 +122,7 @@ def _solve_within_radius(
     return _shifted_solve(matrix, images, high, start, size, step)
 
 
-@kernel
+@inner_kernel
 def best_step(
     stiffness: Array,
     force: Array,
