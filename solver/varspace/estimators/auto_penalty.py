@@ -8,6 +8,7 @@ and varies quickly if the signal does; either makes the height low.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import orth
@@ -27,8 +28,8 @@ _RIDGES = np.geomspace(10, 1e-10, 67)  # over the largest squared singular value
 _NEAR_THE_BEST = 1.02  # a leave-one-out error this far above the least is as good
 _SHARE = 0.5  # of the height: a ridge spreads over many neurons what the norm gives to few
 _LEAST_SHARE = 1e-4  # of the penalty that leaves no neurons, as at the end of a path
-_OUTLYING = 4.5  # median absolute residuals, or three standard deviations of normal noise
-_ROBUST_PASSES = 5
+_OUTLYING = 3  # median absolute residuals, or two standard deviations of normal noise
+_ROBUST_PASSES = 20
 
 
 def auto_penalty(problem: Problem, settings: Settings) -> float:
@@ -41,7 +42,7 @@ def auto_penalty(problem: Problem, settings: Settings) -> float:
         if np.abs(rest).max() <= problem.rounding:
             return 1.0  # nothing is left to fit, so any will do
         is_robust = isinstance(problem.loss, Absolute)
-        noise = _robust_noise(ridge, rest) if is_robust else ridge.noise(rest)
+        noise = _robust_noise(ridge, rest) if is_robust else ridge.residuals(rest).noise
         of_noise = _height(problem, weights * _gradient(problem, noise), settings)
         of_all = _height(problem, weights * _gradient(problem, rest), settings)
     return max(_SHARE * of_noise, _LEAST_SHARE * of_all) or 1.0
@@ -68,6 +69,11 @@ def _height(problem: Problem, dual: Array, settings: Settings) -> float:
     return size * highest_found(shifted, dual / size, settings)
 
 
+class _Residuals(NamedTuple):
+    noise: Array  # what the fit leaves of y
+    left_out: Array  # what the fit without each row leaves of that row
+
+
 class _Ridge:
     """Weighted ridge regression on random ReLU neurons, beside a constant and the free part."""
 
@@ -86,8 +92,8 @@ class _Ridge:
     def without_free_part(self, y: Array) -> Array:
         return without(self._free, self._roots * y) / self._roots
 
-    def noise(self, y: Array) -> Array:
-        """The residual under the largest ridge that predicts about as well as any.
+    def residuals(self, y: Array) -> _Residuals:
+        """Those under the largest ridge that predicts about as well as any.
 
         A row's residual r becomes r/(1 − leverage) when that row is left out.
         """
@@ -97,7 +103,7 @@ class _Ridge:
         left_out = residuals / np.maximum(1 - self._leverages, EPSILON**0.75)
         errors = ((left_out / (np.abs(rest).max() or 1.0)) ** 2).sum(axis=0)
         chosen = np.argmax(errors <= _NEAR_THE_BEST * errors.min())
-        return residuals[:, chosen] / self._roots
+        return _Residuals(residuals[:, chosen] / self._roots, left_out[:, chosen] / self._roots)
 
 
 def _random_neurons(inputs: Array) -> Array:
@@ -110,12 +116,13 @@ def _random_neurons(inputs: Array) -> Array:
 
 
 def _robust_noise(ridge: _Ridge, y: Array) -> Array:
-    """The noise once outliers have been drawn in towards the fit, as in Huber's regression."""
-    noise = ridge.noise(y)
-    fitted = y - noise
+    """The noise once outliers have been drawn in, as in Huber's regression.
+
+    Each is drawn towards what the other rows predict, so that it cannot hold the fit to itself.
+    """
+    drawn_in = y
     for _ in range(_ROBUST_PASSES):
-        limit = _OUTLYING * np.median(np.abs(y - fitted))
-        drawn_in = fitted + np.clip(y - fitted, -limit, limit)
-        noise = ridge.noise(drawn_in)
-        fitted = drawn_in - noise
-    return noise
+        predicted = drawn_in - ridge.residuals(drawn_in).left_out
+        limit = _OUTLYING * np.median(np.abs(y - predicted))
+        drawn_in = predicted + np.clip(y - predicted, -limit, limit)
+    return ridge.residuals(drawn_in).noise
