@@ -1,6 +1,7 @@
 """What a figure of a function shows: a solution, a network, a PyTorch module or any function."""
 
 import copy
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -53,6 +54,12 @@ class Subject:
 
 
 def subject_of(value: Any, name: str = "its first argument") -> Subject:
+    network = value.network if isinstance(value, Solution) else value
+    if isinstance(network, Network) and network.output.ndim > 1:
+        raise InputError(
+            f"this figure draws one output, but {name} has {network.output.shape[1]}; draw one "
+            "as a function, such as lambda X: fit.network(X)[:, 0], with data or box"
+        )
     if isinstance(value, Solution):
         return Subject(value.network, value.network, value, marks.norm_of(value))
     if isinstance(value, TrainedNetwork):
@@ -73,15 +80,16 @@ def _of_a_module(module: Any) -> Subject:
     """No norm is stated, since a module does not say for which W and B it was trained."""
     if not is_module(module):
         module = module.module()  # of an exported program
-    if any(getattr(part, "training", False) for part in module.modules()):
+    # PyTorch warns of its own deprecations when an exported program is copied.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
         module = copy.deepcopy(module)
         for part in module.modules():
             part.training = False  # as `eval` does, which an exported program refuses
+        evaluate = partial(_module_values, ModuleFunction(module))
     try:
         network = import_network(module).network
     except InputError:  # its layers cannot be read, but it can be evaluated
         network = None
-    evaluate = partial(_module_values, ModuleFunction(module))
     return Subject(partial(values_of, evaluate), network, kind="trained network")
 
 
