@@ -24,7 +24,7 @@ Entry = tuple[Any, str]  # a legend's handle and its words
 _LINE = 32  # characters that fit along the shorter side of a column's axes
 _LETTERS_PER_INCH = 13.5  # at 8 pt
 _BESIDE = 0.5  # inches that a panel loses to its labels
-_TIED = re.compile(r"(?<=norm) (?=[\d≤])|(?<=\d,) (?=−?[\d.e+-]+\])| (?==)|(?<=[=≤]) ")
+_TIED = re.compile(r"(?<=norm) (?=[\d≤])|(?<=\d,) (?=−?[\d.e+-]+\])| (?==)|(?<=[=≤]) | (?=\x01$)")
 _LONGEST_LABEL = 48  # characters; whatever follows a label in the legend must not be cut
 _DOLLAR = re.compile(r"(?<!\\)\$")
 _MARKUP = re.compile(r"\\\$|\$(?:\\\$|[^$\n])+\$")  # an escaped dollar sign, or a formula
@@ -127,7 +127,7 @@ def _with_glyphs(text: Text, line: str) -> str:
 
 
 def _wrapped(line: str, width: int, lines: int) -> str:
-    """A formula and an interval stay in one piece, and a number on the line of its name."""
+    """A formula and an interval stay in one piece, and no number or last symbol stands alone."""
     masked, pieces = _masked(line)
     tied = _TIED.sub(_TIE, masked)
     broken = textwrap.wrap(tied, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
