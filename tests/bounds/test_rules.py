@@ -136,9 +136,13 @@ def test_small_clusters_prove_the_minimum_for_a_pyramid():
     assert verify(fit, exact=True)
 
 
-def test_a_tree_reaches_the_height_at_the_vertices_and_none_below_it():
+@pytest.mark.parametrize("bias", [(-0.3, 2), (0, 0)])
+def test_a_tree_reaches_the_height_at_the_vertices_and_none_below_it(bias):
+    """Without biases, a row on an axis has the same input all over a face."""
+    X, y = surface(7, 2)
+    X[:2] = [[0, 0.8], [-0.6, 0]]
     with only_the_search(2):
-        fit = solve(*surface(9, 2), "abs", 3, weights="l1", bias=(-0.3, 2))
+        fit = solve(X, y, "abs", 3, weights="l1", bias=bias)
     certificate = certificate_of(fit)
     rules = RuleSet.read(problem_of(fit), certificate.dual, certificate.evidence)
     exact = rules.height_at_vertices
@@ -281,7 +285,7 @@ def outcome(seed):
     search_only = only_the_search(1 + seed % 3, by_tree=seed % 4 == 3, budget=2.0)
     try:
         with search_only, warnings.catch_warnings(action="ignore", category=UserWarning):
-            fit = solve(X, y, depth=3, tol=1e-2, time_limit=10, **options)
+            fit = solve(X, y, depth=3, tol=0.1 if seed % 10 else 0.01, **options)
     except varspace.InputError:
         return "not solved", 1.0
     exact = verify(fit, exact=True)

@@ -11,7 +11,7 @@ _ENTRY = 1.2e-9  # of an array, in one pass
 _CALLS_OF_A_STEP = 1.2e-3  # on each side, whatever its size
 _CALLS_OF_A_CLUSTER = 6e-5
 _CALLS_OF_A_PATTERN = 8e-6
-_PASSES_OVER_A_LINK = 40
+_PASSES_OVER_A_LINK = 60
 _PASSES_OVER_A_GAIN = 4  # times its tops
 _LINE = 4e-6  # to find where some planes meet, and more for each facet that may clip it
 _PASSES_OVER_A_FACET = 12
@@ -95,7 +95,7 @@ def of_ascent(shape: Shape, rows: int) -> float:
 
 def of_box(shape: Shape, rows: int, d: int) -> float:
     rules = shape.clusters * shape.patterns
-    of_corner = 4 * rules * rows * _FLOP + (rules / 2 + 2 * rows + 10 * d) * _ENTRY
+    of_corner = 4 * rules * rows * _FLOP + (rules + 2.5 * rows + 15 * d) * _ENTRY
     return 2**d * of_corner + (500 + 10 * rows) * _ENTRY
 
 

@@ -43,7 +43,7 @@ class RuleSearch(Bound):
         if task.fit.is_restricted and not task.is_full:
             return False
         search = self._search or self._new_search(task)
-        return search is not None and search.next_size(task.budget) is not None
+        return search is not None and search.next_size(_seconds(task)) is not None
 
     def attempt(self, task: Task) -> Iterator[Progress]:
         self._search = self._search or self._new_search(task)
@@ -82,7 +82,7 @@ class _Search:
         self._is_spent = False  # whether larger clusters have little left to gain
 
     def run(self, task: Task) -> Iterator[Progress]:
-        left = task.budget
+        left = _seconds(task)
         if self._bench is None:
             self._bench = self._new_bench(task.fit)
             if (polytope := self._polytope) is not None:
@@ -93,7 +93,7 @@ class _Search:
         bench.objective = task.fit.objective
         bench.wanted = task.fit.wanted / bench.objective
         bench.proven = task.proven / bench.objective
-        size = self.next_size(task.budget)
+        size = self.next_size(_seconds(task))
         while size is not None and bench.proven < bench.wanted:
             for progress in self._stage(bench, size, left, task):
                 left -= progress.spent
@@ -173,6 +173,11 @@ class _Search:
         if progress.certificate is None:
             return progress
         return replace(progress, certificate=progress.certificate.among(self._rows, self._count))
+
+
+def _seconds(task: Task) -> float:
+    """The budget of a full proof counts on all cores, but this search uses one."""
+    return min(task.budget, task.clock.remaining) if task.is_full else task.budget
 
 
 def _convex_terms(problem: Problem, totals: Array) -> tuple[Mask, Mask]:

@@ -34,6 +34,7 @@ _WAY_BACK = 1.3  # towards the start, as a multiple of the way that the new atom
 _MOST_WAY_BACK = 0.9
 _IDLE_DEPTH = 0.1  # an atom with little mass leaves once it is this far below the height
 _IDLE_MASS = 0.3  # of the mean
+_FEWEST_ATOMS = 100  # so few cost nothing, and without them the rounds can cycle
 _FIRST_EXCESS = 1.0  # of a tree's goal over the highest atom
 _TREE_GROWTH = 1.25
 
@@ -147,7 +148,8 @@ class Stage:
     def _enough(self, estimate: float) -> float:
         """The accuracy at which to end. If these clusters can close the gap, it keeps falling."""
         finest = _FINEST_FOR_A_TREE if self._bench.polytope is None else 0.0
-        return min(max(_OF_THE_GAP * (1 - estimate), finest), _ROUGHEST)
+        gap = 1 - min(estimate, self._bench.wanted)
+        return min(max(_OF_THE_GAP * gap, finest), _ROUGHEST)
 
     def _solve(self, accuracy: float, seconds: float) -> bool:
         """Returns whether the programme has reached the accuracy, with time to spare."""
@@ -234,6 +236,7 @@ class Stage:
             own = bench.atoms[number]
             heights = look.rules.majorants[number].at(bench.landscape.values(own))[0] / look.unit
             is_high = heights > 2 - look.highest - _IDLE_DEPTH
+            is_high[np.argsort(-heights)[:_FEWEST_ATOMS]] = True
             kept.append(np.flatnonzero(is_high | (side.masses > _IDLE_MASS * side.masses.mean())))
             found = bench.landscape.spread(
                 look.atoms[number], look.heights[number], float(heights.max()), count

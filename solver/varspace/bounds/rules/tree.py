@@ -109,10 +109,10 @@ class _Function:
         return _Boxes(centres, halves, bounds, planes)
 
     def _alphas(self, centres: Array, halves: Array) -> Array:
-        """α = ½ + t/(2·r), for the mean t and the standard deviation r of t over the corners."""
+        """½ + t/(2·r) within [0, 1], for the mean t and the deviation r of t over the corners."""
         deviations = np.sqrt(self._design**2 @ halves.T**2)
-        means = np.clip(self._design @ centres.T, -deviations, deviations)
-        return 0.5 + means / (2 * deviations + TINY)
+        means = self._design @ centres.T
+        return 0.5 + means / (2 * np.maximum(deviations, np.abs(means)) + TINY)
 
     def _above(self, corners: Array, alphas: Array) -> Array:
         """The convex function above Φ, at corners of the shape (axes, corners, boxes)."""
