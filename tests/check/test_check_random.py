@@ -122,12 +122,14 @@ def outcome_by_graphs(seed):
     X, y, options = random_problem(seed + FIRST_SPHERE * (seed % 5 == 0), (n, d, depth))
     if options["activation"] in ("relu_power", Activation("relu_power", m=3)):
         options["activation"] = "relu"
+    # The lower end does not depend on the network, so most seeds take a rough one.
+    options |= {"proof": "none", "refine": seed % 8 == 0, "tol": 0.1, "time_limit": SECONDS}
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            fit = varspace.solve(X, y, **options | {"proof": "none"}, tol=0.1, time_limit=SECONDS)
+            fit = varspace.solve(X, y, **options)
     except (varspace.InputError, TimeoutError) as error:
         return "not solved", str(error)
-    if (graphed := with_graphs(fit, seconds=0.5)) is None:
+    if (graphed := with_graphs(fit, seconds=0.25)) is None:
         return "no graphs", f"{fit.lower_bound!r} to {fit.objective!r}"
     details = f"{graphed.lower_bound!r} to {fit.objective!r}, by formulas {fit.lower_bound!r}"
     for exact in (False, True):
