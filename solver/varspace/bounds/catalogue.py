@@ -14,6 +14,7 @@ from varspace.bounds.rules.prover import Rules
 from varspace.bounds.rules.search import RuleSearch
 from varspace.bounds.semidefinite.prover import Semidefinite
 from varspace.bounds.separate import Separate, SeparateFormulas, SeparateProofs
+from varspace.bounds.simplices.prover import Simplices
 from varspace.bounds.through_relu import ThroughRelu
 from varspace.model.problem import Problem
 
@@ -25,6 +26,7 @@ BOUNDS: tuple[type[Bound], ...] = (
     SeparateFormulas,
     Knots,
     Cones,
+    Simplices,
     Rules,
     ThroughRelu,
     Boxes,

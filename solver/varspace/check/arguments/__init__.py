@@ -21,6 +21,7 @@ from varspace.check.arguments import (
     rules,
     semidefinite,
     separate,
+    simplices,
     through_relu,
     variation,
 )
@@ -106,6 +107,13 @@ ARGUMENTS: dict[str, Argument] = {
         "nothing",
         _always,
         partial(separate.height, _height_by_name),
+        takes_one_output=False,
+        takes_several_outputs=True,
+    ),
+    "simplices": Argument(
+        simplices.SCOPE,
+        simplices.applies,
+        ranges.with_rest(simplices.height),
         takes_one_output=False,
         takes_several_outputs=True,
     ),

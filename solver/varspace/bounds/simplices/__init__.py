@@ -1,0 +1,1 @@
+"""Branch and bound over simplices, for several outputs and a kinked σ at depth 2."""
