@@ -232,6 +232,15 @@ def test_a_larger_budget_merges_clusters_and_the_work_is_repeatable():
     assert shares[2][1] > shares[0][1]
 
 
+@pytest.mark.parametrize("seed", [1210, 1397])
+def test_the_search_settles_beside_idle_atoms_and_cancelling_ties(seed):
+    """In the first, no atom is missing while the iterate is infeasible. In the second, tied rows
+    with opposite labels hold most of the dual."""
+    word, share = outcome(seed)
+    assert word == "rules"
+    assert share > 0.9
+
+
 def random_problem(seed):
     random = np.random.default_rng(seed)
 

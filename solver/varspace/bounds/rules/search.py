@@ -54,7 +54,7 @@ class RuleSearch(Bound):
         """On all rows if that is cheap, and otherwise on those that the master's dual uses."""
         problem = self.problem
         place = problem.distinct_design[1]
-        sizes = np.abs(np.bincount(place, task.fit.dual))
+        sizes = np.bincount(place, np.abs(task.fit.dual))  # tied rows count though they cancel
         reach = ranges(problem)[0]
         if not (sizes[place] @ reach > 0 and reach.max() < math.inf):
             return None
@@ -114,7 +114,7 @@ class _Search:
             yield progress
         if stage.is_settled:
             self._size = size
-            self._is_spent = 1 - stage.ceiling < _SPENT_GAP * (1 - stage.estimate)
+            self._is_spent = abs(1 - stage.ceiling) < _SPENT_GAP * (1 - stage.estimate)
         if bench.polytope is None:
             is_last = self.next_size(left - for_tree, beyond=size) is None
             yield from stage.proof_by_tree(left if is_last else for_tree)

@@ -27,6 +27,7 @@ _ROUGHEST = 0.005  # at the end of a stage
 _FINEST_FOR_A_TREE = 0.002
 _OF_THE_GAP = 0.1  # a stage need be no more accurate than this share of the gap that it leaves
 _OF_THE_LOSS = 0.3  # nor a round than this share of what the atoms outside the programme cost
+_OWN_EXCESS = 0.5  # of the excess height: if the programme's atoms have that, it needs steps
 
 _MOST_ROUNDS = 40
 _MOST_STEPS = 60  # of a round, which usually takes 15
@@ -107,8 +108,12 @@ class Stage:
             if loss + error <= 2 * enough or self.ceiling + error < bench.proven:
                 break
             accuracy = min(accuracy, max(_OF_THE_LOSS * loss, enough))
-            if loss > enough:
-                self._exchange_atoms(look, accuracy)
+            own = self._own_heights(look)
+            excess = max(map(np.max, own)) + look.rules.allowance / look.unit - 1
+            if loss > enough and excess > _OWN_EXCESS * (look.highest - 1):
+                accuracy = _OF_THE_LOSS * min(accuracy, error)
+            elif loss > enough:
+                self._exchange_atoms(look, own, accuracy)
         self.is_settled = self._spent < seconds
         yield self._progress(None)
 
@@ -226,7 +231,14 @@ class Stage:
         self._spent += effort.of_vertices(tighter.lines, len(tighter.tangents))
         return True
 
-    def _exchange_atoms(self, look: _Look, accuracy: float) -> None:
+    def _own_heights(self, look: _Look) -> list[Array]:
+        """Of each side's atoms. They pass 1 only as far as the iterate is still infeasible."""
+        return [
+            majorant.at(self._bench.landscape.values(atoms))[0] / look.unit
+            for majorant, atoms in zip(look.rules.majorants, self._bench.atoms, strict=True)
+        ]
+
+    def _exchange_atoms(self, look: _Look, own_heights: list[Array], accuracy: float) -> None:
         """The highest come in, and idle ones leave."""
         bench = self._bench
         count = effort.new_atoms(len(bench.rows), self._problem.d)
@@ -234,7 +246,7 @@ class Stage:
         new = []
         for number, side in enumerate(self.programme.sides):
             own = bench.atoms[number]
-            heights = look.rules.majorants[number].at(bench.landscape.values(own))[0] / look.unit
+            heights = own_heights[number]
             is_high = heights > 2 - look.highest - _IDLE_DEPTH
             is_high[np.argsort(-heights)[:_FEWEST_ATOMS]] = True
             kept.append(np.flatnonzero(is_high | (side.masses > _IDLE_MASS * side.masses.mean())))
