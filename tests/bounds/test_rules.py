@@ -241,6 +241,11 @@ def test_the_search_settles_beside_idle_atoms_and_cancelling_ties(seed):
     assert share > 0.9
 
 
+def test_a_near_tie_does_not_push_the_other_rows_out():
+    """Its two rows hold nearly all of the dual, and the free part would fit them alone."""
+    assert outcome(2271)[0] == "rules"
+
+
 def random_problem(seed):
     random = np.random.default_rng(seed)
 

@@ -23,6 +23,7 @@ from varspace.common.checks import Array, Indices, Mask
 from varspace.model.problem import Problem
 
 _NEGLIGIBLE = 1e-3  # of Σ|p|: inputs that hold no more between them can be left out
+_NEGLIGIBLE_HEIGHT = 0.5  # nor may their ranges add more, since near ties can make Σ|p| huge
 _CHEAP_SHARE = 0.1  # of the budget: a first stage within this leaves out no input
 _LEADING_SHARE = 0.25  # of what is left, for a stage that another is to follow
 _TREE_SHARE = 0.2  # of the cost of the rounds: a tree gets at least so much
@@ -62,7 +63,8 @@ class RuleSearch(Bound):
         if whole.cost(1) <= _CHEAP_SHARE * task.budget:
             return whole
         order = np.argsort(sizes)
-        used = order[np.cumsum(sizes[order]) > _NEGLIGIBLE * sizes.sum()]
+        negligible = min(_NEGLIGIBLE * sizes.sum(), _NEGLIGIBLE_HEIGHT / reach.max())
+        used = order[np.cumsum(sizes[order]) > negligible]
         return _Search(problem, np.flatnonzero(np.isin(place, used)), task.fit)
 
 
@@ -122,7 +124,8 @@ class _Search:
     def next_size(self, seconds: float, beyond: int = 0) -> int | None:
         """Single rows first. Then, if it can, a stage leaves enough for a larger one."""
         done = max(beyond, self._size)
-        if self._is_spent:
+        # Where the free part fits anything, every dual is 0.
+        if self._is_spent or self._problem.free_basis.shape[1] >= len(self._rows):
             return None
         if not done:
             return 1 if self.cost(1) <= seconds else None
