@@ -202,7 +202,7 @@ def test_keys_sorted_as_text_keep_their_order_beside_other_names(name):
         ({"fc16.weight": [[1]], "fc8.weight": [[1]], "fc32.weight": [[1]]}, "against their num"),
         ({"weight": [[1]]}, "needs a hidden layer"),
         ({"W1": [[1]], "W2": [1], "labels1": ["other"]}, "labels1 in the mapping does not fit"),
-        ({"W1": [[1]], "W2": [1], "labels1": ["zero"], "version": 3}, "upgrade varspace"),
+        ({"W1": [[1]], "W2": [1], "labels1": ["zero"], "version": 4}, "upgrade varspace"),
         ({"W1": [[1]], "W2": [1], "labels1": ["zero"], "polynomial_shift": [0]}, "is damaged"),
         ({"W1": [[1]], "W2": [1], "polynomial_shift": [0]}, "no place for the array"),
     ],

@@ -154,7 +154,7 @@ def test_a_zero_network_has_zero_norms():
         ((1,), {}, "pass a list"),
         (([[[1]], [1]],), {"activation": None}, "which σ"),
         (([[[1, 2]], [1, 2]],), {}, "W2 has shape.*transposing"),
-        (([[[1]], [[1], [2]]],), {}, "2 outputs.*one by one"),
+        (([[[1]], np.ones((1001, 1))],), {}, "1,001 outputs.*limits"),
         (([[[np.nan]], [1]],), {}, "W1 has NaN"),
         (([[[1e200]], [1]],), {}, "past the limit"),
         (([[[1e100]]] * 5,), {}, "overflows at layer 4"),

@@ -10,7 +10,9 @@ from varspace.cli import console, options
 from varspace.io.output import write_atomically
 from varspace.results.solution import load
 
-_VERSION = 2  # of the archive; one without this entry is of version 1
+# Of the archive. One without this entry is of version 1.
+_VERSION = 2
+_VERSION_WITH_OUTPUTS = 3
 
 
 def register(subparsers: options.Subparsers) -> None:
@@ -37,9 +39,12 @@ def _run(args: Namespace) -> None:
         arrays |= {f"{letter}{number}": layer for number, layer in enumerate(layers, 1)}
     if plain.x_names:
         arrays["x_names"] = plain.x_names
+    if fit.y_names:
+        arrays["y_names"] = fit.y_names
     if plain.polynomial is not None:
         arrays |= {f"polynomial_{name}": part for name, part in vars(plain.polynomial).items()}
     archive = io.BytesIO()
-    np.savez(archive, version=_VERSION, linear=plain.linear, error=plain.error, **arrays)
+    version = _VERSION if fit.y.ndim == 1 else _VERSION_WITH_OUTPUTS
+    np.savez(archive, version=version, linear=plain.linear, error=plain.error, **arrays)
     write_atomically(args.out, archive.getvalue())
     console.note(repr(plain).removeprefix("<PlainNetwork: ").removesuffix(">"))

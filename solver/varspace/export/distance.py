@@ -12,6 +12,7 @@ from varspace.common.tolerances import ROUNDING
 from varspace.model.activations.activation import formulas_of, is_built_in
 from varspace.model.free.monomials import monomials
 from varspace.model.network.network import Network, names_of
+from varspace.model.outputs import by_output, length
 
 # Of the summed sizes of a network's terms. Their errors partly cancel, so less than a term's worst.
 _LIKELY_ROUNDING = ROUNDING / 4
@@ -44,13 +45,14 @@ def check_provable(network: Network, corners: Array, error: float) -> None:
     lipschitz = formulas_of(network.activation).lipschitz
     inputs = (np.abs(corners).max(axis=0) + np.abs(network.input_shift)) / network.input_scale
     sizes = np.abs(network.weights[0]) @ inputs + np.abs(network.bias)
-    for matrix in (*network.weights[1:], network.output):
+    for matrix in (*network.weights[1:], network.output.T):
         sizes = np.abs(matrix) @ (lipschitz * sizes)
     if (terms := network.polynomial) is not None:
         seen = (corners - network.input_shift) / network.input_scale
         reach = np.abs(seen - terms.shift).max(axis=0, keepdims=True) / terms.scale
         sizes = sizes + monomials(reach, terms.exponents)[0] @ np.abs(terms.coefficients)
-    rounding = _LIKELY_ROUNDING * (sizes + np.abs(network.linear) @ inputs + abs(network.intercept))
+    sizes = sizes + inputs @ np.abs(network.linear) + np.abs(network.intercept)
+    rounding = _LIKELY_ROUNDING * length(sizes)
     if error < rounding:
         raise InputError(
             option("error", error) + " is below the rounding of this network on the box, about "
@@ -68,7 +70,7 @@ def proven_distance(network: Network, corners: Array, step: float) -> float:
     low, high = corners
     reach = np.abs(first @ (low + high) / 2 + bias) + np.abs(first) @ (high - low) / 2
     drift = np.zeros(len(first))  # bounds the change of each neuron's input, as reach does its size
-    above = (*network.weights[1:], network.output[None, :])
+    above = (*network.weights[1:], by_output(network.output))
     for scales, matrix in zip(network.scales, above, strict=True):
         z = step * reach
         with np.errstate(over="ignore"):
@@ -77,4 +79,4 @@ def proven_distance(network: Network, corners: Array, step: float) -> float:
         with np.errstate(invalid="ignore"):
             drift = np.abs(matrix) @ (sigma.lipschitz * drift + own)
         reach = np.abs(matrix) @ (sigma.lipschitz * reach)
-    return float(drift[0])
+    return length(drift)

@@ -18,6 +18,7 @@ from varspace.export.distance import as_corners, check_provable, first_layer, pr
 from varspace.model.activations.activation import Activation, formulas_of
 from varspace.model.free.monomials import PolynomialTerms
 from varspace.model.network.network import Network, names_of, neurons_of
+from varspace.model.outputs import by_output, lengths
 
 _MOST_HALVINGS = 200  # scales from 1e-60 to 1e60: beyond them a few layers' weights overflow
 
@@ -29,7 +30,8 @@ class PlainNetwork:
         h = σ(h @ weights[k].T + biases[k])      for each hidden layer k
         f = h @ weights[-1][0] + biases[-1][0] + X @ linear + polynomial(X)
 
-    where a neuron labelled "zero" or "infinity" uses σ_0 or σ_∞ in place of σ.
+    where a neuron labelled "zero" or "infinity" uses σ_0 or σ_∞ in place of σ. With T ≥ 2 outputs,
+    the last layer has T rows and `linear` has T columns, and all of them are used.
     """
 
     activation: Activation
@@ -44,13 +46,14 @@ class PlainNetwork:
 
     def __call__(self, X: ArrayLike) -> Array:
         scales = [np.select([x == "zero", x == "infinity"], [0, np.inf], 1) for x in self.labels]
+        outputs = self.linear.shape[1:]
         return Network(
             self.activation,
             self.weights[:-1],
             self.biases[0],
             scales,
-            self.weights[-1][0],
-            intercept=self.biases[-1][0],
+            self.weights[-1].T if outputs else self.weights[-1][0],
+            intercept=self.biases[-1] if outputs else self.biases[-1][0],
             linear=self.linear,
             polynomial=self.polynomial,
         )(by_name(X, self.x_names))
@@ -63,9 +66,10 @@ class PlainNetwork:
             "proven bound": f"error ≤ {rounded_up(self.error, 3)}, proven on the box",
             "measured": f"error {self.error:.3g}, measured on the points only",
         }[self.error_kind]
+        outputs = "".join(f"{count} outputs, " for count in self.linear.shape[1:])
         return (
             f"<PlainNetwork: {self.activation}, widths {tuple(map(len, self.labels))}, "
-            f"limiting neurons {limits}, {error}>"
+            f"{outputs}limiting neurons {limits}, {error}>"
         )
 
 
@@ -80,6 +84,7 @@ def to_plain(
 
     Limiting neurons are kept and labelled. With `error`, they get finite scales instead, such that
     the values move by at most `error`: measured on `points`, or proven on `box=(low, high)`.
+    For several outputs, that is the Euclidean length of the move.
     """
     if not isinstance(network, Network):
         raise InputError(
@@ -109,7 +114,7 @@ def to_plain(
         if corners is not None:
             distance = proven_distance(network, corners, step)
         elif points is not None and values is not None:
-            distance = float(np.abs(_folded(network, scales)(points) - values).max())
+            distance = float(lengths(_folded(network, scales)(points) - values).max())
         if distance <= error:
             kind: Any = "measured" if corners is None else "proven bound"
             return replace(_folded(network, scales), error=distance, error_kind=kind)
@@ -130,13 +135,13 @@ def _folded(network: Network, scales: Sequence[Array]) -> PlainNetwork:
             into[:, None] * (matrix / out_of)
             for into, matrix, out_of in zip(
                 [*gains, np.ones(1)],
-                [first, *neurons_of(network).rows[1:], network.output[None, :]],
+                [first, *neurons_of(network).rows[1:], by_output(network.output)],
                 [np.ones(1), *gains],
                 strict=True,
             )
         ]
-        linear = network.linear / network.input_scale
-        intercept = np.array([network.intercept - linear @ network.input_shift])
+        linear = (network.linear.T / network.input_scale).T
+        intercept = np.atleast_1d(network.intercept - network.input_shift @ linear)
         biases = [gains[0] * bias, *(np.zeros(len(gain)) for gain in gains[1:]), intercept]
     if not all(np.isfinite(array).all() for array in (*weights, *biases, linear)):
         raise InputError(

@@ -13,7 +13,7 @@ from varspace.model.network.network import Network
 def to_torch(
     network: Network | PlainNetwork, *, activation: Callable[[Any], Any] | None = None
 ) -> Any:
-    """A trainable float64 torch.nn.Module that maps shape (n, d) to (n,), as the network does.
+    """A trainable float64 torch.nn.Module that maps shape (n, d) to (n,), or (n, T) for T outputs.
 
     For your own σ, pass it again as `activation`, written for tensors.
     """

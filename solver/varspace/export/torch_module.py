@@ -103,7 +103,10 @@ class TorchNetwork(torch.nn.Module):
                     limit = torch.where(z > 0, right * z, left * z)
                     h = torch.where(masks[2 * (k - 1) + place], limit, h)
                 z = h @ matrix.T
-        values = (z + self.intercept)[..., 0] + X @ self.linear
+        values = z + self.intercept
+        if self.linear.dim() == 1:  # one output has no axis of its own
+            values = values[..., 0]
+        values = values + X @ self.linear
         for terms in self.polynomial:
             values = values + terms(X)
         return values

@@ -331,8 +331,11 @@ def _shaped(values: ArrayLike, name: str, *shape: int) -> Array:
 
 
 def path_weights(network: Network) -> list[Array]:
-    """How much each neuron matters, by layer: its sum over paths to the output of Π|weight|."""
-    weights = [np.abs(network.output)]
+    """How much each neuron matters, by layer: its sum over paths to the output of Π|weight|.
+
+    A vector of output weights counts with its length.
+    """
+    weights = [lengths(network.output)]
     for layer in reversed(network.weights[1:]):
         weights.insert(0, weights[0] @ np.abs(layer))
     return weights

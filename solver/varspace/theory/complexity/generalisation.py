@@ -130,6 +130,11 @@ def generalisation_bound(
     slope = as_number(loss_lipschitz, option("loss_lipschitz"), low=0, strict=True)
     points, options = _sample_and_class(fit, X)
     network = fit.network
+    if network.output.ndim > 1:
+        raise InputError(
+            "the bound rests on the Rademacher complexity of functions with one output, but this "
+            f"network has {network.output.shape[1]}; fit or import one output for it"
+        )
     network(points[:1])  # refuses the wrong number of columns
     if isinstance(box, tuple | list):
         box = tuple(by_name(end, names_of(network), "box") for end in box)

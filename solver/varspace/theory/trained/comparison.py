@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from varspace.common.checks import Array, as_sample
@@ -20,6 +19,7 @@ from varspace.model.activations.activation import Activation, as_activation
 from varspace.model.losses import Loss
 from varspace.model.losses.misfit import Misfit
 from varspace.model.network.network import Network, names_of
+from varspace.model.outputs import lengths
 from varspace.model.posing import pose
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
@@ -78,7 +78,7 @@ class MinimumComparison:
     @property
     def compression_error(self) -> float:
         """The largest change that pruning made at the points."""
-        return float(np.abs(self.compressed(self.fit.X) - self._values).max())
+        return float(lengths(self.compressed(self.fit.X) - self._values).max())
 
     @property
     def figures(self) -> tuple[Figure, ...]:
@@ -166,6 +166,11 @@ def compare_with_minimum(
     # These two refuse bad options before any work.
     Settings(True, proof, backend, tol, time_limit, seed)
     problem = pose(points, targets, **options)
+    if problem.y.shape[1:] != values.shape[1:]:
+        raise InputError(
+            f"the network's outputs number {math.prod(values.shape[1:])}, but those of the labels "
+            f"{math.prod(problem.y.shape[1:])}; pass a column of y, or a class, for each output"
+        )
     compressed = trained.compress(problem.reading.X, time_limit=time_limit)
     fit = solve(
         points,

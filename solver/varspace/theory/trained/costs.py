@@ -30,10 +30,15 @@ class Cost:
 def product_norm(layers: list[Layer], gauges: Array, power: int) -> float:
     """Ψ: the path norm with every neuron as costly as the costliest of its layer."""
     cost = gauges.max(initial=0.0)
-    for layer in layers[1:]:
-        widest = np.abs(layer.matrix).sum(axis=1).max(initial=0.0)
-        cost = widest * cost**power if widest else 0.0
+    widest = [np.abs(layer.matrix).sum(axis=1).max(initial=0.0) for layer in layers[1:-1]]
+    for factor in (*widest, _output_norm(layers)):
+        cost = factor * cost**power if factor else 0.0
     return float(cost)
+
+
+def _output_norm(layers: list[Layer]) -> np.floating:
+    """Σ‖v_k‖₂ over the columns of the last matrix."""
+    return length(layers[-1].outer, axis=0).sum()
 
 
 def representation_costs(
@@ -45,7 +50,7 @@ def representation_costs(
     matrices = [layer.matrix for layer in layers]
     squares = length(np.array([length(first.bias), *map(length, matrices)])) ** 2
     rows = sum(length(matrix, axis=1).sum() for matrix in matrices[:-1])
-    bartolucci = length(first.bias) + rows + np.abs(output).sum()
+    bartolucci = length(first.bias) + rows + _output_norm(layers)
 
     incoming = [np.column_stack([first.outer, first.bias]), *(x.outer for x in layers[1:-1])]
     outgoing = [*(layer.inner for layer in layers[1:-1]), output]

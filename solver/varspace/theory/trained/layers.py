@@ -62,10 +62,10 @@ def checked_layers(
         outer = as_weights(matrix, f"W{k}")
         outer = np.atleast_2d(outer) if k == depth else outer
         outer = _matrix(outer, f"W{k}", columns, may_be_empty)
-        if k == depth and len(outer) != 1:
+        if k == depth and not 1 <= len(outer) <= limits.MAX_OUTPUTS:
             raise InputError(
-                f"the last layer has {len(outer)} outputs; import them one by one, each with its "
-                "own row of the last matrix"
+                f"the last layer has {len(outer):,} outputs, outside the limits 1 to "
+                f"{limits.MAX_OUTPUTS:,}; give its matrix one row for each output that you need"
             )
         shift = np.zeros(len(outer)) if bias is None else np.atleast_1d(as_weights(bias, f"b{k}"))
         if shift.shape != (len(outer),):
@@ -74,6 +74,12 @@ def checked_layers(
             )
         layers.append(Layer(outer, shift, factor))
     return layers
+
+
+def shape_of_a_value(layers: list[Layer]) -> tuple[int, ...]:
+    """() for one output, and (T,) for several."""
+    count = len(layers[-1].outer)
+    return () if count == 1 else (count,)
 
 
 def as_weights(values: Any, name: str) -> Array:

@@ -12,10 +12,10 @@ from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.model.activations.activation import ACTIVATIONS, Activation
 from varspace.model.free.monomials import PolynomialTerms, as_polynomial_terms
-from varspace.theory.trained.layers import Source, as_weights, checked_layers
+from varspace.theory.trained.layers import Source, as_weights, checked_layers, shape_of_a_value
 
 SAVE_REMEDY = "write it with numpy.savez(path, W1=..., b1=..., W2=..., b2=...)"
-TEXTS = re.compile(r"activation|x_names|labels\d+")
+TEXTS = re.compile(r"activation|[xy]_names|labels\d+")
 """The arrays of an export that hold words."""
 
 _SCALES = {"sigma": 1.0, "zero": 0.0, "infinity": np.inf}
@@ -23,7 +23,7 @@ _RECORD = "activation_"  # starts the key under which an exported module records
 _INDEX = re.compile(r"\b\d+\b")
 _EXPORT_AGAIN = "export the fit again"
 _POLYNOMIAL = "polynomial_"  # starts the names of its arrays in an exported file
-_LATEST_VERSION = 2  # of an exported file
+_LATEST_VERSION = 3  # of an exported file
 
 
 def is_exported_state(arrays: Mapping[str, Any]) -> bool:
@@ -136,6 +136,7 @@ def _exported_file(arrays: dict[str, Any], owner: str) -> Source:
             raise InputError(f"labels{k} in {owner} does not fit W{k}; {_EXPORT_AGAIN}")
         scales.append(np.array([_SCALES[label] for label in labels.tolist()]))
     d = layers[0].outer.shape[1]
+    outputs = shape_of_a_value(layers)
     names = texts.get("x_names")
     if names is not None and names.shape != (d,):
         raise InputError(f"x_names in {owner} does not fit W1; {_EXPORT_AGAIN}")
@@ -144,9 +145,9 @@ def _exported_file(arrays: dict[str, Any], owner: str) -> Source:
         Activation(str(texts["activation"]), None, **settings) if "activation" in texts else None,
         is_centred=True,
         scales=scales,
-        linear=_linear(linear, d, owner),
+        linear=_linear(linear, (d, *outputs), owner),
         names=None if names is None else tuple(map(str, names)),
-        polynomial=_polynomial(terms, d, owner),
+        polynomial=_polynomial(terms, d, outputs, owner),
     )
 
 
@@ -171,17 +172,19 @@ def _exported_module(arrays: dict[str, Any], owner: str) -> Source:
     return _exported_file({renamed.get(name, name): x for name, x in arrays.items()}, owner)
 
 
-def _linear(values: Any, d: int, owner: str) -> Array | None:
+def _linear(values: Any, shape: tuple[int, ...], owner: str) -> Array | None:
     if values is None or not (linear := as_weights(values, "linear")).any():
         return None
-    if linear.shape != (d,):
+    if linear.shape != shape:
         raise InputError(f"linear in {owner} does not fit W1; {_EXPORT_AGAIN}")
     return linear
 
 
-def _polynomial(arrays: dict[str, Any], d: int, owner: str) -> PolynomialTerms | None:
+def _polynomial(
+    arrays: dict[str, Any], d: int, outputs: tuple[int, ...], owner: str
+) -> PolynomialTerms | None:
     parts = {name.removeprefix(_POLYNOMIAL): values for name, values in arrays.items()}
     try:
-        return as_polynomial_terms(parts or None, d)
+        return as_polynomial_terms(parts or None, d, outputs)
     except InputError as error:
         raise InputError(f"the polynomial in {owner} is damaged; {_EXPORT_AGAIN}") from error

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from varspace.common.checks import as_flag
+from varspace.common.checks import Array, as_flag
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.common.printing import printable
@@ -23,7 +23,7 @@ from varspace.theory.figures import Figure, table
 from varspace.theory.trained import normal_form
 from varspace.theory.trained.costs import Cost, product_norm, representation_costs
 from varspace.theory.trained.layer_files import read_file
-from varspace.theory.trained.layers import Source, checked_layers
+from varspace.theory.trained.layers import Source, checked_layers, shape_of_a_value
 from varspace.theory.trained.named_arrays import is_exported_state, read_named, read_plain
 from varspace.theory.trained.sequential import (
     HARDTANH_LIMITS,
@@ -90,6 +90,8 @@ class TrainedNetwork:
             notes.append("The polynomial is free, and is in no figure.")
         elif network.linear.any():
             notes.append("The affine part is free, and is in no figure.")
+        elif self.free and network.output.ndim > 1:
+            notes.append("The output biases are free, and are in no figure.")
         elif self.free:
             notes.append(f"The output bias {network.intercept:.7g} is free, and is in no figure.")
         if unbounded := [cost.name for cost in self.costs.values() if cost.bound is None]:
@@ -97,6 +99,7 @@ class TrainedNetwork:
         title = (
             f"Trained network: {network.activation}, depth {network.depth}, widths {self.widths}"
         )
+        title += "".join(f", {count} outputs" for count in network.output.shape[1:])
         return table(title, self.figures, notes)
 
 
@@ -111,7 +114,7 @@ def import_network(
     bias: tuple[float, float] | None = None,
     free: str | Polynomial | None = None,
 ) -> TrainedNetwork:
-    """Convert a plain network with one output to normal form, and compute its norms.
+    """Convert a plain network to normal form, and compute its norms.
 
     `model` is a list of matrices of shape (outputs, inputs) with the output layer last, the path
     of an .npz file with arrays W1, b1, W2, …, a torch.nn.Sequential, a state dict, or anything
@@ -138,10 +141,11 @@ def import_network(
 
     if not (centred or source.is_centred):
         layers = normal_form.centre(layers, normal_form.OFFSETS.get(sigma.name, 0.0))
-    intercept = 0.0
+    intercept: float | Array = 0.0
     if free:
-        intercept = float(layers[-1].bias[0])
-        layers = [*layers[:-1], replace(layers[-1], bias=np.zeros(1))]
+        last = layers[-1]
+        intercept = last.bias if shape_of_a_value(layers) else float(last.bias[0])
+        layers = [*layers[:-1], replace(last, bias=np.zeros_like(last.bias))]
     with np.errstate(over="ignore", invalid="ignore"):  # Φ is checked; looser bounds may be inf
         chain = normal_form.constant_neurons(layers, sigma, parameters)
         layers = normal_form.without_later_biases(layers, chain)

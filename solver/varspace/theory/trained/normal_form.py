@@ -13,7 +13,7 @@ from varspace.common.messages import name_rows, option
 from varspace.model.activations.activation import Activation, formulas_of
 from varspace.model.network.network import Network, with_names
 from varspace.model.weights import ParameterSet
-from varspace.theory.trained.layers import Layer, Source
+from varspace.theory.trained.layers import Layer, Source, shape_of_a_value
 
 _WIDEN = "; widen " + option("bias") + ", as in " + option("bias", (-1, 1))
 _FILL = (
@@ -107,7 +107,7 @@ def normal_form(
     chain: list[Constant],
     gauges: Array,
     activation: Activation,
-    intercept: float,
+    intercept: float | Array,
     parameters: ParameterSet,
     source: Source,
 ) -> Network:
@@ -127,22 +127,27 @@ def normal_form(
             scales[-1][-1] = chain[k].scale
         row = above.matrix * costs**sigma.power
         costs = np.abs(row).sum(axis=1)
-        if not np.isfinite(costs).all():
-            raise InputError(
-                f"the path norm overflows at layer {k + 2}; scale the weights down, or enlarge W×B"
-            )
+        _check_finite(costs, k + 2)
     first = np.where(gauges[:, None] > 0, rows[0], parameters.project(rows[0]))  # 0 may be outside
     network = Network(
         activation,
         [first[:, :-1], *rows[1:]],
         first[:, -1],
         scales,
-        row[0],
+        row.T if shape_of_a_value(layers) else row[0],
         intercept=intercept,
         linear=source.linear,
         polynomial=source.polynomial,
     )
+    _check_finite(network.norm, len(layers))
     return with_names(network, source.names)
+
+
+def _check_finite(costs: float | Array, layer: int) -> None:
+    if not np.isfinite(costs).all():
+        raise InputError(
+            f"the path norm overflows at layer {layer}; scale the weights down, or enlarge W×B"
+        )
 
 
 def _or_one(values: Array) -> Array:
