@@ -19,6 +19,8 @@ from varspace.tables import Dataset, Table, read_table, select
 
 Subparsers = Any  # argparse keeps the class private
 
+AGAINST = ("n", "d", "depth", "outputs")  # what the widths of a study may grow with
+
 
 def add_command(
     subparsers: Subparsers, name: str, run: Callable[[Namespace], int | None], summary: str

@@ -69,7 +69,7 @@ def register(subparsers: options.Subparsers) -> None:
     )
     add("--layer", type=int, metavar="K", help="widths: the hidden layer (default: 1)")
     add("--depth", type=int, metavar="L", help="widths: only this depth")
-    add("--against", choices=["n", "d", "depth"], help="widths, complexity: x (default: n)")
+    add("--against", choices=options.AGAINST, help="widths, complexity: x (default: n)")
     add("--samples", type=int, metavar="N", help="complexity: sign vectors (default: 200)")
 
 

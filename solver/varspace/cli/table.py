@@ -24,7 +24,7 @@ def register(subparsers: options.Subparsers) -> None:
     add("--exact", action="store_true", default=None, help="check the bounds in exact arithmetic")
     add("--digits", type=int, metavar="N", help="the most significant digits (default: 6)")
     add = parser.add_argument_group("for a study's exponents, instead of its widths").add_argument
-    add("--against", choices=["n", "d", "depth"], help="what the width grows with")
+    add("--against", choices=options.AGAINST, help="what the width grows with")
     add("--layer", type=int, metavar="K", help="the hidden layer (default: 1)")
 
 

@@ -33,6 +33,7 @@ def register(subparsers: options.Subparsers) -> None:
         metavar="NAMES",
         help="of smooth, noisy, random, zigzag, lattice, parity, teacher (default: noisy)",
     )
+    add("--outputs", type=_counts, metavar="T,T,…", help="that share the neurons (default: 1)")
     add("--trials", type=int, metavar="N", help="data sets for each combination (default: 10)")
     add("--slack", type=float, metavar="S", help="narrow each network, within 1 + S of its norm")
     group = parser.add_argument_group("class of networks")
@@ -47,7 +48,7 @@ def register(subparsers: options.Subparsers) -> None:
     add("--out", metavar="FILE", help="write the rows here as they finish; run again to resume")
     add("--plot", metavar="FILE", help="draw the widths, as .png, .pdf or .svg")
     add("--table", metavar="FILE", help=f"write the summary, as {', '.join(FORMATS)}")
-    add("--against", choices=["n", "d", "depth"], help="the horizontal axis of --plot (default: n)")
+    add("--against", choices=options.AGAINST, help="the horizontal axis of --plot (default: n)")
     add("--layer", type=int, default=1, metavar="K", help="the hidden layer to draw or to widen")
     add("--json", action="store_true", help="print the result as JSON")
 
@@ -81,7 +82,9 @@ def _run(args: Namespace) -> int:
     shared = options.effort(args) | options.conventions(args)
     shared |= {"loss": options.loss(args), "workers": args.workers, "slack": args.slack}
     data = {
-        name: value for name in ("family", "trials") if (value := getattr(args, name)) is not None
+        name: value
+        for name in ("family", "outputs", "trials")
+        if (value := getattr(args, name)) is not None
     }
     if not 1 <= args.layer < max(2, *args.depth):
         raise InputError(f"--layer must be from 1 to the depth minus 1, not {args.layer}")
@@ -95,7 +98,7 @@ def _run(args: Namespace) -> int:
     if data or any(len(values) > 1 for values in settings.values()):
         raise InputError(
             "--search takes one value each of --n, --d, --depth and --activation, and makes its "
-            "own data; leave out the other values, --family and --trials"
+            "own data with one output; leave out the other values, --outputs, --family and --trials"
         )
     return _search(args, {name: values[0] for name, values in settings.items()} | shared)
 

@@ -19,8 +19,15 @@ from varspace.studies.study import Study, share
 from varspace.studies.table import Row
 from varspace.theory.complexity.rademacher import Rademacher
 
-_WORDS = {"family": "{}", "activation": "{}", "d": "d = {}", "depth": "L = {}", "n": "N = {}"}
-_ACROSS = {"n": "points $N$", "d": "inputs $d$", "depth": "depth $L$"}
+_WORDS = {
+    "family": "{}",
+    "activation": "{}",
+    "d": "d = {}",
+    "depth": "L = {}",
+    "outputs": "T = {}",
+    "n": "N = {}",
+}
+_ACROSS = {"n": "points $N$", "d": "inputs $d$", "depth": "depth $L$", "outputs": "outputs $T$"}
 _SHARES = dict(zip(table.KINDS, ("σ₀", "σ∞", "passing"), strict=True))
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BOUND: dict[str, Any] = {"linewidth": 0.6, "zorder": 1}
@@ -41,11 +48,11 @@ def widths(
     legend: bool = True,
     **style: Any,
 ) -> Axes:
-    """The greatest pruned width of a hidden `layer` `against` "n", "d" or "depth", and its bound.
+    """The greatest pruned width of a hidden `layer` `against` a setting, and its bound.
 
-    A thin bar reaches down to the least over the trials, and the legend gives the exponent of
-    `study.exponents`. `depth` picks one depth of the study. `show` may also be "sigma_0",
-    "sigma_inf" or "passing", for the share of such neurons.
+    That is "n", "d", "depth" or "outputs". A thin bar reaches down to the least over the trials,
+    and the legend gives the exponent of `study.exponents`. `depth` picks one depth of the study.
+    `show` may also be "sigma_0", "sigma_inf" or "passing", for the share of such neurons.
     """
     if not isinstance(study, Study):
         raise InputError(
@@ -126,7 +133,7 @@ def _draw_bounds(
     def draw(column: str, chosen: list[list[Row]], **marked: Any) -> None:
         """Grey, unless each series has a line of its own."""
         lines = {
-            tuple(sorted({(row[against], float(row[column])) for row in members})): index
+            _greatest(members, against, column): index
             for index, members in enumerate(chosen)
             if members
         }
@@ -134,7 +141,7 @@ def _draw_bounds(
             shade = marks.series(index, colour)["color"] if 1 < len(lines) == len(chosen) else GREY
             ax.plot(*zip(*line, strict=True), marker="_", color=shade, **_BOUND, **marked)
 
-    if against == "n":
+    if against == "n" and all(row["outputs"] == 1 for row in rows):
         sizes = [row["n"] for row in rows]
         x = np.geomspace(min(sizes) / _OVERHANG, max(sizes), 30)
         for power in sorted({row["depth"] - layer for row in rows}):
@@ -163,14 +170,18 @@ def _draw_bounds(
     return keys
 
 
+def _greatest(rows: list[Row], against: str, column: str) -> tuple[tuple[int, float], ...]:
+    """The points of a line. A bound differs between trials if the rank of their targets does."""
+    groups = table.grouped(rows, [against])
+    return tuple((x, float(max(row[column] for row in group))) for (x,), group in groups.items())
+
+
 def _names(keys: Sequence[tuple[Any, ...]], fields: Sequence[str]) -> list[str]:
-    """Each series by what sets it apart, or a single one by everything."""
+    """Each series by what sets it apart, or a single one by all that is worth saying."""
     varying = [k for k in range(len(fields)) if len({key[k] for key in keys}) > 1]
+    telling = [k for k, field in enumerate(fields) if (field, keys[0][k]) != ("outputs", 1)]
     return [
-        ", ".join(
-            _WORDS[fields[k]].format(labels.literal(str(key[k])))
-            for k in varying or range(len(fields))
-        )
+        ", ".join(_WORDS[fields[k]].format(labels.literal(str(key[k]))) for k in varying or telling)
         for key in keys
     ]
 

@@ -12,7 +12,7 @@ from varspace.common.messages import option
 from varspace.studies import table
 from varspace.studies.table import Row
 
-AGAINST = {"n": "N", "d": "d", "depth": "L"}  # with their letters
+AGAINST = {"n": "N", "d": "d", "depth": "L", "outputs": "T"}  # with their letters
 CONFIDENCE = 0.95
 
 

@@ -1,6 +1,8 @@
 """Seeded data sets with inputs in [−1, 1]^d."""
 
+import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 
-Family = Callable[[int, int, Generator], tuple[ArrayLike, ArrayLike]]
+Family = Callable[..., tuple[ArrayLike, ArrayLike]]  # of n, d, a generator, and perhaps `outputs`
 Data = tuple[Array, Array]
 
 # These define the families: a study on file resumes only while they stay as they are.
@@ -47,19 +49,23 @@ def _cells(n: int, d: int, random: Generator) -> tuple[Array, Array]:
     return 2 * cells / (side - 1) - 1, cells.astype(float)
 
 
-def _smooth(n: int, d: int, random: Generator) -> Data:
+def _waves(X: Array, random: Generator) -> Array:
+    frequencies = _directions(_WAVES, X.shape[1], random) * random.uniform(*_FREQUENCIES, _WAVES)
+    return np.sin(X @ frequencies + random.uniform(0, 2 * np.pi, _WAVES)).sum(axis=1) / 2
+
+
+def _smooth(n: int, d: int, random: Generator, outputs: int = 1) -> Data:
     X = _scattered(n, d, random)
-    frequencies = _directions(_WAVES, d, random) * random.uniform(*_FREQUENCIES, _WAVES)
-    return X, np.sin(X @ frequencies + random.uniform(0, 2 * np.pi, _WAVES)).sum(axis=1) / 2
+    return X, np.column_stack([_waves(X, random) for _ in range(outputs)])
 
 
-def _noisy(n: int, d: int, random: Generator) -> Data:
-    X, y = _smooth(n, d, random)
-    return X, y + _NOISE * random.normal(size=n)
+def _noisy(n: int, d: int, random: Generator, outputs: int = 1) -> Data:
+    X, y = _smooth(n, d, random, outputs)
+    return X, y + _NOISE * random.normal(size=y.shape)
 
 
-def _random(n: int, d: int, random: Generator) -> Data:
-    return _scattered(n, d, random), random.choice([-1.0, 1.0], n)
+def _random(n: int, d: int, random: Generator, outputs: int = 1) -> Data:
+    return _scattered(n, d, random), random.choice([-1.0, 1.0], (n, outputs))
 
 
 def _zigzag(n: int, d: int, random: Generator) -> Data:
@@ -67,8 +73,8 @@ def _zigzag(n: int, d: int, random: Generator) -> Data:
     return X[np.argsort(X[:, 0])], np.resize([1.0, -1.0], n)
 
 
-def _lattice(n: int, d: int, random: Generator) -> Data:
-    return _cells(n, d, random)[0], random.normal(size=n)
+def _lattice(n: int, d: int, random: Generator, outputs: int = 1) -> Data:
+    return _cells(n, d, random)[0], random.normal(size=(n, outputs))
 
 
 def _parity(n: int, d: int, random: Generator) -> Data:
@@ -76,11 +82,15 @@ def _parity(n: int, d: int, random: Generator) -> Data:
     return X, (-1.0) ** cells.sum(axis=1)
 
 
-def _teacher(n: int, d: int, random: Generator) -> Data:
+def _teacher(n: int, d: int, random: Generator, outputs: int = 1) -> Data:
     X = _scattered(n, d, random)
     weights = _directions(_TEACHER_WIDTH, d, random)
     hidden = np.maximum(X @ weights + random.uniform(*_TEACHER_BIASES, _TEACHER_WIDTH), 0)
-    return X, hidden @ random.choice([-1.0, 1.0], _TEACHER_WIDTH) / _TEACHER_WIDTH
+    if outputs == 1:
+        units = random.choice([-1.0, 1.0], _TEACHER_WIDTH)
+    else:
+        units = _directions(_TEACHER_WIDTH, outputs, random).T
+    return X, hidden @ units / _TEACHER_WIDTH
 
 
 _BUILT_IN: dict[str, Family] = {
@@ -114,11 +124,41 @@ def as_shape(n: Any, d: Any) -> tuple[int, int]:
     return checks.as_count(n, option("n"), 1, most), d
 
 
-def data(family: str | Family, n: int, d: int = 1, seed: int = 0) -> Data:
-    """X of shape (n, d) and y, from a name in `FAMILIES` or a function (n, d, random) → (X, y)."""
+def as_outputs(value: Any) -> int:
+    return checks.as_count(value, option("outputs"), 1, limits.MAX_OUTPUTS)
+
+
+def with_outputs(family: str | Family, outputs: int) -> Family:
+    """Its function of n, d and a generator, for so many outputs."""
+    generate = _BUILT_IN[family] if isinstance(family, str) else family
+    if outputs == 1:
+        return generate
+    if not _takes_outputs(generate):
+        able = ", ".join(name for name, each in _BUILT_IN.items() if _takes_outputs(each))
+        raise InputError(
+            f"the family {name_of(family)} has one output; for several, choose from {able}, or "
+            "write a family that takes the keyword outputs"
+        )
+    return partial(generate, outputs=outputs)
+
+
+def _takes_outputs(generate: Family) -> bool:
+    try:
+        inspect.signature(generate).bind_partial(outputs=2)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def data(family: str | Family, n: int, d: int = 1, seed: int = 0, outputs: int = 1) -> Data:
+    """X of shape (n, d) and y, from a name in `FAMILIES` or a function (n, d, random) → (X, y).
+
+    For several `outputs`, y has a column for each, and the function gets their number by keyword.
+    """
     family = as_family(family)
     n, d = as_shape(n, d)
-    generate = _BUILT_IN[family] if isinstance(family, str) else family
+    outputs = as_outputs(outputs)
+    generate = with_outputs(family, outputs)
     made = generate(n, d, np.random.default_rng(checks.as_count(seed, option("seed"), 0)))
     if not isinstance(made, tuple | list) or len(made) != 2:
         raise InputError(f"the family {name_of(family)} must return a pair (X, y)")
@@ -127,4 +167,11 @@ def data(family: str | Family, n: int, d: int = 1, seed: int = 0) -> Data:
         raise InputError(
             f"the family {name_of(family)} gave X of shape {X.shape}; return shape ({n}, {d})"
         )
-    return X, checks.as_targets(made[1], n)
+    y = checks.as_targets(made[1], n)
+    if y.size != n * outputs:
+        raise InputError(
+            f"the family {name_of(family)} gave y of shape {y.shape}, but "
+            + option("outputs", outputs)
+            + " was asked for; return a column for each output"
+        )
+    return X, y

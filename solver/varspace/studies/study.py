@@ -75,6 +75,10 @@ class Study(Summarised):
         ]
         printed = {_HEADINGS.get(k, k): [_cell(layers, k) for layers in groups] for k in shown}
         notes.append(_CAVEAT)
+        if any(row["outputs"] > 1 for row in rows):
+            notes.append(
+                "The bound for layer ℓ is rank(Y)·N^(L−ℓ), at its greatest over the trials."
+            )
         if slack := max((row.get("slack") or 0 for row in self.rows), default=0):
             notes.append(f"They were narrowed further, within a relative {slack:g} of the norm.")
         if set(shown) & set(table.KINDS):
@@ -84,7 +88,7 @@ class Study(Summarised):
         return Tabulation(rows, printed, notes)
 
     def exponents(self, against: str = "n", *, layer: int = 1) -> Tabulation:
-        """For each series, the a of width ∝ x^a, where x is "n", "d" or "depth".
+        """For each series, the a of width ∝ x^a, where x is "n", "d", "depth" or "outputs".
 
         `low` and `high` are its 95% confidence interval, from the scatter between trials.
         """
@@ -132,6 +136,8 @@ def share(rows: Sequence[Row], kind: str, layer: int) -> float | None:
 
 def _settings(rows: list[Row], names: Sequence[str]) -> tuple[list[str], list[str]]:
     """Those that vary, and a note of the rest: as columns they would not fit on a page."""
+    if all(row.get("outputs", 1) == 1 for row in rows):  # which goes without saying
+        names = [name for name in names if name != "outputs"]
     fixed = [name for name in names if len({row[name] for row in rows}) == 1]
     listed = ", ".join(f"{_HEADINGS.get(name, name)} = {rows[0][name]}" for name in fixed)
     varying = [name for name in names if name not in fixed]

@@ -21,6 +21,7 @@ from varspace.studies.trial import (
     Trial,
     announce_stops,
     as_depth,
+    check_several_outputs,
     checked_options,
     seed_of,
     several,
@@ -39,6 +40,7 @@ def widths(
     activation: str | Activation | Iterable[str | Activation] = "relu",
     *,
     family: str | Family | Iterable[str | Family] = "noisy",
+    outputs: int | Iterable[int] = 1,
     trials: int = 10,
     seed: int = 0,
     out: PathLike | None = None,
@@ -46,9 +48,10 @@ def widths(
     progress: bool | None = None,
     **options: Any,
 ) -> Study:
-    """Solve `trials` seeded data sets for each combination of the first five, and record widths.
+    """Solve `trials` seeded data sets for each combination of the first six, and record widths.
 
     family    names from `FAMILIES`, or functions (n, d, random) → (X, y)
+    outputs   how many share the neurons; a family gets a number above 1 as the keyword `outputs`
     out       a CSV file that gains each row as it ends; the same call again resumes it
     workers   processes; None follows `joblib.parallel_config`, and without one takes every core
     progress  show a bar; None does so on a terminal and in a notebook
@@ -60,7 +63,7 @@ def widths(
     """
     options = checked_options(options)
     seed = checks.as_count(seed, option("seed"), 0)
-    plan = _plan(n, d, depth, activation, family, trials, seed, options)
+    plan = _plan(n, d, depth, activation, family, outputs, trials, seed, options)
     workers = count_workers(workers)
     shown = wants_progress(progress)
     deepest = max(trial.depth for trial in plan.values())
@@ -98,6 +101,7 @@ def _plan(
     depth: Any,
     activation: Any,
     family: Any,
+    outputs: Any,
     trials: Any,
     seed: int,
     options: dict[str, Any],
@@ -109,7 +113,12 @@ def _plan(
         several(d, option("d"), lambda value: families.as_shape(1, value)[1]),
         several(depth, option("depth"), as_depth),
         several(n, option("n"), lambda value: families.as_shape(value, 1)[0]),
+        several(outputs, option("outputs"), families.as_outputs),
     )
+    if (most_outputs := max(axes[5])) > 1:
+        check_several_outputs(options)
+        for source in axes[0]:
+            families.with_outputs(source, most_outputs)
     families.as_shape(max(axes[4]), max(axes[2]))
     if options["slack"] is not None and max(axes[4]) > limits.MAX_ROWS:
         raise InputError(
@@ -121,11 +130,11 @@ def _plan(
             f"the study has {count:,} solves, past the limit of {_MOST_TRIALS:,}; split it"
         )
     # The slow ones go first, so that no worker is left alone with one at the end.
-    settings = sorted(itertools.product(*axes), key=lambda s: (s[3], s[4], s[2]), reverse=True)
+    settings = sorted(itertools.product(*axes), key=lambda s: (s[3:], s[2]), reverse=True)
     plan = (
-        Trial(source, sigma, dim, level, size, number, seed_of(seed, size, dim, number), options)
+        Trial(source, sigma, dim, level, t, size, number, seed_of(seed, size, dim, number), options)
         for number in range(trials)
-        for source, sigma, dim, level, size in settings
+        for source, sigma, dim, level, size, t in settings
     )
     return {table.identity(trial.settings()): trial for trial in plan}
 

@@ -10,7 +10,8 @@ from varspace.io.output import csv_text
 
 Row = dict[str, Any]
 
-GROUP = ("family", "activation", "d", "depth", "n")  # what the trials of one group share
+# What the trials of one group share.
+GROUP = ("family", "activation", "d", "depth", "outputs", "n")
 SHARED = (
     "weights",
     "radius",
@@ -30,7 +31,8 @@ KINDS = ("sigma_0", "sigma_inf", PASSING)  # of neuron, counted in each layer
 FAILED = "failed"
 
 _LONGEST_LABEL = 500  # characters; an error's text must not swell the file
-_HEAD = (*GROUP, "trial", "seed", "status", "norm", "lower_bound", "gap", "seconds")
+_FIRST_GROUP = ("family", "activation", "d", "depth", "n")
+_HEAD = (*_FIRST_GROUP, "trial", "seed", "status", "norm", "lower_bound", "gap", "seconds")
 _TAIL = (*SHARED, "fingerprint", "error")
 _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("family", "activation", "status", "version", *_TAIL), str),
@@ -49,7 +51,8 @@ def _formats(depth: int) -> list[tuple[str, ...]]:
     layers = range(1, depth)
     first = _first_columns(depth)
     second = (*first, *(f"{SHARPER}_{layer}" for layer in layers))
-    return [first, second, (*second, *(f"{PASSING}_{k}" for k in layers), "slack", "version")]
+    third = (*second, *(f"{PASSING}_{layer}" for layer in layers), "slack", "version")
+    return [first, second, third, (*third, "outputs")]
 
 
 def _first_columns(depth: int) -> tuple[str, ...]:
@@ -95,6 +98,7 @@ def _row(header: Sequence[str], cells: list[str], most_depth: int) -> Row:
         column: _PARSERS.get(column, int)(cell) if cell else None
         for column, cell in zip(header, cells, strict=True)
     }
+    row.setdefault("outputs", 1)  # of a format without that column
     if None in (*identity(row), row["seed"], row["status"]) or not 2 <= row["depth"] <= most_depth:
         raise ValueError
     results = _first_columns(row["depth"])[: -len(_TAIL)]

@@ -22,6 +22,7 @@ from varspace.engine.narrow import narrowest
 from varspace.master.backends.choice import check_installed
 from varspace.model.activations.activation import Activation
 from varspace.model.charts import sharper_width_bounds
+from varspace.model.losses import Squared, as_loss
 from varspace.model.posing import pose
 from varspace.model.weights import Ball
 from varspace.results.outcome import problem_of
@@ -69,6 +70,10 @@ def checked_options(options: dict[str, Any], but: Collection[str] = ()) -> dict[
     allowed = [name for name in (*_PROBLEM_OPTIONS, *_SETTINGS, "slack") if name not in but]
     if unknown := sorted(set(options) - set(allowed)):
         raise InputError(f"a study does not take {unknown[0]!r}; it takes {', '.join(allowed)}")
+    if as_loss(options.get("loss")).takes_classes:
+        raise InputError(
+            "a study's targets are numbers, and no classes; interpolate, or use " + Squared.usage()
+        )
     problem = pose([0.0], [1.0], **{k: v for k, v in options.items() if k in _PROBLEM_OPTIONS})
     settings = Settings(**{k: v for k, v in options.items() if k in _SETTINGS})
     check_installed(settings.backend)
@@ -76,6 +81,16 @@ def checked_options(options: dict[str, Any], but: Collection[str] = ()) -> dict[
         slack = checks.as_number(slack, option("slack"), low=0)
     filled = problem.options | asdict(settings) | {"slack": slack}
     return {name: filled[name] for name in allowed}
+
+
+def check_several_outputs(options: dict[str, Any]) -> None:
+    """Refuse at once the shared options with which every such trial would fail."""
+    pose([0.0], [[1.0, 1.0]], loss=options["loss"])
+    for name, default in (("slack", None), ("backend", "auto")):
+        if options[name] != default:
+            raise InputError(
+                option(name) + " is for one output; leave it out, or leave out " + option("outputs")
+            )
 
 
 def stops_unannounced() -> AbstractContextManager[Any]:
@@ -113,7 +128,7 @@ def shared_cells(options: dict[str, Any]) -> Row:
 
 
 def seed_of(seed: int, n: int, d: int, number: int) -> int:
-    """Free of σ and the depth, so that they are compared on the same data."""
+    """Free of σ, the depth and the outputs, so that they are compared on the same points."""
     return int(np.random.SeedSequence([n, d, number, seed]).generate_state(1)[0])
 
 
@@ -132,6 +147,7 @@ class Trial:
     activation: Activation
     d: int
     depth: int
+    outputs: int
     n: int
     number: int
     seed: int
@@ -143,6 +159,7 @@ class Trial:
             "activation": table.as_label(str(self.activation)),
             "d": self.d,
             "depth": self.depth,
+            "outputs": self.outputs,
             "n": self.n,
             "trial": self.number,
             "seed": self.seed,
@@ -150,11 +167,11 @@ class Trial:
         } | shared_cells(self.options)
 
     def data(self) -> tuple[Array, Array]:
-        return families.data(self.family, self.n, self.d, self.seed)
+        return families.data(self.family, self.n, self.d, self.seed, self.outputs)
 
     def fingerprint(self, X: Array, y: Array) -> str:
         """Tells when a user's family or σ has changed under the same name."""
-        values = np.concatenate([X.ravel(), y, self.activation(_PROBES.copy())])
+        values = np.concatenate([X.ravel(), y.ravel(), self.activation(_PROBES.copy())])
         mantissas, exponents = np.frexp(values)
         digits = np.ldexp(np.round(mantissas * 2**_KEPT_BITS), exponents - _KEPT_BITS) + 0.0
         # The letter keeps a spreadsheet from reading it as a number.
