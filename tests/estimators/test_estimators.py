@@ -105,9 +105,9 @@ def test_no_penalty_gives_the_hard_margin():
 
 
 @pytest.mark.parametrize(("y", "words"), [([0, 1, 2], "OneVsRest"), ([1, 1, 1], "one class")])
-def test_the_classifier_needs_two_classes(y, words):
+def test_the_hinge_loss_needs_two_classes(y, words):
     with pytest.raises(varspace.InputError, match=words):
-        VariationClassifier().fit([[0], [1], [2]], y)
+        VariationClassifier(loss="hinge").fit([[0], [1], [2]], y)
 
 
 @pytest.mark.parametrize("kind", BOTH)

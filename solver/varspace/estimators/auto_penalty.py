@@ -21,6 +21,7 @@ from varspace.engine.failures import check_posed
 from varspace.engine.heights import highest_found
 from varspace.model.free.base import without
 from varspace.model.losses import Absolute, Logistic
+from varspace.model.outputs import by_output, times
 from varspace.model.problem import Problem
 
 _NEURONS = 400  # of the ridge regression
@@ -43,8 +44,8 @@ def auto_penalty(problem: Problem, settings: Settings) -> float:
             return 1.0  # nothing is left to fit, so any will do
         is_robust = isinstance(problem.loss, Absolute)
         noise = _robust_noise(ridge, rest) if is_robust else ridge.residuals(rest).noise
-        of_noise = _height(problem, weights * _gradient(problem, noise), settings)
-        of_all = _height(problem, weights * _gradient(problem, rest), settings)
+        of_noise = _height(problem, times(weights, _gradient(problem, noise)), settings)
+        of_all = _height(problem, times(weights, _gradient(problem, rest)), settings)
     return max(_SHARE * of_noise, _LEAST_SHARE * of_all) or 1.0
 
 
@@ -52,7 +53,8 @@ def _gradient(problem: Problem, residual: Array) -> Array:
     """That of the loss, up to its sign, near a fit with this least-squares residual.
 
     The absolute loss has slopes ±1, whatever the residual's size. The logistic loss has the label
-    as 0 or 1 less its probability, which is half the residual of labels ±1.
+    as 0 or 1 less its probability, which is half the residual of labels ±1. The softmax loss has
+    labels of 0 and 1 to begin with.
     """
     if isinstance(problem.loss, Absolute):
         mean_square = np.average(residual**2, weights=problem.misfit.weights)
@@ -87,23 +89,31 @@ class _Ridge:
         self._directions, sizes, _ = np.linalg.svd(features, full_matrices=False)
         squares = (sizes[:, None] / (sizes[0] or 1.0)) ** 2
         self._kept = squares / (squares + _RIDGES)  # of each direction, under each ridge
-        self._leverages = self._directions**2 @ self._kept + (self._free**2).sum(axis=1)[:, None]
+        leverages = self._directions**2 @ self._kept + (self._free**2).sum(axis=1)[:, None]
+        self._growth = 1 / np.maximum(1 - leverages, EPSILON**0.75)  # of a residual, if left out
 
     def without_free_part(self, y: Array) -> Array:
-        return without(self._free, self._roots * y) / self._roots
+        return times(1 / self._roots, without(self._free, times(self._roots, y)))
 
     def residuals(self, y: Array) -> _Residuals:
         """Those under the largest ridge that predicts about as well as any.
 
-        A row's residual r becomes r/(1 − leverage) when that row is left out.
+        A row's residual r becomes r/(1 − leverage) when that row is left out. All outputs share
+        one ridge, as they share one penalty.
         """
-        rest = without(self._free, self._roots * y)
-        fitted = self._directions @ (self._kept * (rest @ self._directions)[:, None])
-        residuals = rest[:, None] - fitted
-        left_out = residuals / np.maximum(1 - self._leverages, EPSILON**0.75)
-        errors = ((left_out / (np.abs(rest).max() or 1.0)) ** 2).sum(axis=0)
+        rest = without(self._free, times(self._roots, y))
+        size = np.abs(rest).max() or 1.0
+        errors = np.sum([self._errors(each / size) for each in by_output(rest)], axis=0)
         chosen = np.argmax(errors <= _NEAR_THE_BEST * errors.min())
-        return _Residuals(residuals[:, chosen] / self._roots, left_out[:, chosen] / self._roots)
+        fitted = self._directions @ times(self._kept[:, chosen], self._directions.T @ rest)
+        noise = times(1 / self._roots, rest - fitted)
+        return _Residuals(noise, times(self._growth[:, chosen], noise))
+
+    def _errors(self, rest: Array) -> Array:
+        """The leave-one-out error of one output, under each ridge."""
+        fitted = self._directions @ (self._kept * (rest @ self._directions)[:, None])
+        left_out = (rest[:, None] - fitted) * self._growth
+        return (left_out**2).sum(axis=0)
 
 
 def _random_neurons(inputs: Array) -> Array:

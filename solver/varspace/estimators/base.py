@@ -7,16 +7,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from sklearn.utils.validation import (
+    check_is_fitted,
+    check_random_state,
+    column_or_1d,
+    validate_data,
+)
 
 from varspace.common.checks import Array, as_choice
-from varspace.common.errors import StoppedWarning
+from varspace.common.errors import InputError, StoppedWarning
 from varspace.common.settings import Settings
 from varspace.engine.api import solve
 from varspace.estimators.masks import refuse_masked
-from varspace.model.losses import Loss, Penalised
+from varspace.model.losses import Logistic, Loss, Penalised, Softmax
 from varspace.model.posing import pose
 from varspace.model.problem import Problem
 from varspace.model.ties import groups_of, tied
@@ -35,9 +41,11 @@ class VariationEstimator(BaseEstimator):
 
     loss = "squared"  # the first release's pickles have none
 
-    def _loss_class(self) -> type[Penalised]:
+    def _loss_class(self, y: Array) -> type[Penalised]:
+        """With a column of y for each class, the logistic loss is the softmax loss."""
         by_name = {each.kind: each for each in self._losses}
-        return by_name[as_choice(self.loss, "loss", by_name)]
+        chosen = by_name[as_choice(self.loss, "loss", by_name)]
+        return Softmax if chosen is Logistic and y.ndim > 1 else chosen
 
     def _options(self) -> dict[str, Any]:
         """Those of `solve`, but for the loss. A `RandomState` gives a new seed each time."""
@@ -50,7 +58,7 @@ class VariationEstimator(BaseEstimator):
         """The problem that `_solve` would solve with a penalty of 1."""
         X, y, weights = merged_rows(X, y, weights)
         chosen = {name: options[name] for name in CLASS_OPTIONS}
-        return pose(X, y, loss=self._loss_class()(1.0), sample_weight=weights, **chosen)
+        return pose(X, y, loss=self._loss_class(y)(1.0), sample_weight=weights, **chosen)
 
     def _solve(
         self, X: Array, y: Array, weights: Array, loss: Loss | None, options: dict[str, Any]
@@ -70,6 +78,10 @@ class VariationEstimator(BaseEstimator):
         if self.solution_.status == "stopped":
             self._warn_of_a_stop("the fit")
 
+    def _name_the_outputs(self, names: tuple[str, ...] | None) -> None:
+        if self.solution_.y.ndim > 1:
+            self.solution_ = replace(self.solution_, y_names=names)
+
     def _warn_of_a_stop(self, what: str) -> None:
         warnings.warn(
             f"{what} was stopped before it converged (time_limit={self.time_limit} seconds); "
@@ -85,7 +97,21 @@ class VariationEstimator(BaseEstimator):
 
 
 class Regressor(RegressorMixin, VariationEstimator):
-    """What the two regressors do once they are fitted."""
+    """What the two regressors share."""
+
+    def _data(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+        """With flat targets for one output, as `solve` has them."""
+        points, targets = validate_data(self, X, y, y_numeric=True, multi_output=True)
+        if sparse.issparse(targets):
+            raise InputError("y is sparse; pass y.toarray()")
+        if targets.ndim > 1 and targets.shape[1] == 1:
+            return points, column_or_1d(targets, warn=self.loss != "squared")
+        if targets.ndim > 1 and self.loss == "absolute":
+            raise InputError(
+                f'y has {targets.shape[1]} targets, but loss="absolute" takes one; use '
+                'loss="squared", or fit them apart with sklearn.multioutput.MultiOutputRegressor'
+            )
+        return points, targets
 
     def predict(self, X: ArrayLike) -> Array:
         return self._values(X)
@@ -94,6 +120,11 @@ class Regressor(RegressorMixin, VariationEstimator):
         """The coefficient of determination R² of the predictions."""
         refuse_masked(y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.loss == "squared"
+        return tags
 
 
 def search_settings(options: dict[str, Any]) -> Settings:

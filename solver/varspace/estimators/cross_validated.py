@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import validate_data
 
 from varspace.common.checks import Array, check_sample_size
+from varspace.common.frames import column_names
 from varspace.engine.penalties import falling_penalties
 from varspace.engine.validation import Split, validate
 from varspace.estimators.base import Regressor, search_settings
@@ -88,7 +88,7 @@ class VariationRegressorCV(Regressor):
         """Choose the penalty and fit all rows. Rows with one label in `groups` share a fold."""
         check_sample_size(X)
         refuse_masked(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        points, targets = validate_data(self, X, y, y_numeric=True)
+        points, targets = self._data(X, y)
         weights = as_sample_weight(sample_weight, len(points))
         options = self._options()
         splits = splits_of(self.cv, points, targets, weights, groups)
@@ -96,7 +96,8 @@ class VariationRegressorCV(Regressor):
             points, targets, weights, splits, options
         )
         self.penalty_ = float(self.penalties_[self.validation_loss_.argmin()])
-        self._solve(points, targets, weights, self._loss_class()(self.penalty_), options)
+        self._solve(points, targets, weights, self._loss_class(targets)(self.penalty_), options)
+        self._name_the_outputs(column_names(y))
         return self
 
     def _validate(
