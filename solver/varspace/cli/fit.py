@@ -10,6 +10,7 @@ from varspace.common.errors import InputError, Interrupted
 from varspace.common.messages import message_of
 from varspace.engine.api import solve, solve_depths
 from varspace.engine.narrow import check_rows, narrowest
+from varspace.model.losses import Softmax
 from varspace.model.network.network import reordered
 from varspace.pricing.dictionary import Grid
 from varspace.results.outcome import figures
@@ -66,6 +67,8 @@ def _run(args: Namespace) -> int:
     data = options.dataset(args)
     if args.narrowest is not None:
         check_rows(len(data.y))
+        if data.y_names or args.loss == Softmax.kind:
+            raise InputError("--narrowest takes one output, and no softmax loss; leave it out")
     start = args.grid if args.start is None else reordered(load(args.start).network, data.x_names)
     try:
         with console.rows_as_lines(data):
@@ -92,7 +95,8 @@ def _run(args: Namespace) -> int:
 
 def _deliver(fits: list[Solution], data: Dataset, args: Namespace) -> None:
     """Files come first, so that a closed pipe loses nothing; a full disk still gets its figures."""
-    fit = replace(fits[-1], x_names=data.x_names, y_name=data.y_name)
+    y_names = data.y_names or fits[-1].y_names  # of the columns, or of the classes
+    fit = replace(fits[-1], x_names=data.x_names, y_name=data.y_name, y_names=y_names)
     try:
         if args.out is not None:
             fit.save(args.out)
@@ -116,6 +120,8 @@ def _print_json(fit: Solution, by_depth: list[Solution], data: Dataset) -> None:
         "y_name": data.y_name,
         "notes": console.notes_on(data),
     }
+    if fit.y_names:
+        document["y_names"] = fit.y_names
     if by_depth:
         document["depths"] = [{"depth": one.network.depth} | figures(one) for one in by_depth]
     console.print_json(document)

@@ -49,7 +49,7 @@ def add_data(parser: ArgumentParser, *, target: bool = True) -> None:
     add = parser.add_argument_group("data").add_argument
     add("--x", metavar="COLUMNS", help="the inputs, by name or number, as in a,b")
     if target:
-        add("--y", metavar="COLUMN", help="the target (default: the last column)")
+        add("--y", metavar="COLUMNS", help="the target (default: the last column), or several")
         add("--ties", choices=["mean"], help="average the targets of rows with equal inputs")
         add("--sample-weight", metavar="COLUMN", help="each row's weight in the loss; 0 drops it")
     add("--drop-missing", action="store_true", help="leave out rows with missing values")
@@ -84,6 +84,7 @@ def dataset(args: Namespace) -> Dataset:
         ties=args.ties,
         sample_weight=args.sample_weight,
         summary_rows=args.summary_rows,
+        classes=args.loss is not None and LOSSES[args.loss].takes_classes,
     )
 
 
@@ -177,7 +178,11 @@ def conventions(args: Namespace) -> dict[str, Any]:
 def add_loss(parser: ArgumentParser) -> None:
     """Convert with `loss`."""
     add = parser.add_argument_group("loss (default: interpolate)").add_argument
-    add("--loss", choices=list(LOSSES), help="logistic, hinge and margin take labels ±1")
+    add(
+        "--loss",
+        choices=list(LOSSES),
+        help="logistic, hinge and margin take labels ±1, and softmax a column of classes",
+    )
     for flag, _ in _loss_flags().values():
         parse = str if flag.choices else float
         add(

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ SAVE_THE_VALUES = "open the workbook in a spreadsheet program and save it, which
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?", ".", "-", "--"}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
+_MAY_NAME_A_CLASS = ("true", "false", "none")
 _SPACERS = "'’\u00a0\u2009\u202f "
 _OTHER = {".": ",", ",": "."}
 _PLAIN = {
@@ -31,6 +33,14 @@ _SPELLING = {
 }
 _SAMPLE = 2000  # cells of a column that vote on the decimal mark
 _TWO_READINGS = re.compile(r"[-+−–]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+class Parsed(NamedTuple):
+    """A column's cells, as `Column` explains them."""
+
+    values: Array
+    text: dict[int, str]
+    words: dict[int, str]
 
 
 def is_number(cell: str) -> bool:
@@ -57,8 +67,8 @@ def parse_columns(
     separator: str,
     unit: str,
     notes: list[str],
-) -> list[tuple[Array, dict[int, str]]]:
-    """Each column's values, and by row its cells that are neither numbers nor missing."""
+) -> list[Parsed]:
+    """The fields of each column."""
     if decimal is None:
         decimal = _decimal_mark(columns, lines, separator, unit)
         if decimal == ",":
@@ -67,16 +77,17 @@ def parse_columns(
     return [_parse(cells, decimal, spaced=separator != ",") for cells in columns]
 
 
-def _parse(cells: Sequence[str], decimal: str, *, spaced: bool) -> tuple[Array, dict[int, str]]:
+def _parse(cells: Sequence[str], decimal: str, *, spaced: bool) -> Parsed:
     joined = "".join(cells)
     if joined.isascii() and "_" not in joined and _OTHER[decimal] not in joined:
         plain = cells if decimal == "." else [cell.replace(",", ".") for cell in cells]
         try:
-            return np.fromiter(map(float, plain), float, len(cells)), {}
+            return Parsed(np.fromiter(map(float, plain), float, len(cells)), {}, {})
         except ValueError:
             pass  # the slow way finds out which cells are at fault
     values = np.full(len(cells), np.nan)
     text = {}
+    words = {}
     for row, cell in enumerate(map(str.strip, cells)):
         if _SPELLING[decimal].fullmatch(cell) and (spaced or " " not in cell):
             values[row] = float(cell.translate(_PLAIN[decimal]))
@@ -84,7 +95,9 @@ def _parse(cells: Sequence[str], decimal: str, *, spaced: bool) -> tuple[Array, 
             values[row] = _WORDS[cell.lower()]
         elif cell.lower() not in _MISSING:
             text[row] = cell
-    return values, text
+        if cell.lower() in _MAY_NAME_A_CLASS:
+            words[row] = cell
+    return Parsed(values, text, words)
 
 
 def _decimal_mark(

@@ -67,15 +67,15 @@ def find(table: Table, key: Key, argument: str) -> Column:
     return matches[0]
 
 
-def find_all(table: Table, keys: Keys) -> list[Column]:
-    """The inputs. A string lists them with commas, unless it is itself a name."""
+def find_all(table: Table, keys: Keys, argument: str = "x") -> list[Column]:
+    """The inputs or the targets. A string lists them with commas, unless it is itself a name."""
     if isinstance(keys, str) and not named(table, keys):
         keys = keys.split(",")
     wanted: list[Any] = list(keys) if isinstance(keys, list | tuple | range) else [keys]
-    columns = [find(table, key, "x") for key in wanted]
+    columns = [find(table, key, argument) for key in wanted]
     if not columns or len(set(columns)) < len(columns):
         raise InputError(
-            INPUTS + f" must list at least one column, and each only once, not {keys!r}"
+            option(argument) + f" must list at least one column, and each only once, not {keys!r}"
         )
     return columns
 

@@ -3,17 +3,21 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from varspace.common.checks import Array, Indices, as_choice, as_count, as_flag, frozen
 from varspace.common.errors import InputError
 from varspace.common.frames import are_given
-from varspace.common.messages import message_of, option
+from varspace.common.messages import message_of, option, spelled
+from varspace.model import outputs
 from varspace.model.ties import groups_of
 from varspace.tables import roles
 from varspace.tables.arguments import DECIMAL, DROP_MISSING, INPUTS, SEPARATOR, SKIP, TARGET
 from varspace.tables.cells import SAVE_THE_VALUES, UNSAVED_FORMULA, is_number
+from varspace.tables.classes import as_codes
 from varspace.tables.roles import Key, Keys
 from varspace.tables.summaries import LONGEST_BLOCK, Summary, find_summary
 from varspace.tables.table import (
@@ -28,6 +32,8 @@ from varspace.tables.table import (
 )
 from varspace.tables.targets import default_target
 from varspace.tables.uncertainties import without_uncertainties
+
+_CLASSES = spelled("classes=True", "--loss softmax")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,22 +53,27 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Dataset(Points):
-    """Inputs with a target of shape (N,), and perhaps a positive weight for each row."""
+    """Inputs with a target of shape (N,), and perhaps a positive weight for each row.
 
-    y: Array
-    y_name: str
+    T targets have shape (N, T), and `y_names` in place of `y_name`. Classes may be text.
+    """
+
+    y: NDArray[Any]
+    y_name: str | None
     sample_weight: Array | None = None
+    y_names: tuple[str, ...] | None = None
 
 
 def select(
     table: Table,
     *,
     x: Keys | None = None,
-    y: Key | None = None,
+    y: Keys | None = None,
     drop_missing: bool = False,
     ties: str | None = None,
     sample_weight: Key | None = None,
     summary_rows: str | None = None,
+    classes: bool = False,
 ) -> Dataset:
     """The data to fit. `x`, `y` and `sample_weight` take names or numbers from 1.
 
@@ -70,34 +81,48 @@ def select(
     rows. `ties="mean"` merges rows with equal inputs; otherwise they pass, conflicting or not.
     Rows of weight 0 are left out, and merged rows get their weighted mean and their total weight.
     Rows that look like totals or means are refused, unless `summary_rows` is "drop" or "keep".
+    `y` may list several targets. With `classes`, a single one holds labels, which may be text.
     """
     ties = as_choice(ties, option("ties"), (None, "mean"))
+    classes = as_flag(classes, option("classes"))
+    if classes and ties:
+        raise InputError("classes have no mean; leave out " + option("ties"))
     notes = list(table.notes)
+    labels = None
     with _attributed(table):
         data, summary = _split_off_summary(table, summary_rows)
-        inputs, target, weights = _choose_columns(data, x, y, sample_weight, notes)
-        used = [*inputs, target, *weights]
+        inputs, targets, weights = _choose_columns(data, x, y, sample_weight, notes)
+        if classes and len(targets) == 1:
+            targets[0], labels = as_codes(targets[0])
+        elif len(targets) == 1:
+            _refuse_class_names(data, targets[0])
+        used = [*inputs, *targets, *weights]
         if summary:
             _settle_summary(table, summary, used, summary_rows, drop_missing, notes)
         values, lines = _complete_rows(data, used, drop_missing, notes)
         if weights:
             values, lines = _weighted_rows(data, weights[0], values, lines, notes)
     X = values[:, : len(inputs)]
-    targets = values[:, len(inputs)]
+    Y = values[:, len(inputs) : len(inputs) + len(targets)]
     masses = values[:, -1] if weights else np.ones(len(X))
     if ties:
-        X, targets, masses, lines = _average_ties(X, targets, masses, lines, notes)
+        X, Y, masses, lines = _average_ties(X, Y, masses, lines, notes)
     names = tuple(column.name for column in inputs)
     by = "".join(f", weighted by {column.name}" for column in weights)
-    notes.insert(0, f"{_usage(names, lines)}, and the target {target.name}{by}.")
+    y_names = tuple(column.name for column in targets)
+    is_single = len(targets) == 1
+    noun = "target" if is_single else "targets"
+    notes.insert(0, f"{_usage(names, lines)}, and the {noun} {listed(y_names)}{by}.")
+    Y = frozen(Y[:, 0] if is_single else Y)
     return Dataset(
         X=frozen(X),
         x_names=names,
         lines=lines,
         notes=tuple(notes),
         unit=table.unit,
-        y=frozen(targets),
-        y_name=target.name,
+        y=Y if labels is None else labels[Y.astype(int)],
+        y_name=y_names[0] if is_single else None,
+        y_names=None if is_single else y_names,
         sample_weight=frozen(masses) if weights else None,
     )
 
@@ -146,50 +171,69 @@ def select_inputs(
 
 
 def _choose_columns(
-    table: Table, x: Keys | None, y: Key | None, sample_weight: Key | None, notes: list[str]
-) -> tuple[list[Column], Column, list[Column]]:
-    """The inputs, the target, and a list that holds the column of weights if there is one."""
+    table: Table, x: Keys | None, y: Keys | None, sample_weight: Key | None, notes: list[str]
+) -> tuple[list[Column], list[Column], list[Column]]:
+    """The inputs, the targets, and a list that holds the column of weights if there is one."""
     inputs = [] if x is None else roles.find_all(table, x)
     weights = [] if sample_weight is None else [roles.find(table, sample_weight, "sample_weight")]
     if y is None:
         others = tuple(column for column in table.columns if column not in weights)
-        target = default_target(replace(table, columns=others or table.columns), inputs, notes)
+        targets = [default_target(replace(table, columns=others or table.columns), inputs, notes)]
     else:
-        target = roles.find(table, y, "y")
-    if target in inputs:
-        raise InputError(f"{target.label} is both input and target; take it out of " + INPUTS)
-    if weights and weights[0] in (*inputs, target):
-        role = "the target" if weights[0] is target else "an input"
+        targets = roles.find_all(table, y, "y")
+    if both := [target for target in targets if target in inputs]:
+        raise InputError(f"{both[0].label} is both input and target; take it out of " + INPUTS)
+    if weights and weights[0] in (*inputs, *targets):
+        role = "the target" if weights[0] in targets else "an input"
         raise InputError(
             f"{weights[0].label} is {role}; give "
             + option("sample_weight")
             + " a column of its own"
         )
     if x is None:
-        inputs = _default_inputs(table, target, weights, notes)
+        inputs = _default_inputs(table, targets, weights, notes)
     else:
-        _note_unused(table, [*inputs, target, *weights], notes)
-    return inputs, target, weights
+        _note_unused(table, [*inputs, *targets, *weights], notes)
+    return inputs, targets, weights
+
+
+def _refuse_class_names(table: Table, target: Column) -> None:
+    """Names that repeat, and no numbers, are likelier to be classes than a mistake."""
+    names = list(target.text.values())
+    are_names = all(name[:1].isalpha() for name in names) and np.isnan(target.values).all()
+    if are_names and 1 < len(set(names)) < len(names):
+        raise InputError(
+            f"{table.unit} {table.lines[min(target.text)]}, {target.label}: cannot read "
+            f"{quoted(names[0])} as a number; if it names a class, pass "
+            + _CLASSES
+            + ", or else choose another target with "
+            + TARGET
+        )
 
 
 def _default_inputs(
-    table: Table, target: Column, weights: list[Column], notes: list[str]
+    table: Table, targets: list[Column], weights: list[Column], notes: list[str]
 ) -> list[Column]:
-    """All other columns, but for those that label the rows or hold the target's error bars."""
-    taken = [target, *weights]
+    """All other columns, but for those that label the rows or hold a target's error bars."""
+    taken = [*targets, *weights]
     roles.refuse_doubtful_labels(table, taken)
-    inputs = without_uncertainties(roles.candidates(table, taken, notes), target, notes)
+    inputs = roles.candidates(table, taken, notes)
+    inputs = without_uncertainties(inputs, targets, notes)
     roles.note_possible_indices(table, inputs, notes)
     if not inputs:
         raise InputError(
-            f"no column is left as an input beside {target.label}; "
-            + (
-                "the others were skipped, so name one with " + INPUTS + " if it is an input"
-                if len(table.columns) > 1
-                else "give at least two columns, and check " + SEPARATOR
-            )
+            f"no column is left as an input beside {listed([each.label for each in targets])}; "
+            + _remedy_for_no_input(table, targets)
         )
     return inputs
+
+
+def _remedy_for_no_input(table: Table, targets: list[Column]) -> str:
+    if len(table.columns) > len(targets):
+        return "the others were skipped, so name one with " + INPUTS + " if it is an input"
+    if len(targets) > 1:
+        return "take one out of " + TARGET
+    return "give at least two columns, and check " + SEPARATOR
 
 
 def _split_off_summary(table: Table, summary_rows: str | None) -> tuple[Table, Summary | None]:
@@ -333,18 +377,19 @@ def _weighted_rows(
 def _average_ties(
     X: Array, y: Array, weights: Array, lines: Indices, notes: list[str]
 ) -> tuple[Array, Array, Array, Indices]:
-    """One row for each distinct point, where it first appears."""
+    """One row for each distinct point, where it first appears. y has a column for each target."""
     group = groups_of(X)
     _, first, sizes = np.unique(group, return_index=True, return_counts=True)
     if len(first) == len(X):
         return X, y, weights, lines
-    conflicting = np.bincount(group, y != y[first][group]) > 0
+    conflicting = outputs.totals(group, y != y[first][group], len(first)) > 0
     totals = np.bincount(group, weights)
     # Dividing first cannot overflow, and a repeated value stays exactly what it was.
-    means = np.where(conflicting, np.bincount(group, y / (totals[group] / weights)), y[first])
+    parts = y / (totals[group] / weights)[:, None]
+    means = np.where(conflicting, outputs.totals(group, parts, len(first)), y[first])
     notes.append(
         f"Averaged {counted(int(sizes[sizes > 1].sum()), 'row')} with equal inputs into "
-        f"{np.count_nonzero(sizes > 1):,}, of which {np.count_nonzero(conflicting):,} had "
+        f"{np.count_nonzero(sizes > 1):,}, of which {int(conflicting.any(axis=1).sum()):,} had "
         "different targets."
     )
     order = np.argsort(first)

@@ -21,12 +21,16 @@ _LONGEST_QUOTE = 40  # characters; enough to recognise a line by
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`values` is NaN where a cell is missing or is text; `text` holds the latter by row."""
+    """`values` is NaN where a cell is missing or is text; `text` holds the latter by row.
+
+    `words` holds those read as 1, 0 or missing that may also name a class: true, false and none.
+    """
 
     number: int  # the position in the file, from 1
     heading: str  # empty if the file gives none
     values: Array
     text: Mapping[int, str] = field(default_factory=dict)
+    words: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -38,8 +42,11 @@ class Column:
 
     def take(self, rows: Indices) -> "Column":
         """The column of these rows alone."""
-        text = {new: self.text[old] for new, old in enumerate(rows.tolist()) if old in self.text}
-        return replace(self, values=self.values[rows], text=text)
+
+        def kept(cells: Mapping[int, str]) -> dict[int, str]:
+            return {new: cells[old] for new, old in enumerate(rows.tolist()) if old in cells}
+
+        return replace(self, values=self.values[rows], text=kept(self.text), words=kept(self.words))
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,15 +31,19 @@ def may_be_uncertainty(column: Column, columns: Sequence[Column]) -> bool:
     return any(_is_named_after(column, other, f"{_WORD}|{_LETTER}") for other in columns)
 
 
-def without_uncertainties(inputs: list[Column], target: Column, notes: list[str]) -> list[Column]:
-    """The default inputs, less the target's error bars. One that may be error bars is refused."""
+def without_uncertainties(
+    inputs: list[Column], targets: list[Column], notes: list[str]
+) -> list[Column]:
+    """The default inputs, less the targets' error bars. One that may be error bars is refused."""
     kept = []
     for column in inputs:
-        if _is_named_after(column, target, _WORD):
+        if any(_is_named_after(column, target, _WORD) for target in targets):
             notes.append(f"Skipped {column.label}, which is the uncertainty of the target.")
             continue
-        follows_target = column.number == target.number + 1 and column is not inputs[0]
-        is_of_target = follows_target and may_be_uncertainty(column, [target])
+        is_of_target = column is not inputs[0] and any(
+            column.number == target.number + 1 and may_be_uncertainty(column, [target])
+            for target in targets
+        )
         is_of_input = any(
             _is_named_after(column, other, _WORD) for other in _before(column, inputs)
         )
