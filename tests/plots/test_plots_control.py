@@ -204,7 +204,6 @@ def test_only_a_proven_series_has_a_solid_key():
         (lambda: plots.compare({"a": solved("line")}, levels=3), "two inputs"),
         (lambda: plots.fit(np.sin), "pass data"),
         (lambda: plots.fit(np.sin, box=(0, 1), band=True), "needs a Solution"),
-        (lambda: plots.fit(varspace.solve([0, 1, 2], np.eye(3)[:, :2])), "draws one output"),
         (lambda: plots.network(np.sin), "cannot be read"),
     ],
 )

@@ -7,16 +7,19 @@ from typing import Any
 from varspace.cli import options
 from varspace.cli.table import labels_of
 from varspace.common.errors import InputError
+from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution, load
 
 # Each kind, and the flags that it takes.
 _KINDS = {
-    "fit": ("neurons", "terms", "band"),
-    "compare": ("inputs", "at"),
-    "contours": ("neurons", "inputs", "at"),
-    "surface": ("inputs", "at"),
-    "boundary": ("neurons", "inputs", "at"),
-    "slices": ("inputs", "at"),
+    "fit": ("neurons", "terms", "band", "y"),
+    "compare": ("inputs", "at", "y"),
+    "contours": ("neurons", "inputs", "at", "y"),
+    "surface": ("inputs", "at", "y"),
+    "boundary": ("neurons", "inputs", "at", "y"),
+    "regions": ("neurons", "inputs", "at"),
+    "slices": ("inputs", "at", "y"),
+    "sharing": (),
     "certificate": (),
     "neurons": (),
     "activation": (),
@@ -60,6 +63,7 @@ def register(subparsers: options.Subparsers) -> None:
         add(f"--no-{flag}", action="store_false", dest=flag, help="leave that out")
     add("--terms", action="store_true", default=None, help="fit: draw each term of the sum")
     add("--inputs", metavar="A,B", help="the inputs to draw, by name or number from 1")
+    add("--y", metavar="OUTPUT", help="of several, the one to draw, by name or number from 1")
     add("--at", type=options.number_list, metavar="X,X,…", help="hold the others at this point")
     add(
         "--show",
@@ -97,10 +101,19 @@ def _run(args: Namespace) -> None:
     draw = getattr(plots, "penalty_path" if kind == "path" else kind)
     for ax, (files, label) in zip(made.flat, panels, strict=False):
         own = chosen | {"color": args.color, "legend": args.legend, "label": label}
-        draw(_subject(kind, files, own, args.label), ax, **own)
-    plots.save(made, out)
+        subject = _subject(kind, files, own, args.label)
+        is_own_grid = kind == "fit" and args.panels is None and _needs_panels(subject)
+        drawn = draw(subject, None if is_own_grid else ax, **own)
+    plots.save(drawn, out)
     if args.out is None:
         print(out)
+
+
+def _needs_panels(subject: Any) -> bool:
+    """Whether `plots.fit` gives each of its outputs a panel."""
+    if not isinstance(subject, Solution) or problem_of(subject).loss.takes_classes:
+        return False
+    return subject.y.ndim > 1 and subject.X.shape[1] > 1
 
 
 def _panels(args: Namespace, kind: str) -> list[tuple[list[str], str | None]]:
@@ -141,6 +154,8 @@ def _subject(kind: str, files: list[str], chosen: dict[str, Any], labels: list[s
     fits = [load(file) for file in files]
     if "inputs" in chosen:
         chosen["inputs"] = _inputs(fits[0], chosen["inputs"])
+    if (name := chosen.pop("y", None)) is not None:
+        fits = [_output(fit, name) for fit in fits]
     if kind == "compare":
         return dict(zip(_labels(files, labels), fits, strict=True))
     if kind == "complexity":
@@ -160,6 +175,17 @@ def _inputs(fit: Solution, text: str) -> list[int | str]:
     places = {str(k + 1): k for k in range(len(names))} | {name: k for k, name in enumerate(names)}
     words = [text] if text in places else [word.strip() for word in text.split(",")]
     return [places.get(word, word) for word in words]
+
+
+def _output(fit: Solution, name: str) -> Any:
+    """A fit of one output stays as it is, so that it can be compared with one of several."""
+    from varspace import plots
+
+    if fit.y.ndim == 1 and name in (fit.y_name, "1"):
+        return fit
+    count = fit.y.size // len(fit.y)
+    places = {str(k + 1): k for k in range(count) if str(k + 1) not in (fit.y_names or ())}
+    return plots.output(fit, places.get(name, name))
 
 
 def _complexity(fit: Solution, samples: dict[str, Any]) -> Any:

@@ -45,7 +45,7 @@ def curve(
     ranges = sections.ranges_of(sample, [0], box)
     low, high = ranges[0]
     points, is_on = sections.data_within(sample, sample.X[0], [0], ranges)
-    centres, scales = _centres(subject.network, low, high)
+    centres, scales = centres_of(subject.network, low, high)
     grid = np.unique(np.concatenate([np.linspace(low, high, _SAMPLES), points[:, 0], centres]))
     values = subject.function(grid[:, None])
     spread = _band(subject.solution, band, None if box is None else ranges[0])
@@ -60,7 +60,7 @@ def curve(
         if summed is not None and summed.widths[-1]:
             entries.append((_draw_terms(ax, summed, grid), "terms of the sum"))
         if neurons and len(centres):
-            entries += _draw_centres(ax, centres, scales, subject.is_proven, look.color)
+            entries += draw_centres(ax, centres, scales, subject.is_proven, look.color)
         ax.set_xlim(low, high)
         labels.name_axes(ax, sections.input_labels(sample)[0], sections.target_label(sample))
         legends.add(ax, look, [(line, subject.claim)], entries, detail=subject.detail)
@@ -109,7 +109,7 @@ def _draw_band(ax: Axes, spread: Minimisers, values: Array, colour: str | None) 
     return area, "minimisers agree" if spread.unique else "all minimisers"
 
 
-def _centres(network: Network | None, low: float, high: float) -> tuple[Array, Array]:
+def centres_of(network: Network | None, low: float, high: float) -> tuple[Array, Array]:
     """Where in [low, high] a first-layer neuron's input is 0, and those neurons' scales."""
     if network is None:
         return np.empty(0), np.empty(0)
@@ -120,7 +120,7 @@ def _centres(network: Network | None, low: float, high: float) -> tuple[Array, A
     return centres[is_inside], network.scales[0][is_inside]
 
 
-def _draw_centres(
+def draw_centres(
     ax: Axes, centres: Array, scales: Array, is_proven: bool, colour: str | None
 ) -> list[Entry]:
     """Marks along the bottom."""

@@ -11,6 +11,7 @@ from varspace.common.errors import InputError
 from varspace.common.messages import spelled
 from varspace.model.activations.activation import normalized
 from varspace.model.network.network import neurons_of
+from varspace.model.outputs import lengths
 from varspace.plots import labels, legends, marks, sections, ticks
 from varspace.plots.labels import Entry
 from varspace.plots.page import drawing
@@ -40,6 +41,7 @@ def certificate(
 
     For d = 1 at depth 2 the path is the whole boundary of W×B, with the greatest and least value
     over the scales. Otherwise it runs from each neuron of the last hidden layer to the next.
+    For several outputs, ‖Pᵀa‖ takes the place of p·a.
     """
     look = legends.look(label, color, legend, **style)
     problem = problem_of(marks.as_solution(solution))
@@ -51,11 +53,13 @@ def certificate(
         )
     if len(neurons) * len(problem.y) > limits.MAX_MATRIX_ENTRIES:
         raise InputError("the fit is too large to draw its certificate; fit a subsample")
-    touches = solution.dual @ neurons.values(problem.sigma, problem.design)
+    touches = _products(solution.dual, neurons.values(problem.sigma, problem.design))
+    is_flat = solution.dual.ndim == 1
+    quantity = "$p$ · atom" if is_flat else r"$\|P^\top a\|$"
     is_whole = problem.d == 1 and problem.depth == 2
     places, path, curves = (_around if is_whole else _between)(solution, touches)
     with drawing(ax) as ax:
-        for level in (-1, 1):
+        for level in (-1, 1) if is_flat else (1,):
             ax.axhline(level, color=GREY, linewidth=0.6, linestyle=marks.DOTTED)
         for values in curves:
             (line,) = ax.plot(
@@ -77,12 +81,17 @@ def certificate(
         if is_whole:
             extremes = ", extremes over $s$" if len(curves) > 1 else ""
             ticks.name(ax.xaxis, {a: f"{a}°".replace("-", "−") for a in (0, -180, 180, -90, 90)})
-            labels.name_axes(ax, "direction of $(w, b)$", "$p$ · atom" + extremes)
+            labels.name_axes(ax, "direction of $(w, b)$", quantity + extremes)
         else:
             ticks.at_counts(ax.xaxis, range(len(neurons)))
-            labels.name_axes(ax, "path through neurons", "$p$ · atom")
+            labels.name_axes(ax, "path through neurons", quantity)
         legends.add(ax, look, own, entries)
         return ax
+
+
+def _products(dual: Array, values: Array) -> Array:
+    """p·a for each column a, or for several outputs ‖Pᵀa‖."""
+    return dual @ values if dual.ndim == 1 else lengths(values.T @ dual)
 
 
 def _heights(solution: Solution, below: Array, rows: Array, scales: Array) -> Array:
@@ -91,7 +100,10 @@ def _heights(solution: Solution, below: Array, rows: Array, scales: Array) -> Ar
     batch = max(1, _ENTRIES_AT_ONCE // len(below))
     parts = (slice(start, start + batch) for start in range(0, len(rows), batch))
     return np.concatenate(
-        [solution.dual @ normalized(sigma, below @ rows[part].T, scales[part]) for part in parts]
+        [
+            _products(solution.dual, normalized(sigma, below @ rows[part].T, scales[part]))
+            for part in parts
+        ]
     )
 
 

@@ -1,5 +1,6 @@
 """The figure that suits a fit, whatever its number of inputs."""
 
+from functools import partial
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -8,7 +9,7 @@ from varspace.common import checks
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.io.output import PathLike
-from varspace.plots import curves, legends, planes, subjects
+from varspace.plots import classes, curves, legends, outputs, planes, subjects
 from varspace.plots.files import save
 from varspace.plots.sections import Box
 from varspace.plots.subjects import Data
@@ -31,6 +32,9 @@ def fit(
 ) -> Axes:
     """A curve for d = 1; `contours` for d = 2, or the `boundary` of a classifier; else `slices`.
 
+    Several outputs get a curve each for d = 1. Otherwise classes get their `regions`, and other
+    outputs a panel each in a new figure, of which the first is returned.
+
     solution  a solution, a network, a result of `import_network`, a PyTorch module or a function
     neurons   mark where each first-layer neuron's input is 0 (d ≤ 2)
     terms     draw each last-layer neuron times its output weight (d = 1)
@@ -39,13 +43,17 @@ def fit(
     data      (X, y) to draw; by default those of the solution
     style     goes on to the figure that is chosen, and from there to Matplotlib
     """
-    subject, sample = subjects.alone(solution, data, box)
+    subject, sample = subjects.with_sample(solution, data, box)
     d = sample.X.shape[1]
     neurons = checks.as_flag(neurons, option("neurons"))
     terms = checks.as_flag(terms, option("terms"))
     band = None if band is None else checks.as_flag(band, option("band"))
+    if subject.outputs > 1 and (terms or band):
+        subjects.check_one_output(subject)
     if d == 1:
         look = legends.look(label, color, legend, **style)
+        if subject.outputs > 1:
+            return outputs.curves(subject, sample, ax, look, box=box, neurons=neurons)
         return curves.curve(
             subject, sample, ax, look, box=box, neurons=neurons, terms=terms, band=band
         )
@@ -57,6 +65,10 @@ def fit(
             + f" need one input, but d = {d}; leave them out"
         )
     style.update(box=box, data=data, label=label, color=color, legend=legend)
+    if subject.outputs > 1 and subject.has_classes:
+        return classes.regions(solution, ax, neurons=neurons and d == 2, **style)
+    if subject.outputs > 1:
+        return outputs.panels(subject, ax, partial(fit, neurons=neurons, **style), label)
     if d > 2:
         return curves.slices(solution, ax, **style)
     draw = planes.boundary if subject.classifies else planes.contours

@@ -10,6 +10,7 @@ from varspace.common import checks
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import TINY
 from varspace.model.network.network import Network, path_weights
+from varspace.model.outputs import by_output
 from varspace.plots import labels, legends, marks, page, sections, subjects
 from varspace.plots.labels import Entry
 from varspace.plots.style import BLACK, BLUE, ORANGE
@@ -42,11 +43,12 @@ def network(
     subject = subjects.subject_of(solution)
     net = subjects.network_of(subject)
     most = checks.as_count(most, "most", 1)
-    heaviness = [path_weights(net)[0] @ np.abs(net.weights[0]), *path_weights(net), np.ones(1)]
+    last = by_output(net.output)
+    hidden = path_weights(net)
+    heaviness = [hidden[0] @ np.abs(net.weights[0]), *hidden, np.abs(last).sum(axis=1)]
     shown = [np.sort(np.argsort(-weights, kind="stable")[:most]) for weights in heaviness]
     matrices = [
-        matrix[np.ix_(shown[k + 1], shown[k])]
-        for k, matrix in enumerate((*net.weights, net.output[None]))
+        matrix[np.ix_(shown[k + 1], shown[k])] for k, matrix in enumerate((*net.weights, last))
     ]
     places = _places(matrices, shown)
     with page.drawing(ax) as ax:
@@ -85,7 +87,8 @@ def network(
 
 def _places(matrices: list[Array], shown: list[Indices]) -> list[Array]:
     """Heights in (0, 1). Neurons lie near those that they feed, so that few edges cross."""
-    places = [np.array([0.5])]
+    outputs = len(shown[-1])
+    places = [1 - (np.arange(outputs) + 0.5) / outputs]
     for layer in reversed(range(len(matrices))):
         weights = np.abs(matrices[layer])
         count = len(shown[layer])
@@ -96,17 +99,19 @@ def _places(matrices: list[Array], shown: list[Indices]) -> list[Array]:
 
 
 def _captions(net: Network, shown: list[Indices], has_room: bool) -> list[str]:
+    totals = (len(net.linear), *net.widths, len(by_output(net.output)))
     counts = [
         str(total) if len(kept) == total else f"{len(kept)} of {total}"
-        for kept, total in zip(shown, (len(net.linear), *net.widths), strict=False)
+        for kept, total in zip(shown, totals, strict=True)
     ]
-    free = " + free" if net.linear.any() or net.intercept or net.polynomial else ""
+    outputs = "" if (count := counts.pop()) == "1" else f"{count} "
+    free = " + free" if net.linear.any() or np.any(net.intercept) or net.polynomial else ""
     if not has_room:
-        return [*counts, "out" + free]
+        return [*counts, outputs + "out" + free]
     return [
         "1 input" if counts[0] == "1" else f"{counts[0]} inputs",
         *(f"width {count}" for count in counts[1:]),
-        "output" + free,
+        (outputs + "outputs" if outputs else "output") + free,
     ]
 
 

@@ -15,7 +15,7 @@ from varspace.common.digits import bracket, rounded_up
 from varspace.common.errors import InputError
 from varspace.model.network.network import Network
 from varspace.plots.labels import Entry, key
-from varspace.plots.style import BLACK, BLUE, COLOURS, GREY, ORANGE, RED
+from varspace.plots.style import AREAS, BLACK, BLUE, COLOURS, GREY, ORANGE, RED
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
 
@@ -82,6 +82,11 @@ def series(index: int, colour: str | None = None) -> dict[str, Any]:
     """Series differ in marker as well as colour, so that they stay apart in grey."""
     colour = colour or COLOURS[index % len(COLOURS)]
     return {"color": colour, "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def of_an_output(index: int, colour: str | None = None) -> dict[str, Any]:
+    """A series in a colour that also serves, paler, for an area."""
+    return series(index, colour or AREAS[index % len(AREAS)])
 
 
 def series_key(style: dict[str, Any], proven: ArrayLike) -> Line2D:

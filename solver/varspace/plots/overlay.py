@@ -67,6 +67,8 @@ def compare(
     if is_each:
         colours = [legends.look(None, each, legend).color for each in color]
 
+    for subject in shown:
+        subjects.check_one_output(subject)
     sample = subjects.sample_of(shown, data, box)
     shown = [subjects.on(sample, subject) for subject in shown]
     solved = [subject for subject in shown if subject.solution]

@@ -88,6 +88,17 @@ def _section(
 ) -> tuple[Subject, Plane, Array]:
     """What is drawn, where, and its values there."""
     subject, sample = subjects.alone(value, data, box, usual_inputs=2)
+    return subject, *values_on_a_plane(subject, sample, inputs, at, box, samples)
+
+
+def values_on_a_plane(
+    subject: Subject,
+    sample: Sample,
+    inputs: Inputs,
+    at: ArrayLike | None,
+    box: Box | None,
+    samples: int,
+) -> tuple[Plane, Array]:
     if sample.X.shape[1] < 2:
         raise InputError(
             "this figure needs two inputs but the fit has one; draw "
@@ -100,7 +111,7 @@ def _section(
             option("inputs") + f" must name two inputs for this figure, not {len(columns)}"
         )
     plane = plane_of(sample, columns, point, box, samples)
-    return subject, plane, sections.values_along(subject.function, point, columns, *plane.mesh)
+    return plane, sections.values_along(subject.function, point, columns, *plane.mesh)
 
 
 def contours(
@@ -135,7 +146,7 @@ def contours(
         shaded = shading.Shaded(ax, plane.mesh, values, subject.line, dots, plane.targets_on_it)
         shading.shade(shaded, shading.Scale(plane.target, colours, wanted, style))
         if neurons:
-            keys += _draw_neurons(ax, subject.network, plane, BLACK)
+            keys += draw_neurons(ax, subject.network, plane, BLACK)
         frame(ax, plane)
         legends.add(ax, look, [_shaded_key(subject, colours)], keys, detail=subject.detail)
         return ax
@@ -199,7 +210,7 @@ def boundary(
             entries.append((labels.key(**line_style), words))
         entries += draw_classes(ax, plane)
         if neurons:
-            entries += _draw_neurons(ax, subject.network, plane, GREY)
+            entries += draw_neurons(ax, subject.network, plane, GREY)
         frame(ax, plane)
         legends.add(ax, look, entries[:1], entries[1:], detail=subject.detail)
         return ax
@@ -257,7 +268,7 @@ def frame(ax: Axes, plane: Plane) -> None:
     labels.name_axes(ax, *plane.names)
 
 
-def _draw_neurons(ax: Axes, network: Network | None, plane: Plane, colour: str) -> list[Entry]:
+def draw_neurons(ax: Axes, network: Network | None, plane: Plane, colour: str) -> list[Entry]:
     if network is None:
         return []
     weights, bias = sections.first_layer(network)

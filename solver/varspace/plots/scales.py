@@ -43,7 +43,7 @@ def neurons(
     heights = sections.compact(network.scales[0])
     areas = 8 + 62 * weights / (weights.max(initial=0) or 1)
     groups = [(np.ones(len(weights), bool), "o", look.color or BLUE, "first-layer neuron")]
-    if network.depth == 2:
+    if network.depth == 2 and subject.outputs == 1:
         groups = [
             (network.output > 0, "^", look.color or BLUE, "v > 0"),
             (network.output < 0, "v", look.color or ORANGE, "v < 0"),

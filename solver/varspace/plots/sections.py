@@ -142,7 +142,8 @@ def values_along(
     """The function where these columns run over the grids, and the others stay at `point`."""
     points = np.tile(point, (grids[0].size, 1))
     points[:, columns] = np.column_stack([grid.ravel() for grid in grids])
-    return function(points).reshape(grids[0].shape)
+    values = function(points)
+    return values.reshape(*grids[0].shape, *values.shape[1:])
 
 
 def first_layer(network: Network) -> tuple[Array, Array]:

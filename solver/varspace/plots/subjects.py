@@ -1,6 +1,7 @@
 """What a figure of a function shows: a solution, a network, a PyTorch module or any function."""
 
 import copy
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +15,10 @@ from varspace.common import checks
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.frames import Names, column_names
+from varspace.common.messages import spelled
 from varspace.model.activations.torch_modules import ModuleFunction, is_compiled, is_module
-from varspace.model.network.network import Network, names_of, reordered
+from varspace.model.classes import as_classes
+from varspace.model.network.network import Network, names_of, only_output, reordered
 from varspace.plots import marks, sections
 from varspace.plots.sections import Box, Sample
 from varspace.results.outcome import problem_of
@@ -35,6 +38,22 @@ class Subject:
     solution: Solution | None = None
     detail: str = ""  # what is known of its norm
     kind: str = "function"
+    output: int | None = None  # which of a network's several outputs it is
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.network is None else math.prod(self.network.output.shape[1:])
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """Those by which `output` picks one."""
+        given = self.solution.y_names if self.solution else None
+        return given or tuple(f"y{k + 1}" for k in range(self.outputs))
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether each output stands for a class."""
+        return self.solution is not None and problem_of(self.solution).loss.takes_classes
 
     @property
     def is_proven(self) -> bool:
@@ -54,12 +73,8 @@ class Subject:
 
 
 def subject_of(value: Any, name: str = "its first argument") -> Subject:
-    network = value.network if isinstance(value, Solution) else value
-    if isinstance(network, Network) and network.output.ndim > 1:
-        raise InputError(
-            f"this figure draws one output, but {name} has {network.output.shape[1]}; draw one "
-            "as a function, such as lambda X: fit.network(X)[:, 0], with data or box"
-        )
+    if isinstance(value, Subject):
+        return value
     if isinstance(value, Solution):
         return Subject(value.network, value.network, value, marks.norm_of(value))
     if isinstance(value, TrainedNetwork):
@@ -90,6 +105,8 @@ def _of_a_module(module: Any) -> Subject:
         network = import_network(module).network
     except InputError:  # its layers cannot be read, but it can be evaluated
         network = None
+    if network is not None and network.output.ndim > 1:
+        return Subject(network, network, kind="trained network")
     return Subject(partial(values_of, evaluate), network, kind="trained network")
 
 
@@ -113,10 +130,48 @@ def network_of(subject: Subject) -> Network:
     return subject.network
 
 
+def output(solution: Any, which: int | str) -> Subject:
+    """One of several outputs, by name or by position from 0, for any figure of a function.
+
+    The norm that a figure states is still that of all outputs together.
+    """
+    subject = subject_of(solution)
+    if subject.network is None or subject.outputs == 1:
+        raise InputError(
+            f"this {subject.kind if subject.solution is None else 'fit'} has no outputs to choose "
+            "from; draw it as it is"
+        )
+    names = subject.output_names
+    if isinstance(which, str):
+        place = names.index(checks.as_choice(which, "an output's name", names))
+    else:
+        place = checks.as_count(which, "an output's position", 0, len(names) - 1)
+    network = only_output(subject.network, place)
+    return replace(subject, function=network, network=network, output=place)
+
+
+def check_one_output(subject: Subject) -> None:
+    if subject.outputs > 1:
+        raise InputError(
+            f"this figure draws one output, but there are {subject.outputs}; choose one with "
+            + spelled("plots.output(fit, 0)", "--y NAME")
+            + ", or draw "
+            + spelled("plots.fit", "--kind fit")
+        )
+
+
 def alone(
     value: Any, data: Data | None, box: Box | None, usual_inputs: int = 1
 ) -> tuple[Subject, Sample]:
     """The subject of a figure of one function, and the points to draw it with."""
+    check_one_output(subject_of(value))
+    return with_sample(value, data, box, usual_inputs)
+
+
+def with_sample(
+    value: Any, data: Data | None, box: Box | None, usual_inputs: int = 1
+) -> tuple[Subject, Sample]:
+    """The same for a function that may have several outputs."""
     subject = subject_of(value)
     sample = sample_of([subject], data, box, usual_inputs)
     return on(sample, subject), sample
@@ -136,28 +191,72 @@ def sample_of(
         raise InputError(f"the fits have {sorted(sizes)} inputs; compare fits of the same inputs")
     names = next((fit.x_names for fit in solutions if fit.x_names), None)
     names = names or next(filter(None, map(names_of, networks)), None)
-    y_name = next((fit.y_name for fit in solutions if fit.y_name), None)
+    y_name = next(filter(None, map(_target_name, subjects)), None)
+    targets = [_targets(each.solution.y, each) for each in subjects if each.solution]
 
     if data is not None:
-        return _given(data, sizes, names, y_name)
+        return _given(data, subjects, sizes, names, y_name)
     if len(solutions) == 1:
-        return Sample(_columns(solutions[0], names), solutions[0].y, names, y_name)
+        return Sample(_columns(solutions[0], names), targets[0], names, y_name)
     if solutions:
-        blocks = [np.column_stack([_columns(fit, names), fit.y]) for fit in solutions]
+        pairs = zip(solutions, targets, strict=True)
+        blocks = [np.column_stack([_columns(fit, names), y]) for fit, y in pairs]
         rows = np.unique(np.vstack(blocks), axis=0)
         return Sample(rows[:, :-1], rows[:, -1], names, y_name)
     first = reordered(networks[0], names) if networks else None
-    return Sample(_corners(first, box, usual_inputs), np.zeros(2), names, y_name, is_data=False)
+    y = np.zeros((2, *first.output.shape[1:]) if first else 2)
+    return Sample(_corners(first, box, usual_inputs), y, names, y_name, is_data=False)
 
 
-def _given(data: Any, sizes: set[int], names: Names | None, y_name: str | None) -> Sample:
+def _target_name(subject: Subject) -> str | None:
+    if subject.output is None:
+        return subject.solution.y_name if subject.solution else None
+    names = subject.solution.y_names if subject.solution else None
+    return names[subject.output] if names else f"y{subject.output + 1}"
+
+
+def _targets(y: Array, subject: Subject) -> Array:
+    """Those of its own output."""
+    if subject.output is None or y.ndim == 1:
+        return y
+    if subject.output >= y.shape[1]:
+        raise InputError(f"data has only {y.shape[1]} outputs; pass a column for each, or one")
+    return y[:, subject.output]
+
+
+def _given_targets(y: Any, n_rows: int, subjects: Sequence[Subject]) -> Array:
+    """With as many outputs as are drawn. For several, a single column holds their classes."""
+    first = next((each for each in subjects if each.output is not None), subjects[0])
+    if first.outputs > 1 and checks.shape_of(y)[1:] in ((), (1,)):
+        y = _marked_classes(y, n_rows, first)
+    targets = _targets(checks.as_targets(y, n_rows), first)
+    if targets.size != n_rows * first.outputs:
+        raise InputError(
+            f"y in data has {targets.size // n_rows} columns or classes; pass one for each output "
+            f"that is drawn ({first.outputs})"
+        )
+    return targets
+
+
+def _marked_classes(labels: Any, n_rows: int, subject: Subject) -> Array:
+    """A column for each output. Classes go by name if the fit knows them, and else by order."""
+    marked, classes = as_classes(labels, n_rows, np.arange(n_rows))
+    if classes is None or not set(classes) <= set(subject.output_names):
+        return marked
+    return marked @ np.equal.outer(classes, subject.output_names)
+
+
+def _given(
+    data: Any, subjects: Sequence[Subject], sizes: set[int], names: Names | None, y_name: str | None
+) -> Sample:
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError("data must be a pair (X, y)")
     X = checks.as_inputs(data[0])
     if sizes - {X.shape[1]}:
         raise InputError(f"data has {X.shape[1]} inputs but the fits have {min(sizes)}")
-    y = checks.as_targets(data[1], len(X))
-    (y_name,) = column_names(data[1]) or (y_name,)
+    y = _given_targets(data[1], len(X), subjects)
+    if len(given := column_names(data[1]) or ()) == 1:
+        y_name = given[0]
     return Sample(X, y, column_names(data[0]) or names, y_name)
 
 

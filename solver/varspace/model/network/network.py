@@ -206,6 +206,18 @@ def reordered(network: Network, names: Names | None) -> Network:
     return moved
 
 
+def only_output(network: Network, place: int) -> Network:
+    """The function that is one of its several outputs. All neurons stay."""
+    state = network.__getstate__()
+    state |= {name: state[name][..., place] for name in ("output", "linear")}
+    state["intercept"] = float(network.intercept[place])
+    if (terms := network.polynomial) is not None:
+        state["polynomial"] = replace(terms, coefficients=terms.coefficients[:, place])
+    single = object.__new__(Network)
+    single.__setstate__(state)
+    return single
+
+
 def free_terms_of(network: Network) -> Array:
     """The coefficients of its polynomial, or else its slopes and its intercept."""
     if network.polynomial is not None:
