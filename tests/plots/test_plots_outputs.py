@@ -9,6 +9,7 @@ import pytest
 import varspace
 from varspace import InputError, Network, plots
 from varspace.cli import main
+from varspace.plots import labels, legends, marks
 
 x = np.array([-1.0, 0.0, 1.0])
 ANGLES = np.radians([90, 210, 330])
@@ -76,6 +77,17 @@ def test_the_bars_are_the_output_weights():
     assert bars[0].get_height() / bars[1].get_height() == pytest.approx(-3 / 4)
 
 
+def test_a_shared_legend_tells_hollow_bars_apart_and_dashes_from_dots():
+    grid = plots.axes("page", panels=(1, 2))
+    plots.sharing(vee().network, grid[0, 0])
+    legend = grid[0, 0].figure.shared_legend
+    words = [text.get_text() for text in legend.get_texts()]
+    bars = [key for key, text in zip(legend.legend_handles, words, strict=True) if "weight" in text]
+    assert bars[0].get_edgecolor() != bars[1].get_edgecolor()
+    dashed, dotted = (labels.key(linestyle=line) for line in (marks.DASHED, marks.DOTTED))
+    assert legends._appearance(dashed) != legends._appearance(dotted)
+
+
 def test_the_certificate_touches_1():
     ax = plots.certificate(vee())
     assert drawn(ax, "neurons")[0].get_ydata() == pytest.approx(1)
@@ -100,20 +112,25 @@ def test_refusals(draw, message):
         draw()
 
 
+def test_the_name_of_a_class_is_no_formula():
+    fit = plane(varspace.Softmax(0.1))
+    assert r"\$a\$" in [text.get_text() for text in plots.fit(fit).get_legend().get_texts()]
+    assert plots.sharing(fit).get_yticklabels()[0].get_text() == r"\$a\$"
+
+
 @pytest.mark.parametrize(
-    ("loss", "flags"),
+    ("loss", "flags", "gid"),
     [
-        (None, ""),
-        (None, "--kind slices --y 2"),
-        (None, "--kind network"),
-        (None, "--kind neurons"),
-        (varspace.Softmax(0.1), ""),
-        (varspace.Softmax(0.1), "--kind sharing"),
+        (None, "", "shades"),
+        (None, "--kind slices --y 2", "slice"),
+        (None, "--kind network", "neuron"),
+        (None, "--kind neurons", "neurons"),
+        (varspace.Softmax(0.1), "", "region"),
+        (varspace.Softmax(0.1), "--kind sharing", "weight"),
     ],
 )
-def test_the_command_draws_them(loss, flags, tmp_path, monkeypatch):
+def test_the_command_draws_them(loss, flags, gid, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plane(loss).save("fit.json")
     assert main(f"plot fit.json --out fit.svg {flags}".split()) == 0
-    has_dollar_sign = "DejaVuSans-24" in Path("fit.svg").read_text()  # so "$a$" was no formula
-    assert has_dollar_sign == (loss is not None)
+    assert f'id="{gid}"' in Path("fit.svg").read_text(encoding="utf-8")

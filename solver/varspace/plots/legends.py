@@ -219,11 +219,13 @@ def _appearance(handle: Any) -> Hashable:
     if isinstance(handle, Line2D):
         colours = [handle.get_color(), handle.get_markerfacecolor()]
         is_thin = handle.get_linewidth() < _THIN_LINE
-        shape = (handle.get_marker(), handle.get_fillstyle(), handle.get_linestyle(), is_thin)
+        # `get_linestyle` calls every pattern of our own dashed, the dotted one too.
+        dashes = handle.get_linestyle(), repr(vars(handle).get("_unscaled_dash_pattern"))
+        shape = (handle.get_marker(), handle.get_fillstyle(), dashes, is_thin)
     elif isinstance(handle, Collection):
         colours = [*handle.get_facecolor()[:1], *handle.get_edgecolor()[:1]]
     elif hasattr(handle, "get_facecolor"):
-        colours = [handle.get_facecolor()]
+        colours = [handle.get_facecolor(), handle.get_edgecolor()]
     else:
         colours = ["none"]
     return shape, tuple(map(to_hex, to_rgba_array(colours)))
