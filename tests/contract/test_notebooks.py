@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
-NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"), key=lambda path: int(path.name.partition("-")[0]))
 PLAIN_IMPORTS = {"import json", "from pathlib import Path", "import numpy as np", "import varspace"}
 PUBLIC_MODULES = {"estimators", "export", "plots", "studies", "theory"}
 
