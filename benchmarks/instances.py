@@ -20,6 +20,7 @@ class Case:
     layout: str = "uniform"  # of several inputs; or "grid", "collinear" or "pyramid"
     seed: int = 0
     outputs: int = 1  # more need several inputs
+    noise: float = 0.0  # its deviation, with several inputs
 
     def __str__(self) -> str:
         depth = f" depth {self.depth}" if self.depth > 2 else ""
@@ -56,6 +57,7 @@ class Case:
             X[:, 1] = 0.99 * X[:, 0] + 0.01 * X[:, 1]
         t = np.arange(self.outputs)
         Y = np.sin(3 * X[:, :1] + t) * np.cos((2 + t / 4) * X[:, -1:])
+        Y += self.noise * random.normal(size=Y.shape)
         return X, Y if self.outputs > 1 else Y[:, 0]
 
 
@@ -78,6 +80,10 @@ NORM_TARGETS = {
 
 def _usual(activation: str, depth: int, n: int, d: int, layout: str = "uniform") -> Case:
     return Case(activation, n, d, depth, has_default_weights=True, layout=layout)
+
+
+def noisy_case(n: int, d: int, seed: int = 0) -> Case:
+    return Case("relu", n, d, penalty=n / 1000, has_default_weights=True, seed=seed, noise=0.1)
 
 
 OPTIMAL = 1 - 1e-6

@@ -21,6 +21,7 @@ from instances import BEST_KNOWN, MINIMA, Case
 METHODS = {
     "recipe": peers.recipe,
     "highs": peers.highs,
+    "celer": peers.celer,
     "pyscnn": peers.pyscnn,
     "adam": training.adam,
 }
@@ -51,6 +52,7 @@ class Result:
     allocated_mb: float = math.nan  # by the call alone, as tracemalloc sees it
     norm: float = math.nan
     residual: float = math.nan
+    objective: float = math.nan  # under a penalty
     widths: tuple[int, ...] = ()
     gap: float = math.nan
     proof_seconds: float = math.nan
@@ -140,7 +142,11 @@ def _run(job: Job) -> Result:
         _solve(job)
         result = replace(result, allocated_mb=tracemalloc.get_traced_memory()[1] / 1e6)
         tracemalloc.stop()
-    return replace(result, norm=network.norm, residual=float(np.abs(network(X) - y).max()))
+    residuals = network(X) - y
+    if job.case.penalty is not None:
+        squares = float(np.vdot(residuals, residuals))
+        result = replace(result, objective=squares / 2 + job.case.penalty * network.norm)
+    return replace(result, norm=network.norm, residual=float(np.abs(residuals).max()))
 
 
 def _solve(job: Job) -> tuple[varspace.Network, Result]:

@@ -1,4 +1,4 @@
-"""The plain recipe and pyscnn. Each returns a network in normal form, so that norms compare."""
+"""The plain recipe, celer and pyscnn. Each returns a network in normal form, so norms compare."""
 
 import numpy as np
 from scipy.optimize import linprog
@@ -92,6 +92,22 @@ def recipe(case: Case, atoms: int) -> Network:
 def highs(case: Case, atoms: int) -> Network:
     rows, scales, values = grid(case, atoms)
     return shallow(case, rows, scales, least_weights(values, case.data()[1]))
+
+
+def celer(case: Case, atoms: int) -> Network:
+    """A lasso on random neurons with unit w and uniform b. It divides the squares by N."""
+    from celer import Lasso
+
+    assert case.penalty is not None
+    X, y = case.data()
+    random = np.random.default_rng(0)
+    directions = random.normal(size=(atoms, case.d))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    rows = np.column_stack([directions, random.uniform(-1, 1, atoms)])
+    values = np.maximum(rows @ with_ones(X).T, 0).T
+    output = Lasso(case.penalty / case.n, fit_intercept=False, tol=1e-5).fit(values, y).coef_
+    used = output != 0
+    return shallow(case, rows[used], np.ones(used.sum()), output[used])
 
 
 def pyscnn(case: Case, width: int, penalty: float = 1e-5) -> Network:

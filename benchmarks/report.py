@@ -17,6 +17,7 @@ LABELS = {
     "highs": "grid, SciPy HiGHS",
     "adam": "Adam",
     "pyscnn": "pyscnn",
+    "celer": "grid, celer",
 }
 LEGEND = """\
 Cases are σ (N, d). Each row is a new process on one thread, timed after a warm-up call; with
@@ -93,7 +94,7 @@ def hardware() -> str:
         processor = names[0].split(":", 1)[1].strip() if names else processor
     versions = [f"Python {platform.python_version()}"]
     ours = ("varspace", "numpy", "scipy", "numba", "piqp", "highspy", "scs")
-    for name in (*ours, "cvxpy", "ecos", "pyscnn"):
+    for name in (*ours, "cvxpy", "ecos", "celer", "pyscnn"):
         try:
             versions.append(f"{name} {metadata.version(name)}")
         except metadata.PackageNotFoundError:
@@ -113,8 +114,8 @@ def draw(results: list[Result], path: Path) -> None:
     from matplotlib.lines import Line2D
     from matplotlib.ticker import NullFormatter
 
-    colours = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00")
-    styles = dict(zip(LABELS, zip("os^Dv", colours, strict=True), strict=True))
+    colours = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+    styles = dict(zip(LABELS, zip("os^DvP", colours, strict=True), strict=True))
     figure = Figure((max(3.0 * len(cases), 7.5), 3.6), layout="constrained")
     panels = figure.subplots(1, len(cases), sharey=True, squeeze=False)[0]
     for result in results:

@@ -2,6 +2,7 @@
 
   peers    a grid on ECOS and on HiGHS, Adam and pyscnn, on three cases
   large    300 and 1,000 points in 5 and 10 dimensions
+  noisy    up to 100,000 noisy rows under Squared, beside celer on a grid
   proofs   proven cases, with the split between search and proof
   check    the rigorous check beside the solve
   reach    the share of the norm that is proven, over depths, sizes and layouts
@@ -13,8 +14,9 @@
   first    first fits from an empty cache, on all cores; --against compares another source tree
 
 Each suite writes SUITE.md, SUITE.json and, where minima are known, SUITE.png. A missed target is
-reported and is no error. ECOS is the extra `ecos`. pyscnn is optional: install a CPU build of
-PyTorch, scikit-learn and opt_einsum, then `pip install --no-deps pyscnn linalg_backends`.
+reported and is no error. ECOS is the extra `ecos`. celer and pyscnn are optional. For pyscnn,
+install a CPU build of PyTorch, scikit-learn and opt_einsum, then
+`pip install --no-deps pyscnn linalg_backends`.
 """
 
 import argparse

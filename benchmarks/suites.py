@@ -10,7 +10,7 @@ from typing import Any
 
 import first_fits
 import processes
-from instances import FULL_REACH, KNOWN_TO, MINIMA, NORM_TARGETS, REACH, Case
+from instances import FULL_REACH, KNOWN_TO, MINIMA, NORM_TARGETS, REACH, Case, noisy_case
 from measure import Job, Result, measure
 from report import Section, Target, number, table
 
@@ -22,7 +22,8 @@ DEEP_CASES = (
     Case("tanh", 20, 1, 3),
 )
 _MOST_MB = 2000
-_NEEDS = {"recipe": "ecos", "pyscnn": "scnn"}
+_ROUGH: dict[str, Any] = {"proof": "none", "tol": 1e-3}
+_NEEDS = {"recipe": "ecos", "celer": "celer", "pyscnn": "scnn"}
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Plan:
         sizes: dict[str, dict[str, int]] = {
             "recipe": {"atoms": 800 if self.quick else 20_000},
             "highs": {"atoms": 800 if self.quick else 20_000},
+            "celer": {"atoms": 800 if self.quick else 20_000},
             "pyscnn": {"width": 40 if self.quick else 1000},
             "adam": {"width": 40, "steps": 300} if self.quick else {"width": 500, "steps": 20_000},
         }
@@ -136,6 +138,46 @@ def large(plan: Plan) -> Section:
     return Section([ours, recipe, largest], targets, [ratios])
 
 
+def noisy(plan: Plan) -> Section:
+    section = Section()
+    for n in (20,) if plan.quick else (1000, 3000):
+        _beside_celer(plan, n, section)
+
+    sizes = (20, 40) if plan.quick else (1000, 10_000, 100_000)
+    growing = [
+        plan.solve(noisy_case(n, 5), traces_memory=True, repeat=False, **_ROUGH) for n in sizes
+    ]
+    proven = plan.solve(noisy_case(20 if plan.quick else 3000, 2), repeat=False)
+    section.results += [*growing, proven]
+    section.targets += [*_tenfold_steps(growing, most_memory=12), reaches(proven)]
+    return section
+
+
+def _beside_celer(plan: Plan, n: int, section: Section) -> None:
+    """The median ratio of times over five data seeds, and the objectives on the first."""
+    cases = [noisy_case(n, 5, seed) for seed in range(1 if plan.quick else 5)]
+    pairs = [
+        (plan.solve(case, repeat=False, **_ROUGH), plan.peer(case, "celer", 120, repeat=False))
+        for case in cases
+    ]
+    ratio = statistics.median(theirs.seconds / ours.seconds for ours, theirs in pairs)
+    rough, celer = pairs[0]
+    fine = plan.solve(cases[0], repeat=False, proof="none")
+    excess = rough.objective / fine.objective - 1
+    is_narrow = fine.status != "stopped" and max(fine.widths, default=math.inf) <= 200
+
+    subject = str(cases[0])
+    is_faster = None if math.isnan(ratio) else ratio >= 10
+    section.results += [rough, fine, celer]
+    section.targets += [
+        Target(subject, "celer's time / ours ≥ 10", number(ratio), is_faster),
+        Target(subject, "excess at tol=1e-3 ≤ 1e-3", number(excess), excess <= 1e-3),
+        Target(subject, "converges with ≤ 200 neurons", str(fine.widths), is_narrow),
+    ]
+    objectives = ", ".join(number(each.objective, ".7g") for each in (rough, fine, celer))
+    section.notes.append(f"Objectives on {subject}, in the order of its rows: {objectives}.")
+
+
 def proofs(plan: Plan) -> Section:
     cases: list[tuple[Case, dict[str, Any]]] = [
         (Case("relu", 200, 2), {}),
@@ -205,7 +247,7 @@ def line(plan: Plan) -> Section:
         cases = [Case("relu", n, 1, depth, penalty) for n in sizes]
         results = [plan.solve(case, traces_memory=True) for case in cases]
         section.results += results
-        section.targets += _near_linear(results)
+        section.targets += [*map(reaches, results), *_tenfold_steps(results, most_memory=15)]
     deep, shallow = Case("relu", sizes[1], 1, 3), Case("relu", 12 if plan.quick else 100, 2)
     ours, recipe = plan.solve(deep), plan.peer(shallow, "recipe", 60, repeat=False)
     section.results += [ours, recipe]
@@ -216,16 +258,16 @@ def line(plan: Plan) -> Section:
     return section
 
 
-def _near_linear(results: list[Result]) -> list[Target]:
-    targets = [reaches(each) for each in results]
+def _tenfold_steps(results: list[Result], most_memory: float) -> list[Target]:
+    targets = []
     for fewer, more in pairwise(results):
         step = f"{fewer.job.case} to N = {more.job.case.n}"
-        for name, unit, before, after in (
-            ("time", "s", fewer.seconds, more.seconds),
-            ("memory", "MB", fewer.allocated_mb, more.allocated_mb),
+        for name, unit, most, before, after in (
+            ("time", "s", 15, fewer.seconds, more.seconds),
+            ("memory", "MB", most_memory, fewer.allocated_mb, more.allocated_mb),
         ):
             measured = f"{number(after / before)} ({number(before)} to {number(after)} {unit})"
-            targets.append(Target(step, f"{name} ratio ≤ 15", measured, after / before <= 15))
+            targets.append(Target(step, f"{name} ratio ≤ {most}", measured, after / before <= most))
     return targets
 
 
@@ -322,7 +364,5 @@ def _median_and_range(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (peers, large, proofs, check, reach, full, line, depth, outputs, process, first)
-}
+_IN_ORDER = (peers, large, noisy, proofs, check, reach, full, line, depth, outputs, process, first)
+SUITES = {suite.__name__: suite for suite in _IN_ORDER}

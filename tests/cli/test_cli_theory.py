@@ -81,7 +81,7 @@ def test_entropy_matches_the_library_and_draws(run):
     assert (result["d"], result["ord"], len(result["bounds"])) == (2, None, 2)
     assert result["bounds"][1]["lower"] == expected.lower
     assert result["bounds"][1]["upper_bounds"] == expected.upper_bounds
-    assert "depth L" in Path("bounds.svg").read_text(encoding="utf-8")
+    assert "depth $L$" in Path("bounds.svg").read_text(encoding="utf-8")
 
 
 def test_residual_gives_the_worked_example(run):

@@ -49,7 +49,9 @@ def test_the_command_measures_and_draws(tmp_path):
 @pytest.mark.parametrize("suite", [name for name in suites.SUITES if name != "proofs"])
 def test_every_suite_runs(suite, tmp_path):
     for result in quick(suite, tmp_path):
-        if result["job"]["case"]["penalty"] is not None:
+        if result["job"]["case"]["noise"]:
+            assert result["status"] in ("optimal", "converged", "unproven", "not installed")
+        elif result["job"]["case"]["penalty"] is not None:
             assert result["status"] == "optimal"
         elif result["job"]["method"] == "varspace":
             assert result["residual"] < 1e-8

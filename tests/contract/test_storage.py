@@ -132,7 +132,7 @@ EVIDENCE = {
 
 
 def saved_with_evidence():
-    fit = load(SAVED / "v1-depth-3.json")
+    fit = load(SAVED / "v1-line.json")
     certificate = replace(certificate_of(fit), evidence=EVIDENCE)
     return json.loads(storage.encode(replace(fit, _certificate=certificate)))
 

@@ -6,6 +6,7 @@ import pytest
 import varspace
 from cases import name_of, named, surface, wave
 from oracles.brute_force import assert_sound, evaluate
+from varspace.bounds.catalogue import prover_for
 from varspace.results.outcome import certificate_of, problem_of
 
 ORDERS = {"l2": 2, "joint": 2, "l1": 1, "linf": np.inf}
@@ -18,7 +19,8 @@ def test_reference_case(case):
     assert case["lower"] * (1 - 1e-9) <= fit.norm <= case["upper"] * (1 + 1e-6)
     # The reported bound is capped at our own norm, so check the one from the certificate.
     certificate = certificate_of(fit)
-    bound = certificate.prover(problem_of(fit)).lower_bound(certificate.dual, certificate.height)
+    prover = prover_for(certificate, problem_of(fit))
+    bound = prover.lower_bound(certificate.dual, certificate.height)
     assert bound <= case["upper"] * (1 + 1e-12)
     assert fit.status == "optimal"
 

@@ -17,10 +17,11 @@ import numpy as np
 from varspace.common.clock import Clock
 from varspace.master.backends.apart import solved_apart
 from varspace.master.backends.choice import solver_named
-from varspace.master.form import Cone, Form
+from varspace.master.form import Form
+from varspace.model.losses.conic import ConicForm
 
 solver = solver_named("piqp")
-form = Form.of(np.eye(2), Cone.of(np.array([1.0, 2.0])))
+form = Form.of(np.eye(2), ConicForm.of(np.array([1.0, 2.0])))
 os.chdir(sys.argv[1])  # as in a notebook, where "" stays on the path
 print(solved_apart(solver, form, 1e-8, Clock()).weights.sum().round(5))
 """

@@ -135,9 +135,9 @@ ONE_INPUT = Network("relu", [[[1.0]]], [0.0], [[1.0]], [1.0])
     [
         (lambda: varspace.solve(huge(10**7), huge(10**7)), "limit of 1,000,000"),
         (lambda: varspace.solve(range(10**7), range(10**7)), "limit of 1,000,000"),
-        (lambda: varspace.solve(huge(10**5, 100), huge(10**5)), "limit of 5,000"),
+        (lambda: varspace.solve(huge(10**6, 100), huge(10**6)), "limit of 100,000"),
         (lambda: varspace.solve([[0.0] * 10**4] * 1000, [0] * 1000), "limit of 500"),
-        (lambda: varspace.solve(sparse.coo_array((10**4, 400)), [0]), "limit of 5,000"),
+        (lambda: varspace.solve(sparse.coo_array((10**6, 400)), [0]), "limit of 100,000"),
         (lambda: varspace.solve(huge(200, 200, 200), [0]), "has shape"),
         (lambda: varspace.solve([0, 1], huge(10**7)), "y has 10000000"),
         (lambda: varspace.penalty_path([0, 1], [0, 1], range(1, 10**7)), "10,000"),

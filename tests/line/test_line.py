@@ -168,7 +168,7 @@ def test_which_route_is_taken():
     assert len(solve(X, Y, backend="piqp").history) > 1
     assert solve(X, Y, refine=False).status == "restricted"
     for options in ({"backend": "piqp"}, {"refine": False}):
-        with pytest.raises(InputError, match="only the sparse programme"):
+        with pytest.raises(InputError, match="only the default solver"):
             solve(*wave(6000), **options)
 
 

@@ -33,6 +33,7 @@ _MOST_VIOLATION = 0.5
 # tried from these distances, the boldest first.
 _NEAR_KINKS = (1e-4, 1e-6, FIT, NOISE)
 _NEAR_LIMITS = (1e-3, 1e-5, FIT)
+_FAINT = 10 * FIT  # of the norm
 _DEAREST_RISE = 10 * NEGLIGIBLE_REPAIR  # of the objective
 _TIED = SAME_OBJECTIVE / 100  # of a polish's fits, the last that is this low is the most settled
 
@@ -232,6 +233,10 @@ class Pruner:
                 merged = merge.with_mirror_images(merged)
             atoms = merged.values(problem.sigma, problem.design)
             weights = basic_weights(atoms, weights.ravel(), problem.free_basis, self._clock)
+            # Faint neurons mostly make up for what the near copies missed, and go with them.
+            is_strong = np.abs(weights) > _FAINT * np.abs(weights).sum()
+            if 0 < is_strong.sum() < np.count_nonzero(weights):
+                yield merged.take(is_strong), weights[is_strong]
             if np.count_nonzero(weights) < len(fit.neurons):
                 yield merged.take(weights != 0), weights[weights != 0]
 

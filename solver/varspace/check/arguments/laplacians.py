@@ -37,7 +37,7 @@ def applies(problem: Problem) -> bool:
 
 
 def height(problem: Problem, terms: Terms, witness: Witness) -> float:
-    """H = Λ^(L − 1)·(G + ½·Σ |e_j|·reach(A_j)), where Λ = (κ + |β₊|)/2 (Lemmas 15.3 and 15.4).
+    """H = Λ^(L − 1)·(G + ½·Σ |e_j|·reach(A_j)), where Λ = (κ + |β₊|)/2 (Lemma 15.3, Lemma 15.4).
 
     G bounds J on the linear functions, and e is what the charges of either graph miss of p or −p.
     """
@@ -57,7 +57,7 @@ def height(problem: Problem, terms: Terms, witness: Witness) -> float:
 
 
 def _graphs(problem: Problem, nodes: int, witness: Witness) -> list[_Graph]:
-    """No conductance is negative, except to the ground if σ is kinked (Lemmas 15.1 and 15.2)."""
+    """No conductance is negative, except to the ground if σ is kinked (Lemma 15.1, Lemma 15.2)."""
     neighbours = witness.indices("neighbours", range(nodes), 2, nodes, ANY)
     conductances = witness.floats("conductances", *neighbours.shape)
     may_be_negative = (neighbours == _GROUND) & problem.sigma.is_kinked
