@@ -300,7 +300,8 @@ def outputs(plan: Plan) -> Section:
     two = Case("relu", 8 if plan.quick else 50, 2, outputs=2)
     ours, recipe, ratios = plan.race(two, cap=120, heats=1)
     twenty = plan.solve(replace(two, outputs=20))
-    many = plan.solve(Case("relu", 6 if plan.quick else 20, 5, outputs=25), repeat=False)
+    size = (10, 2) if plan.quick else (20, 5)
+    many = plan.solve(Case("relu", *size, outputs=25), repeat=False)
     lower = ours.norm / recipe.norm
     growth = twenty.seconds / ours.seconds
     has_converged = many.fits and many.status in ("optimal", "converged")
