@@ -81,6 +81,7 @@ def test_classes_need_no_header_and_a_missing_one_is_named(run):
     assert "line 3" in run(f"fit kinds.csv {SOFTMAX}", 2)
     data = select(read_table("kinds.csv"), classes=True, drop_missing=True)
     assert data.y.tolist() == ["ash", "ash", "elm", "elm"]
+    assert "Its classes are 'ash' and 'elm'." in data.notes
 
 
 @pytest.mark.parametrize("data", ["vee.csv --y a,b", "kinds.csv --loss softmax --cv 2"])

@@ -85,7 +85,11 @@ def test_a_broken_constraint_is_reported(y, loss, violation, minimum):
 )
 def test_no_network_beats_the_minimum_of_a_penalised_loss(loss):
     rng = np.random.default_rng(0)
-    trained = import_network(*random_network(rng, 2, 2), activation="relu")
+    matrices, biases = random_network(rng, 2, 2)
+    if loss.takes_classes:  # an output for each
+        matrices = [matrices[0], np.outer([-1, 1], matrices[1])]
+        biases = [biases[0], None]
+    trained = import_network(matrices, biases, activation="relu")
     X, y = rng.uniform(-1, 1, (6, 2)), rng.choice([-1, 1], 6)
     result = compare_with_minimum(trained, X, y, loss=loss)
     assert result.fit.objective == pytest.approx(solve(X, y, loss=loss).objective, rel=1e-5)

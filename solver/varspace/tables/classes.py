@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from varspace.tables.table import Column
+from varspace.tables.table import MOST_LISTED_COLUMNS, Column, listed, quoted
 
 # What a spreadsheet shows for a formula that failed, or that has no value.
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
@@ -26,11 +26,21 @@ def as_codes(column: Column) -> tuple[Column, NDArray[Any]]:
         if row in names:
             labels[row] = names[row]
         elif math.isfinite(value):
-            labels[row] = repr(value + 0.0).removesuffix(".0") if names else value
+            labels[row] = _spelled(value) if names else value
     classes, places = np.unique(np.array(list(labels.values()), object), return_inverse=True)
     codes = column.values.copy()
     codes[list(labels)] = places
     return replace(column, values=codes, text=errors), classes
+
+
+def list_of_classes(labels: NDArray[Any]) -> str:
+    """A note in which a misspelled class shows up as one more."""
+    words = [quoted(label) if isinstance(label, str) else _spelled(label) for label in labels]
+    return f"Its classes are {listed(words, MOST_LISTED_COLUMNS)}."
+
+
+def _spelled(number: float) -> str:
+    return repr(number + 0.0).removesuffix(".0")
 
 
 def _names(column: Column, errors: dict[int, str]) -> dict[int, str]:

@@ -17,7 +17,7 @@ from varspace.model.ties import groups_of
 from varspace.tables import roles
 from varspace.tables.arguments import DECIMAL, DROP_MISSING, INPUTS, SEPARATOR, SKIP, TARGET
 from varspace.tables.cells import SAVE_THE_VALUES, UNSAVED_FORMULA, is_number
-from varspace.tables.classes import as_codes
+from varspace.tables.classes import as_codes, list_of_classes
 from varspace.tables.roles import Key, Keys
 from varspace.tables.summaries import LONGEST_BLOCK, Summary, find_summary
 from varspace.tables.table import (
@@ -114,6 +114,8 @@ def select(
     noun = "target" if is_single else "targets"
     notes.insert(0, f"{_usage(names, lines)}, and the {noun} {listed(y_names)}{by}.")
     Y = frozen(Y[:, 0] if is_single else Y)
+    if labels is not None:
+        notes.insert(1, list_of_classes(labels[np.unique(Y).astype(int)]))
     return Dataset(
         X=frozen(X),
         x_names=names,
