@@ -120,6 +120,14 @@ def test_a_radius_just_short_of_the_data():
     assert fit.norm == pytest.approx(1e-6 * solve([0.5], [1.0], "gelu").norm, rel=1e-5)
 
 
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_plane_through_a_thin_triangle_needs_no_neuron(depth):
+    X = [[-0.21815685, 0.80978125], [-0.21819438, 0.80979244], [-0.97362422, -0.50137925]]
+    fit = solve(X, [-4.8, -2.5, 4.7], "abs", depth, free="affine")
+    assert (fit.status, fit.norm) == ("optimal", 0)
+    assert verify(fit)
+
+
 def test_a_free_part_that_fits_only_up_to_its_conditioning_is_an_answer():
     X = [
         [0.9981496738271934, -0.6639313656829912],

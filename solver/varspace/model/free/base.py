@@ -163,6 +163,9 @@ class Affine(FreePart):
         right = right * (spans > 0)
         slopes = right[kept].T / singular[kept] / size[:, None]
         to_terms = np.vstack([slopes, -(inputs[0] + mean) @ slopes])
+        # A thin direction magnifies the rounding of the mean, which leaves it a constant part.
+        drift = constant.basis.T @ left[:, kept]
         return FreeSpan(
-            np.hstack([constant.basis, left[:, kept]]), np.hstack([constant.to_terms, to_terms])
+            np.hstack([constant.basis, left[:, kept] - constant.basis @ drift]),
+            np.hstack([constant.to_terms, to_terms - constant.to_terms @ drift]),
         )
