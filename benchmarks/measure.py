@@ -17,6 +17,7 @@ import peers
 import training
 import varspace
 from instances import BEST_KNOWN, MINIMA, Case
+from varspace.model.outputs import lengths
 
 METHODS = {
     "recipe": peers.recipe,
@@ -133,7 +134,7 @@ def _run(job: Job) -> Result:
         started = time.perf_counter()
         network = method(job.case, **job.options)
         result = Result(job, "unproven", time.perf_counter() - started)
-        sizes = np.linalg.norm(network.output.reshape(network.widths[-1], -1), axis=1)
+        sizes = lengths(network.output)
         used = int((sizes > _NEGLIGIBLE * network.norm).sum())
         result = replace(result, widths=(*network.widths[:-1], used))
     result = replace(result, peak_mb=_peak_mb())

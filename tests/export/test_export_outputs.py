@@ -91,7 +91,7 @@ def test_separate_neurons_are_further_from_the_minimum_than_a_shared_one():
     labelled = theory.compare_with_minimum(trained, [-1, 1], ["a", "b"], loss=varspace.Softmax(0.1))
     assert labelled.objective == pytest.approx(np.log(2) + np.log1p(np.exp(-1)) + 0.7)
     assert labelled.excess[0] > 1
-    with pytest.raises(InputError, match="outputs number 2, but those of the labels 1"):
+    with pytest.raises(InputError, match=r"has 2 output\(s\), but y asks for 1"):
         theory.compare_with_minimum(trained, [-1, 1], [0, 1])
 
 

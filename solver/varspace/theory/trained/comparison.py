@@ -168,7 +168,7 @@ def compare_with_minimum(
     problem = pose(points, targets, **options)
     if problem.y.shape[1:] != values.shape[1:]:
         raise InputError(
-            f"the network's outputs number {math.prod(values.shape[1:])}, but those of the labels "
+            f"the network has {math.prod(values.shape[1:])} output(s), but y asks for "
             f"{math.prod(problem.y.shape[1:])}; pass a column of y, or a class, for each output"
         )
     compressed = trained.compress(problem.reading.X, time_limit=time_limit)
