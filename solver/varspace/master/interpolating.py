@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from varspace.common.checks import Array, Indices
+from varspace.common.tolerances import ROUNDING
 from varspace.master.backends.choice import Solved, solve_checked, solve_warm
 from varspace.master.dense import stacked
 from varspace.master.dikin import DikinEllipsoid
@@ -20,6 +21,8 @@ from varspace.master.reach import OutOfReach, check_reach
 from varspace.master.rows import Rows, orthonormal_rows
 from varspace.model.free.base import without
 from varspace.model.losses.conic import ConicForm
+
+_MOST_CORRECTIONS = 5  # each is in single precision, and gains from two digits to seven
 
 
 class Interpolating(Programme):
@@ -70,8 +73,10 @@ class Interpolating(Programme):
         equations = self._solved.equations
         assert equations is not None
         weights = self._solved.point.weights
-        for _ in range(2):
+        for _ in range(_MOST_CORRECTIONS):
             missing = form.cone.target - form.atoms @ weights
+            if np.abs(missing).max() <= ROUNDING:
+                break
             weights = weights + equations.emphasis * equations.solve(missing, missing)[1]
         return weights
 

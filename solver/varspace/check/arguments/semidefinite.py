@@ -279,10 +279,17 @@ def _bound_on_negative(form: Interval, neuron: _Neuron, multipliers: _Multiplier
     slack = form + diagonal * np.eye(len(neuron.ranges))
     slack = (slack + slack.T) / 2
 
-    eigenvalues, eigenvectors = np.linalg.eigh(np.where(np.isfinite(slack.middle), slack.middle, 0))
+    eigenvalues, eigenvectors = np.linalg.eigh(_without_extremes(slack.middle))
     factor = Interval(eigenvectors * np.sqrt(np.maximum(eigenvalues, 0)))
     missed = neuron.ranges @ abs(slack - factor @ factor.T) @ neuron.ranges
     return float((balls.sum() + shift + multipliers.level + missed).high)
+
+
+def _without_extremes(matrix: Array) -> Array:
+    """LAPACK may not converge on entries that are not finite, or far too small to matter."""
+    finite = np.where(np.isfinite(matrix), matrix, 0)
+    matters = abs(finite) >= np.finfo(float).eps ** 2 * abs(finite).max()
+    return np.where(matters, finite, 0)
 
 
 def _first_neuron(weights: WeightSet, design: Interval) -> _Neuron:
