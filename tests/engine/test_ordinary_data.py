@@ -8,7 +8,7 @@ import pytest
 
 import varspace
 from cases import surface, wave
-from varspace import Margin, Squared, StoppedWarning, Within, solve, verify
+from varspace import Absolute, Margin, Squared, StoppedWarning, Within, solve, verify
 
 SPLINE = {"bias": "cover", "free": "affine"}
 STEPS, HILL = np.arange(6.0), [0, 1, 3, 2, 1, 0]
@@ -121,9 +121,10 @@ def test_a_radius_just_short_of_the_data():
 
 
 @pytest.mark.parametrize("depth", [2, 3])
-def test_a_plane_through_a_thin_triangle_needs_no_neuron(depth):
+@pytest.mark.parametrize("loss", [None, Squared(0.1), Absolute(0.1), Within(0.01)], ids=str)
+def test_a_plane_through_a_thin_triangle_needs_no_neuron(loss, depth):
     X = [[-0.21815685, 0.80978125], [-0.21819438, 0.80979244], [-0.97362422, -0.50137925]]
-    fit = solve(X, [-4.8, -2.5, 4.7], "abs", depth, free="affine")
+    fit = solve(X, [-4.8, -2.5, 4.7], "abs", depth, free="affine", loss=loss)
     assert (fit.status, fit.norm) == ("optimal", 0)
     assert verify(fit)
 

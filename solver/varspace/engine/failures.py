@@ -168,10 +168,8 @@ def consistent(problem: Problem, bound: Schedule, best: Pruned, tol: float) -> f
     By weak duality a bound exceeds the objective by at most what the violation is worth, which is
     ‖p‖₁/H for each unit, and more on light rows. Only so much is taken off the bound.
     """
-    excess, certificate = (
-        bound.value - best.objective * (1 + _OBJECTIVE_ROUNDING),
-        bound.certificate,
-    )
+    excess = bound.value - best.objective * (1 + _OBJECTIVE_ROUNDING)
+    certificate = bound.certificate
     if excess > 0:
         # The values are sums of terms as large as the weights, and hide as much rounding.
         terms = best.network.norm * float(ranges(problem)[0].max())
