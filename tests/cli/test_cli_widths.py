@@ -28,6 +28,16 @@ def test_a_study_is_written_drawn_and_resumed_from_python(tmp_path, capsys):
     assert (tmp_path / "w.tex").read_text(encoding="utf-8") == written.to_latex()
 
 
+def test_networks_are_kept_and_a_range_reaches_the_exponents(tmp_path, capsys):
+    assert widths("--n 4,8,16 --trials 2 --out w.csv --networks --plot w.svg --over 4,8") == 0
+    assert "4–8" in (tmp_path / "w.svg").read_text(encoding="utf-8")
+    assert main(["verify", "w.csv.networks/noisy-relu-d1-depth2-outputs1-n8-trial1.json"]) == 0
+    assert main(["table", "w.csv", "--over", "4,16"]) == 0
+    assert "4 to 16" in capsys.readouterr().out
+    assert main(["plot", "w.csv", "--over", "4,16", "--out", "p.svg"]) == 0
+    assert "4–16" in (tmp_path / "p.svg").read_text(encoding="utf-8")
+
+
 def test_a_slack_records_the_narrowest_widths(capsys):
     words = "--n 8 --d 2 --family smooth --trials 1 --proof none --out w.csv"
     assert widths(f"{words} --slack 0.3") == 0
@@ -74,6 +84,9 @@ def test_the_search_saves_its_fit(capsys):
         ("--n 4 --layer 2", "--layer"),
         ("--n 4 --out w.csv --plot w.gif", "format"),
         ("--n 4 --out w.csv --table w.doc", "format"),
+        ("--n 4 --networks", "--out"),
+        ("--n 4 --over 4,8", "--plot"),
+        ("--n 4 --over 4 --plot w.png", "least and the greatest"),
         ("--n 4,5 --search 3", "one value each"),
     ],
 )

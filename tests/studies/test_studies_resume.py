@@ -36,7 +36,8 @@ def test_a_finished_study_is_not_solved_again(path):
 def test_a_torn_last_line_is_solved_again(path, cut):
     whole = run(out=path)
     path.write_bytes(path.read_bytes()[:-cut])
-    assert len(studies.load(path).rows) < 4
+    with pytest.warns(UserWarning, match="last line"):
+        assert len(studies.load(path).rows) < 4
     resumed = run(out=path)
     assert untimed(resumed) == untimed(whole) == untimed(studies.load(path))
     assert resumed.rows[0] == whole.rows[0]
@@ -132,6 +133,23 @@ def test_a_damaged_line_is_named(path):
     with pytest.raises(InputError, match="line 2"):
         run(out=path)
     assert path.read_text() == content
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("\n", "\r"), ("\n", "\r\n"), (",False,", ",FALSE,"), (",4,", ",4.0,")]
+)
+def test_a_file_that_another_program_saved_opens(path, old, new):
+    study = run(out=path)
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
+    assert studies.load(path) == study
+
+
+@pytest.mark.parametrize(("old", "new"), [("optimal", "good"), ("1e-06", "nan")])
+def test_a_cell_that_no_study_writes_is_refused(path, old, new):
+    run(out=path)
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match="line 2"):
+        studies.load(path)
 
 
 def test_two_studies_cannot_share_a_file(path):

@@ -31,6 +31,7 @@ _COMMANDS = (
     "plot",
     "table",
     "widths",
+    "norms",
     "theory",
     "warm_up",
 )

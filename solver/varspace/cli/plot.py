@@ -1,4 +1,4 @@
-"""`varspace plot`: figures of saved fits and width studies."""
+"""`varspace plot`: figures of saved fits and studies."""
 
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
@@ -27,7 +27,8 @@ _KINDS = {
     "rounds": ("show",),
     "depths": (),
     "path": ("show",),
-    "widths": ("layer", "depth", "against", "show"),
+    "widths": ("layer", "depth", "against", "over", "show"),
+    "norms": ("show",),
     "complexity": ("against", "samples"),
 }
 _OF_SEVERAL = ("compare", "depths", "path", "complexity")
@@ -36,20 +37,20 @@ _FLAGS = sorted({flag for flags in _KINDS.values() for flag in flags})
 
 
 def register(subparsers: options.Subparsers) -> None:
-    parser = options.add_command(subparsers, "plot", _run, "draw a saved fit or a width study")
+    parser = options.add_command(subparsers, "plot", _run, "draw a saved fit or a study")
     add = parser.add_argument
     add(
         "files",
         nargs="+",
         metavar="fit",
         help="a saved fit; several for compare, depths, path, complexity or --panels; a "
-        "study's CSV file for widths",
+        "study's CSV file for widths or norms",
     )
     add(
         "--kind",
         choices=list(_KINDS),
         metavar="KIND",
-        help=f"{', '.join(_KINDS)} (default: fit, or widths for a .csv file)",
+        help=f"{', '.join(_KINDS)} (default: fit, or that of a study's .csv file)",
     )
     add("--out", metavar="FILE", help="a .pdf, .svg or .png file (default: NAME-KIND.pdf, here)")
     add("--size", choices=["column", "page"], default="column", help="3.25 or 6.75 inches wide")
@@ -69,11 +70,12 @@ def register(subparsers: options.Subparsers) -> None:
         "--show",
         metavar="WHAT",
         help="rounds: bounds or gap; path: norm, width or error; widths: width, sigma_0, sigma_inf "
-        "or passing",
+        "or passing; norms: norm or ratio",
     )
     add("--layer", type=int, metavar="K", help="widths: the hidden layer (default: 1)")
     add("--depth", type=int, metavar="L", help="widths: only this depth")
     add("--against", choices=options.AGAINST, help="widths, complexity: x (default: n)")
+    add("--over", type=options.number_list, metavar="LOW,HIGH", help="widths: x for the exponents")
     add("--samples", type=int, metavar="N", help="complexity: sign vectors (default: 200)")
 
 
@@ -89,7 +91,7 @@ def _run(args: Namespace) -> None:
     from varspace import plots
 
     first = Path(args.files[0])
-    kind = args.kind or ("widths" if first.suffix.lower() == ".csv" else "fit")
+    kind = args.kind or _usual_kind(first)
     chosen = {flag: value for flag in _FLAGS if (value := getattr(args, flag)) is not None}
     if stray := [flag for flag in chosen if flag not in _KINDS[kind]]:
         owners = ", ".join(name for name, flags in _KINDS.items() if stray[0] in flags)
@@ -107,6 +109,14 @@ def _run(args: Namespace) -> None:
     plots.save(drawn, out)
     if args.out is None:
         print(out)
+
+
+def _usual_kind(file: Path) -> str:
+    if file.suffix.lower() != ".csv":
+        return "fit"
+    from varspace import studies
+
+    return "widths" if isinstance(studies.load(file), studies.Study) else "norms"
 
 
 def _needs_panels(subject: Any) -> bool:
@@ -147,7 +157,7 @@ def _labels(files: list[str], given: list[str] | None) -> list[str]:
 
 def _subject(kind: str, files: list[str], chosen: dict[str, Any], labels: list[str] | None) -> Any:
     """What the figure takes first. The flags in `chosen` become its options."""
-    if kind == "widths":
+    if kind in ("widths", "norms"):
         from varspace import studies
 
         return studies.load(files[0])

@@ -1,4 +1,4 @@
-"""`varspace table`: saved fits or a width study, as text, LaTeX, Markdown or CSV."""
+"""`varspace table`: saved fits or a study, as text, LaTeX, Markdown or CSV."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -10,11 +10,11 @@ from varspace.results.minima import tabulate
 from varspace.results.solution import load
 
 _OF_FITS = ("label", "exact", "digits")
-_OF_STUDIES = ("against", "layer")
+_OF_STUDIES = ("against", "layer", "over")
 
 
 def register(subparsers: options.Subparsers) -> None:
-    parser = options.add_command(subparsers, "table", _run, "tabulate saved fits or a width study")
+    parser = options.add_command(subparsers, "table", _run, "tabulate saved fits or a study")
     add = parser.add_argument
     add("files", nargs="+", metavar="fit", help="saved fits, or one study's CSV file")
     add("--out", metavar="FILE", help=f"a file ending in {', '.join(FORMATS)} (default: print)")
@@ -23,9 +23,10 @@ def register(subparsers: options.Subparsers) -> None:
     add("--label", action="append", metavar="TEXT", help="once for each fit (default: its name)")
     add("--exact", action="store_true", default=None, help="check the bounds in exact arithmetic")
     add("--digits", type=int, metavar="N", help="the most significant digits (default: 6)")
-    add = parser.add_argument_group("for a study's exponents, instead of its widths").add_argument
+    add = parser.add_argument_group("for a width study's exponents").add_argument
     add("--against", choices=options.AGAINST, help="what the width grows with")
     add("--layer", type=int, metavar="K", help="the hidden layer (default: 1)")
+    add("--over", type=options.number_list, metavar="LOW,HIGH", help="use only these values")
 
 
 def labels_of(files: list[str], given: list[str] | None) -> list[str]:
@@ -60,4 +61,8 @@ def _table(args: Namespace) -> Tabulation:
     from varspace import studies
 
     study = studies.load(args.files[0])
-    return study.exponents(**chosen) if chosen else study.summary()
+    if not chosen:
+        return study.summary()
+    if not isinstance(study, studies.Study):
+        raise InputError(f"--{next(iter(chosen))} is for a width study; leave it out")
+    return study.exponents(**chosen)

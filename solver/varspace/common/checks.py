@@ -168,6 +168,17 @@ def as_count(value: Any, name: str, low: int, high: int | None = None) -> int:
     raise InputError(name + f" must be a whole number {span}, not {value!r}")
 
 
+def as_ranges(value: Any, name: str) -> Array:
+    """One range (low, high) or a list of them, as a row for each."""
+    ranges = np.atleast_2d(finite_array(value, name))
+    if ranges.shape[1:] != (2,) or not len(ranges) or (ranges[:, 0] >= ranges[:, 1]).any():
+        raise InputError(
+            name + " must be a range (low, high) with low < high, or a list of one such "
+            f"range for each input, not {value!r}"
+        )
+    return ranges
+
+
 def as_choice(value: Any, name: str, choices: Collection[str | None]) -> Any:
     """One of `choices`."""
     if (value is None or isinstance(value, str)) and value in choices:

@@ -42,6 +42,7 @@ def widths(
     layer: int = 1,
     depth: int | None = None,
     against: str = "n",
+    over: tuple[float, float] | None = None,
     show: str = "width",
     label: str | None = None,
     color: Any = None,
@@ -51,8 +52,9 @@ def widths(
     """The greatest pruned width of a hidden `layer` `against` a setting, and its bound.
 
     That is "n", "d", "depth" or "outputs". A thin bar reaches down to the least over the trials,
-    and the legend gives the exponent of `study.exponents`. `depth` picks one depth of the study.
-    `show` may also be "sigma_0", "sigma_inf" or "passing", for the share of such neurons.
+    and the legend gives the exponent of `study.exponents` with the values that it used, which
+    `over` chooses. `depth` picks one depth of the study. `show` may also be "sigma_0", "sigma_inf"
+    or "passing", for the share of such neurons.
     """
     if not isinstance(study, Study):
         raise InputError(
@@ -61,6 +63,7 @@ def widths(
         )
     look = legends.look(label, color, legend, **style)
     checks.as_choice(show, option("show"), ("width", *_SHARES))
+    over = exponents.as_range(over)
     series = exponents.series_of(study.rows, against, layer, depth)
     rows = [row for members in series.values() for row in members]
     if show != "width" and share(rows, show, layer) is None:
@@ -74,8 +77,7 @@ def widths(
             sized = marks.nested(index, len(series)) | marked
             if show == "width":
                 proven = _draw_widths(ax, members, against, layer, sized)
-                law = exponents.power_law(members, against, layer)
-                name += f": exponent {law}".replace("-", "−") if law else ""
+                name += _exponent(exponents.power_law(members, against, layer, over), against)
             else:
                 proven = _draw_shares(ax, members, against, show, layer, sized)
             proofs += proven
@@ -92,6 +94,16 @@ def widths(
         labels.name_axes(ax, _ACROSS[against], f"{quantity} layer {layer}")
         legends.add(ax, look, own, keys)
         return ax
+
+
+def _exponent(law: exponents.PowerLaw | None, against: str) -> str:
+    """For the legend."""
+    if law is None:
+        return ""
+    used = f"for {exponents.AGAINST[against]} = {law.smallest}–{law.largest}"
+    unbroken = used.replace(" ", "\N{NO-BREAK SPACE}")
+    remark = ", near the floor" if law.near_floor else ""
+    return f": exponent {law} {unbroken}{remark}".replace("-", "−")
 
 
 def _draw_widths(
@@ -198,23 +210,24 @@ def norms(
 ) -> Axes:
     """The "norm" on each grid of `studies.norms`, or its "ratio" to that of the first class.
 
-    A bar spans what is proven of an unproven value.
+    A bar spans what is proven of an unproven value. Under a penalty the objective is drawn.
     """
     if not isinstance(study, NormStudy):
         raise InputError(
             f"this figure needs a result of varspace.studies.norms, not {type(study).__name__}"
         )
     look = legends.look(label, color, legend, **style)
-    if not study.fits:
+    solved = [row for row in study.rows if row["status"] != table.FAILED]
+    if not solved:
         raise InputError("no solve of the study has succeeded; see its failures")
-    classes = list(dict.fromkeys(key[:2] for key in study.fits))
+    classes = list(table.grouped(solved, refinement.SERIES))
     names = dict(zip(classes, _names(classes, refinement.SERIES), strict=True))
     if checks.as_choice(show, option("show"), ("norm", "ratio")) == "ratio":
         rows = list(study.ratios().rows)
         quantity = f"ratio to {names[classes[0]]}"
     else:
-        rows = [_with_range(row) for row in study.rows if row["status"] != table.FAILED]
-        quantity = "norm on the grid"
+        rows = [_with_range(row) for row in solved]
+        quantity = f"{study.quantity} on the grid"
     with drawing(ax) as ax:
         own: list[Entry] = []
         barred = list(table.grouped((row for row in rows if not row["proven"]), refinement.SERIES))
@@ -246,7 +259,8 @@ def norms(
 def _with_range(row: Row) -> Row:
     """A norm's row, with the columns in which a ratio's row says what is proven."""
     proven = row["status"] == "optimal"
-    return row | {"low": row["lower_bound"], "high": row["norm"], "proven": proven}
+    found = row["objective"]
+    return row | {"norm": found, "low": row["lower_bound"], "high": found, "proven": proven}
 
 
 def _at_least_an_octave(ax: Axes) -> None:

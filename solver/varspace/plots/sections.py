@@ -50,22 +50,11 @@ def target_label(sample: Solution | Sample) -> str:
     return labels.literal(sample.y_name) if sample.y_name else "$y$"
 
 
-def as_ranges(box: Box) -> Array:
-    """A row (low, high) for each range of the box."""
-    ranges = np.atleast_2d(checks.finite_array(box, option("box")))
-    if ranges.shape[1:] != (2,) or not len(ranges) or (ranges[:, 0] >= ranges[:, 1]).any():
-        raise InputError(
-            option("box") + " must be a range (low, high) with low < high, or a list of one such "
-            f"range for each input, not {box!r}"
-        )
-    return ranges
-
-
 def ranges_of(sample: Sample, columns: list[int], box: Box | None, margin: float = 0.05) -> Array:
     """A row (low, high) for each of these columns: from the box, or else around the data."""
     if box is None:
         return np.array([span(sample.X[:, k], margin) for k in columns])
-    ranges = as_ranges(box)
+    ranges = checks.as_ranges(box, option("box"))
     d = sample.X.shape[1]
     if len(ranges) == d:
         return ranges[columns]

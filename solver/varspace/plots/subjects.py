@@ -15,11 +15,11 @@ from varspace.common import checks
 from varspace.common.checks import Array
 from varspace.common.errors import InputError
 from varspace.common.frames import Names, column_names
-from varspace.common.messages import spelled
+from varspace.common.messages import option, spelled
 from varspace.model.activations.torch_modules import ModuleFunction, is_compiled, is_module
 from varspace.model.classes import as_classes
 from varspace.model.network.network import Network, names_of, only_output, reordered
-from varspace.plots import marks, sections
+from varspace.plots import marks
 from varspace.plots.sections import Box, Sample
 from varspace.results.outcome import problem_of
 from varspace.results.solution import Solution
@@ -270,7 +270,7 @@ def _columns(fit: Solution, names: Names | None) -> Array:
 def _corners(network: Network | None, box: Box | None, usual_inputs: int) -> Array:
     """Those of the box, or else those that the network maps to ±1."""
     if box is not None:
-        ranges = sections.as_ranges(box)
+        ranges = checks.as_ranges(box, option("box"))
         if network is not None:
             d = len(network.linear)
         else:

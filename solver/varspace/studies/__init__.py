@@ -2,7 +2,7 @@
 
 from varspace.studies.families import FAMILIES, data
 from varspace.studies.grids import norms
-from varspace.studies.journal import load
+from varspace.studies.loading import load
 from varspace.studies.refinement import NormStudy
 from varspace.studies.search import Widest, widest
 from varspace.studies.study import Study

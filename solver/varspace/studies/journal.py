@@ -1,56 +1,44 @@
-"""A study's file, which gains a row as each trial ends and survives a kill."""
+"""A study's file, which gains a row as each solve ends and survives a kill."""
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from varspace.common import limits
 from varspace.common.errors import InputError
 from varspace.io.output import PathLike, check_writable, write_atomically
 from varspace.studies import table
-from varspace.studies.study import Study, study_of
-from varspace.studies.table import Row
+from varspace.studies.table import Layout, Row
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 
-def load(path: PathLike) -> Study:
-    """Read the file of a study, finished or not."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"cannot read {path!r}; give the path of a file")
-    name = os.path.expanduser(path)
-    # Where there are no locks, two runs of one study may each have written the same trial.
-    rows = table.parse(_content(name), name)
-    copies = table.grouped(rows, (*table.GROUP, "trial", "seed", "fingerprint", *table.SHARED))
-    return study_of(same[-1] for same in copies.values())
-
-
 class Journal:
     """Holds the file against other studies. It stays unchanged until `rewrite`."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, layout: Layout) -> None:
         check_writable(path)
         self.name = os.path.expanduser(path)
         if os.path.exists(self.name) and not _is_plain_file(self.name):
             raise InputError(f"a study reads {self.name} back to resume; give an ordinary file")
+        self._layout = layout
         self._lock = _locked(self.name)
-        self._columns: tuple[str, ...] = ()
+        self._columns: Sequence[str] = ()
 
     def read(self) -> list[Row]:
-        content = _content(self.name) if os.path.exists(self.name) else b""
-        return table.parse(content, self.name) if content else []
+        content = content_of(self.name) if os.path.exists(self.name) else b""
+        return table.parse(content, self.name, [self._layout])[1] if content else []
 
-    def rewrite(self, rows: Iterable[Row], depth: int) -> None:
-        """Replace the content by these rows in order, with columns for at least this depth."""
-        study = study_of(rows)
-        self._columns = max(study.columns, table.columns_for(depth), key=len)
-        write_atomically(self.name, table.as_csv(study.rows, self._columns).encode())
+    def rewrite(self, rows: Iterable[Row], columns: Sequence[str]) -> None:
+        """Replace the content by these rows. Later rows get the same columns."""
+        self._columns = columns
+        write_atomically(self.name, table.as_csv(rows, columns).encode())
 
     def append(self, row: Row) -> None:
         line = table.as_csv([row], self._columns).partition("\n")[2].encode()
-        with _explained("write", self.name), open(self.name, "ab") as file:
+        with explained("write", self.name), open(self.name, "ab") as file:
             file.write(line)
 
     def close(self) -> None:
@@ -65,13 +53,13 @@ def _is_plain_file(name: str) -> bool:
     return os.path.isfile(name)
 
 
-def _content(name: str) -> bytes:
-    with _explained("read", name), open(name, "rb") as file:
+def content_of(name: str) -> bytes:
+    with explained("read", name), open(name, "rb") as file:
         size = os.fstat(file.fileno()).st_size  # 0 for a pipe or a device, however long
         most = limits.MAX_FILE_BYTES
         content = b"" if size > most else file.read(size or most + 1)
     if max(size, len(content)) > most:
-        raise InputError(f"{name} is too large to be a width study; choose another path")
+        raise InputError(f"{name} is too large to be a study; choose another path")
     return content
 
 
@@ -94,7 +82,7 @@ def _locked(name: str) -> "BaseFileLock":
 
 
 @contextlib.contextmanager
-def _explained(action: str, name: str) -> Iterator[None]:
+def explained(action: str, name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

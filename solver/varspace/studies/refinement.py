@@ -1,25 +1,38 @@
 """What the norms on finer and finer grids say about a function."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from varspace.common import checks
 from varspace.common.digits import MOST_DIGITS, at_least, enclosed
 from varspace.common.errors import InputError
 from varspace.io.output import PathLike
 from varspace.io.tabulation import Number, Tabulation
-from varspace.model.activations.activation import Activation, is_built_in
 from varspace.results.minima import DIGITS_NOTE
 from varspace.results.solution import Solution
 from varspace.studies import table
+from varspace.studies.networks import Fits, Networks
 from varspace.studies.study import Summarised, plain
-from varspace.studies.table import FAILED, Row
+from varspace.studies.table import FAILED, Layout, Row
 
 SERIES = ("activation", "depth")
+
+_SETTING = (*SERIES, "d", "n", "points")
+_FIRST_COLUMNS = (*_SETTING, "status", "norm", "lower_bound", "gap", "error")  # of the first format
+COLUMNS = (
+    *_FIRST_COLUMNS,
+    "objective",
+    "function_bound",
+    "seconds",
+    "domain",
+    "seed",
+    *table.SHARED,
+    "fingerprint",
+    "own_activation",
+    "version",
+)
 
 _DIGITS = 4
 # A norm that diverges, even as slowly as log n, gains as much from each halving of the spacing as
@@ -30,13 +43,35 @@ _LEAST_EXPONENT = 0.2  # below it, a bounded norm that is slow to settle looks t
 _FLAT = 0.01  # a relative gain per halving that no plot would show
 
 
+def _completed(row: Row) -> Row:
+    # The first format knew only interpolation.
+    row.setdefault("objective", row["norm"])
+    row.setdefault("function_bound", row["lower_bound"])
+    needed = list(_SETTING)
+    if row["status"] != FAILED:
+        needed += ["norm", "objective", "lower_bound", "function_bound", "gap"]
+    if any(row[name] is None for name in needed) or row["n"] < 2:
+        raise ValueError
+    return dict.fromkeys(COLUMNS) | row
+
+
+NORMS = Layout(
+    "a study of norms",
+    (*SERIES, "n"),
+    lambda header: header in (_FIRST_COLUMNS, COLUMNS),
+    _completed,
+)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class NormStudy(Summarised):
     """The norm of one function, by activation, depth and grid.
 
     rows  a dict for each solve: activation, depth, d, n (a side), points, status, norm,
-          lower_bound, gap and error
+          objective, lower_bound, gap, error, the function_bound that it proves, and the options
     fits  the solutions, as in `fits["relu", 3, 17]`
+
+    Under a penalty, the tables and the plot show the objective in place of the norm.
     """
 
     rows: tuple[Row, ...]
@@ -46,8 +81,14 @@ class NormStudy(Summarised):
     def failures(self) -> tuple[Row, ...]:
         return tuple(row for row in self.rows if row["status"] == FAILED)
 
+    @property
+    def quantity(self) -> str:
+        """What was minimised: the "norm", or under a penalty the "objective"."""
+        is_penalised = any("penalty=" in (row["loss"] or "") for row in self.rows)
+        return "objective" if is_penalised else "norm"
+
     def to_csv(self, path: PathLike | None = None) -> str:
-        """Every row, also written to a given `path`."""
+        """Every row, as `studies.load` reads it, also written to a given `path`."""
         return self.summary().to_csv(path)
 
     def summary(self, digits: int = _DIGITS) -> Tabulation:
@@ -61,7 +102,7 @@ class NormStudy(Summarised):
         notes += [
             f"{name_of(row['activation'], row['depth'])}: the function's norm is at least "
             f"{at_least(row['lower_bound'], digits)}."
-            + (f" The norm found {row['trend']} (no proof)." if row["trend"] else "")
+            + (f" The {self.quantity} found {row['trend']} (no proof)." if row["trend"] else "")
             for row in self.trends().rows
         ]
         if self.failures:
@@ -76,7 +117,7 @@ class NormStudy(Summarised):
         """
         rows = [
             dict(zip(SERIES, key, strict=True))
-            | {"lower_bound": max(row["lower_bound"] for row in series)}
+            | {"lower_bound": max(row["function_bound"] for row in series)}
             | _growth([row for row in series if row["status"] != "stopped"])
             for key, series in table.grouped(self._solved(), SERIES).items()
         ]
@@ -99,7 +140,7 @@ class NormStudy(Summarised):
         Where two norms are equivalent the ratio stays between two constants, for every function.
         """
         first, *later = list(table.grouped(self._solved(), SERIES).values()) or [[]]
-        bases = {row["n"]: row for row in first if row["norm"]}
+        bases = {row["n"]: row for row in first if row["objective"]}
         rows = [
             {name: row[name] for name in (*SERIES, "n")} | _quotient(row, bases[row["n"]])
             for series in later
@@ -116,49 +157,41 @@ class NormStudy(Summarised):
             for row in rows
         }
         base = name_of(first[0]["activation"], first[0]["depth"])
-        note = f"Each norm over that of {base}. A bracket is rounded outwards."
+        note = f"Each {self.quantity} over that of {base}. A bracket is rounded outwards."
         return Tabulation(rows, _by_grid(cells), [note, *self._conditions()])
 
     def _solved(self) -> list[Row]:
         return [row for row in self.rows if row["status"] != FAILED]
 
     def _conditions(self) -> list[str]:
-        own = {fit.network.activation for fit in self.fits.values()}
-        return sorted(
-            f"The bounds for {sigma.name} rest on the constants stated for it."
-            for sigma in own
-            if not is_built_in(sigma)
-        )
+        own = {row["activation"] for row in self.rows if row["own_activation"]}
+        losses = {row["loss"] for row in self.rows if row["loss"]}
+        return [
+            *(
+                f"Each grid's minimum is that of the {self.quantity} under {loss}, with a mean "
+                "over the points in place of any sum."
+                for loss in sorted(losses)
+            ),
+            *(
+                f"The bounds for {name} rest on the constants stated for it."
+                for name in sorted(own)
+            ),
+        ]
 
 
-def norm_study(outcomes: Mapping[tuple[Activation, int, int], Solution | str], d: int) -> NormStudy:
-    """From each setting's solution, or why it has none, with the coarser grids first.
-
-    A lower bound holds on every grid that has the same data and more.
-    """
-    rows = []
-    fits = {}
-    for (sigma, depth, side), outcome in outcomes.items():
-        row: Row = {"activation": str(sigma), "depth": depth, "d": d, "n": side, "points": side**d}
-        row |= {k: getattr(outcome, k, None) for k in ("status", "norm", "lower_bound", "gap")}
-        if isinstance(outcome, str):
-            rows.append(row | {"status": FAILED, "error": outcome})
-        else:
-            fits[_key(row)] = outcome
-            alike = (fit for key, fit in fits.items() if key[:2] == _key(row)[:2])
-            bound = max(fit.lower_bound for fit in alike if _lies_within(fit, outcome))
-            gap = min(outcome.gap, max(0.0, 1 - bound / outcome.norm)) if outcome.norm else 0.0
-            rows.append(row | {"lower_bound": bound, "gap": gap, "error": None})
-    return NormStudy(tuple(rows), fits)
-
-
-def _lies_within(coarse: Solution, fine: Solution) -> bool:
-    points = ({*map(tuple, np.column_stack([fit.X, fit.y]).tolist())} for fit in (coarse, fine))
-    return coarse is fine or set.issubset(*points)
+def norm_study(rows: Iterable[Row], networks: Networks) -> NormStudy:
+    """The activations keep their order, and within each the depths and the grids rise."""
+    ordered = [
+        {name: row.get(name) for name in COLUMNS}
+        for alike in table.grouped(rows, ["activation"]).values()
+        for row in sorted(alike, key=_key)
+    ]
+    solved = {_key(row): row for row in ordered if row["status"] != FAILED}
+    return NormStudy(tuple(ordered), Fits(networks, solved))
 
 
 def _bounds(row: Row) -> tuple[float, float]:
-    low, high = sorted([row["lower_bound"], row["norm"]])
+    low, high = sorted([row["lower_bound"], row["objective"]])
     return low, high
 
 
@@ -182,7 +215,7 @@ def _quotient(top: Row, bottom: Row) -> Row:
     least, most = _bounds(top)
     below, above = _bounds(bottom)
     return {
-        "ratio": top["norm"] / bottom["norm"],
+        "ratio": top["objective"] / bottom["objective"],
         "low": math.nextafter(least / above, 0),
         "high": math.nextafter(most / below, math.inf) if below else math.inf,
         "proven": top["status"] == bottom["status"] == "optimal",
@@ -190,7 +223,7 @@ def _quotient(top: Row, bottom: Row) -> Row:
 
 
 def _growth(series: list[Row]) -> dict[str, Any]:
-    norms = [row["norm"] for row in series[-3:]]
+    norms = [row["objective"] for row in series[-3:]]
     halvings = [math.log2(row["n"] - 1) for row in series[-3:]]
     gains = [
         (norms[k + 1] - norms[k]) / (halvings[k + 1] - halvings[k]) for k in range(len(norms) - 1)

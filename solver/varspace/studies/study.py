@@ -1,15 +1,17 @@
 """A width study's result, and the tables that sum it up."""
 
 import statistics
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.io.output import PathLike, write_atomically
 from varspace.io.tabulation import Number, Tabulation
+from varspace.results.solution import Solution
 from varspace.studies import exponents, table
+from varspace.studies.networks import Networks
 from varspace.studies.table import FAILED, GROUP, Row
 
 _CAVEAT = "Widths are per hidden layer, after pruning: upper bounds on the least width."
@@ -47,10 +49,19 @@ class Study(Summarised):
 
     rows: tuple[Row, ...]
     columns: tuple[str, ...]
+    _networks: Networks | None = field(default=None, compare=False)
 
     @property
     def failures(self) -> tuple[Row, ...]:
         return tuple(row for row in self.rows if row["status"] == FAILED)
+
+    def fit(self, row: Row) -> Solution:
+        """The solution whose widths a row records, if the study was run with `networks=True`."""
+        if not isinstance(row, Mapping) or not set(self.columns) <= set(row):
+            raise InputError("fit takes a row of the study, as in study.fit(study.rows[0])")
+        if row["status"] == FAILED:
+            raise InputError(f"this trial has no network, since it failed with {row['error']}")
+        return (self._networks or Networks(table.WIDTHS, None)).read(row)
 
     def to_csv(self, path: PathLike | None = None) -> str:
         """Every row, as `studies.load` reads it, also written to a given `path`."""
@@ -87,18 +98,23 @@ class Study(Summarised):
             notes[-1] += " A passing neuron is linear on the data."
         return Tabulation(rows, printed, notes)
 
-    def exponents(self, against: str = "n", *, layer: int = 1) -> Tabulation:
+    def exponents(
+        self, against: str = "n", *, layer: int = 1, over: tuple[float, float] | None = None
+    ) -> Tabulation:
         """For each series, the a of width ∝ x^a, where x is "n", "d", "depth" or "outputs".
 
-        `low` and `high` are its 95% confidence interval, from the scatter between trials.
+        `low` and `high` are its 95% confidence interval, from the scatter between trials. `over`
+        is the least and the greatest x to use. Without it, the smallest N are left out while the
+        width is still near its floor or its cap. `smallest` and `largest` say which x were used.
         """
+        over = exponents.as_range(over)
         series = exponents.series_of(self.rows, against, layer)
-        laws = {key: exponents.power_law(rows, against, layer) for key, rows in series.items()}
+        laws = {k: exponents.power_law(rows, against, layer, over) for k, rows in series.items()}
         fitted = {key: law for key, law in laws.items() if law}
         if not fitted:
             raise InputError(
                 f"an exponent needs a trial with finished solves at two values of {against}; "
-                "extend the study, or change " + option("against")
+                "extend the study, or change " + option("against" if over is None else "over")
             )
         fixed = exponents.others(against)
         letter = exponents.AGAINST[against]
@@ -108,18 +124,28 @@ class Study(Summarised):
         ]
         settings, notes = _settings(rows, (*fixed, "layer", "trials"))
         printed = {_HEADINGS.get(k, k): [plain(row[k]) for row in rows] for k in settings}
+        printed[f"{letter} used"] = [f"{row['smallest']} to {row['largest']}" for row in rows]
         printed[f"exponent of {letter}"] = [Number(law) for law in fitted.values()]
-        note = (
+        notes.append(
             f"Estimates, with {exponents.CONFIDENCE:.0%} confidence intervals: the slope of log "
-            f"width on log {letter}, over the values that were solved."
+            f"width on log {letter}."
         )
-        return Tabulation(rows, printed, [*notes, note])
+        if over is None and any(law.smallest > series[k][0][against] for k, law in fitted.items()):
+            notes.append("Smaller sizes are left out while the width is near its floor or its cap.")
+        if any(row["near_floor"] for row in rows):
+            printed["remark"] = ["near the floor" if row["near_floor"] else "" for row in rows]
+            notes.append(
+                f"Near the floor, under {exponents.FEW_NEURONS} neurons, a few neurons more or "
+                "less change the exponent. Larger sizes settle it."
+            )
+        return Tabulation(rows, printed, notes)
 
 
-def study_of(rows: Iterable[Row]) -> Study:
-    ordered = sorted(rows, key=table.identity)
+def study_of(rows: Iterable[Row], networks: Networks | None = None) -> Study:
+    ordered = sorted(rows, key=table.WIDTHS.identity)
     columns = table.columns_for(max((row["depth"] for row in ordered), default=2))
-    return Study(tuple({name: row.get(name) for name in columns} for row in ordered), columns)
+    whole = tuple({name: row.get(name) for name in columns} for row in ordered)
+    return Study(whole, columns, networks)
 
 
 def plain(value: Any) -> str:

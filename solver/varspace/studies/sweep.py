@@ -2,22 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from varspace.common import checks, limits
-from varspace.common.errors import InputError, Interrupted
+from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.io.output import PathLike
 from varspace.model.activations.activation import Activation, as_activation
-from varspace.studies import families, table
+from varspace.studies import families, running, table
 from varspace.studies.families import Family
-from varspace.studies.journal import Journal
+from varspace.studies.networks import Networks
 from varspace.studies.study import Study, study_of
 from varspace.studies.table import Row
 from varspace.studies.trial import (
-    DIED,
     Trial,
     announce_stops,
     as_depth,
@@ -26,9 +24,7 @@ from varspace.studies.trial import (
     seed_of,
     several,
     shared_cells,
-    stops_unannounced,
 )
-from varspace.studies.workers import as_they_finish, count_workers, progress_bar, wants_progress
 
 _MOST_TRIALS = 500_000  # their file stays below limits.MAX_FILE_BYTES
 
@@ -44,6 +40,7 @@ def widths(
     trials: int = 10,
     seed: int = 0,
     out: PathLike | None = None,
+    networks: bool = False,
     workers: int | None = None,
     progress: bool | None = None,
     **options: Any,
@@ -53,6 +50,7 @@ def widths(
     family    names from `FAMILIES`, or functions (n, d, random) → (X, y)
     outputs   how many share the neurons; a family gets a number above 1 as the keyword `outputs`
     out       a CSV file that gains each row as it ends; the same call again resumes it
+    networks  keep each row's network for `study.fit(row)`: in a folder beside `out`, or in memory
     workers   processes; None follows `joblib.parallel_config`, and without one takes every core
     progress  show a bar; None does so on a terminal and in a notebook
     options   weights, bias, free, loss, rescale, proof, backend, tol and time_limit, as in `solve`;
@@ -63,39 +61,14 @@ def widths(
     """
     options = checked_options(options)
     seed = checks.as_count(seed, option("seed"), 0)
-    plan = _plan(n, d, depth, activation, family, outputs, trials, seed, options)
-    workers = count_workers(workers)
-    shown = wants_progress(progress)
-    deepest = max(trial.depth for trial in plan.values())
-    rows: dict[tuple[Any, ...], Row] = {}
-    with ExitStack() as stack:
-        journal = None if out is None else stack.enter_context(closing(Journal(out)))
-        if journal:
-            rows = _resumed(journal, plan, seed, options)
-            journal.rewrite(rows.values(), deepest)
-        pending = [trial for identity, trial in plan.items() if identity not in rows]
-        advance = stack.enter_context(progress_bar(shown, len(plan), len(plan) - len(pending)))
-        stack.enter_context(stops_unannounced())
-        results = stack.enter_context(closing(as_they_finish(Trial.run, pending, workers)))
-        failed = 0
-        try:
-            for index, result in results:
-                row = result or pending[index].failure(DIED)
-                rows[table.identity(row)] = row
-                if journal:
-                    journal.append(row)
-                failed += row["status"] == table.FAILED
-                advance(f"{failed} failed" if failed else "")
-        except KeyboardInterrupt:
-            raise Interrupted(study_of(rows[key] for key in plan if key in rows)) from None
-        if journal and pending:
-            journal.rewrite(rows.values(), deepest)
-    study = study_of(rows[key] for key in plan)
+    networks = checks.as_flag(networks, option("networks"))
+    plan = _Plan(_trials(n, d, depth, activation, family, outputs, trials, seed, options), seed)
+    study = running.run(plan, out=out, keeps_networks=networks, workers=workers, progress=progress)
     announce_stops(study.rows)
     return study
 
 
-def _plan(
+def _trials(
     n: Any,
     d: Any,
     depth: Any,
@@ -136,35 +109,36 @@ def _plan(
         for number in range(trials)
         for source, sigma, dim, level, size, t in settings
     )
-    return {table.identity(trial.settings()): trial for trial in plan}
+    return {table.WIDTHS.identity(trial.settings()): trial for trial in plan}
 
 
-def _resumed(
-    journal: Journal, plan: dict[tuple[Any, ...], Trial], seed: int, options: dict[str, Any]
-) -> dict[tuple[Any, ...], Row]:
-    """The rows on file, if they come from this study or from one that differs only in extent."""
+class _Plan(running.Plan[Study]):
+    layout = table.WIDTHS
+    jobs: dict[tuple[Any, ...], Trial]
 
-    def refuse(difference: str) -> InputError:
-        return InputError(
-            f"{journal.name} holds a study with {difference}, and is left as it is; "
-            "repeat that study's settings to resume it, or choose another path"
-        )
+    def __init__(self, trials: dict[tuple[Any, ...], Trial], seed: int) -> None:
+        self.jobs = trials
+        self.shared = shared_cells(next(iter(trials.values())).options)
+        self._seed = seed
+        self._compared: set[tuple[Any, ...]] = set()  # one fingerprint for each setting suffices
 
-    rows = {}
-    shared = shared_cells(options)
-    compared = set()
-    for row in journal.read():
-        for name, value in shared.items():
-            if row.get(name) != value:
-                raise refuse(f"{name} {row.get(name)}, not {value}")
+    def difference(self, row: Row) -> str | None:
         numbers = row["n"], row["d"], row["trial"]
-        if min(numbers) < 0 or row["seed"] != seed_of(seed, *numbers):
-            raise refuse("another seed")
-        identity = table.identity(row)
-        rows[identity] = row
-        group = identity[:-1]
-        if row["fingerprint"] and identity in plan and group not in compared:
-            compared.add(group)
-            if plan[identity].fingerprint(*plan[identity].data()) != row["fingerprint"]:
-                raise refuse(f"another {row['family']} family or {row['activation']} activation")
-    return rows
+        if min(numbers) < 0 or row["seed"] != seed_of(self._seed, *numbers):
+            return "another seed"
+        identity = self.layout.identity(row)
+        setting = identity[:-1]
+        trial = self.jobs.get(identity)
+        if row["fingerprint"] and trial is not None and setting not in self._compared:
+            self._compared.add(setting)
+            if trial.fingerprint(*trial.data()) != row["fingerprint"]:
+                return f"another {row['family']} family or {row['activation']} activation"
+        return None
+
+    def on_file(self, rows: Iterable[Row]) -> tuple[Sequence[Row], Sequence[str]]:
+        study = study_of(rows)
+        needed = table.columns_for(max(trial.depth for trial in self.jobs.values()))
+        return study.rows, max(study.columns, needed, key=len)
+
+    def result(self, rows: Iterable[Row], networks: Networks) -> Study:
+        return study_of(rows, networks)

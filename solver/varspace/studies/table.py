@@ -1,12 +1,16 @@
-"""The rows of a width study: their columns, and their form as CSV."""
+"""The rows of a study as CSV, and the columns of a width study."""
 
 import csv
+import math
+import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from varspace.common.errors import InputError
 from varspace.io.escapes import on_one_line
 from varspace.io.output import csv_text
+from varspace.results.outcome import STATUSES
 
 Row = dict[str, Any]
 
@@ -38,8 +42,23 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("family", "activation", "status", "version", *_TAIL), str),
     **dict.fromkeys(("norm", "lower_bound", "gap", "seconds", "radius", "tol"), float),
     **dict.fromkeys(("time_limit", "slack"), float),
-    "rescale": lambda cell: bool(("False", "True").index(cell)),
+    **dict.fromkeys(("objective", "function_bound"), float),
+    **dict.fromkeys(("domain", "own_activation"), str),
+    "rescale": lambda cell: bool(("false", "true").index(cell.lower())),
 }
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The file of one kind of study."""
+
+    kind: str
+    key: tuple[str, ...]  # the columns that tell its solves apart
+    has_header: Callable[[tuple[str, ...]], bool]  # of any format that was ever written
+    completed: Callable[[Row], Row]  # a row as read; raises ValueError if it lacks a needed cell
+
+    def identity(self, row: Row) -> tuple[Any, ...]:
+        return tuple(row[name] for name in self.key)
 
 
 def columns_for(depth: int) -> tuple[str, ...]:
@@ -61,8 +80,29 @@ def _first_columns(depth: int) -> tuple[str, ...]:
     return (*_HEAD, *layers, *_TAIL)
 
 
-def identity(row: Row) -> tuple[Any, ...]:
-    return tuple(row[name] for name in (*GROUP, "trial"))
+def _depth_of(header: Iterable[str]) -> int:
+    """The greatest that these columns can hold."""
+    return 1 + sum(column.startswith("width_") for column in header)
+
+
+def _is_header(header: tuple[str, ...]) -> bool:
+    depth = _depth_of(header)
+    return depth >= 2 and header in _formats(depth)
+
+
+def _completed(row: Row) -> Row:
+    row.setdefault("outputs", 1)  # of a format without that column
+    if None in (*WIDTHS.identity(row), row["seed"]):
+        raise ValueError
+    if not 2 <= row["depth"] <= _depth_of(row):
+        raise ValueError
+    results = _first_columns(row["depth"])[: -len(_TAIL)]
+    if row["status"] != FAILED and any(row[column] is None for column in results):
+        raise ValueError
+    return row
+
+
+WIDTHS = Layout("a width study", (*GROUP, "trial"), _is_header, _completed)
 
 
 def as_label(text: str) -> str:
@@ -74,37 +114,47 @@ def as_csv(rows: Iterable[Row], columns: Sequence[str]) -> str:
     return csv_text(columns, (map(row.get, columns) for row in rows))
 
 
-def parse(content: bytes, name: str) -> list[Row]:
-    """The rows of a study's file. A last line without its end was torn, and is left out."""
-    lines = content.decode("utf-8-sig", errors="replace").split("\n")
-    header = tuple(lines[0].rstrip("\r").split(","))
-    depth = 1 + sum(column.startswith("width_") for column in header)
-    if depth < 2 or header not in _formats(depth):
-        raise InputError(f"{name} is not a width study, and is left as it is; choose another path")
+def parse(content: bytes, name: str, layouts: Sequence[Layout]) -> tuple[Layout, list[Row]]:
+    """Which of these layouts a file has, and its rows.
+
+    A last line without its end was torn, and is left out.
+    """
+    lines = re.split(r"\r\n?|\n", content.decode("utf-8-sig", errors="replace"))
+    header = tuple(column.strip('"') for column in lines[0].split(","))
+    layout = next((each for each in layouts if each.has_header(header)), None)
+    if layout is None:
+        kinds = " or ".join(each.kind for each in layouts)
+        raise InputError(
+            f"{name} is not {kinds}, and is left as it is; choose another path, or give the file "
+            "with the first line and the commas that the study wrote"
+        )
     rows = []
     for number, line in enumerate(lines[1:-1], 2):
         try:
-            if line.strip():
-                rows.append(_row(header, next(csv.reader([line], strict=True)), depth))
+            if line.replace(",", "").strip():
+                rows.append(layout.completed(_cells(header, line)))
         except (ValueError, csv.Error):
             raise InputError(
-                f"line {number} of {name} is not a row of a width study; delete that line"
+                f"line {number} of {name} is not a row of {layout.kind}; delete that line"
             ) from None
-    return rows
+    return layout, rows
 
 
-def _row(header: Sequence[str], cells: list[str], most_depth: int) -> Row:
-    row: Row = {
-        column: _PARSERS.get(column, int)(cell) if cell else None
+def _cells(header: Sequence[str], line: str) -> Row:
+    cells = next(csv.reader([line], strict=True))
+    row = {
+        column: _PARSERS.get(column, _whole)(cell) if cell else None
         for column, cell in zip(header, cells, strict=True)
     }
-    row.setdefault("outputs", 1)  # of a format without that column
-    if None in (*identity(row), row["seed"], row["status"]) or not 2 <= row["depth"] <= most_depth:
-        raise ValueError
-    results = _first_columns(row["depth"])[: -len(_TAIL)]
-    if row["status"] != FAILED and any(row[column] is None for column in results):
+    has_nan = any(isinstance(value, float) and math.isnan(value) for value in row.values())
+    if has_nan or row["status"] not in (*STATUSES, FAILED):
         raise ValueError
     return row
+
+
+def _whole(cell: str) -> int:
+    """pandas writes 3.0 for 3 in a column that has empty cells."""
+    return int(cell.removesuffix(".0"))
 
 
 def grouped(rows: Iterable[Row], names: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:

@@ -32,8 +32,6 @@ from varspace.studies.families import Family
 from varspace.studies.passing import count_passing
 from varspace.studies.table import Row
 
-DIED = "the worker process died, perhaps for lack of memory"
-
 _PROBLEM_OPTIONS = ("weights", "bias", "free", "loss", "rescale")
 _SETTINGS = ("proof", "backend", "tol", "time_limit")
 # Studies on file hold fingerprints, so these three must not change.
@@ -136,8 +134,21 @@ def describe(error: BaseException) -> str:
     return table.as_label(f"{type(error).__name__}: {error}")
 
 
+def fingerprint_of(*arrays: Array) -> str:
+    """A hash of the leading digits of their entries."""
+    mantissas, exponents = np.frexp(np.concatenate([array.ravel() for array in arrays]))
+    digits = np.ldexp(np.round(mantissas * 2**_KEPT_BITS), exponents - _KEPT_BITS) + 0.0
+    # The letter keeps a spreadsheet from reading it as a number.
+    return "f" + hashlib.sha256(digits.astype("<f8").tobytes()).hexdigest()[:_HASH_LENGTH]
+
+
+def samples_of(activation: Activation) -> Array:
+    """The values by which a fingerprint knows σ."""
+    return activation(_PROBES.copy())
+
+
 @cache
-def _version() -> str:
+def installed_version() -> str:
     return importlib.metadata.version("varspace")
 
 
@@ -163,7 +174,7 @@ class Trial:
             "n": self.n,
             "trial": self.number,
             "seed": self.seed,
-            "version": _version(),
+            "version": installed_version(),
         } | shared_cells(self.options)
 
     def data(self) -> tuple[Array, Array]:
@@ -171,18 +182,13 @@ class Trial:
 
     def fingerprint(self, X: Array, y: Array) -> str:
         """Tells when a user's family or σ has changed under the same name."""
-        values = np.concatenate([X.ravel(), y.ravel(), self.activation(_PROBES.copy())])
-        mantissas, exponents = np.frexp(values)
-        digits = np.ldexp(np.round(mantissas * 2**_KEPT_BITS), exponents - _KEPT_BITS) + 0.0
-        # The letter keeps a spreadsheet from reading it as a number.
-        return "f" + hashlib.sha256(digits.astype("<f8").tobytes()).hexdigest()[:_HASH_LENGTH]
+        return fingerprint_of(X, y, samples_of(self.activation))
 
-    def failure(self, reason: str) -> Row:
-        return self.settings() | {"status": table.FAILED, "error": reason}
-
-    def run(self) -> Row:
+    def run(self) -> tuple[Row, Solution | None]:
+        """Its row, and the network whose widths that records."""
         start = time.perf_counter()
         row = self.settings()
+        narrow = None
         try:
             X, y = self.data()
             row["fingerprint"] = self.fingerprint(X, y)
@@ -190,7 +196,7 @@ class Trial:
                 X, y, activation=self.activation, depth=self.depth, seed=self.seed, **self.options
             )
         except Exception as error:
-            row |= self.failure(describe(error))
+            row |= {"status": table.FAILED, "error": describe(error)}
         else:
             row |= {name: getattr(fit, name) for name in ("status", "norm", "lower_bound", "gap")}
             row |= {"status": "stopped"} if narrow.status == "stopped" else {}
@@ -203,4 +209,4 @@ class Trial:
                 row[f"{table.SHARPER}_{layer}"] = bound
             for layer, count in enumerate(count_passing(narrow) or (), 1):
                 row[f"{table.PASSING}_{layer}"] = count
-        return row | {"seconds": round(time.perf_counter() - start, 4)}
+        return row | {"seconds": round(time.perf_counter() - start, 4)}, narrow
