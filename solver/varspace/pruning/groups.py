@@ -132,6 +132,14 @@ class GroupPruner(Pruner):
                 merged, weights = merge.merged(problem, neurons, outgoing, groups)
                 yield merged, weights.T
 
+    def _simplify_folded(self) -> bool:
+        """Turning neurons round changes the polynomials of all outputs together."""
+        return False
+
+    def _cross_the_face(self) -> bool:
+        """Tight atoms merge only if their directions agree too."""
+        return False
+
     def _merge_mirrors(self) -> None:
         """Mirror images that can stand in for one another are dependent."""
         self._remove_dependent()

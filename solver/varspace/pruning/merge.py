@@ -79,11 +79,11 @@ def merged(problem: Problem, neurons: Neurons, outgoing: Array, groups: Indices)
     return neurons.below().topped(rows, scales), outgoing @ members.T * gauge**problem.sigma.power
 
 
-def _cliques(compatible: Mask, order: Indices) -> Indices:
+def cliques(compatible: Mask, order: Indices) -> Indices:
     """Greedily, groups in which every two members are compatible."""
-    from varspace.kernels.selection import cliques
+    from varspace.kernels import selection
 
-    return cliques(np.ascontiguousarray(compatible), order.astype(np.int64))
+    return selection.cliques(np.ascontiguousarray(compatible), order.astype(np.int64))
 
 
 def _same_kind(neurons: Neurons) -> Mask:
@@ -105,15 +105,15 @@ def _have_a_mean(
     return np.abs((moved * divisors[:, None] - means) / parameters.extent).max(axis=1) <= tolerance
 
 
-def exact_groups(
+def compatibility(
     problem: Problem,
     neurons: Neurons,
     outgoing: Array,
-    tolerances: Iterable[float] = (ON_KINK,),
+    tolerances: Iterable[float],
     least_cosine: float = 1 - ROUNDING,
-) -> Iterator[Indices]:
-    """Kinked neurons with proportional outgoing weights whose inputs never have opposite signs,
-    for each tolerance of what is on a kink."""
+) -> Iterator[tuple[Mask, Array]]:
+    """Which pairs of kinked neurons have proportional outgoing weights, and inputs that never have
+    opposite signs; and those signs. This is for each tolerance of what is on a kink."""
     kinked, linear = problem.sigma.shapes(neurons.scales[-1])
     directions = outgoing / (np.linalg.norm(outgoing, axis=0) + TINY)
     alike = (directions.T @ directions > least_cosine) & _same_kind(neurons) & kinked
@@ -124,8 +124,20 @@ def exact_groups(
         compatible = alike & (~(opposed | opposed.T) | linear)
         first, second = np.nonzero(compatible)
         compatible[first, second] = _have_a_mean(problem, neurons, first, second, tolerance)
+        yield compatible, signs
+
+
+def exact_groups(
+    problem: Problem,
+    neurons: Neurons,
+    outgoing: Array,
+    tolerances: Iterable[float] = (ON_KINK,),
+    least_cosine: float = 1 - ROUNDING,
+) -> Iterator[Indices]:
+    """Groups in which every pair has that `compatibility`, so that they merge exactly."""
+    for compatible, signs in compatibility(problem, neurons, outgoing, tolerances, least_cosine):
         # In order of the active set's size, so that neighbours along a line pair up from one end.
-        yield _cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
+        yield cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
 
 
 def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Iterator[Indices]:
@@ -141,7 +153,7 @@ def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Ite
         distance = np.sqrt(distance**2 + np.maximum(2 - 2 * cosines, 0.0))
     allowed = _same_kind(neurons)
     for limit in _CLOSE:
-        yield _cliques(allowed & (distance < limit), np.arange(len(neurons)))
+        yield cliques(allowed & (distance < limit), np.arange(len(neurons)))
 
 
 def _nearest_pairs(inputs: Array, is_allowed: Mask) -> tuple[Indices, Indices]:

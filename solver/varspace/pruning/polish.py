@@ -29,6 +29,7 @@ _HOPELESS = 1e-4  # of the norm: later steps do not win back a first that loses 
 _FAR_TOO_DEAR = 1e-2  # of the objective: weights that pass through 0, which no polish undoes
 _STALLED = 0.1  # of the excess over the ceiling, for the change in one step
 _LEAST_STIFFNESS = 10 * FIT  # keeps steps finite along directions that p·a does not notice
+_FLAT = 1e-4  # a stiffness that may be only the error of the dual
 _OFF_THE_FACE = 10 * FINEST  # what a projector leaves of a direction that it removes
 
 
@@ -219,8 +220,10 @@ def tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Arra
     projector, bend = with_scale(projector, curvature, layer.has_scale)
     stiffness, axes = np.linalg.eigh(projector @ (bend - hessian) @ projector)
     # Where no height is at stake, a move costs its squared length.
-    is_flat = ~layer.has_scale & ~curvature.any(axis=1) & (landscape.sigma.power == 1)
-    stiffness = np.abs(stiffness) + _LEAST_STIFFNESS + (not dual.any()) + is_flat[:, None]
+    is_flat = ~layer.has_scale[:, None] & (np.abs(stiffness) < _FLAT)
+    if landscape.sigma.power == 1:  # on a round face, face.py finds such moves in less time
+        is_flat &= ~curvature.any(axis=1, keepdims=True)
+    stiffness = np.abs(stiffness) + _LEAST_STIFFNESS + (not dual.any()) + is_flat
 
     axes = projector @ axes
     is_on_face = np.abs(axes).max(axis=1, keepdims=True) >= _OFF_THE_FACE

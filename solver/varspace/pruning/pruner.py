@@ -1,7 +1,9 @@
 """The order of the pruning steps. A step stands only if the result still fits and costs no more."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
@@ -15,8 +17,9 @@ from varspace.master.form import SolverFailure
 from varspace.model.network.neurons import Neurons
 from varspace.model.network.normal_form import last_row_set
 from varspace.model.problem import Problem
-from varspace.pruning import inner, merge, remove
+from varspace.pruning import face, inner, merge, remove
 from varspace.pruning.active import active_rows
+from varspace.pruning.mirrors import Fold
 from varspace.pruning.polish import Attempt, can_polish, polish, stays_above
 from varspace.pruning.pruned import Pruned
 from varspace.pruning.reduce import basic_weights, complementary_weights
@@ -59,6 +62,7 @@ class Pruner:
         self._rises = Rises(problem)
         self._dual = dual  # the master's, which has seen every difference between the rows
         self._ceiling = math.inf  # no step may raise the objective above it
+        self._given = neurons  # those that the reduction leaves out may be tight too
         self._reduce(neurons, weights)
         with self._clock.child():
             self._remove_smallest([Repair.REFIT])
@@ -69,6 +73,8 @@ class Pruner:
         be rid of faint and repeated inner neurons, the objective may rise by this share."""
         self._may_polish = may_polish
         with self._clock.child():
+            if self._simplify_folded():
+                return
             self._simplify_last_layer()
             if len(self.fit.neurons):
                 self._simplify_inner_layers()
@@ -140,8 +146,10 @@ class Pruner:
         return self._repair_cost(fit) <= most
 
     def _accept(self, fit: Fit) -> None:
+        """What a fit owes to its residual stays in the ceiling, or no exact one would pass."""
         self.fit = fit
-        self._ceiling = min(self._ceiling, fit.objective * (1 + SAME_OBJECTIVE))
+        owed = min(self._repair_cost(fit), NEGLIGIBLE_REPAIR * fit.objective)
+        self._ceiling = min(self._ceiling, (fit.objective + owed) * (1 + SAME_OBJECTIVE))
 
     def _try(self, neurons: Neurons, weights: Array, repairs: Iterable[Repair] = Repair) -> bool:
         """Accept the proposal after the first of these repairs that makes it acceptable."""
@@ -178,6 +186,27 @@ class Pruner:
 
     # The last layer
 
+    def _simplify_folded(self) -> bool:
+        """All the steps, up to mirror images. Returns whether that has given a fit."""
+        fold = Fold.of(self._problem, self.fit, self._dual)
+        if fold is None:
+            return False
+        self._clock.check_before(self.fit.seconds)
+        folded = copy.copy(self)
+        folded._problem = fold.folded
+        folded._active = replace(self._active, problem=fold.folded)
+        folded._given = fold.facing_one_way(self._given, np.ones(len(self._given)))[0]
+        neurons, weights = fold.facing_one_way(self.fit.neurons, self.fit.weights)
+        atoms = neurons.values(fold.folded.sigma, fold.folded.design)
+        weights = basic_weights(atoms, weights, fold.folded.free_basis, self._clock)
+        kept = weights != 0
+        folded._accept(unchanged(folded._active, neurons.take(kept), weights[kept], self.fit.dual))
+        folded.simplify(may_polish=self._may_polish)
+        unfolded = fold.unfolded(folded.fit, self._clock)
+        if unfolded is None or len(unfolded[0]) > len(self.fit.neurons):
+            return False
+        return self._try(*unfolded, [Repair.REFIT, Repair.RESTORE])
+
     def _simplify_last_layer(self) -> None:
         left_by: dict[Callable[[], None], Fit] = {}  # a step has nothing to add to its own result
         for _ in range(_MOST_PASSES):
@@ -188,6 +217,17 @@ class Pruner:
                     left_by[step] = self.fit
             if self._complexity() == before:
                 break
+        while self._cross_the_face():
+            self._merge()
+            self._remove_smallest()
+
+    def _cross_the_face(self) -> bool:
+        """Returns whether it has found a narrower minimiser."""
+        problem = self._problem
+        if problem.depth > 2 or not (problem.sigma.kinks and len(self.fit.neurons) > 1):
+            return False
+        proposals = face.narrower(self._active, self.fit, self._given, self._clock)
+        return any(self._try(*proposal) for proposal in proposals)
 
     def _complexity(self) -> tuple[int, int]:
         """How many neurons the last layer has, and how many of them have a finite scale."""
