@@ -92,5 +92,10 @@ def _solution(
     last = Round(objective, min(fit.history[-1].estimate, objective), lower_bound)
     history = (*fit.history, last)
     return replace(
-        fit, network=best.network, lower_bound=lower_bound, status=status, history=history
+        fit,
+        network=best.network,
+        lower_bound=lower_bound,
+        status=status,
+        history=history,
+        _by_tight_atoms=None,  # they speak of exact minimisers
     )

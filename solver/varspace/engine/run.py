@@ -14,6 +14,7 @@ from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Observer
+from varspace.engine.least_width import by_tight_atoms
 from varspace.engine.reductions import raised, solve_projected, solve_reduced
 from varspace.engine.routes import driver_for
 from varspace.engine.seeds import Seed, Seeds
@@ -185,6 +186,7 @@ class _Run:
             best.unmerged_widths,
             (*driver.history, last),
             _effort=Effort(driver.master.size, seconds, self._clock.has_cut_work),
+            _by_tight_atoms=by_tight_atoms,
         )
 
 

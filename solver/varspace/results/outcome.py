@@ -1,7 +1,7 @@
 """What a solve found. Every figure about the network is recomputed from the network."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from varspace.common.frozen_dict import FrozenDict
 from varspace.model.network.network import Network
 from varspace.model.problem import Problem
 from varspace.model.projection import Projection
+from varspace.results.least_width import LeastWidth, by_knots
 
 STATUSES = ("optimal", "converged", "restricted", "stopped")
 STAGES = ("master", "pricing", "pruning", "proof")
@@ -49,6 +50,8 @@ class Outcome:
     y_name: str | None = None
     _effort: Effort | None = None
     y_names: tuple[str, ...] | None = None  # of several outputs, or of the classes
+    # What the tight atoms show, or else how to find that out: a solve should not wait for it.
+    _by_tight_atoms: "LeastWidth | Callable[[Outcome], LeastWidth | None] | None" = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dual", frozen(self.dual))
@@ -132,6 +135,20 @@ class Outcome:
     def width_bounds(self) -> tuple[int, ...]:
         """The representer theorem's rank(y)·N^(L − ℓ) for each hidden layer ℓ."""
         return self._problem.width_bounds
+
+    @cached_property
+    def least_width(self) -> LeastWidth | None:
+        """At depth 2 with one output: how many neurons every minimiser needs, if that is known."""
+        width = self.widths[0]
+        if self._problem.depth > 2 or self._problem.has_several_outputs or not width:
+            return None
+        knots = by_knots(self._problem, self.residual)
+        if knots is not None and knots.at_least >= width:
+            return knots._replace(at_least=width)
+        tight = self._by_tight_atoms
+        bounds = [knots, tight(self) if callable(tight) else tight]
+        known = [each for each in bounds if each is not None and 0 < each.at_least <= width]
+        return max(known, key=lambda each: each.at_least, default=None)
 
 
 def problem_of(outcome: Outcome) -> Problem:

@@ -14,6 +14,7 @@ from varspace.model.free.monomials import PolynomialTerms
 from varspace.model.losses import Within
 from varspace.model.network.network import sparse_neurons_of
 from varspace.model.problem import Problem
+from varspace.results.least_width import LISTED, LeastWidth
 from varspace.results.outcome import (
     Outcome,
     bound_holds_from_depth,
@@ -136,6 +137,21 @@ def _what_would_help(outcome: Outcome) -> str:
     )
 
 
+def _on_the_width(least: LeastWidth, width: int) -> str:
+    rival = "interpolant" if least.is_proven else "minimiser"
+    if least.at_least == width:
+        claim = f"the width {width:,} is the least of any {rival}"
+    else:
+        claim = f"no {rival} has a width below {least.at_least:,}"
+    if least.is_proven:
+        return f"Proven: {claim}, since the data's changes of slope need that many knots."
+    source = "listed in full" if least.basis == LISTED else "found by search, which may miss some"
+    return (
+        f"Evidence, but no proof: {claim}. That rests on the independence of the atoms with "
+        f"|p·a| = 1. They meet this only within a tolerance, and were {source}."
+    )
+
+
 def _claims(outcome: Outcome) -> list[str]:
     problem = problem_of(outcome)
     method = certificate_of(outcome).method
@@ -153,6 +169,8 @@ def _claims(outcome: Outcome) -> list[str]:
     claims.append(_verdict(outcome))
     if outcome.status != "optimal":
         claims.append(_what_would_help(outcome))
+    if outcome.least_width is not None:
+        claims.append(_on_the_width(outcome.least_width, outcome.widths[0]))
     if problem.is_badly_scaled:
         claims.append(
             "Hint: the inputs are far from the scale of [−1, 1], and the norm depends on their "

@@ -27,6 +27,8 @@ class Solution(Outcome):
     residual         max |f(x_i) − y_i|; for labels, the most by which y_i·f(x_i) falls short of 1
     dual             the master programme's p, one entry per row, with |p·a| = 1 at the neurons
     widths, width_bounds, unmerged_widths    per hidden layer; the last before merging
+    least_width      at depth 2, None or (at_least, basis): no minimiser has fewer neurons, on that
+                     basis, which `is_proven` or not
     history          (objective, estimate, lower_bound) by round; the estimate is not proven
     stats            "rounds", "atoms", "proof" (the method's name) and "seconds" (by stage)
     X, y, options, tol, x_names, y_name      the problem, without the rows of weight 0

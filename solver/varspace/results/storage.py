@@ -29,6 +29,7 @@ from varspace.model.projection import Projection
 from varspace.model.reading import read, read_as
 from varspace.model.sample_weight import as_sample_weight
 from varspace.model.weights import Ball
+from varspace.results.least_width import KNOTS, LISTED, SEARCHED, LeastWidth
 from varspace.results.outcome import STATUSES, Outcome, Round, certificate_of, figures, problem_of
 
 FORMAT = "varspace-fit"
@@ -128,6 +129,7 @@ def encode(outcome: Outcome) -> bytes:
         | {
             "tol": outcome.tol,
             "unmerged_widths": outcome.unmerged_widths,
+            "least_width": outcome.least_width and outcome.least_width._asdict(),
             "dual": outcome.dual.tolist(),
             "history": outcome.history,
         },
@@ -362,6 +364,15 @@ def _names(stored: Any, count: int, what: str) -> tuple[str, ...] | None:
     return tuple(stored)
 
 
+def _by_tight_atoms(stored: Document | None) -> LeastWidth | None:
+    """A count of knots is called proven, so it is taken from the data and never from the file."""
+    if stored is None:
+        return None
+    basis = checks.as_choice(stored["basis"], "the least width's basis", (KNOTS, LISTED, SEARCHED))
+    at_least = checks.as_count(stored["at_least"], "the least width", 0)
+    return None if basis == KNOTS else LeastWidth(at_least, basis)
+
+
 def _fields(document: Document, activation: Activation) -> dict[str, Any]:
     stored = document["problem"]
     result = document["result"]
@@ -422,4 +433,5 @@ def _fields(document: Document, activation: Activation) -> dict[str, Any]:
         "x_names": x_names,
         "y_name": y_name,
         "y_names": y_names,
+        "_by_tight_atoms": _by_tight_atoms(result.get("least_width")),
     }

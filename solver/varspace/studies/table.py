@@ -43,7 +43,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("norm", "lower_bound", "gap", "seconds", "radius", "tol"), float),
     **dict.fromkeys(("time_limit", "slack"), float),
     **dict.fromkeys(("objective", "function_bound"), float),
-    **dict.fromkeys(("domain", "own_activation"), str),
+    **dict.fromkeys(("domain", "own_activation", "least_width_basis"), str),
     "rescale": lambda cell: bool(("false", "true").index(cell.lower())),
 }
 
@@ -71,7 +71,8 @@ def _formats(depth: int) -> list[tuple[str, ...]]:
     first = _first_columns(depth)
     second = (*first, *(f"{SHARPER}_{layer}" for layer in layers))
     third = (*second, *(f"{PASSING}_{layer}" for layer in layers), "slack", "version")
-    return [first, second, third, (*third, "outputs")]
+    fourth = (*third, "outputs")
+    return [first, second, third, fourth, (*fourth, "least_width", "least_width_basis")]
 
 
 def _first_columns(depth: int) -> tuple[str, ...]:

@@ -209,4 +209,6 @@ class Trial:
                 row[f"{table.SHARPER}_{layer}"] = bound
             for layer, count in enumerate(count_passing(narrow) or (), 1):
                 row[f"{table.PASSING}_{layer}"] = count
+            if narrow.least_width is not None:
+                row["least_width"], row["least_width_basis"] = narrow.least_width
         return row | {"seconds": round(time.perf_counter() - start, 4)}, narrow
