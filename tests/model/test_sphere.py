@@ -357,3 +357,14 @@ def test_a_grid_lies_in_the_set(kind, bias):
 def test_data_out_of_reach_is_refused(options, reason):
     with pytest.raises(InfeasibleError, match=reason):
         varspace.solve(X8, WAVE, **options)
+
+
+@pytest.mark.parametrize("depth", [3, 4])
+def test_deep_atoms_that_cancel_to_rounding_do_not_hide_that_data_are_out_of_reach(depth):
+    """Without biases, every network is linear on these inputs."""
+    options = {"weights": "sphere", "bias": (0, 0), "free": "affine"}
+    sigma = Activation("leaky_relu", alpha=2.5)
+    with pytest.raises(InfeasibleError, match="0 inside it"):
+        varspace.solve(
+            [1.77, 0.95, 2.32, 2.33], [0.23, -0.36, -0.74, -0.42], sigma, depth, **options
+        )

@@ -19,6 +19,7 @@ from varspace.pruning.pruned import Pruned
 _SHARE_FOR_TIES = 0.01  # of the slack of a fit; the solvers need the rest
 _OFFERED_DIGITS = 10  # of a radius in a message: finer than the tolerance of a fit
 _MISSED_SHARE = 0.1  # of the worst miss: rows missed by less are not named
+_FAR_CLOSER = 0.01  # of a violation
 _CLOSE_ROWS = 1e-4  # of the inputs' size: only closer rows can explain a loss of precision
 _MOSTLY_FREE = 100 * FIT  # what the free part may leave of y before cancellation matters
 _OBJECTIVE_ROUNDING = 100 * NOISE  # of a sum of weights, and of rows just outside their sets
@@ -128,6 +129,15 @@ def unreachable(
     if sigma.degree is None:  # its tails reach every point, but may be too faint to use
         missed = "in double precision, " + missed
     return InfeasibleError("the class holds no network that fits: " + missed + "; " + remedy, rows)
+
+
+def is_refuted(failure: OutOfReach, best: Pruned | None) -> bool:
+    """Whether a later network has come far closer to the data than all atoms together could.
+
+    Tiny atoms may do so once the large ones are left out. But a deep atom may also be tiny because
+    its inputs cancel. It is then mere rounding, which seems to reach anything and fits nothing.
+    """
+    return best is not None and best.violation < _FAR_CLOSER * failure.violation
 
 
 def beyond_precision(problem: Problem) -> NumericalError:

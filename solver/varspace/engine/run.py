@@ -159,6 +159,9 @@ class _Run:
             raise InputError(failures.too_wide(self._problem))
         if driver.best is None and isinstance(driver.failure, OutOfReach):
             raise failures.unreachable(self._problem, driver.failure, self._settings.refine)
+        missed = driver.master.out_of_reach
+        if missed is not None and not failures.is_refuted(missed, driver.best):
+            raise failures.unreachable(self._problem, missed, self._settings.refine)
         raise failures.beyond_precision(self._problem)
 
     def _concluded(self, status: str) -> Solution:

@@ -60,6 +60,7 @@ class Columns:
         self._least_kept = 0  # grows while search stalls
         self._ceiling = math.inf  # on the size of an atom
         self._started_from = 0  # the dimension for which it has first atoms
+        self.out_of_reach: OutOfReach | None = None  # what the atoms missed before any was left out
 
         # Of the last programme solved.
         self._optimum = Optimum(np.zeros(0), np.zeros_like(problem.y), math.inf)
@@ -89,7 +90,10 @@ class Columns:
                 reaches += 1
                 if isinstance(failure, OutOfReach) and reaches <= _MOST_REACHES:
                     self._reach_towards(failure.direction)
-                elif not self.leave_out_the_largest():
+                    continue
+                if isinstance(failure, OutOfReach) and self._ceiling == math.inf:
+                    self.out_of_reach = failure
+                if not self.leave_out_the_largest():
                     raise
 
     def _add_first_atoms(self) -> None:

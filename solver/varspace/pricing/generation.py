@@ -11,6 +11,7 @@ from varspace.bounds.schedule import Schedule
 from varspace.common.checks import Array
 from varspace.common.settings import Settings
 from varspace.common.tolerances import FINEST, FIT
+from varspace.master.reach import OutOfReach
 from varspace.model.losses.duals import repaired
 from varspace.model.network.network import neurons_of
 from varspace.model.network.neurons import Neurons, union
@@ -90,6 +91,10 @@ class ColumnGeneration(Master):
         self._goal = math.inf  # the gap at which search ends, and the least gain that is progress
         self._settled: _Priced | None = None  # the last round, once search has ended
         self._resumptions = 0
+
+    @property
+    def out_of_reach(self) -> OutOfReach | None:
+        return self._columns.out_of_reach
 
     @property
     def size(self) -> int:

@@ -12,7 +12,7 @@ from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import SAME_OBJECTIVE
 from varspace.master.choice import programme_for
-from varspace.master.reach import with_best_free_part
+from varspace.master.reach import OutOfReach, with_best_free_part
 from varspace.model.network.neurons import Neurons, union
 from varspace.model.problem import Problem
 from varspace.pruning.groups import pruner_for
@@ -67,6 +67,11 @@ class Master(ABC):
     def active_atoms(self) -> int:
         """At most how many atoms an answer needs."""
         return len(self.problem.y)
+
+    @property
+    def out_of_reach(self) -> OutOfReach | None:
+        """What all its atoms together missed, if it then went on with some of them."""
+        return None
 
     def rounds(self, schedule: Schedule) -> Iterator[float]:
         """Works until nothing more is to be gained. After each round of pricing, it yields the
