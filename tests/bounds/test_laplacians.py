@@ -216,7 +216,7 @@ def test_only_a_kink_allows_negative_conductances_to_the_ground():
 
 def test_a_solve_takes_it_and_says_for_which_depths_it_holds():
     X, y = surface(8, 2)
-    fit = solve(X, y, depth=4, tol=0.05)
+    fit = solve(X, y, depth=6, tol=0.05)
     assert fit.stats["proof"] == "laplacians"
     assert "That bound holds at every depth." in fit.summary()
     assert "holds at every greater depth too" in graphed(2, "sigmoid").summary()

@@ -1,7 +1,7 @@
 """Decision rules, against brute force and the rigorous checker.
 
-`PYTHONPATH=tests python tests/bounds/test_rules.py FIRST STOP` runs those seeds of the random
-problems, and prints each disagreement.
+`PYTHONPATH=tests python tests/bounds/test_rules.py FIRST STOP [DEPTH]` runs those seeds of the
+random problems, and prints each disagreement.
 """
 
 import json
@@ -18,17 +18,20 @@ import pytest
 
 import varspace
 from cases import surface
-from oracles.brute_force import depth_three_minimum
+from oracles.brute_force import deep_minimum_on_a_cube, depth_three_minimum
 from varspace import Activation, Ball, solve, verify
 from varspace.bounds import catalogue, schedule
 from varspace.bounds.rules import one_cluster, search
 from varspace.bounds.rules.arrow import GainsFirst, TopsFirst
-from varspace.bounds.rules.clusters import Clusters, clusters_of
+from varspace.bounds.rules.branch import Branch, Unknowns
+from varspace.bounds.rules.clusters import Clusters, cluster_for_each, clusters_of
+from varspace.bounds.rules.equations import equations_of
 from varspace.bounds.rules.evidence import RuleSet
-from varspace.bounds.rules.majorant import Majorant
+from varspace.bounds.rules.majorant import Majorant, paths_from
 from varspace.bounds.rules.prover import Rules
 from varspace.bounds.witness import height_witness
 from varspace.check import enclose
+from varspace.check.arguments.rules import majorant as checked
 from varspace.check.core.errors import BadWitness
 from varspace.common.clock import Clock
 from varspace.results import storage
@@ -44,6 +47,7 @@ def only_the_search(largest_size, by_tree=False, budget=15.0):
         patch.setattr(catalogue, "BOUNDS", (Rules, search.RuleSearch))
         patch.setattr(one_cluster, "cost", lambda problem, dual: math.inf)
         patch.setattr(search, "_LARGEST_SIZE", largest_size)
+        patch.setattr(search, "_is_outdone", lambda problem, share: False)
         patch.setitem(schedule.BUDGETS, "auto", (budget,))
         if by_tree:
             patch.setattr(search, "_polytope", lambda problem, design: None)
@@ -51,25 +55,40 @@ def only_the_search(largest_size, by_tree=False, budget=15.0):
 
 
 @cache
-def searched(by_tree):
+def searched(by_tree, depth=3):
     """A fit whose gap stays open, its JSON and its witness."""
     with only_the_search(1, by_tree):
-        fit = solve(*surface(14, 2), "leaky_relu", 3)
-    witness = height_witness(problem_of(fit), certificate_of(fit), np.ones(14), Clock())
+        fit = solve(*surface(14 if depth == 3 else 10, 2), "leaky_relu", depth)
+    witness = height_witness(problem_of(fit), certificate_of(fit), np.ones(len(fit.y)), Clock())
     return fit, json.loads(storage.encode(fit)), witness
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_any_gains_give_a_function_above_the_last_neuron(seed):
+@pytest.mark.parametrize("seed", range(12))
+def test_any_gains_give_a_function_above_the_outer_one(seed):
+    """At each of three levels, and alike in the solver and in the checker."""
     random = np.random.default_rng(seed)
     places = np.array([random.permutation(6)[:4] for _ in range(3)])
-    clusters = Clusters(places, seed % 4)
-    linear, bends = random.normal(size=(2, 6))
-    majorant = Majorant.of(linear, bends, clusters, random.normal(size=clusters.shape))
+    members = seed % 3
+    left = (0.0, 0.3, -1.0, 2.5)[seed % 4]
+    dual = random.normal(size=6)
     inputs = random.choice([-1, -0.3, 0, 0.3, 1], (6, 2000))
-    for sign, values in zip((1, -1), majorant.at(inputs), strict=True):
-        true = linear @ (sign * inputs) + bends @ np.maximum(sign * inputs, 0)
-        assert (true <= values + majorant.allowance(np.ones(6))).all()
+    ranges = np.ones(6)
+    outer = Majorant.of_dual(dual, Clusters(places, members))
+    rigorous = checked.of_dual(dual, checked.Clusters(places, members))
+    allowance = 0.0
+    for level, sign in enumerate(random.choice([-1, 1], 3), 1):
+        gains = random.normal(size=(3, 2 ** (members * level), 4))
+        inner = outer.through(sign * left, sign, gains)
+        true = outer.at(sign * np.where(inputs > 0, inputs, left * inputs))[0]
+        assert (true <= inner.at(inputs)[0] + inner.shortfall @ np.maximum(inputs, 0) + 1e-9).all()
+        assert inner.at(inputs)[1] == pytest.approx(inner.at(-inputs)[0])
+
+        allowance += inner.shortfall @ ranges
+        rigorous = checked.through_layer(rigorous, sign, left, gains, ranges)
+        flat = checked.flattened(rigorous, ranges)
+        assert flat.matrix == pytest.approx(inner.matrix.transpose(1, 0, 2))
+        assert flat.plus_allowance(0.0) == pytest.approx(allowance)
+        outer = inner
 
 
 @pytest.mark.parametrize("size", [1, 3, 4, 20])
@@ -81,6 +100,54 @@ def test_clusters_hold_every_convex_term_and_no_term_twice(size):
     assert set(clusters.places[:, : clusters.size].ravel()) == set(np.flatnonzero(is_convex))
     assert not is_convex[clusters.places[:, clusters.size :]].any()
     assert np.diff(np.sort(clusters.places)).all()
+
+
+def test_each_term_has_a_cluster_with_the_nearest_terms_of_the_other_kind():
+    is_convex = np.array([True, True, False, True, False, True])
+    clusters = cluster_for_each(np.arange(6.0)[:, None] ** 2, is_convex, 3)
+    assert list(clusters.places[:, 0]) == list(range(6))
+    assert list(clusters.places[0]) == [0, 2, 4, 1]
+    assert list(clusters.places[4]) == [4, 3, 5, 1]
+
+
+@pytest.mark.parametrize("levels", [1, 2, 3])
+def test_the_equations_of_a_side_invert_its_constraints(levels):
+    """The dense matrix is made from the slacks alone."""
+    random = np.random.default_rng(levels)
+    clusters = Clusters(np.array([[0, 1, 2], [3, 2, 0]]), 1)
+    branches = {}
+    for path in paths_from((-1,), levels):
+        atoms = random.normal(size=(4, random.integers(2, 5) * (len(path) == levels)))
+        branches[path] = Branch(clusters, path, (0.4, 1.0), atoms)
+    ratios = {path: b.split(random.uniform(0.1, 2, b.size)) for path, b in branches.items()}
+    zeros = [array for branch in branches.values() for array in branch.zeros()]
+    ends = np.cumsum([array.size for array in zeros])
+
+    def unknowns(vector):
+        parts = zip(np.split(vector, ends[:-1]), zeros, strict=True)
+        arrays = [part.reshape(like.shape) for part, like in parts]
+        return dict(zip(branches, map(Unknowns, arrays[::2], arrays[1::2]), strict=True))
+
+    def slacks(vector):
+        own = unknowns(vector)
+        for path, branch in branches.items():
+            outer = own[path[:-1]].rules if path[:-1] else np.zeros((2, 1, 3))
+            families = branch.split(np.empty(branch.size))
+            branch.write_slacks(own[path], outer, np.zeros(4), families)
+            yield families
+
+    def local(all_families):
+        return np.concatenate([np.append(each.links, each.ceilings) for each in all_families])
+
+    units = np.eye(ends[-1])
+    of_local = np.array([local(slacks(unit)) for unit in units])
+    of_sums = np.array([np.concatenate([each.sums for each in slacks(unit)]) for unit in units])
+    inverse = np.linalg.inv(of_local * local(ratios.values()) @ of_local.T)
+    equations = equations_of(branches, ratios)
+    assert equations.between_sums() == pytest.approx(of_sums.T @ inverse @ of_sums)
+    forces = random.normal(size=len(units))
+    solved = [array for own in equations.solve(unknowns(forces)).values() for array in own]
+    assert np.concatenate(solved, axis=None) == pytest.approx(inverse @ forces)
 
 
 @pytest.mark.parametrize("kind", [TopsFirst, GainsFirst])
@@ -127,6 +194,31 @@ def test_the_bound_never_exceeds_the_minimum_over_all_sign_patterns(seed):
         assert least * minimum <= certificate.dual @ y / certificate.height <= minimum * (1 + 1e-7)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_two_levels_never_exceed_the_minimum_over_all_sign_patterns(seed):
+    random = np.random.default_rng(seed)
+    name = KINKED[seed % 3]
+    X = random.uniform(-1, 1, (4, 1) if seed < 3 else (3, 2))
+    y = random.normal(size=len(X))
+    minimum = deep_minimum_on_a_cube(X, y, 4, name)
+    with only_the_search(1, by_tree=seed == 3):
+        fit = solve(X, y, name, 4, weights="linf", tol=1e-3)
+    certificate = certificate_of(fit)
+    assert "minus_minus_gains" in certificate.evidence
+    least = 0.4 if name == "abs" else 0.8
+    assert least * minimum <= certificate.dual @ y / certificate.height <= minimum * (1 + 1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("depth", [4, 5])
+def test_several_levels_prove_more_than_graph_laplacians(depth):
+    X, y = surface(12, 2)
+    fit = solve(X, y, depth=depth)
+    assert certificate_of(fit).method == "rules"
+    assert fit.lower_bound > 1.05 * varspace.theory.depth_floor(X, y)
+    assert verify(fit, exact=True)
+
+
 def test_small_clusters_prove_the_minimum_for_a_pyramid():
     line = np.linspace(-1, 1, 5)
     X = np.array([(a, b) for a in line for b in line])
@@ -151,9 +243,10 @@ def test_a_tree_reaches_the_height_at_the_vertices_and_none_below_it(bias):
     assert by_tree.height(0.995 * exact, Clock()) >= exact * (1 - 1e-12)
 
 
+@pytest.mark.parametrize("depth", [3, 4])
 @pytest.mark.parametrize("by_tree", [False, True])
-def test_a_saved_fit_is_checked_from_its_evidence(by_tree, tmp_path, monkeypatch):
-    fit, document, witness = searched(by_tree)
+def test_a_saved_fit_is_checked_from_its_evidence(by_tree, depth, tmp_path, monkeypatch):
+    fit, document, witness = searched(by_tree, depth)
     assert 0.01 < fit.gap < 0.3
     assert ("normals" in witness) != by_tree
     assert enclose(document, witness)[0] == pytest.approx(fit.lower_bound, rel=1e-7)
@@ -181,24 +274,66 @@ EDITS = {
 }
 
 
+def inner_like(name, other):
+    return lambda arrays: {name: arrays[other]}
+
+
+INNER_EDITS = {
+    "shrunken gains": lambda arrays: {"plus_minus_gains": 0.9 * arrays["plus_minus_gains"]},
+    "no gains": lambda arrays: {"minus_plus_gains": 0 * arrays["minus_plus_gains"]},
+    "huge gains": lambda arrays: {"plus_plus_gains": 1e308 * np.sign(arrays["plus_plus_gains"])},
+    "no outer gains": lambda arrays: {"plus_gains": 0 * arrays["plus_gains"]},
+    "larger outer gains": lambda arrays: {"plus_gains": 1.2 * arrays["plus_gains"]},
+    "a lost outer rule": lambda arrays: {"plus_minus_gains": arrays["plus_minus_gains"][:, :2]},
+    "one outer rule twice": lambda arrays: {
+        "plus_plus_gains": arrays["plus_plus_gains"][:, [0, 1, 0, 1]]
+    },
+    "the other sign's gains": inner_like("plus_minus_gains", "plus_plus_gains"),
+    "the other side's gains": inner_like("minus_minus_gains", "plus_minus_gains"),
+}
+
+
 @pytest.mark.parametrize("by_tree", [False, True])
 @pytest.mark.parametrize("edit", EDITS)
 def test_edited_rules_lose_the_bound(edit, by_tree):
-    fit, document, witness = searched(by_tree)
+    assert_loses_the_bound(EDITS[edit], *searched(by_tree))
+
+
+@pytest.mark.parametrize("by_tree", [False, True])
+@pytest.mark.parametrize("edit", INNER_EDITS)
+def test_edited_rules_of_two_levels_lose_the_bound(edit, by_tree):
+    assert_loses_the_bound(INNER_EDITS[edit], *searched(by_tree, 4))
+
+
+def test_rules_need_a_level_for_each_layer():
+    fit, document, witness = searched(False, 4)
     certificate = certificate_of(fit)
-    evidence = certificate.evidence | EDITS[edit](certificate.evidence)
+    lost = "minus_minus_gains"
+    evidence = {name: array for name, array in certificate.evidence.items() if name != lost}
+    forged = replace(fit, _certificate=replace(certificate, evidence=evidence))
+    assert "lower bound" in verify(forged).failed
+    with pytest.raises(BadWitness, match=lost):
+        enclose(document, {name: array for name, array in witness.items() if name != lost})
+    with pytest.raises(BadWitness, match="depth 3"):
+        enclose(document, witness | {"argument": np.array("patterns")})
+
+
+def assert_loses_the_bound(edit, fit, document, witness):
+    certificate = certificate_of(fit)
+    evidence = certificate.evidence | edit(certificate.evidence)
     forged = replace(fit, _certificate=replace(certificate, evidence=evidence))
     assert "lower bound" in verify(forged).failed
     try:
-        low = enclose(document, witness | EDITS[edit](witness))[0]
+        low = enclose(document, witness | edit(witness))[0]
     except BadWitness:
         low = 0.0
     assert low < 0.999 * fit.lower_bound
 
 
+@pytest.mark.parametrize("depth", [3, 4])
 @pytest.mark.parametrize("by_tree", [False, True])
-def test_a_lowered_height_is_refused(by_tree):
-    fit = searched(by_tree)[0]
+def test_a_lowered_height_is_refused(by_tree, depth):
+    fit = searched(by_tree, depth)[0]
     certificate = certificate_of(fit)
     tangents = {k: 1.5 * v for k, v in certificate.evidence.items() if k == "tangents"}
     lowered = replace(
@@ -292,14 +427,16 @@ def random_problem(seed):
     return X * x_unit, y, options
 
 
-def outcome(seed):
+def outcome(seed, depth=3):
     """A word for what happened, which starts with "fault" for a disagreement; and the share of the
     objective that is proven."""
     X, y, options = random_problem(seed)
-    search_only = only_the_search(1 + seed % 3, by_tree=seed % 4 == 3, budget=2.0)
+    search_only = only_the_search(
+        1 + seed % 3, by_tree=seed % 4 == 3, budget=2.0 * 3 ** (depth - 3)
+    )
     try:
         with search_only, warnings.catch_warnings(action="ignore", category=UserWarning):
-            fit = solve(X, y, depth=3, tol=0.1 if seed % 10 else 0.01, **options)
+            fit = solve(X, y, depth=depth, tol=0.1 if seed % 10 else 0.01, **options)
     except varspace.InputError:
         return "not solved", 1.0
     exact = verify(fit, exact=True)
@@ -308,21 +445,23 @@ def outcome(seed):
     return "rules" if certificate_of(fit).evidence else "no rules", 1 - fit.gap
 
 
-def test_random_problems_pass_the_rigorous_check():
-    words = Counter(outcome(seed)[0] for seed in range(8))
+@pytest.mark.parametrize(("depth", "count"), [(3, 8), (4, 4)])
+def test_random_problems_pass_the_rigorous_check(depth, count):
+    words = Counter(outcome(seed, depth)[0] for seed in range(count))
     assert not words["fault"]
-    assert words["rules"] >= 5
+    assert words["rules"] > count / 2
 
 
 @pytest.mark.slow
-def test_more_random_problems_pass_the_rigorous_check():
-    assert not [seed for seed in range(8, 200) if outcome(seed)[0] == "fault"]
+@pytest.mark.parametrize(("depth", "stop"), [(3, 200), (4, 40), (5, 14)])
+def test_more_random_problems_pass_the_rigorous_check(depth, stop):
+    assert not [seed for seed in range(8, stop) if outcome(seed, depth)[0] == "fault"]
 
 
 if __name__ == "__main__":
     counts = Counter()
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        word, share = outcome(seed)
+        word, share = outcome(seed, *map(int, sys.argv[3:]))
         counts[word] += 1
         if word == "fault" or share < 0.5:
             print(seed, word, share, flush=True)

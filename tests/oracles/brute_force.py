@@ -78,16 +78,17 @@ def _deep_ball(x, depth, radius, bias):
     return _ball_above(atoms, depth)
 
 
-def _ball_above(atoms, depth):
-    """Values and cost of a mixture of deep ReLU atoms, over unknowns ≥ 0 with rules·unknowns ≤ 0.
+def _ball_above(atoms, depth, left=0.0):
+    """Values and cost of a mixture of deep atoms, over unknowns ≥ 0 with rules·unknowns ≤ 0.
 
     Each layer has two neurons, of either sign, for each of the 2^N patterns of active points.
     """
     values, rules = np.hstack([atoms, -atoms]), sparse.csr_array((0, 2 * atoms.shape[1]))
     for _ in range(depth - 2):
-        patterns = np.array(list(itertools.product((1.0, 0.0), repeat=len(atoms))))[:-1, :, None]
+        patterns = np.array(list(itertools.product((1.0, 0.0), repeat=len(atoms))))[:, :, None]
+        patterns = patterns if left else patterns[:-1]  # ReLU is 0 if no point is active
         blocks = [sparse.vstack([rules, (1 - 2 * active) * values]) for active in patterns]
-        outputs = np.hstack(list(patterns * values))
+        outputs = np.hstack(list(np.where(patterns, 1.0, left) * values))
         values, rules = np.hstack([outputs, -outputs]), sparse.block_diag(2 * blocks)
     return values, rules
 
@@ -97,8 +98,8 @@ def deep_minimum(x, y, depth, radius=1.0, bias=(-1, 1)):
     return linprog(np.ones(values.shape[1]), rules, np.zeros(rules.shape[0]), values, y).fun
 
 
-def deep_minimum_on_a_cube(X, y, depth):
-    """For ReLU with W×B = [−1, 1]^(d + 1). The data's kinks cut that cube into cells, and the
+def deep_minimum_on_a_cube(X, y, depth, name="relu"):
+    """For W×B = [−1, 1]^(d + 1). The data's kinks cut that cube into cells, and the
     first layer needs only their vertices."""
     design = np.column_stack([X, np.ones(len(y))])
     size = design.shape[1]
@@ -108,7 +109,8 @@ def deep_minimum_on_a_cube(X, y, depth):
     meetings = meetings[np.abs(np.linalg.det(normals[meetings])) > 1e-9]
     vertices = np.linalg.solve(normals[meetings], offsets[meetings, None])[:, :, 0]
     vertices = vertices[np.abs(vertices).max(axis=1) <= 1 + 1e-12]
-    values, rules = _ball_above(np.unique(np.maximum(design @ vertices.T, 0), axis=1), depth)
+    atoms = np.unique(kink(name, design @ vertices.T), axis=1)
+    values, rules = _ball_above(atoms, depth, LEFT_SLOPES[name])
     return linprog(np.ones(values.shape[1]), rules, np.zeros(rules.shape[0]), values, y).fun
 
 

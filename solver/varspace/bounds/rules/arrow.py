@@ -11,6 +11,7 @@ diagonal, and whichever are more are eliminated first.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -42,21 +43,68 @@ def times_inverse(roots: Array, vectors: Array) -> Array:
     return ((roots @ vectors[..., None]).mT @ roots)[..., 0, :]
 
 
-class Elimination(ABC):
-    """The factors of every cluster's H.
+class Links:
+    """The part of every cluster's H that its links make.
 
-    `columns` is (clusters, rows, tops), `weights` is (clusters, patterns, tops), and `stiffness` is
-    (clusters, patterns, rows). The first tops belong to atoms, which all clusters share. The last
-    belong to the cluster's own rows.
+    `columns` is (clusters, rows, tops), and `weights` is (clusters, patterns, tops). The first tops
+    belong to atoms, which all clusters share. The last belong to the cluster's own rows.
     """
+
+    def __init__(self, columns: Array, weights: Array) -> None:
+        self._columns = columns
+        self._weights = weights
+        self.totals = weights.sum(axis=1)  # d = Σ_A D_A, the diagonal between the tops
+
+    @cached_property
+    def shares(self) -> Array:
+        """D_A/d"""
+        return self._weights / self.totals[:, None]
+
+    @cached_property
+    def net_weights(self) -> Array:
+        """D_A − D_A²/d, which as a difference would cancel where one pattern outweighs the rest."""
+        return self.shares * ((1 - np.eye(self._weights.shape[1])) @ self._weights)
+
+    def to_gains(self, tops: Array) -> Array:
+        """W·h, where −W is the part of H between gains and tops."""
+        return (self._weights * tops[:, None]) @ self._columns.mT
+
+    def to_tops(self, gains: Array) -> Array:
+        """Wᵀ·g"""
+        return np.einsum("cak,cak->ck", self._weights, gains @ self._columns)
+
+    def without_tops(self, stiffness: Array) -> tuple[Array, Array]:
+        """R = H_gg − W·d⁻¹·Wᵀ, which is left for the gains, and W·d⁻¹."""
+        clusters, patterns, rows = stiffness.shape
+        gains = patterns * rows
+        spread = (self.shares[:, :, None] * self._columns[:, None]).reshape(clusters, gains, -1)
+        reduced = np.empty((clusters, gains, gains))
+        for cluster, own in enumerate(spread):
+            halves = own * np.sqrt(self.totals[cluster])
+            np.negative(halves @ halves.T, out=reduced[cluster])
+        by_pattern = reduced.reshape(clusters, patterns, rows, patterns, rows)
+        np.einsum("caiaj->caij", by_pattern)[...] = self._pattern_blocks(
+            self.net_weights, stiffness
+        )
+        return reduced, spread
+
+    def _pattern_blocks(self, weights: Array, stiffness: Array) -> Array:
+        """Σ_k weight_Ak·ũ_k·ũ_kᵀ + diag(stiffness_A), for each pattern of each cluster."""
+        blocks = np.empty((*stiffness.shape, stiffness.shape[2]))
+        for cluster, columns in enumerate(self._columns):
+            blocks[cluster] = (weights[cluster, :, None] * columns) @ columns.T
+        np.einsum("...ii->...i", blocks)[...] += stiffness
+        return blocks
+
+
+class Elimination(Links, ABC):
+    """The factors of every cluster's H. `stiffness` is (clusters, patterns, rows)."""
 
     core: Array  # H⁻¹ between the atoms' tops, summed over the clusters
     edges: Array  # for each cluster, H⁻¹ between its rows' tops and all its tops
 
     def __init__(self, columns: Array, weights: Array, stiffness: Array) -> None:
-        self._columns = columns
-        self._weights = weights
-        self._totals = weights.sum(axis=1)
+        super().__init__(columns, weights)
         self._atoms = columns.shape[2] - columns.shape[1]
         self._factorise(stiffness)
 
@@ -72,26 +120,9 @@ class Elimination(ABC):
     def solve(self, on_gains: Array, on_tops: Array) -> tuple[Array, Array]:
         """The gains and the tops that H takes to these."""
 
-    def _to_gains(self, tops: Array) -> Array:
-        """W·h, where −W is the part of H between gains and tops."""
-        return (self._weights * tops[:, None]) @ self._columns.mT
-
-    def _to_tops(self, gains: Array) -> Array:
-        """Wᵀ·g"""
-        return np.einsum("cak,cak->ck", self._weights, gains @ self._columns)
-
-    def _pattern_blocks(self, weights: Array, stiffness: Array) -> Array:
-        """Σ_k weight_Ak·ũ_k·ũ_kᵀ + diag(stiffness_A), for each pattern of each cluster."""
-        blocks = np.empty((*stiffness.shape, stiffness.shape[2]))
-        for cluster, columns in enumerate(self._columns):
-            blocks[cluster] = (weights[cluster, :, None] * columns) @ columns.T
-        np.einsum("...ii->...i", blocks)[...] += stiffness
-        return blocks
-
 
 class TopsFirst(Elimination):
-    """For small clusters. With d = Σ_A D_A, the gains are left with R = H_gg − W·d⁻¹·Wᵀ, and the
-    tops' part of H⁻¹ is d⁻¹ + d⁻¹·Wᵀ·R⁻¹·W·d⁻¹."""
+    """For small clusters. The tops' part of H⁻¹ is d⁻¹ + d⁻¹·Wᵀ·R⁻¹·W·d⁻¹."""
 
     @staticmethod
     def flops(patterns: int, rows: int, tops: int) -> float:
@@ -99,34 +130,22 @@ class TopsFirst(Elimination):
         return gains * (tops**2 + 3 * gains * tops + _INVERSE_WORK * gains**2)
 
     def _factorise(self, stiffness: Array) -> None:
-        clusters, patterns, rows = stiffness.shape
         atoms = self._atoms
-        shares = self._weights / self._totals[:, None]
-        # As a difference, D_A − D_A²/d would cancel wherever one pattern outweighs the others.
-        others = (1 - np.eye(patterns)) @ self._weights
-        diagonal = self._pattern_blocks(shares * others, stiffness)
+        reduced, whitened = self.without_tops(stiffness)
+        self._roots = inverse_root(reduced)
+        for root, spread in zip(self._roots, whitened, strict=True):
+            spread[...] = root @ spread
 
-        gains = patterns * rows
-        self._roots = np.empty((clusters, gains, gains))
-        whitened = np.empty((clusters, gains, atoms + rows))
-        for cluster, reduced in enumerate(self._roots):
-            spread = (shares[cluster, :, None] * self._columns[cluster]).reshape(gains, -1)
-            halves = spread * np.sqrt(self._totals[cluster])
-            np.negative(halves @ halves.T, out=reduced)
-            by_pattern = reduced.reshape(patterns, rows, patterns, rows)
-            np.einsum("aiaj->aij", by_pattern)[...] = diagonal[cluster]
-            np.matmul(inverse_root(reduced), spread, out=whitened[cluster])
-
-        of_atoms = whitened.reshape(clusters * gains, -1)[:, :atoms]
+        of_atoms = whitened.reshape(-1, whitened.shape[2])[:, :atoms]
         self.core = of_atoms.T @ of_atoms
-        np.einsum("ii->i", self.core)[...] += (1 / self._totals[:, :atoms]).sum(axis=0)
+        np.einsum("ii->i", self.core)[...] += (1 / self.totals[:, :atoms]).sum(axis=0)
         self.edges = whitened[:, :, atoms:].mT @ whitened
-        np.einsum("cii->ci", self.edges[:, :, atoms:])[...] += 1 / self._totals[:, atoms:]
+        np.einsum("cii->ci", self.edges[:, :, atoms:])[...] += 1 / self.totals[:, atoms:]
 
     def solve(self, on_gains: Array, on_tops: Array) -> tuple[Array, Array]:
-        reduced = on_gains + self._to_gains(on_tops / self._totals)
+        reduced = on_gains + self.to_gains(on_tops / self.totals)
         gains = times_inverse(self._roots, reduced.reshape(len(reduced), -1)).reshape(reduced.shape)
-        return gains, (on_tops + self._to_tops(gains)) / self._totals
+        return gains, (on_tops + self.to_tops(gains)) / self.totals
 
 
 class GainsFirst(Elimination):
@@ -147,21 +166,21 @@ class GainsFirst(Elimination):
 
     def _inverse(self, cluster: int) -> Array:
         columns = self._columns[cluster]
-        reduced = np.diag(self._totals[cluster])
+        reduced = np.diag(self.totals[cluster])
         for start in range(0, self._weights.shape[1], self._PATTERNS_AT_ONCE):
             batch = slice(start, start + self._PATTERNS_AT_ONCE)
             whitened = self._roots[cluster, batch] @ columns
             whitened *= self._weights[cluster, batch, None]
             whitened = whitened.reshape(-1, len(reduced))
             reduced -= whitened.T @ whitened
-        np.einsum("ii->i", reduced)[...] += ROUNDING * self._totals[cluster]  # what has cancelled
+        np.einsum("ii->i", reduced)[...] += ROUNDING * self.totals[cluster]  # what has cancelled
         root = inverse_root(reduced)
         return root.T @ root
 
     def solve(self, on_gains: Array, on_tops: Array) -> tuple[Array, Array]:
-        reduced = on_tops + self._to_tops(times_inverse(self._roots, on_gains))
+        reduced = on_tops + self.to_tops(times_inverse(self._roots, on_gains))
         tops = (self._inverses @ reduced[..., None])[..., 0]
-        return times_inverse(self._roots, on_gains + self._to_gains(tops)), tops
+        return times_inverse(self._roots, on_gains + self.to_gains(tops)), tops
 
 
 def cheaper_elimination(patterns: int, rows: int, tops: int) -> type[Elimination]:

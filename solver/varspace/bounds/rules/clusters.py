@@ -50,6 +50,15 @@ def clusters_of(points: Array, is_convex: Mask, size: int, neighbours: int) -> C
     return Clusters(np.hstack([members, concave[nearest]]), size)
 
 
+def cluster_for_each(points: Array, is_convex: Mask, neighbours: int) -> Clusters:
+    """For several levels, since a change of sign makes the concave terms convex. Terms of the
+    member's own kind are neighbours only where there are too few others."""
+    is_alike = is_convex[:, None] == is_convex
+    is_other = ~np.eye(len(points), dtype=bool)
+    order = np.lexsort((_distances(points, points), is_alike, is_other))
+    return Clusters(order[:, : 1 + neighbours], 1)
+
+
 def even_size(count: int, size: int) -> int:
     """The least size that needs no more clusters for so many members."""
     clusters = -(-count // size)

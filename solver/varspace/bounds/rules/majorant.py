@@ -1,4 +1,4 @@
-"""The convex function Φ that decision rules put above ±p·σ(u)."""
+"""The convex functions Φ that decision rules put above ±p·σ(u), and above Φ(±σ(u)) in turn."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,19 @@ from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, TERM_ULPS
 from varspace.model.activations.formulas import Formulas
 
+SIGNS = (1, -1)
+
+Path = tuple[int, ...]
+"""A sign for each layer that rules have passed, from the last one down. The first is the side."""
+
 _ENTRIES_AT_ONCE = 2**17
+
+
+def paths_from(path: Path, levels: int) -> list[Path]:
+    """This path and its continuations up to so many signs. Each is followed at once by its own."""
+    if len(path) == levels:
+        return [path]
+    return [path, *(each for sign in SIGNS for each in paths_from((*path, sign), levels))]
 
 
 def sides_of(sigma: Formulas, totals: Array) -> list[tuple[Array, Array]]:
@@ -21,38 +33,67 @@ def sides_of(sigma: Formulas, totals: Array) -> list[tuple[Array, Array]]:
 
 @dataclass(frozen=True, eq=False)
 class Majorant:
-    """Φ(u) = linear·u + Σ_C max_A g_CA·u, for the function linear·u + bends·u⁺."""
+    """Φ(u) = linear·u + Σ_C max_A rule_CA·u.
 
-    linear: Array
-    bends: Array
+    The function that it stands for is at most the computed Φ(u) plus Σ shortfall_j·|u_j|.
+    """
+
     clusters: Clusters
-    gains: Array  # (clusters, patterns, terms); not positive unless the pattern says that u is
+    linear: Array
+    rules: Array  # (clusters, histories, terms), where a history has a pattern for each level
+    shortfall: Array
 
     @staticmethod
-    def of(linear: Array, bends: Array, clusters: Clusters, gains: Array) -> "Majorant":
-        """From any gains at all."""
+    def of_dual(totals: Array, clusters: Clusters) -> "Majorant":
+        """p·u itself."""
+        count, _, terms = clusters.shape
+        return Majorant(clusters, totals, np.zeros((count, 1, terms)), np.zeros_like(totals))
+
+    def through(self, left: float, right: float, gains: Array) -> "Majorant":
+        """The majorant of Φ(left·u + (right − left)·u⁺), from any gains at all.
+
+        A rule g has the bends (right − left)·g. A cluster answers for its rules' own bends, and for
+        a share of those of the linear part: the least that a gain has to spare where u_j may be
+        positive. What the shares leave of these bends falls short, and so does the rounding.
+        """
+        clusters = self.clusters
+        count, patterns, terms = clusters.shape
+        bend = right - left
+        outer = self.rules[:, :, None]
+        gains = gains.reshape(count, -1, patterns, terms)
         gains = np.where(clusters.is_positive, gains, np.minimum(gains, 0.0))
-        return Majorant(linear, bends, clusters, gains)
+        shares = np.where(clusters.may_be_positive, gains - bend * outer, np.inf).min(axis=(1, 2))
+        unshared = np.maximum(bend * self.linear - self._summed(shares), 0.0)
+
+        growth = abs(left) + abs(bend)
+        sizes = self._summed((np.abs(gains) + growth * np.abs(outer)).max(axis=(1, 2)))
+        ulps = TERM_ULPS + 2 * len(self.linear) + count
+        rules = (left * outer + gains).reshape(count, -1, terms)
+        return Majorant(clusters, left * self.linear, rules, unshared + ulps * EPSILON * sizes)
+
+    def _summed(self, of_clusters: Array) -> Array:
+        """For each term, over the clusters that hold it."""
+        places = self.clusters.places.ravel()
+        return np.bincount(places, of_clusters.ravel(), len(self.linear)).astype(float)
 
     @cached_property
     def matrix(self) -> Array:
-        """(patterns, clusters, all terms). The first cluster carries the linear part."""
-        count, patterns, _ = self.clusters.shape
-        matrix = np.zeros((count, len(self.linear), patterns))
-        np.add.at(matrix, (np.arange(count)[:, None], self.clusters.places), self.gains.mT)
+        """(histories, clusters, all terms). The first cluster carries the linear part."""
+        count, histories, _ = self.rules.shape
+        matrix = np.zeros((count, len(self.linear), histories))
+        np.add.at(matrix, (np.arange(count)[:, None], self.clusters.places), self.rules.mT)
         matrix[0] += self.linear[:, None]
         return np.ascontiguousarray(matrix.transpose(2, 0, 1))
 
     def at(self, inputs: Array) -> Array:
         """Two rows: Φ(u) and Φ(−u) for each column u."""
-        patterns, count, terms = self.matrix.shape
+        histories, count, terms = self.matrix.shape
         values = np.empty((2, inputs.shape[1]))
-        step = 1 + _ENTRIES_AT_ONCE // (patterns * count)
+        step = 1 + _ENTRIES_AT_ONCE // (histories * count)
         for start in range(0, inputs.shape[1], step):
             batch = slice(start, start + step)
-            linear = (self.matrix.reshape(-1, terms) @ inputs[:, batch]).reshape(
-                patterns, count, -1
-            )
+            linear = self.matrix.reshape(-1, terms) @ inputs[:, batch]
+            linear = linear.reshape(histories, count, -1)
             values[0, batch] = linear.max(axis=0).sum(axis=0)
             values[1, batch] = -linear.min(axis=0).sum(axis=0)
         return values
@@ -65,16 +106,3 @@ class Majorant:
         attains = (linear == tops).astype(float)
         attains /= attains.sum(axis=0)
         return tops.sum(axis=0), rules.T @ attains.reshape(len(rules), -1)
-
-    def allowance(self, ranges: Array) -> float:
-        """How far the function can be above the computed Φ, where each |u_j| ≤ range_j.
-
-        A cluster answers for the share v_j = min g_Aj of a bend, over the patterns in which u_j
-        may be positive. The ranges bound what the shares leave of the bends, and the rounding.
-        """
-        places = self.clusters.places
-        shares = np.where(self.clusters.may_be_positive, self.gains, np.inf).min(axis=1)
-        left = self.bends - np.bincount(places.ravel(), shares.ravel(), len(ranges))
-        size = (np.abs(self.gains).max(axis=1) * ranges[places]).sum()
-        ulps = TERM_ULPS + 2 * len(ranges) + len(places)
-        return float(np.maximum(left, 0.0) @ ranges + ulps * EPSILON * size)

@@ -12,7 +12,8 @@ import numpy as np
 
 from varspace.bounds.base import Height, merged_rows
 from varspace.bounds.rules.clusters import Clusters
-from varspace.bounds.rules.majorant import Majorant, sides_of
+from varspace.bounds.rules.evidence import SideRules
+from varspace.bounds.rules.majorant import SIGNS, sides_of
 from varspace.bounds.rules.polytope import NEW_TANGENTS, Polytope, has_few_inputs
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
@@ -33,9 +34,13 @@ _WORK_PER_SECOND = 2e6  # patterns times the size of each one's programme
 _MOST_WORK = 3e9  # the patterns alone would then fill the memory
 
 
+def applies(problem: Problem) -> bool:
+    return problem.depth == 3 and has_few_inputs(problem.parameters)
+
+
 def cost(problem: Problem, dual: Array) -> float:
     parameters = problem.parameters
-    if not has_few_inputs(parameters):
+    if not applies(problem):
         return math.inf
     totals = merged_rows(problem, dual)[1]
     is_round = not parameters.is_polytope
@@ -69,11 +74,13 @@ def prove(problem: Problem, dual: Array, goal: float, clock: Clock) -> tuple[Hei
         polytope = tighter
 
 
-def majorants(problem: Problem, dual: Array, polytope: Polytope, clock: Clock) -> list[Majorant]:
+def rules(problem: Problem, dual: Array, polytope: Polytope, clock: Clock) -> list[SideRules]:
     """The best rules on this polytope, for p and for −p."""
     pool = _pool(problem, polytope)
     sides = sides_of(problem.sigma, merged_rows(problem, dual)[1])
-    return [_Patterns(linear, bends).majorant(pool, clock) for linear, bends in sides]
+    return [
+        _Patterns(*side).rules(sign, pool, clock) for sign, side in zip(SIGNS, sides, strict=True)
+    ]
 
 
 def _pool(problem: Problem, polytope: Polytope) -> Array:
@@ -110,14 +117,14 @@ class _Patterns:
         self._undecided = self._undecided[bound > goal]
         return mixes
 
-    def majorant(self, pool: Array, clock: Clock) -> Majorant:
+    def rules(self, sign: int, pool: Array, clock: Clock) -> SideRules:
         size = len(self._convex)
         clusters = Clusters(np.append(self._convex, self._concave)[None], size)
         of_members = clusters.is_positive[:, :size] * self._bends[self._convex]
         solved = self._solved(pool, np.arange(2**size), clock)
         of_neighbours = np.vstack([slopes for _, slopes, _ in solved])
         gains = np.hstack([of_members, of_neighbours])
-        return Majorant(self._linear, self._bends, clusters, gains[None])
+        return SideRules(clusters, {(sign,): gains[None]})
 
     def _solved(
         self, pool: Array, patterns: Indices, clock: Clock

@@ -13,8 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from varspace.bounds.rules.arrow import inverse_root, times_inverse
+from varspace.bounds.rules.branch import Sizes
 from varspace.bounds.rules.clusters import Clusters
-from varspace.bounds.rules.side import Side, Sizes
+from varspace.bounds.rules.majorant import SIGNS, Path
+from varspace.bounds.rules.side import Side
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import ROUNDING
 from varspace.master.blocks import Ball, Block, Slacks, Step
@@ -74,23 +76,16 @@ class Programme:
     """An iterate, and the steps that take it along the central path."""
 
     def __init__(
-        self, scaled: Scaled, clusters: Sequence[Clusters], atoms: Sequence[Array]
+        self, scaled: Scaled, clusters: Sequence[Clusters], atoms: dict[Path, Array]
     ) -> None:
-        """Each side has its clusters and its atoms."""
+        """Each side has its clusters, and each whole path has its atoms."""
         self._scaled = scaled
         self._cone = scaled.cone
-        left, right = scaled.problem.sigma.at_zero
-        self.sides = [
-            Side(
-                own_clusters,
-                sign * left,
-                sign * (right - left),
-                own_atoms,
-                scaled.sizes,
-                _FIRST_GAP,
-            )
-            for sign, own_clusters, own_atoms in zip((1, -1), clusters, atoms, strict=True)
-        ]
+        slopes = scaled.problem.sigma.at_zero
+        self.sides = []
+        for sign, own_clusters in zip(SIGNS, clusters, strict=True):
+            own_atoms = {path: columns for path, columns in atoms.items() if path[0] == sign}
+            self.sides.append(Side(own_clusters, slopes, own_atoms, scaled.sizes, _FIRST_GAP))
         self.dual = np.zeros(len(self._cone.target))
         self._start_loss(_FIRST_GAP)
         self._infeasibility = _FIRST_GAP
@@ -116,13 +111,10 @@ class Programme:
         """About how far the objective is from the best on these atoms."""
         return max(self.gap, self._infeasibility)
 
-    def resume(self, kept: Sequence[Indices], new: Sequence[Array], share: float) -> None:
+    def resume(self, kept: dict[Path, Indices], new: dict[Path, Array], share: float) -> None:
         """For other atoms, from this `share` of the way back to the start."""
         totals = self.totals
-        self.sides = [
-            side.resumed(own_kept, own_new, totals, share, _RESUMED_GAP)
-            for side, own_kept, own_new in zip(self.sides, kept, new, strict=True)
-        ]
+        self.sides = [side.resumed(kept, new, totals, share, _RESUMED_GAP) for side in self.sides]
         before = self._of_loss
         self._start_loss(_RESUMED_GAP)
         for old, block in zip(before, self._of_loss, strict=True):

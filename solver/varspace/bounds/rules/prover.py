@@ -1,17 +1,18 @@
-"""The prover by decision rules. Alone it closes the gap with one cluster; and it rechecks the
-smaller clusters that the search for rules has saved."""
+"""The prover by decision rules. Alone it closes the gap at depth 3 with one cluster; and it
+rechecks the smaller clusters that the search for rules has saved."""
 
 import math
 
 from varspace.bounds.base import Certificate, Height, Prover, Witness, first_rows
 from varspace.bounds.rules import one_cluster
 from varspace.bounds.rules.evidence import RuleSet
-from varspace.bounds.rules.polytope import has_few_inputs
 from varspace.bounds.rules.tree import MOST_INPUTS
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import NumericalError
 from varspace.model.problem import Problem
+
+_DEPTHS = range(3, 7)  # each further layer makes at least four times as many rules
 
 
 class Rules(Prover):
@@ -21,11 +22,11 @@ class Rules(Prover):
 
     @staticmethod
     def applies(problem: Problem) -> bool:
-        return problem.sigma.degree == 1 and problem.depth == 3 and problem.d <= MOST_INPUTS
+        return problem.sigma.degree == 1 and problem.depth in _DEPTHS and problem.d <= MOST_INPUTS
 
     @property
     def is_tight(self) -> bool:  # type: ignore[override]
-        return has_few_inputs(self.problem.parameters)
+        return one_cluster.applies(self.problem)
 
     @property
     def is_quick(self) -> bool:
@@ -48,8 +49,8 @@ class Rules(Prover):
         found, polytope = one_cluster.prove(self.problem, dual, height, clock)
         if found.violators is not None and len(found.violators):
             raise NumericalError(f"the rules cannot prove the height {height!r}")
-        majorants = one_cluster.majorants(self.problem, dual, polytope, clock)
-        return RuleSet(self.problem, dual, rows, majorants, polytope).witness(height, clock)
+        sides = one_cluster.rules(self.problem, dual, polytope, clock)
+        return RuleSet(self.problem, dual, rows, sides, polytope).witness(height, clock)
 
     def recheck(self, certificate: Certificate, clock: Clock) -> float:
         """The rules of one cluster are too many to save, so a certificate has none of them."""

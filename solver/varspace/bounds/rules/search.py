@@ -13,8 +13,8 @@ from varspace.bounds.base import Bound, Incumbent, Progress, Task
 from varspace.bounds.rounding import ranges
 from varspace.bounds.rules import effort
 from varspace.bounds.rules.atoms import Landscape
-from varspace.bounds.rules.clusters import clusters_of
-from varspace.bounds.rules.evidence import is_listable
+from varspace.bounds.rules.clusters import Clusters, cluster_for_each, clusters_of
+from varspace.bounds.rules.evidence import is_listable, levels_of, whole_paths
 from varspace.bounds.rules.polytope import Polytope, has_few_inputs
 from varspace.bounds.rules.programme import Scaled
 from varspace.bounds.rules.prover import Rules
@@ -29,6 +29,7 @@ _LEADING_SHARE = 0.25  # of what is left, for a stage that another is to follow
 _TREE_SHARE = 0.2  # of the cost of the rounds: a tree gets at least so much
 _SPENT_GAP = 0.3  # larger clusters are not tried if they could close no more of the gap
 _LARGEST_SIZE = 12
+_NESTED_CEILING = 0.99  # the share of the objective that several levels of rules seldom exceed
 
 
 class RuleSearch(Bound):
@@ -42,6 +43,8 @@ class RuleSearch(Bound):
 
     def is_promising(self, task: Task) -> bool:
         if task.fit.is_restricted and not task.is_full:
+            return False
+        if not task.is_full and _is_outdone(self.problem, task.proven / task.fit.objective):
             return False
         search = self._search or self._new_search(task)
         return search is not None and search.next_size(_seconds(task)) is not None
@@ -104,12 +107,7 @@ class _Search:
 
     def _stage(self, bench: Workbench, size: int, left: float, task: Task) -> Iterator[Progress]:
         """The last stage's tree gets all that is left."""
-        points = self._design[:, :-1]
-        clusters = [
-            clusters_of(points, is_convex, size, effort.neighbours(size))
-            for is_convex in self._convex_terms
-        ]
-        stage = Stage(bench, clusters, task.clock)
+        stage = Stage(bench, self._clusters(size), task.clock)
         for_tree = self._cost_of_tree(size, is_rough=True)
         for progress in stage.rounds(left - self._cost_of_tree(size, is_rough=size == 1)):
             left -= progress.spent
@@ -120,6 +118,14 @@ class _Search:
         if bench.polytope is None:
             is_last = self.next_size(left - for_tree, beyond=size) is None
             yield from stage.proof_by_tree(left if is_last else for_tree)
+
+    def _clusters(self, size: int) -> list[Clusters]:
+        """For each side. With several levels, more members than one gain next to nothing."""
+        points = self._design[:, :-1]
+        if levels_of(self._problem) > 1:
+            return [cluster_for_each(points, self._convex_terms[0], effort.DEEP_NEIGHBOURS)] * 2
+        neighbours = effort.neighbours(size)
+        return [clusters_of(points, each, size, neighbours) for each in self._convex_terms]
 
     def next_size(self, seconds: float, beyond: int = 0) -> int | None:
         """Single rows first. Then, if it can, a stage leaves enough for a larger one."""
@@ -159,7 +165,10 @@ class _Search:
         return max(of_boxes, _TREE_SHARE * self._cost_of_rounds(size))
 
     def _shapes(self, size: int) -> list[effort.Shape]:
+        """For each whole path."""
         rows = len(self._design)
+        if (levels := levels_of(self._problem)) > 1:
+            return [effort.deep_shape(rows, levels)] * 2**levels
         return [effort.shape_of(int(each.sum()), rows, size) for each in self._convex_terms]
 
     def _new_bench(self, fit: Incumbent) -> Workbench:
@@ -167,7 +176,7 @@ class _Search:
         rows = np.unique(problem.distinct_design[1], return_index=True)[1]
         landscape = Landscape(problem, self._design)
         scaled = Scaled(problem, landscape.ranges, fit.objective, self._totals)
-        atoms = [landscape.drawn(len(rows) + 5 * problem.d)] * 2
+        atoms = dict.fromkeys(whole_paths(problem), landscape.drawn(len(rows) + 5 * problem.d))
         return Workbench(
             Rules(problem), scaled, rows, landscape, atoms, self._polytope, fit.objective
         )
@@ -176,6 +185,15 @@ class _Search:
         if progress.certificate is None:
             return progress
         return replace(progress, certificate=progress.certificate.among(self._rows, self._count))
+
+
+def _is_outdone(problem: Problem, share: float) -> bool:
+    """Whether several levels of rules should prove less than this share, or than other bounds.
+
+    If σ falls on one side, a rule has convex terms beside its member, and each level loses much.
+    """
+    left, right = problem.sigma.at_zero
+    return levels_of(problem) > 1 and (share >= _NESTED_CEILING or left * right < 0)
 
 
 def _seconds(task: Task) -> float:

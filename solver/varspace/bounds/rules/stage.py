@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,12 @@ from varspace.bounds.rounding import of_order_one
 from varspace.bounds.rules import effort, tree
 from varspace.bounds.rules.atoms import Atoms, Landscape
 from varspace.bounds.rules.clusters import Clusters
-from varspace.bounds.rules.evidence import RuleSet, is_listable
+from varspace.bounds.rules.evidence import RuleSet, SideRules, is_listable, levels_of
+from varspace.bounds.rules.majorant import SIGNS, Path
 from varspace.bounds.rules.polytope import Polytope
 from varspace.bounds.rules.programme import Programme, Scaled
 from varspace.bounds.rules.prover import Rules
+from varspace.bounds.rules.side import Side
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.master.form import SolverFailure
@@ -48,7 +50,7 @@ class Workbench:
     scaled: Scaled
     rows: Indices  # one for each distinct input, in their order
     landscape: Landscape
-    atoms: list[Atoms]  # for each side
+    atoms: dict[Path, Atoms]  # for each whole path
     polytope: Polytope | None  # or else a tree proves the height
     objective: float
     wanted: float = 1.0  # the share of the objective that would close the gap
@@ -60,8 +62,8 @@ class _Look(NamedTuple):
 
     rules: RuleSet
     unit: float  # the rules' dual over the programme's
-    atoms: list[Atoms]
-    heights: list[Array]
+    atoms: dict[Path, Atoms]
+    heights: dict[Path, Array]
     highest: float
     estimate: float  # the share of the objective that is proven if no atom is higher
 
@@ -71,8 +73,10 @@ class Stage:
         self._bench = bench
         self._clock = clock
         self._problem = bench.prover.problem
-        self._shapes = [effort.Shape(*each.shape) for each in clusters]
-        columns = [self._columns(atoms) for atoms in bench.atoms]
+        of_side = dict(zip(SIGNS, clusters, strict=True))
+        levels = levels_of(self._problem)
+        self._shapes = {path: effort.Shape(*of_side[path[0]].shape, levels) for path in bench.atoms}
+        columns = {path: self._columns(atoms) for path, atoms in bench.atoms.items()}
         self.programme = Programme(bench.scaled, clusters, columns)
         self.ceiling = math.inf  # the share that these clusters would prove with no further atom
         self.is_settled = False
@@ -109,7 +113,7 @@ class Stage:
                 break
             accuracy = min(accuracy, max(_OF_THE_LOSS * loss, enough))
             own = self._own_heights(look)
-            excess = max(map(np.max, own)) + look.rules.allowance / look.unit - 1
+            excess = max(map(np.max, own.values())) + look.rules.allowance / look.unit - 1
             if loss > enough and excess > _OWN_EXCESS * (look.highest - 1):
                 accuracy = _OF_THE_LOSS * min(accuracy, error)
             elif loss > enough:
@@ -123,7 +127,7 @@ class Stage:
             return
         rules = look.rules
         d = self._problem.d
-        of_box = max(effort.of_box(shape, len(rules.rows), d) for shape in self._shapes)
+        of_box = max(effort.of_box(shape, len(rules.rows), d) for shape in self._shapes.values())
         most_boxes = min(seconds / of_box, tree.MOST_BOXES)
         forest = rules.forest(self._clock)
         counted = 0
@@ -160,8 +164,9 @@ class Stage:
         """Returns whether the programme has reached the accuracy, with time to spare."""
         programme = self.programme
         of_step = effort.of_loss(len(self._problem.y)) + sum(
-            effort.of_step(shape, *side.atoms.shape)
-            for shape, side in zip(self._shapes, programme.sides, strict=True)
+            effort.of_step(self._shapes[path], *atoms.shape)
+            for side in programme.sides
+            for path, atoms in side.atoms.items()
         )
         # An overflow means that the iterates have diverged.
         with suppress(SolverFailure, FloatingPointError), np.errstate(all="raise", under="ignore"):
@@ -180,44 +185,51 @@ class Stage:
         if not dual.any():
             return None
         dual, unit = of_order_one(dual, 1.0)
-        gains = [
-            (side.clusters, unit * side.gains / bench.scaled.ranges[side.clusters.places][:, None])
-            for side in self.programme.sides
-        ]
-        rules = replace(RuleSet.of(self._problem, dual, bench.rows, gains), polytope=bench.polytope)
+        sides = [self._unscaled(side, unit) for side in self.programme.sides]
+        rules = RuleSet(self._problem, dual, bench.rows, sides, bench.polytope)
         atoms, heights = self._climbed(rules) if bench.polytope is None else self._listed(rules)
-        highest = max(float(each.max(initial=0.0)) for each in heights) + rules.allowance
-        heights = [each / unit for each in heights]
+        highest = max(float(each.max(initial=0.0)) for each in heights.values())
+        highest += rules.allowance
+        heights = {path: each / unit for path, each in heights.items()}
         look = _Look(rules, unit, atoms, heights, highest / unit, self._share(dual, highest))
         self.ceiling = self._share(dual, unit)
         if self._best is None or look.estimate > self._best.estimate - self._doubt(self._best):
             self._best = look
         return look
 
+    def _unscaled(self, side: Side, unit: float) -> SideRules:
+        factors = unit / self._bench.scaled.ranges[side.clusters.places][:, None]
+        gains = {path: factors * own for path, own in side.gains().items()}
+        return SideRules(side.clusters, gains)
+
     def _doubt(self, look: _Look) -> float:
         """Rules that were fitted to fewer atoms are the likelier to have one that was not found."""
         return _OF_THE_LOSS * max(look.highest - 1, 0.0)
 
-    def _listed(self, rules: RuleSet) -> tuple[list[Atoms], list[Array]]:
+    def _listed(self, rules: RuleSet) -> tuple[dict[Path, Atoms], dict[Path, Array]]:
         """The vertices, drawn back into W×B."""
         assert rules.polytope is not None
         parameters = self._problem.parameters
         vertices = rules.polytope.vertices
         gauge = np.maximum(parameters.gauges(vertices)[0], 1.0)
         atoms = Atoms.of_both_signs(vertices / gauge[:, None] / parameters.extent)
-        self._spent += len(gauge) * sum(effort.of_value(s, len(rules.rows)) for s in self._shapes)
-        return [atoms, atoms], [(values / gauge).ravel() for values in rules.at_vertices]
+        heights = {}
+        for (path, shape), values in zip(self._shapes.items(), rules.at_vertices, strict=True):
+            heights[path] = (values / gauge).ravel()
+            self._spent += len(gauge) * effort.of_value(shape, len(rules.rows))
+        return dict.fromkeys(heights, atoms), heights
 
-    def _climbed(self, rules: RuleSet) -> tuple[list[Atoms], list[Array]]:
+    def _climbed(self, rules: RuleSet) -> tuple[dict[Path, Atoms], dict[Path, Array]]:
         """From the programme's atoms, and from new ones."""
         bench = self._bench
-        found = []
-        for majorant, own, shape in zip(rules.majorants, bench.atoms, self._shapes, strict=True):
+        atoms = {}
+        heights = {}
+        for path, majorant in rules.majorants.items():
             drawn = bench.landscape.drawn(effort.new_atoms(len(bench.rows), self._problem.d))
-            starts = own.joined(drawn)
-            found.append(bench.landscape.climbed(majorant, starts, self._clock))
-            self._spent += len(starts.signs) * effort.of_ascent(shape, len(bench.rows))
-        return [atoms for atoms, _ in found], [heights for _, heights in found]
+            starts = bench.atoms[path].joined(drawn)
+            atoms[path], heights[path] = bench.landscape.climbed(majorant, starts, self._clock)
+            self._spent += len(starts.signs) * effort.of_ascent(self._shapes[path], len(bench.rows))
+        return atoms, heights
 
     def _tighten(self, look: _Look) -> bool:
         """Cuts off the vertices that lie above every true atom. Returns whether there were any."""
@@ -231,30 +243,30 @@ class Stage:
         self._spent += effort.of_vertices(tighter.lines, len(tighter.tangents))
         return True
 
-    def _own_heights(self, look: _Look) -> list[Array]:
-        """Of each side's atoms. They pass 1 only as far as the iterate is still infeasible."""
-        return [
-            majorant.at(self._bench.landscape.values(atoms))[0] / look.unit
-            for majorant, atoms in zip(look.rules.majorants, self._bench.atoms, strict=True)
-        ]
+    def _own_heights(self, look: _Look) -> dict[Path, Array]:
+        """Of each path's atoms. They pass 1 only as far as the iterate is still infeasible."""
+        bench = self._bench
+        return {
+            path: majorant.at(bench.landscape.values(bench.atoms[path]))[0] / look.unit
+            for path, majorant in look.rules.majorants.items()
+        }
 
-    def _exchange_atoms(self, look: _Look, own_heights: list[Array], accuracy: float) -> None:
+    def _exchange_atoms(self, look: _Look, own_heights: dict[Path, Array], accuracy: float) -> None:
         """The highest come in, and idle ones leave."""
         bench = self._bench
         count = effort.new_atoms(len(bench.rows), self._problem.d)
-        kept = []
-        new = []
-        for number, side in enumerate(self.programme.sides):
-            own = bench.atoms[number]
-            heights = own_heights[number]
+        masses = {path: own for side in self.programme.sides for path, own in side.masses().items()}
+        kept = {}
+        new = {}
+        for path, heights in own_heights.items():
             is_high = heights > 2 - look.highest - _IDLE_DEPTH
             is_high[np.argsort(-heights)[:_FEWEST_ATOMS]] = True
-            kept.append(np.flatnonzero(is_high | (side.masses > _IDLE_MASS * side.masses.mean())))
+            kept[path] = np.flatnonzero(is_high | (masses[path] > _IDLE_MASS * masses[path].mean()))
             found = bench.landscape.spread(
-                look.atoms[number], look.heights[number], float(heights.max()), count
+                look.atoms[path], look.heights[path], float(heights.max()), count
             )
-            bench.atoms[number] = own.take(kept[-1]).joined(found)
-            new.append(self._columns(found))
+            bench.atoms[path] = bench.atoms[path].take(kept[path]).joined(found)
+            new[path] = self._columns(found)
         forced = max(1 - 1 / max(look.highest, 1.0), accuracy)
         self.programme.resume(kept, new, min(_WAY_BACK * forced, _MOST_WAY_BACK))
 

@@ -65,7 +65,7 @@ class _Level(NamedTuple):
 
 
 class _Function:
-    """Σ_C max_A matrix_AC·σ(A·ξ), which is Φ for one side and one sign of the atom."""
+    """Σ_C max_A matrix_AC·σ(A·ξ), which is Φ for one path and one sign of the atom."""
 
     def __init__(self, problem: Problem, design: Array, matrix: Array) -> None:
         self._slopes = problem.sigma.at_zero
@@ -158,7 +158,7 @@ def _halved(function: _Function, boxes: _Boxes, axes: Indices, clock: Clock) -> 
 
 
 class Forest:
-    """The four trees, for both sides and both signs. Its heights include the `allowance`."""
+    """A tree for each majorant and each sign of the atom. Its heights include the `allowance`."""
 
     def __init__(
         self,
@@ -190,11 +190,11 @@ class Forest:
                 pass
 
     def witnesses(self, height: float) -> list[Witness] | None:
-        """Of a new forest: each side's tree for this height, or None if that is out of reach."""
+        """Of a new forest: each majorant's trees for this height, or None if it is too low."""
         trees = [list(self._levels(n, height, 2 * MOST_BOXES)) for n in range(len(self._functions))]
         if not self.height <= height:
             return None
-        return [_as_the_checker_reads(*trees[:2]), _as_the_checker_reads(*trees[2:])]
+        return list(map(_as_the_checker_reads, trees[::2], trees[1::2]))
 
     def _levels(self, number: int, height: float, most_boxes: float) -> Iterator[_Level]:
         """Halves one tree's leaves above the height, and then their halves, and so on."""

@@ -80,7 +80,8 @@ class Semidefinite(Prover):
         if self._is_beaten_by_laplacians:
             return False
         share = task.proven / task.fit.objective
-        if Rules.applies(self.problem) and share >= _CEILING_BESIDE_RULES:
+        has_rules = self.problem.depth == 3 and Rules.applies(self.problem)
+        if has_rules and share >= _CEILING_BESIDE_RULES:
             return False
         return self.may_exceed(share, task.is_full)
 

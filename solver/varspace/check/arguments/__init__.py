@@ -92,7 +92,9 @@ ARGUMENTS: dict[str, Argument] = {
     "lipschitz": Argument("nothing", _always, lipschitz.height),
     "cones": Argument(cones.SCOPE, cones.applies, ranges.with_rest(cones.height)),
     "rules": Argument(rules.SCOPE, rules.applies, ranges.with_rest(rules.height)),
-    "patterns": Argument(rules.SCOPE, rules.applies, ranges.with_rest(rules.height_by_patterns)),
+    "patterns": Argument(
+        rules.SCOPE_OF_PATTERNS, rules.patterns_apply, ranges.with_rest(rules.height_by_patterns)
+    ),
     "boxes": Argument(boxes.SCOPE, boxes.applies, ranges.with_rest(boxes.height)),
     "semidefinite": Argument(
         semidefinite.SCOPE, semidefinite.applies, ranges.with_rest(semidefinite.height)

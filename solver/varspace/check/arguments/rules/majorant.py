@@ -1,34 +1,40 @@
-"""The convex function Φ above ±p·σ(u). Chapter 10, docs/mathematics/rules.md.
+"""The convex functions Φ, level by level. Chapter 10, docs/mathematics/rules.md.
 
-With β the left slope of σ, ±p·σ(u) = ℓ·u + Σ c_j·ReLU(u_j), where ℓ = ±β·p and c = ±(1 − β)·p. The
-c_j are the *bends*.
+With β the left slope of σ, a linear function ℓ has ±ℓ·σ(u) = ±β·ℓ·u + Σ c_j·ReLU(u_j), where
+c = ±(1 − β)·ℓ. The c_j are its *bends*.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from varspace.check.arguments.ranges import Terms
 from varspace.check.arguments.trees import binary_digits
 from varspace.check.core.errors import require
 from varspace.check.core.intervals import Array, Interval, U
-from varspace.check.core.problem import Problem
 
 _MOST_ENTRIES = 2**28
 
 
-class Rules(NamedTuple):
-    """One side's. Each cluster has some terms, of which the first are its members."""
+class Clusters(NamedTuple):
+    """One side's. Each has some terms, of which the first are its members."""
 
     places: Array  # (clusters, terms), with no term twice in a row
     members: int
-    gains: Array  # (clusters, 2^members, terms): the rule of each pattern, by its number
 
 
 class Majorant(NamedTuple):
-    """±p·σ(u) ≤ Φ(u) + allowance for every input u, where Φ(u) = Σ_C max_A matrix_CA·u."""
+    """Φ(u) = linear·u + Σ_C max_A rules_CA·u. What it stands for is at most Φ + allowance."""
 
-    matrix: Array  # (clusters, patterns, all terms)
+    clusters: Clusters
+    linear: Interval
+    rules: Array  # (clusters, histories, terms)
+    allowance: Interval
+
+
+class Flat(NamedTuple):
+    """The same, with Φ(u) = Σ_C max_A matrix_CA·u."""
+
+    matrix: Array  # (clusters, histories, all terms)
     allowance: Interval
 
     def plus_allowance(self, greatest: float) -> float:
@@ -42,39 +48,62 @@ def is_positive_in(members: int, terms: int) -> Array:
     return is_positive
 
 
-def majorant_of(problem: Problem, terms: Terms, sign: float, rules: Rules) -> Majorant:
-    """What the shares leave of the bends, and the rounding of the first cluster's rules once they
-    carry ℓ, are charged by the ranges of u (Lemma 10.2)."""
-    clusters, patterns, _ = rules.gains.shape
-    count = len(terms.dual)
-    require(clusters * patterns * count <= _MOST_ENTRIES, "it has too many rules")
-    gains, shares = _with_shares(rules)
-    matrix = np.zeros((clusters, patterns, count))
-    np.put_along_axis(matrix, rules.places[:, None], gains, axis=2)
-    all_shares = np.zeros((clusters, count))
-    np.put_along_axis(all_shares, rules.places, shares, axis=1)
-
-    left = problem.sigma.left
-    dual = sign * terms.dual
-    bends = (Interval(1) - left) * dual
-    unshared = (bends - Interval(all_shares.T).sum()).relu()
-
-    linear = Interval(dual) * left
-    matrix[0] += linear.middle
-    errors = Interval(abs(matrix[0]).max(axis=0)) * U + linear.radius
-
-    ranges = problem.ranges_by_layer[1].high[terms.inputs]
-    return Majorant(matrix, allowance=(unshared + errors) @ ranges)
+def of_dual(dual: Array, clusters: Clusters) -> Majorant:
+    """p·u itself, in which each cluster has the one rule 0."""
+    count, terms = clusters.places.shape
+    return Majorant(clusters, Interval(dual), np.zeros((count, 1, terms)), Interval(0.0))
 
 
-def _with_shares(rules: Rules) -> tuple[Array, Array]:
-    """Gains g_A and shares v with Σ v_j·ReLU(u_j) ≤ g_A·u if u has the pattern A (Lemma 10.1).
+def through_layer(
+    outer: Majorant, sign: float, left: float, gains: Array, ranges: Array
+) -> Majorant:
+    """The majorant of Φ(±σ(u)), where the gains g turn each rule f into the rules ±β·f + g.
 
-    Where u_j may be at most 0, the gain is lowered to at most 0. The share is the least gain over
-    the patterns in which u_j may be positive.
+    What the shares leave of the linear part's bends, and the rounding of the new rules, are charged
+    by the ranges of u (Lemma 10.2).
     """
-    terms = rules.places.shape[1]
-    is_positive = is_positive_in(rules.members, terms)
-    may_be_positive = is_positive | (np.arange(terms) >= rules.members)
-    gains = np.where(is_positive, rules.gains, np.minimum(rules.gains, 0.0))
-    return gains, gains.min(axis=1, where=may_be_positive, initial=np.inf)
+    count, histories, terms = gains.shape
+    require(count * histories * len(ranges) <= _MOST_ENTRIES, "it has too many rules")
+    slope = sign * left
+    bend = (Interval(1) - left) * sign
+    gains, shares = _with_shares(outer.clusters.members, gains, bend * outer.rules)
+    unshared = (outer.linear * bend - _summed(outer, shares)).relu()
+
+    rules = Interval(outer.rules[:, :, None]) * slope + gains
+    errors = _summed(outer, rules.radius.max(axis=(1, 2)))
+    allowance = outer.allowance + (unshared + errors) @ ranges
+    doubles = rules.middle.reshape(count, histories, terms)
+    return Majorant(outer.clusters, outer.linear * slope, doubles, allowance)
+
+
+def _with_shares(members: int, gains: Array, bends: Interval) -> tuple[Array, Array]:
+    """Gains g and shares v with Σ (c_j + v_j)·ReLU(u_j) ≤ g·u, for the bends c of each outer rule
+    and its gains g for the pattern of u (Lemma 10.1).
+
+    Where u_j may be at most 0, the gain is lowered to at most 0. The share is the least g_j − c_j
+    over the outer rules, and over the patterns in which u_j may be positive.
+    """
+    count, _, terms = gains.shape
+    is_positive = is_positive_in(members, terms)
+    may_be_positive = is_positive | (np.arange(terms) >= members)
+    gains = gains.reshape(count, -1, *is_positive.shape)
+    gains = np.where(is_positive, gains, np.minimum(gains, 0.0))
+    least = gains.min(axis=2, where=may_be_positive, initial=np.inf)
+    return gains, (least - bends).low.min(axis=1)
+
+
+def _summed(majorant: Majorant, of_clusters: Array) -> Interval:
+    """For each term, over the clusters that hold it."""
+    at_all_terms = np.zeros((len(of_clusters), len(majorant.linear.middle)))
+    np.put_along_axis(at_all_terms, majorant.clusters.places, of_clusters, axis=1)
+    return Interval(at_all_terms.T).sum()
+
+
+def flattened(majorant: Majorant, ranges: Array) -> Flat:
+    """The first cluster takes the linear part, and the ranges of u bound the rounding of that
+    (Lemma 10.2)."""
+    matrix = np.zeros((*majorant.rules.shape[:2], len(ranges)))
+    np.put_along_axis(matrix, majorant.clusters.places[:, None], majorant.rules, axis=2)
+    matrix[0] += majorant.linear.middle
+    errors = Interval(abs(matrix[0]).max(axis=0)) * U + majorant.linear.radius
+    return Flat(matrix, majorant.allowance + errors @ ranges)
