@@ -13,6 +13,7 @@ from varspace.descent.equations import Equations
 from varspace.descent.expansion import Expansion
 from varspace.descent.soft import SoftNetwork
 from varspace.descent.training import trained
+from varspace.engine.rectified import problems_of_inputs
 from varspace.model.network.neurons import Neurons
 from varspace.model.posing import pose
 
@@ -87,6 +88,35 @@ def test_a_single_neuron_is_found_and_comes_back_at_its_own_size(name):
     assert_sound(fit)
     assert fit.norm <= 1.001 * norm
     assert sum(varspace.narrowest(fit, 0.02, time_limit=np.inf).widths) <= 12
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_pyramid_is_found_exactly(seed):
+    y, norm = pyramid(X := grid(9, 2), 1.0)
+    fit = varspace.solve(X, y, depth=3, proof="none", seed=seed)
+    assert fit.norm == pytest.approx(norm, rel=1e-9)
+    assert fit.widths[0] <= 5
+    assert fit.widths[1] == 1
+
+
+@pytest.mark.parametrize(("activation", "power"), [("relu", 1), ("relu_power", 2)])
+def test_targets_of_each_sign_have_an_input_of_their_own(activation, power):
+    u = np.array([-3.0, -1, 0, 0, 2])
+    y = np.sign(u) * np.abs(u) ** power
+    problem = pose(scattered(5, 2), y, activation=activation, depth=3)
+    for sign, part in zip((1, -1), problems_of_inputs(problem), strict=True):
+        assert part.depth == 2
+        assert part.misfit.violation(sign * u) == 0
+        assert part.misfit.violation(sign * u - 0.5) == 0.5
+        assert part.misfit.violation(np.abs(u)) > 0
+
+
+@pytest.mark.slow
+def test_a_steep_pyramid_comes_back_at_its_own_size():
+    y, norm = pyramid(X := grid(17, 2), 0.5)
+    fit = varspace.solve(X, 2 * y, depth=3, proof="none")
+    assert fit.norm == pytest.approx(2 * norm, rel=1e-9)
+    assert fit.widths == (5, 1)
 
 
 @pytest.mark.slow

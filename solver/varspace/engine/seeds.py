@@ -15,12 +15,14 @@ from varspace.common.settings import Settings
 from varspace.descent.cost import Target
 from varspace.descent.training import trained
 from varspace.engine.driver import Driver
-from varspace.engine.routes import master_for
+from varspace.engine.rectified import problems_of_inputs, rectified
+from varspace.engine.routes import atoms_for, master_for
 from varspace.master.reach import with_best_free_part
 from varspace.model.activations.activation import Activation
 from varspace.model.carrying import carried_up
 from varspace.model.network.network import Network, neurons_of
 from varspace.model.problem import Problem
+from varspace.pricing.generation import ColumnGeneration
 
 _STARTS = 4  # of training
 _STARTS_OF_SEEDS = 2
@@ -30,6 +32,7 @@ _ROWS_PER_WEIGHT = 8
 # Rounds times N², and the least and most rounds: the seeds leave most of the time to the solve.
 _SHALLOW_ROUNDS = (2e6, 8, 60)
 _DEEP_ROUNDS = (1e5, 3, 40)
+_ROUNDS_OF_AN_INPUT = 60  # of a single neuron, which is of use only if it is exact
 
 Key = tuple[Activation, int]
 
@@ -72,6 +75,7 @@ class Seeds:
             return
         rows, d = master.problem.X.shape
         if master.subclasses() and rows >= max(_LEAST_ROWS, _ROWS_PER_WEIGHT * (d + 1)):
+            self._add_single_neurons(driver)
             self._train(driver, starts)
 
     def solve_shallowest(self) -> None:
@@ -117,6 +121,16 @@ class Seeds:
         work, least, most = _DEEP_ROUNDS if problem.depth > 2 else _SHALLOW_ROUNDS
         sharing = self._problem.depth - 2 if problem.depth > 2 else 1
         return int(np.clip(work / sharing / len(problem.y) ** 2, least, most))
+
+    def _add_single_neurons(self, driver: Driver) -> None:
+        for problem in problems_of_inputs(driver.problem):
+            atoms = atoms_for(problem, self._settings.seed, self._clock)
+            schedule = Schedule(problem, (0.0,), self._clock)
+            inner = Driver(ColumnGeneration(atoms, self._settings), schedule, self._settings)
+            inner.run(_ROUNDS_OF_AN_INPUT)
+            self._clock.check()
+            if inner.incumbent is not None:
+                driver.master.add(rectified(inner.incumbent.network))
 
     def _train(self, driver: Driver, starts: int) -> None:
         problem = driver.problem
