@@ -28,7 +28,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2
 
 test-slow: $(VENV)/.with-test $(VENV)/.with-torch
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2
 
 benchmark: $(VENV)/.with-test
 	$(BIN)/python benchmarks/run.py

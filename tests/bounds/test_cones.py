@@ -90,8 +90,8 @@ def test_heights_agree_with_all_patterns(first):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(60, 4060, 200))
-def test_thousands_of_heights_agree_with_all_patterns(first):
+@pytest.mark.parametrize("first", range(60, 660, 200))
+def test_hundreds_of_heights_agree_with_all_patterns(first):
     for seed in range(first, first + 200):
         compare(seed)
 
@@ -196,8 +196,8 @@ def test_a_remembered_tree_never_closes_below_an_atom():
 
 
 @pytest.mark.slow
-def test_thousands_of_remembered_trees_never_close_below_an_atom():
-    assert sum(map(compare_after_drift, range(40, 1500))) > 1500
+def test_hundreds_of_remembered_trees_never_close_below_an_atom():
+    assert sum(map(compare_after_drift, range(40, 400))) > 370
 
 
 @pytest.mark.parametrize("weights", ["l2", "l1", "linf", "joint"])

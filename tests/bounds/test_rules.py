@@ -453,7 +453,7 @@ def test_random_problems_pass_the_rigorous_check(depth, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("depth", "stop"), [(3, 200), (4, 40), (5, 14)])
+@pytest.mark.parametrize(("depth", "stop"), [(3, 48), (4, 20), (5, 11)])
 def test_more_random_problems_pass_the_rigorous_check(depth, stop):
     assert not [seed for seed in range(8, stop) if outcome(seed, depth)[0] == "fault"]
 

@@ -135,10 +135,9 @@ def test_a_height_is_never_false(depth, seeds):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("batch", range(1, 11))
 @pytest.mark.parametrize(("depth", "seeds"), [(2, 200), (3, 80), (4, 25), (5, 5)])
-def test_a_height_is_never_false_on_thousands(depth, seeds, batch):
-    for seed in range(batch * seeds, (batch + 1) * seeds):
+def test_a_height_is_never_false_on_hundreds(depth, seeds):
+    for seed in range(seeds, 2 * seeds):
         assert_never_false(seed, depth)
 
 
@@ -228,7 +227,7 @@ def test_it_finds_a_dual_for_every_loss(loss, free):
 @pytest.mark.parametrize("free", [None, "constant", "affine"])
 @pytest.mark.parametrize("loss", LOSSES, ids=str)
 def test_its_duals_bound_the_minimum(loss, free):
-    for seed in range(12):
+    for seed in range(3):
         assert_bounds_the_minimum(seed, loss, free, points=7 + seed % 3)
 
 

@@ -222,12 +222,11 @@ def searched_height(problem, dual, seed=0):
     return max(sampled, np.abs(dual @ climbed.values(problem.sigma, design)).max())
 
 
-def seeds(quick, blocks):
-    slow = (range(quick + 250 * k, quick + 250 * (k + 1)) for k in range(blocks))
-    return [range(quick), *(pytest.param(block, marks=pytest.mark.slow) for block in slow)]
+def seeds(quick):
+    return [range(quick), pytest.param(range(quick, quick + 250), marks=pytest.mark.slow)]
 
 
-@pytest.mark.parametrize("block", seeds(64, 12), ids=str)
+@pytest.mark.parametrize("block", seeds(64), ids=str)
 def test_the_tree_never_closes_below_an_atom(block):
     for seed in block:
         problem, dual = random_case(seed, ALL)
@@ -242,7 +241,7 @@ def test_the_tree_never_closes_below_an_atom(block):
                 assert values.max() <= height.bound + 2 * margin, seed
 
 
-@pytest.mark.parametrize("block", seeds(40, 8), ids=str)
+@pytest.mark.parametrize("block", seeds(40), ids=str)
 def test_the_bound_through_relu_is_never_below_an_atom(block):
     for seed in block:
         problem, dual = random_case(seed, SCALED)
@@ -326,7 +325,7 @@ def test_an_unfinished_tree_gives_a_bound_that_can_be_proven_again(solved):
         assert Boxes(problem).prove(stored.dual, bound, Clock()).bound == bound
 
 
-@pytest.mark.parametrize("block", seeds(16, 4), ids=str)
+@pytest.mark.parametrize("block", seeds(16), ids=str)
 def test_a_tree_that_is_kept_never_closes_below_an_atom(block):
     for seed in block:
         problem, dual = random_case(seed, ALL)

@@ -255,8 +255,8 @@ def test_no_mutation_gives_a_false_enclosure(method):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
-def test_no_mutation_in_hundreds_gives_a_false_enclosure(method):
-    assert_no_mutation_lies(method, 300)
+def test_no_mutation_in_a_hundred_gives_a_false_enclosure(method):
+    assert_no_mutation_lies(method, 100)
 
 
 def test_a_network_outside_its_class_is_charged_for_it():

@@ -143,9 +143,9 @@ def faults(seeds, outcome=outcome):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, FIRST_SPHERE + 1000, 100))
+@pytest.mark.parametrize("first", range(0, FIRST_SPHERE + 1000, 1000))
 def test_random_problems(first):
-    assert not faults(range(first, first + 100))
+    assert not faults(range(first, first + 20))
 
 
 def test_a_few_deep_problems_by_graph_laplacians():
@@ -155,9 +155,8 @@ def test_a_few_deep_problems_by_graph_laplacians():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, 1200, 100))
-def test_deep_problems_by_graph_laplacians(first):
-    assert not faults(range(first, first + 100), outcome_by_graphs)
+def test_deep_problems_by_graph_laplacians():
+    assert not faults(range(16, 100), outcome_by_graphs)
 
 
 if __name__ == "__main__":

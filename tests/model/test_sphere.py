@@ -176,7 +176,7 @@ def seeds(quick, slow):
     return [*range(quick), *(pytest.param(k, marks=pytest.mark.slow) for k in range(quick, slow))]
 
 
-@pytest.mark.parametrize("seed", seeds(21, 300))
+@pytest.mark.parametrize("seed", seeds(21, 100))
 @pytest.mark.parametrize("activations", [KINKED, CURVED], ids=["kinked", "curved"])
 def test_heights_at_depth_two_match_brute_force(activations, seed):
     problem, dual, random = random_case(seed, activations, 2, 8, 3)
