@@ -113,8 +113,9 @@ def test_both_covers_hold_the_zonotope(kind, d):
     signs = np.array(list(itertools.product((1, -1), repeat=10)))
     greatest = weights.support(signs @ generators).max()
 
-    def bound_by(cover):
-        return cover.greatest(weights, generators, Clock()) / greatest
+    def bound_by(cover, unit=1e-180):
+        """The squares of that unit underflow."""
+        return cover.greatest(weights, unit * generators, Clock()) / unit / greatest
 
     assert 1 - 1e-14 <= bound_by(Net.finest(weights, 3000)) < math.inf
     assert 1 - 1e-14 <= bound_by(Net.finest(weights, 100_000)) < 1.02
@@ -193,6 +194,18 @@ def test_an_edited_witness_is_refused_or_loses_the_bound(edit):
     except BadWitness:
         low = 0.0
     assert low < 0.999 * fit.lower_bound
+
+
+@pytest.mark.parametrize("of_scales", [1e-300, 1e-8, 1e8, 1e150])
+@pytest.mark.parametrize("of_axes", [1e-300, 1e8, 1e300])
+def test_no_units_of_an_ellipsoid_lower_the_height(of_scales, of_axes):
+    """Dividing by both can leave a matrix of zeros."""
+    fit = graphed(24)
+    stored = certificate_of(fit)
+    arrays = stored.evidence
+    edits = {"scales": of_scales * arrays["scales"], "axes": of_axes * arrays["axes"]}
+    lowered = replace(stored, height=0.999 * stored.height, evidence=arrays | edits)
+    assert "lower bound" in verify(replace(fit, _certificate=lowered)).failed
 
 
 @pytest.mark.parametrize("exact", [False, True])

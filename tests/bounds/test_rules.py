@@ -318,6 +318,16 @@ def test_rules_need_a_level_for_each_layer():
         enclose(document, witness | {"argument": np.array("patterns")})
 
 
+def test_an_empty_array_cannot_ask_for_endless_patterns():
+    """Every term is convex, so the multipliers of 2^40 patterns take no room."""
+    fit = solve(*surface(40, 2), depth=3, proof="none", refine=False)
+    document = json.loads(storage.encode(fit))
+    document["certificate"]["dual"] = [1.0] * 40
+    witness = {"argument": np.array("patterns"), "rows": np.arange(40)}
+    with pytest.raises(BadWitness, match="too many patterns"):
+        enclose(document, witness | {"plus": np.zeros((2**40, 0))})
+
+
 def assert_loses_the_bound(edit, fit, document, witness):
     certificate = certificate_of(fit)
     evidence = certificate.evidence | edit(certificate.evidence)
@@ -341,6 +351,20 @@ def test_a_lowered_height_is_refused(by_tree, depth):
     )
     for exact in (False, True):
         assert "lower bound" in verify(replace(fit, _certificate=lowered), exact=exact).failed
+
+
+def test_no_tangent_cuts_off_a_neuron():
+    """With biases in [0, 1], the last plane nearly passes through 0. Scaled to touch W×B at the
+    level 1, it would overflow and leave no vertex."""
+    with only_the_search(1):
+        fit = solve(*surface(7, 2), depth=3, bias=(0, 1))
+    stored = certificate_of(fit)
+    tangents = stored.evidence["tangents"]
+    extreme = [[0, 0, 0]], [[1e308, 1.7e308, 0]], [[1e-300, 0, -1]], [[1e-320, 0, -1]]
+    for edited in (1e-323 * tangents, -tangents, *map(np.array, extreme)):
+        evidence = stored.evidence | {"tangents": edited.astype(float)}
+        lowered = replace(stored, height=0.99 * stored.height, evidence=evidence)
+        assert "lower bound" in verify(replace(fit, _certificate=lowered)).failed
 
 
 def test_an_edited_tree_loses_the_bound():

@@ -153,6 +153,13 @@ def test_a_malformed_witness_is_refused(change, words):
         enclose(document, witness | change)
 
 
+def test_a_dual_that_overflows_at_tied_rows_is_refused():
+    document, witness = saved("separate")
+    document["problem"]["X"][0] = document["problem"]["X"][1]
+    with pytest.raises(BadWitness, match="overflows"):
+        enclose(document, witness | {"duals": np.full_like(witness["duals"], 1e308)})
+
+
 def test_an_edited_network_is_charged_for_its_repair():
     """The residual of one output is too long for the loss, unless a correction shortens it."""
     document, witness = saved("ramps-outputs")

@@ -24,6 +24,7 @@ _RANK = 32  # of the ellipsoid's dual; the least that holds its optimum is about
 _SWEEPS = 60
 _LEAST_SHARE = 1e-3  # of their mean, for an ellipsoid's scales and axes
 _ROOM = 1000 * NOISE  # so that a Cholesky factor exists, and rounding in it does not matter
+_EXTREME = 1e10  # of a scale or an axis: far beyond those of `around`, which are of order 1
 _CLIMBS = 4
 
 
@@ -51,8 +52,9 @@ def read_cover(weights: ParameterSet, count: int, evidence: Witness) -> Cover:
     axes = evidence["axes"]
     if scales.shape != (count,) or axes.shape != (weights.d + 1,):
         raise ValueError("the ellipsoid has the wrong shape")
-    if not ((scales > 0).all() and (axes > 0).all()):
-        raise ValueError("the ellipsoid is flat")
+    sizes = np.append(scales, axes)
+    if not ((sizes >= 1 / _EXTREME) & (sizes <= _EXTREME)).all():
+        raise ValueError("the ellipsoid is too flat or too long")
     return Ellipsoid(scales.astype(float), axes.astype(float))
 
 
@@ -162,26 +164,26 @@ class Ellipsoid:
         return Ellipsoid(np.sqrt(lengths), np.sqrt(forces))
 
     def greatest(self, weights: ParameterSet, generators: Array, clock: Clock) -> float:
-        diagonal = self._diagonal(self._rows(weights, generators))
+        """Nothing of the size of the generators is squared, since that could underflow."""
         balls = _balls(weights)
-        of_balls = np.zeros(balls.max() + 1)
-        np.maximum.at(of_balls, balls, diagonal)
-        return float(np.linalg.norm(self.scales) * np.sqrt(of_balls.sum()) * (1 + _ROOM))
+        longest_axes = np.zeros(balls.max() + 1)
+        np.maximum.at(longest_axes, balls, self.axes)
+        lengths = np.linalg.norm(self.scales) * np.linalg.norm(longest_axes)
+        return float(self._stretch(self._rows(weights, generators)) * lengths * (1 + _ROOM))
 
     def _rows(self, weights: ParameterSet, generators: Array) -> Array:
         return _in_unit_coordinates(weights, generators) / self.scales[:, None]
 
-    def _diagonal(self, rows: Array) -> Array:
-        """A D for which diag(D) − HᵀH is positive definite."""
-        largest = np.linalg.norm(rows / self.axes, 2)
-        return (largest * self.axes) ** 2 * (1 + _ROOM)
+    def _stretch(self, rows: Array) -> float:
+        """A little above the largest singular value of H/axes."""
+        return float(np.linalg.norm(rows / self.axes, 2)) * math.sqrt(1 + _ROOM)
 
     def arrays(self) -> Witness:
         return {"scales": self.scales, "axes": self.axes}
 
     def witness(self, weights: ParameterSet, generators: Array) -> Witness:
         rows = self._rows(weights, generators)
-        excess = np.diag(self._diagonal(rows)) - rows.T @ rows
+        excess = np.diag((self._stretch(rows) * self.axes) ** 2) - rows.T @ rows
         factor = np.linalg.cholesky(excess) if rows.any() else excess
         return {"scales": self.scales, "factor": factor}
 

@@ -16,6 +16,7 @@ from varspace.bounds.rules.majorant import SIGNS, Majorant, Path, paths_from
 from varspace.bounds.rules.polytope import MOST_TANGENTS, Polytope, has_few_inputs
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
+from varspace.common.tolerances import ROUNDING
 from varspace.model.activations.formulas import kink
 from varspace.model.problem import Problem
 
@@ -176,7 +177,8 @@ def _rules(evidence: Witness, sign: int, levels: int, rows: int) -> SideRules:
 
 
 def _polytope(problem: Problem, design: Array, evidence: Witness) -> Polytope | None:
-    """Each tangent is moved to touch W×B, so that it cuts nothing off."""
+    """A saved tangent only says in which direction the ball is touched. The plane is made anew, so
+    that it cuts nothing off."""
     parameters = problem.parameters
     if "tangents" not in evidence:
         if problem.d > tree.MOST_INPUTS:
@@ -185,10 +187,10 @@ def _polytope(problem: Problem, design: Array, evidence: Witness) -> Polytope | 
     tangents = _array(evidence, "tangents", "f", 2)
     if tangents.shape[1] != problem.d + 1 or len(tangents) > MOST_TANGENTS:
         raise ValueError("the evidence's tangents do not fit the problem")
-    supports = parameters.support(tangents)[:, None]
-    if not (np.isfinite(supports) & (supports > 0)).all():
-        raise ValueError("a tangent of the evidence has no side")
-    polytope = Polytope(parameters, design, tangents / supports)
+    planes = parameters.normals(tangents)[0]
+    if not (np.abs(parameters.support(planes) - 1) <= ROUNDING).all():
+        raise ValueError("a tangent of the evidence has no direction")
+    polytope = Polytope(parameters, design, planes)
     if not is_listable(polytope):
         raise ValueError("the evidence's polytope has too many vertices")
     return polytope

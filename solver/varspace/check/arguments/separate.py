@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from flint import arb
 
 from varspace.check.core.duality import Dual
@@ -30,6 +31,7 @@ def height(height_by: HeightByName, problem: Problem, dual: Dual, witness: Witne
         part = witness.part(f"output_{t}_")
         exact = dual.exact[:, t] / rational(multiples[t])
         column = Dual(exact, rounded=problem.totals(duals[t]))
+        require(np.isfinite(column.rounded).all(), "the dual of an output overflows")
         of_column = arb(height_by(part.text("argument"), problem, column, part)) * multiples[t]
         square += of_column * of_column
     return above(square.sqrt())

@@ -13,6 +13,7 @@ import numpy as np
 from varspace.check.arguments.ranges import Terms
 from varspace.check.arguments.rules import tree, vertices
 from varspace.check.arguments.rules.majorant import (
+    MOST_ENTRIES,
     Clusters,
     Flat,
     Majorant,
@@ -30,7 +31,6 @@ SCOPE = "a kinked activation at depths 3 to 6"
 SCOPE_OF_PATTERNS = "a kinked activation at depth 3"
 
 _SIGNS = {"plus": 1.0, "minus": -1.0}
-_MOST_TERMS_FOR_PATTERNS = 64
 
 
 def applies(problem: Problem) -> bool:
@@ -74,7 +74,6 @@ def _whole_paths(
 
 def height_by_patterns(problem: Problem, terms: Terms, witness: Witness) -> float:
     """For a witness that gives the rules of one cluster as multipliers."""
-    require(len(terms.dual) <= _MOST_TERMS_FOR_PATTERNS, "it has too many patterns")
     ranges = problem.ranges_by_layer[1].high[terms.inputs]
     ends = []
     for name, sign in _SIGNS.items():
@@ -123,6 +122,7 @@ def _one_cluster(
     bends = (1 - problem.sigma.left) * dual
     is_convex = np.sign(dual) * np.sign(1 - problem.sigma.left) > 0
     members = int(is_convex.sum())
+    require(2**members * len(dual) <= MOST_ENTRIES, "it has too many patterns")
     of_concave = witness.floats(name, 2**members, len(dual) - members)
     alphas = np.hstack([is_positive_in(members, members), np.clip(of_concave, 0, 1)])
     places = np.argsort(~is_convex, kind="stable")

@@ -12,7 +12,7 @@ from varspace.check.arguments.trees import binary_digits
 from varspace.check.core.errors import require
 from varspace.check.core.intervals import Array, Interval, U
 
-_MOST_ENTRIES = 2**28
+MOST_ENTRIES = 2**28  # of the rules of one level, as a dense matrix
 
 
 class Clusters(NamedTuple):
@@ -63,7 +63,7 @@ def through_layer(
     by the ranges of u (Lemma 10.2).
     """
     count, histories, terms = gains.shape
-    require(count * histories * len(ranges) <= _MOST_ENTRIES, "it has too many rules")
+    require(count * histories * len(ranges) <= MOST_ENTRIES, "it has too many rules")
     slope = sign * left
     bend = (Interval(1) - left) * sign
     gains, shares = _with_shares(outer.clusters.members, gains, bend * outer.rules)
