@@ -208,6 +208,12 @@ def test_no_units_of_an_ellipsoid_lower_the_height(of_scales, of_axes):
     assert "lower bound" in verify(replace(fit, _certificate=lowered)).failed
 
 
+def test_an_ellipsoid_around_endless_generators_proves_nothing():
+    weights = pose(*surface(3, 2)).parameters
+    cover = Ellipsoid(np.ones(4), np.ones(3))
+    assert cover.greatest(weights, np.full((4, 3), math.inf), Clock()) == math.inf
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_lowered_height_and_missing_evidence_are_refused(exact):
     fit = graphed(2)

@@ -176,7 +176,10 @@ class Ellipsoid:
 
     def _stretch(self, rows: Array) -> float:
         """A little above the largest singular value of H/axes."""
-        return float(np.linalg.norm(rows / self.axes, 2)) * math.sqrt(1 + _ROOM)
+        matrix = rows / self.axes
+        if not np.isfinite(matrix).all():  # LAPACK would print a complaint
+            return math.inf
+        return float(np.linalg.norm(matrix, 2)) * math.sqrt(1 + _ROOM)
 
     def arrays(self) -> Witness:
         return {"scales": self.scales, "axes": self.axes}
