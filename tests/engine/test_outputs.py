@@ -314,8 +314,10 @@ def test_what_has_no_meaning_is_refused_with_the_reason(y, options, words):
 
 
 def test_too_many_classes_are_refused_before_any_work():
-    with pytest.raises(varspace.InputError, match="101 classes, past the limit of 100"):
-        solve(np.arange(101), np.arange(101), loss=Softmax(1))
+    with pytest.raises(varspace.InputError, match="1,001 classes, past the limit of 1,000"):
+        solve(np.arange(1001), np.arange(1001), loss=Softmax(1))
+    with pytest.raises(varspace.InputError, match="20,000 rows times 600 outputs is past"):
+        solve(np.arange(20_000), np.arange(20_000) % 600, loss=Softmax(1))
     X = noise(2000, 5, 1)[0]
     with pytest.raises(varspace.InputError, match="times 6 free functions is past the limit"):
         solve(X, np.arange(2000) % 100, loss=Softmax(1), free="affine")

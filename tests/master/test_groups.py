@@ -52,3 +52,18 @@ def test_the_softmax_loss_meets_the_duals_entropy(penalty, classes):
     leads = fitted - (fitted * Y).sum(axis=1, keepdims=True)
     objective = np.logaddexp.reduce(leads, axis=1).sum() + penalty * norm
     assert objective == pytest.approx(entr(Y - penalty * optimum.dual).sum(), rel=1e-7)
+
+
+def test_many_classes_meet_the_duals_entropy_with_a_free_part():
+    random = np.random.default_rng(2)
+    inputs = random.uniform(-1, 1, (120, 2))
+    atoms = np.maximum(np.column_stack([inputs, np.ones(120)]) @ random.normal(size=(3, 40)), 0)
+    Y = np.eye(110)[np.arange(120) % 110]
+    problem = pose(inputs, Y, loss=Softmax(0.05), free="constant")
+    optimum = programme_for(problem, "auto", Clock()).solve(atoms, 1e-8)
+    assert np.linalg.norm(atoms.T @ optimum.dual, axis=1).max() <= 1 + 1e-7
+    assert optimum.dual.sum(axis=0) == pytest.approx(0, abs=1e-7)
+    assert np.ptp(optimum.fitted - atoms @ optimum.weights, axis=0) == pytest.approx(0, abs=1e-9)
+    losses = np.logaddexp.reduce(optimum.fitted, axis=1) - (optimum.fitted * Y).sum(axis=1)
+    objective = losses.sum() + 0.05 * np.linalg.norm(optimum.weights, axis=1).sum()
+    assert objective == pytest.approx(entr(Y - 0.05 * optimum.dual).sum(), rel=1e-7)

@@ -144,6 +144,16 @@ def check_targets(shape: tuple[int, ...], n_rows: int) -> None:
             f"X has {n_rows} rows but y has {shape[0]}, which leaves {Rows(unmatched)} "
             "without a partner; pass one y per row of X"
         )
+    if (outputs := math.prod(shape[1:])) > 1:
+        check_count_of_targets(n_rows, outputs)
+
+
+def check_count_of_targets(n_rows: int, outputs: int) -> None:
+    if n_rows * outputs > limits.MAX_TARGETS:
+        raise InputError(
+            f"{n_rows:,} rows times {outputs:,} outputs is past the limit of "
+            f"{limits.MAX_TARGETS:,}; fit a subsample"
+        )
 
 
 def as_number(value: Any, name: str, *, low: float = -math.inf, strict: bool = False) -> float:

@@ -1,65 +1,62 @@
-"""The softmax loss in the coefficients of given columns.
-
-Adding one number to all outputs changes nothing. So coefficients have T − 1 entries, along
-orthonormal *contrasts*: directions whose entries sum to 0.
-"""
-
-from functools import cache
+"""The curvature of the softmax loss, and the best free part under that loss."""
 
 import numpy as np
 from scipy import special
-from scipy.linalg import helmert, lstsq
 
-from varspace.common.checks import Array, frozen
+from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON, ROUNDING
 from varspace.model.free.base import without
-from varspace.model.losses.softmax import SoftmaxTerms
+from varspace.model.losses.softmax import SoftmaxTerms, solve_laplacian
 from varspace.model.outputs import times
 
 _MOST_STEPS = 100
 _SHARES = 0.5 ** np.arange(50)  # of a Newton step, in the order in which they are tried
 
 
-@cache
-def contrasts_for(classes: int) -> Array:
-    """One in each row."""
-    return frozen(helmert(classes))
+class Curvature:
+    """For each row, the matrix diag(m) − m·mᵀ/Σm of its masses m.
 
+    For the loss itself, the masses are the row's probabilities times its weight.
+    """
 
-def centred(values: Array, masses: Array) -> Array:
-    """Each row less its mean under that row's masses."""
-    return values - (masses * values).sum(axis=1, keepdims=True) / masses.sum(axis=1, keepdims=True)
+    def __init__(self, masses: Array) -> None:
+        self._masses = masses
+        self._shares = masses / masses.sum(axis=1, keepdims=True)
+        self._heaviest = (np.arange(len(masses)), masses.argmax(axis=1))
 
+    def times(self, values: Array) -> Array:
+        """One mass can dwarf the others, so values are measured from that of its class."""
+        centred = values - values[self._heaviest][:, None]
+        centred -= np.einsum("it,it->i", self._shares, centred)[:, None]
+        centred *= self._masses
+        return centred
 
-def hessian(columns: Array, masses: Array) -> Array:
-    """With the axes (contrast, column, contrast, column). A row's curvature is the scatter of the
-    contrasts under its masses, which for the loss itself are its probabilities."""
-    contrasts = contrasts_for(masses.shape[1])
-    means = times(1 / masses.sum(axis=1), masses @ contrasts.T)
-    size = len(contrasts)
-    count = columns.shape[1]
-    matrix = np.empty((size, count, size, count))
-    for first, contrast in enumerate(contrasts):
-        deviations = masses * (contrast - means[:, [first]])
-        scatter = deviations @ contrasts.T - deviations.sum(axis=1, keepdims=True) * means
-        for second in range(first + 1):
-            block = (columns.T * scatter[:, second]) @ columns
-            matrix[first, :, second] = block
-            matrix[second, :, first] = block
-    return matrix
+    @property
+    def diagonals(self) -> Array:
+        others = self._shares.copy()
+        others[self._heaviest] = 0.0
+        complements = 1 - self._shares
+        complements[self._heaviest] = others.sum(axis=1)
+        return self._masses * complements
+
+    def links(self, columns: Array) -> Array:
+        """Σ m_s·m_t/Σm·a·aᵀ over the rows a, with the axes (s, column, t, column)."""
+        roots = np.sqrt(self._masses.sum(axis=1, keepdims=True))
+        products = (self._shares * roots)[:, :, None] * columns[:, None, :]
+        flat = products.reshape(len(columns), -1)
+        return (flat.T @ flat).reshape(2 * products.shape[1:])
 
 
 def with_best_of(basis: Array, misfit: SoftmaxTerms, values: Array) -> Array:
     """The values plus the best combination of an orthonormal basis, by Newton's method."""
-    contrasts = contrasts_for(values.shape[1])
     # A large free part within the values would start the steps where the loss is flat.
     fitted = without(basis, values)
     for _ in range(_MOST_STEPS):
-        descent = contrasts @ misfit.dual_at(fitted).T @ basis * misfit.penalty
-        matrix = hessian(basis, times(misfit.weights, special.softmax(fitted, axis=1)))
-        step = lstsq(matrix.reshape(descent.size, -1), descent.ravel())[0]
-        change = basis @ step.reshape(descent.shape).T @ contrasts
-        gain = step @ descent.ravel()
+        descent = basis.T @ misfit.dual_at(fitted) * misfit.penalty
+        curvature = Curvature(times(misfit.weights, special.softmax(fitted, axis=1)))
+        step = solve_laplacian(curvature.links(basis), descent)
+        change = basis @ step
+        gain = float(np.vdot(step, descent))
         value = misfit.misses(fitted).sum()
         for share in _SHARES:
             trial = fitted + share * change

@@ -130,6 +130,8 @@ def has_minimum(problem: Problem) -> bool:
     """
     if not (isinstance(problem.misfit, Entropic) and problem.free_basis.shape[1]):
         return True
+    if problem.loss.takes_classes and problem.free_basis.shape[1] == 1:  # a constant
+        return bool(problem.y.any(axis=0).all())
     signed = problem.misfit.free_conditions(problem.free_basis)
     n = signed.shape[1]
     matrix = np.column_stack([signed.sum(axis=1), signed])

@@ -20,7 +20,6 @@ def as_classes(y: Any, n_rows: int, kept: Indices) -> tuple[Array, tuple[str, ..
     shape = checks.shape_of(y) or (n_rows,)
     checks.check_targets(shape, n_rows)
     if shape[1:] not in ((), (1,)):
-        _check_count(shape[1])
         return _checked_matrix(checks.as_targets(y, n_rows), kept), None
     try:
         classes, place = np.unique(_checked_labels(y, n_rows, kept), return_inverse=True)
@@ -30,27 +29,29 @@ def as_classes(y: Any, n_rows: int, kept: Indices) -> tuple[Array, tuple[str, ..
         ) from None
     if len(classes) < 2:
         raise InputError(Softmax.usage() + " needs at least two classes, but y has one")
-    _check_count(len(classes))
+    _check_count(len(kept), len(classes))
     return np.eye(len(classes))[place.ravel()], tuple(map(str, classes.tolist()))
 
 
-def _check_count(classes: int) -> None:
-    if classes > limits.MAX_CLASSES:
+def _check_count(rows: int, classes: int) -> None:
+    if classes > limits.MAX_OUTPUTS:
         raise InputError(
-            f"y has {classes:,} classes, past the limit of {limits.MAX_CLASSES}; merge some, or "
-            "fit a column of zeros and ones for each with " + Squared.usage()
+            f"y has {classes:,} classes, past the limit of {limits.MAX_OUTPUTS:,}; merge some, or "
+            "fit numbers with " + Squared.usage()
         )
+    checks.check_count_of_targets(rows, classes)
 
 
 def check_free_part(problem: Problem) -> None:
-    """Each free function sets a condition for each class, on each row's error in each class."""
+    """Whether it separates some classes is a linear programme, unless it is only a constant. Each
+    free function sets a condition for each class, on each row's error in each class."""
     rows, classes = problem.y.shape
     functions = problem.free_basis.shape[1]
-    if rows * classes**2 * functions > limits.MAX_MATRIX_ENTRIES:
+    if functions > 1 and rows * classes**2 * functions > limits.MAX_MATRIX_ENTRIES:
         raise InputError(
             f"{rows:,} rows times the square of {classes} classes times {functions} free functions "
-            f"is past the limit of {limits.MAX_MATRIX_ENTRIES:,}; choose a smaller "
-            + option("free") + ", or fit a subsample"
+            f"is past the limit of {limits.MAX_MATRIX_ENTRIES:,}; pass "
+            + option("free", "constant") + ", or fit a subsample"
         )  # fmt: skip
 
 

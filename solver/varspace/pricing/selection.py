@@ -47,7 +47,7 @@ _FOR_FEW_BINDING_ROWS = Policy(Count(1, 30), Count(2, 50), 0)  # a step costs N�
 # A smooth loss has one dual, and its basic answer needs only the atoms in use.
 _FOR_BASIC_ANSWERS = Policy(Count(1.5, 20), Count(1.25, 20), 0)
 _FOR_SEVERAL_OUTPUTS = Policy(Count(1, 60), Count(2, 60), 0)
-_FOR_CLASSES = Policy(Count(1, 10), Count(1.25, 10), 0)  # a step costs (atoms·classes)³
+_FOR_CLASSES = Policy(Count(1, 10), Count(1.5, 15), 0)  # a step costs classes·atoms³
 
 FEW_ROWS = 150  # up to here, a dictionary that can interpolate costs little
 _LEAST_DIMENSION = 30

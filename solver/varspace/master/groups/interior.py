@@ -44,26 +44,24 @@ class Conditions(ABC):
     """The conditions that a loss sets at the optimum, besides x∘z = 0 in each cone."""
 
     @abstractmethod
-    def start(self) -> Point: ...
-
-    @abstractmethod
     def figures(self, point: Point) -> tuple[float, float]:
-        """The objective, and what the point's failure to meet the conditions adds to the gap."""
+        """What the gap is measured against, such as the objective; and what the point's failure
+        to meet the conditions adds to the gap."""
 
     @abstractmethod
     def linearised(self, point: Point, scalings: Sequence[Any]) -> Solver:
         """May raise `LinAlgError`."""
 
 
-def minimise(conditions: Conditions, accuracy: float, clock: Clock) -> Point:
+def minimise(conditions: Conditions, start: Point, accuracy: float, clock: Clock) -> Point:
     """A point with this relative gap, or as near it as rounding allows."""
-    point = best = conditions.start()
+    point = best = start
     least = math.inf
     idle = 0
     with suppress(FloatingPointError, np.linalg.LinAlgError):
         for _ in range(_MOST_STEPS):
-            objective, unmet = conditions.figures(point)
-            error = (abs(point.gap) + unmet) / objective
+            yardstick, unmet = conditions.figures(point)
+            error = (abs(point.gap) + unmet) / yardstick
             idle = 0 if error < least else idle + 1
             if error < least:
                 best = point

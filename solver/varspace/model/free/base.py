@@ -29,6 +29,12 @@ def without(basis: Array, vectors: Array) -> Array:
     return vectors
 
 
+def moved_in_proportion(entries: Array, freedom: Array, functions: Array) -> Array:
+    """Orthogonal to the rows of `functions`, by the least Σ change²/freedom."""
+    root = np.sqrt(freedom)
+    return entries - root * np.linalg.lstsq(functions * root, functions @ entries)[0]
+
+
 @dataclass(frozen=True)
 class FreeSpan:
     """The free part on the data: `basis` is orthonormal, and equals `values` @ `to_terms`.

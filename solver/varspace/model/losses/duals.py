@@ -1,12 +1,14 @@
 """The conditions on a dual: it is orthogonal to the free part, and keeps to the misfit's limits."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.tolerances import EPSILON
-from varspace.model.free.base import without
+from varspace.model.free.base import moved_in_proportion, without
 from varspace.model.losses.entropy import Entropic
 from varspace.model.losses.misfit import Misfit
 
@@ -28,40 +30,35 @@ def repaired(misfit: Misfit, dual: Array, free_basis: Array) -> Array:
         dual = np.clip(dual, *limits)
     if isinstance(misfit, Entropic):
         errors = np.maximum(misfit.errors_of(dual), 0.0)
-        conditions = misfit.free_conditions(free_basis)
         # Rows that must sum to 0 do so only up to rounding, so they need room as well.
-        if len(conditions) or dual.ndim > 1:
-            errors = _keeping_signs(errors.ravel(), conditions).reshape(errors.shape)
+        if free_basis.shape[1] or dual.ndim > 1:
+            errors = _keeping_signs(errors, partial(misfit.made_orthogonal, basis=free_basis))
         return misfit.dual_with(errors)
     signs = misfit.dual_signs
     if signs is not None:
         if not free_basis.shape[1]:
             return np.maximum(dual * signs, 0.0) * signs
-        return _keeping_signs(np.maximum(dual * signs, 0.0), free_basis.T * signs) * signs
+        functions = free_basis.T * signs
+        sizes = np.maximum(dual * signs, 0.0)
+        return _keeping_signs(sizes, lambda own: moved_in_proportion(own, own, functions)) * signs
     if limits is not None:  # a light row would leave its limits if it moved as far as the others
-        dual = _moved_in_proportion(dual, misfit.shares, free_basis.T)
+        dual = moved_in_proportion(dual, misfit.shares, free_basis.T)
     return without(free_basis, dual)
 
 
-def _moved_in_proportion(entries: Array, freedom: Array, functions: Array) -> Array:
-    """Orthogonal to the rows of `functions`, by the least Σ change²/freedom."""
-    root = np.sqrt(freedom)
-    return entries - root * np.linalg.lstsq(functions * root, functions @ entries)[0]
-
-
-def _keeping_signs(sizes: Array, functions: Array) -> Array:
+def _keeping_signs(sizes: Array, projected: Callable[[Array], Array]) -> Array:
     """Entries change in proportion to their size, so that they stay positive."""
     if not sizes.any():
         return sizes
     least = _LEAST_ENTRY * float(np.linalg.norm(sizes))
-    sizes = _orthogonal_above(least, sizes, functions)
+    sizes = _orthogonal_above(least, sizes, projected)
     if sizes.min() < least / 2:  # the free part separates these rows, so every dual is 0 there
-        sizes = _orthogonal_above(0.0, np.where(sizes < _NEAR_LEAST * least, 0.0, sizes), functions)
+        sizes = _orthogonal_above(0.0, np.where(sizes < _NEAR_LEAST * least, 0.0, sizes), projected)
     return sizes
 
 
-def _orthogonal_above(least: float, sizes: Array, functions: Array) -> Array:
+def _orthogonal_above(least: float, sizes: Array, projected: Callable[[Array], Array]) -> Array:
     for _ in range(_PASSES):
         sizes = np.maximum(sizes, least)
-        sizes = _moved_in_proportion(sizes, sizes, functions)
+        sizes = projected(sizes)
     return np.maximum(sizes, 0.0)

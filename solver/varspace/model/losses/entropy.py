@@ -37,6 +37,10 @@ class Entropic(Terms):
     def free_conditions(self, basis: Array) -> Array:
         """Rows that are orthogonal to the flattened errors if their dual is to this basis."""
 
+    @abstractmethod
+    def made_orthogonal(self, errors: Array, basis: Array) -> Array:
+        """The errors whose dual is orthogonal to this basis, by the least Σ change²/error."""
+
     def dual_value(self, dual: Array, gain: float, height: float) -> float:
         value, best = self._along(dual, gain)
         return value(min(best, self._most_multiple(height)))

@@ -8,6 +8,7 @@ from scipy import sparse, special
 
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import TINY
+from varspace.model.free.base import moved_in_proportion
 from varspace.model.losses.conic import ConicForm
 from varspace.model.losses.entropy import Entropic, entropy_of_the_rest
 from varspace.model.losses.least_squares import LeastSquares
@@ -63,3 +64,6 @@ class LogisticTerms(Entropic):
 
     def free_conditions(self, basis: Array) -> Array:
         return basis.T * self.y
+
+    def made_orthogonal(self, errors: Array, basis: Array) -> Array:
+        return moved_in_proportion(errors[:, 0], errors[:, 0], self.free_conditions(basis))[:, None]
