@@ -9,6 +9,8 @@ import pytest
 import varspace
 from cases import ROOT
 from varspace import Softmax, Squared, Within, solve, verify
+from varspace.bounds.simplices import tree
+from varspace.bounds.simplices.cover import SimplexCover
 from varspace.bounds.simplices.prover import Simplices
 from varspace.check import enclose
 from varspace.check.arguments import ARGUMENTS
@@ -116,6 +118,26 @@ def test_a_tree_that_is_cut_short_has_a_bound_that_can_be_proven_again():
     whole = Simplices(problem).prove(dual, 0.0, Clock()).bound
     assert whole < short < math.inf
     assert Simplices(problem).prove(dual, short * (1 + 1e-9), Clock()).bound <= short * (1 + 1e-9)
+
+
+def test_a_tree_that_fills_its_memory_closes_at_the_same_height(monkeypatch):
+    X, dual = data(40, 2, 2)
+    problem = problem_of(solve(X, 0 * dual))
+    whole = Simplices(problem).prove(dual, 0.0, Clock()).bound
+    monkeypatch.setattr(tree, "_MOST_OPEN_BYTES", 2000)
+    assert Simplices(problem).prove(dual, 0.0, Clock()).bound == pytest.approx(whole, rel=1e-6)
+
+
+def test_a_forecast_tells_the_work_down_to_a_level():
+    X, dual = data(30, 4, 3)
+    cover = SimplexCover(problem_of(solve(X, 0 * dual)), dual)
+    growing = tree.SimplexTree(cover, 0.0)
+    growing.run(0.05, Clock())
+    growing.level = max(growing.level, growing.forecast(0.1, Clock()).level_after(0.2))
+    before = growing.spent
+    assert growing.bound > 1.1 * growing.level
+    growing.run(math.inf, Clock())
+    assert 0.2 / 3 < growing.spent - before < 0.2 * 3
 
 
 @pytest.mark.parametrize(

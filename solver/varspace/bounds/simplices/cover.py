@@ -18,6 +18,10 @@ from varspace.model.outputs import lengths
 from varspace.model.problem import Problem
 
 _ENTRIES_AT_ONCE = 2**16  # in each array, so that a few of them fit into the cache
+_SECONDS_PER_BATCH = 5e-4
+_SECONDS_PER_EDGE = 4.5e-7
+_FEWEST_EDGES = 8  # a smaller simplex takes no less time
+_SECONDS_PER_ENTRY = 1.5e-8
 _ULPS_PER_STEP = 4  # the checker's rounding and ours
 _UNDERFLOWING = 1e-150  # more than a length whose squares vanish
 _TELLING_SHARE = 0.25  # of a bound's excess, which the errors along the edges should explain
@@ -62,10 +66,15 @@ class SimplexCover:
         self._bend_sizes = lengths(self._bends)
         self._sizes = (abs(left) + abs(right - left)) * lengths(self._terms) @ np.abs(self._points)
 
-        self.entries = self.width * (len(points) + self.width)
-        """A measure of the work for one simplex."""
-        self.batch = 1 + _ENTRIES_AT_ONCE // self.entries
+        self._entries = self.width * (len(points) + self.width + dual.shape[1])
+        self.batch = 1 + _ENTRIES_AT_ONCE // self._entries
         """How many simplices to take at once."""
+
+    def seconds(self, count: float) -> float:
+        """Nominal ones, to examine and cut so many simplices."""
+        of_edges = _SECONDS_PER_EDGE * max(len(self._starts), _FEWEST_EDGES)
+        of_batches = _SECONDS_PER_BATCH * math.ceil(count / self.batch)
+        return of_batches + count * (of_edges + _SECONDS_PER_ENTRY * self._entries)
 
     def roots(self) -> Array:
         """The orthants that W×B needs, each as the simplex of its unit vectors."""

@@ -1,6 +1,6 @@
 """The exact bound for several outputs, with a kinked σ at depth 2 and few inputs."""
 
-from varspace.bounds.base import Height, Witness, merged_rows
+from varspace.bounds.base import Height, Task, Witness, merged_rows
 from varspace.bounds.line.knots import Knots
 from varspace.bounds.rounding import of_order_one
 from varspace.bounds.simplices.cover import SimplexCover
@@ -13,6 +13,12 @@ from varspace.model.outputs import heights
 from varspace.model.problem import Problem
 
 _MOST_INPUTS = 5  # each further one multiplies the work by more than ten
+_FIRST_SHARE = 1 / 12  # of a budget, before the first forecast
+_GROWTH = 3  # of the work, from each forecast to the next
+_FORECAST_SHARE = 0.02  # of a budget, for each
+_PLANNED_SHARE = 0.8  # of the work that is left: a level that is missed leaves a far higher bound
+_FEWEST_NODES = 5e4  # that a budget must afford, for a loose bound to be worth a try
+_LOSS_PER_OUTPUT = 0.18  # on random data, bounding T outputs separately loses T to this power
 
 
 def _seconds(points: int, d: int) -> float:
@@ -29,6 +35,7 @@ class Simplices(TreeProver[SimplexTree]):
         super().__init__(problem)
         self._hardness = 1.0  # the last proof's work, over what was expected
         self._hull_is_higher = False  # than W×B, which may be a sphere or lack 0
+        self._largest_budget = 0.0  # that a tree has had
 
     @staticmethod
     def applies(problem: Problem) -> bool:
@@ -51,6 +58,12 @@ class Simplices(TreeProver[SimplexTree]):
         points = max(len(merged_rows(self.problem, dual)[1]), 1)
         return _seconds(points, self.problem.d + self.problem.parameters.has_bias - 1)
 
+    def is_promising(self, task: Task) -> bool:
+        """A tree that cannot close may still come nearer than any other bound."""
+        if task.budget <= self._largest_budget or self._hull_is_higher:
+            return False
+        return SimplexCover(self.problem, task.fit.dual).seconds(_FEWEST_NODES) <= task.budget
+
     def witness(self, dual: Array, height: float, clock: Clock) -> Witness:
         dual, height = of_order_one(dual, height)
         return witness_of(SimplexCover(self.problem, dual), height, clock)
@@ -61,8 +74,9 @@ class Simplices(TreeProver[SimplexTree]):
     def _search(self, dual: Array, goal: float, clock: Clock, budget: float) -> Height:
         tree = self._plant(dual, goal)
         self._under_way = tree
-        tree.run(budget, clock)
-        self._hardness = tree.spent / self._expected(dual)
+        self._largest_budget = max(self._largest_budget, budget)
+        needed = _grow(tree, goal * dual.shape[1] ** _LOSS_PER_OUTPUT, budget, clock)
+        self._hardness = needed / self._expected(dual)
 
         problem = self.problem
         found = Neurons.shallow(tree.violators)
@@ -70,3 +84,22 @@ class Simplices(TreeProver[SimplexTree]):
             found = found.take(heights(found.values(problem.sigma, problem.design), dual) > goal)
             self._hull_is_higher = not len(found)
         return Height(tree.height, found, tree.spent)
+
+
+def _grow(tree: SimplexTree, rival: float, budget: float, clock: Clock) -> float:
+    """Within the budget, and only while that should take its bound below the rival's height.
+    Returns about how much work would close it at its goal."""
+    needed = 0.0
+    tree.run(_FIRST_SHARE * budget, clock)
+    while not tree.is_closed and tree.spent < budget:
+        forecast = tree.forecast(_FORECAST_SHARE * budget, clock)
+        left = budget - tree.spent
+        if forecast.seconds[-1] > left:
+            needed = max(needed, tree.spent + forecast.seconds[-1])
+            within_reach = forecast.level_after(_PLANNED_SHARE * left)
+            if within_reach > rival:
+                break
+            # Nodes below this level would not have their turn, and would only fill the memory.
+            tree.level = max(tree.level, within_reach)
+        tree.run(min((_GROWTH - 1) * tree.spent, left), clock)
+    return max(needed, tree.spent)

@@ -4,6 +4,8 @@ A node is a row: the bound of its parent, its depth, and its corners.
 """
 
 import math
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +22,23 @@ _CORNERS = slice(2, None)
 _LEAF = -1  # in a witness, in place of an edge
 _MOST_LEVELS = 1000  # far more than bring a simplex down to rounding
 _ROOM = 1e-7  # of the level, above the highest atom: on a flat ridge, less would take long
-_SECONDS_PER_BATCH = 5e-4
-_SECONDS_PER_NODE = 3.5e-6
-_SECONDS_PER_ENTRY = 1.5e-8  # see `SimplexCover.entries`
+_MOST_OPEN_BYTES = 1.2e8  # sorting them takes three times as much
+_SAMPLE_SIZES = (32, 256)  # the least and the most nodes on each level of a forecast
+_USUAL_LEVELS = 60
+_MOST_SAMPLED_LEVELS = 150
 _MOST_FOUND = 512  # atoms above the goal: about as many as the master takes in one round
 _DECIMALS = 2  # of ξ: atoms that agree in so many climb to the same peak
+
+
+class Forecast(NamedTuple):
+    """About how much more work brings a tree's bound down to each of these falling levels."""
+
+    levels: Array
+    seconds: Array
+
+    def level_after(self, seconds: float) -> float:
+        """0 if the tree should be closed by then."""
+        return float(np.append(self.levels, 0.0)[np.searchsorted(self.seconds, seconds)])
 
 
 class SimplexTree(Tree):
@@ -38,7 +52,9 @@ class SimplexTree(Tree):
         self.cover = cover
         self.level = max(goal, 0.0)
         roots = cover.roots()
-        self._open = [_nodes(np.full(len(roots), np.inf), np.zeros(len(roots)), roots)]
+        self._open = deque([_nodes(np.full(len(roots), np.inf), np.zeros(len(roots)), roots)])
+        self._bytes = self._open[0].nbytes
+        self._is_full = False  # whether the last batch was dealt from the end, to save memory
         self._due = 0  # so many of the first arrays in `_open` hold the highest nodes
         self._found = np.zeros((0, 1 + cover.width))  # rows of a height and a ξ
 
@@ -56,22 +72,41 @@ class SimplexTree(Tree):
         """Rows θ of atoms above the goal."""
         return self.cover.weights(self._found[:, 1:])
 
+    @property
+    def is_closed(self) -> bool:
+        return not self._open
+
     def _deal(self, threads: int) -> list[Array]:
-        """One batch, since NumPy gains little from threads. It stays open until it is gathered."""
-        if not self._due and self._open:
+        """One batch, since NumPy gains little from threads. It stays open until it is gathered.
+
+        While the open nodes fill their memory, the newest come first, which soon closes them.
+        """
+        self._is_full = self._bytes > _MOST_OPEN_BYTES
+        if self._is_full:
+            return [self._open[-1]]
+        if self._due <= 0 and self._open:
             self._sort()
-        return self._open[:1]
+        return [self._open[0]] if self._open else []
 
     def _sort(self) -> None:
         """Into batches, of which the higher half is due before the next sort."""
         nodes = np.vstack(self._open)
-        nodes = nodes[nodes[:, _BOUND] > self.level]
-        nodes = nodes[np.argsort(-nodes[:, _BOUND], kind="stable")]
-        size = self.cover.batch
-        self._open = [nodes[start : start + size] for start in range(0, len(nodes), size)]
+        order = np.argsort(-nodes[:, _BOUND], kind="stable")
+        order = order[nodes[order, _BOUND] > self.level]
+        self._open = deque(nodes[batch] for batch in self._batches(order))
+        self._bytes = sum(batch.nbytes for batch in self._open)
         self._due = math.ceil(len(self._open) / 2)
 
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        size = self.cover.batch
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
     def _descend(self, thread: int, nodes: Array, work: float) -> Slice:
+        children = self._children(nodes)
+        return Slice(children, unsafe=nodes[:0], work=self.cover.seconds(len(nodes)))
+
+    def _children(self, nodes: Array) -> Array:
+        """Of those that are not closed. An atom that is met raises the level."""
         cover = self.cover
         depths = nodes[:, _DEPTH]
         corners = nodes[:, _CORNERS].reshape(-1, cover.width, cover.width)
@@ -82,18 +117,46 @@ class SimplexTree(Tree):
         self.level = float(examined.bounds[depths >= _MOST_LEVELS].max(initial=self.level))
 
         is_cut = examined.bounds > self.level
-        children = nodes[:0]
-        if is_cut.any():
-            parents = _take(examined, is_cut)
-            halves = cover.halves(corners[is_cut], cover.cuts(corners[is_cut], parents))
-            children = _nodes(parents.bounds.repeat(2), depths[is_cut].repeat(2) + 1, halves)
-        for_each = _SECONDS_PER_NODE + _SECONDS_PER_ENTRY * cover.entries
-        seconds = _SECONDS_PER_BATCH + for_each * len(nodes)
-        return Slice(children, unsafe=nodes[:0], work=seconds)
+        if not is_cut.any():
+            return nodes[:0]
+        parents = _take(examined, is_cut)
+        halves = cover.halves(corners[is_cut], cover.cuts(corners[is_cut], parents))
+        # A part can have a higher bound than the whole, whose bound holds for it too.
+        bounds = np.minimum(parents.bounds, nodes[is_cut, _BOUND])
+        return _nodes(bounds.repeat(2), depths[is_cut].repeat(2) + 1, halves)
 
     def _gather(self, nodes: list[Array]) -> None:
-        self._open = [*self._open[1:], *nodes]
-        self._due -= 1
+        """The children come in before their parents go, so that `bound` always holds."""
+        (children,) = nodes
+        place = len(self._open) - 1 if self._is_full else 0
+        self._open.extend(self._batches(children))
+        self._bytes += children.nbytes - self._open[place].nbytes
+        del self._open[place]
+        self._due -= not self._is_full
+
+    def forecast(self, work: float, clock: Clock) -> Forecast:
+        """From about that much work on a random sample of the open nodes, which is followed down
+        and thinned on each level. A node then stands for all that it was drawn from (Knuth)."""
+        random = np.random.default_rng(0)
+        for_each = self.cover.seconds(self.cover.batch) / self.cover.batch
+        size = int(np.clip(work / for_each / _USUAL_LEVELS, *_SAMPLE_SIZES))
+        nodes = np.vstack(self._open)
+        weight = 1.0
+        bounds: list[Array] = []
+        weights = []
+        while len(nodes) and len(bounds) < _MOST_SAMPLED_LEVELS:
+            clock.check()
+            if len(nodes) > size:
+                weight *= len(nodes) / size
+                nodes = nodes[random.choice(len(nodes), size, replace=False)]
+            bounds.append(nodes[:, _BOUND])
+            weights.append(np.full(len(nodes), weight))
+            self.spent += self.cover.seconds(len(nodes))
+            nodes = self._children(nodes)
+
+        levels = np.concatenate(bounds)
+        order = np.argsort(-levels)
+        return Forecast(levels[order], for_each * np.cumsum(np.concatenate(weights)[order]))
 
     def _note(self, corners: Array, heights: Array) -> None:
         """Keep the highest of the atoms above the goal, and only one of those that lie close."""
