@@ -134,3 +134,13 @@ def test_the_command_draws_them(loss, flags, gid, tmp_path, monkeypatch):
     plane(loss).save("fit.json")
     assert main(f"plot fit.json --out fit.svg {flags}".split()) == 0
     assert f'id="{gid}"' in Path("fit.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("flags", "inches"), [("", 6.75), ("--size column", 3.25)])
+def test_the_panels_of_outputs_take_the_size(flags, inches, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plane().save("fit.json")
+    assert main(f"plot fit.json --out fit.svg {flags}".split()) == 0
+    picture = Path("fit.svg").read_text(encoding="utf-8")
+    assert f'width="{72 * inches:g}pt"' in picture
+    assert picture.count('id="shades"') == 2

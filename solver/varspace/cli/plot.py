@@ -53,7 +53,11 @@ def register(subparsers: options.Subparsers) -> None:
         help=f"{', '.join(_KINDS)} (default: fit, or that of a study's .csv file)",
     )
     add("--out", metavar="FILE", help="a .pdf, .svg or .png file (default: NAME-KIND.pdf, here)")
-    add("--size", choices=["column", "page"], default="column", help="3.25 or 6.75 inches wide")
+    add(
+        "--size",
+        choices=["column", "page"],
+        help="3.25 or 6.75 inches wide (default: column, but page for the panels of outputs)",
+    )
     add("--panels", type=_shape, metavar="ROWS,COLUMNS", help="a grid, with a panel for each file")
     add("--label", action="append", metavar="TEXT", help="once for each panel or compared fit")
     add("--color", metavar="COLOUR", help="a Matplotlib colour, such as red or #0072B2")
@@ -89,6 +93,7 @@ def _shape(text: str) -> tuple[int, int]:
 
 def _run(args: Namespace) -> None:
     from varspace import plots
+    from varspace.plots.outputs import grid_for
 
     first = Path(args.files[0])
     kind = args.kind or _usual_kind(first)
@@ -99,13 +104,16 @@ def _run(args: Namespace) -> None:
     panels = _panels(args, kind)
     out = f"{first.stem}-{kind}.pdf" if args.out is None else args.out
     options.check_outputs(plot=out, inputs=args.files)
-    made = plots.axes(args.size, panels=args.panels or (1, 1), three_d=kind == "surface")
+    size = args.size or "column"
+    made = plots.axes(size, panels=args.panels or (1, 1), three_d=kind == "surface")
     draw = getattr(plots, "penalty_path" if kind == "path" else kind)
     for ax, (files, label) in zip(made.flat, panels, strict=False):
         own = chosen | {"color": args.color, "legend": args.legend, "label": label}
         subject = _subject(kind, files, own, args.label)
-        is_own_grid = kind == "fit" and args.panels is None and _needs_panels(subject)
-        drawn = draw(subject, None if is_own_grid else ax, **own)
+        if kind == "fit" and args.panels is None and _needs_panels(subject):
+            drawn = draw(subject, grid_for(subject.y.shape[1], args.size or "page"), **own)
+        else:
+            drawn = draw(subject, ax, **own)
     plots.save(drawn, out)
     if args.out is None:
         print(out)

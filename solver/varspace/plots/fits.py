@@ -33,7 +33,7 @@ def fit(
     """A curve for d = 1; `contours` for d = 2, or the `boundary` of a classifier; else `slices`.
 
     Several outputs get a curve each for d = 1. Otherwise classes get their `regions`, and other
-    outputs a panel each in a new figure, of which the first is returned.
+    outputs a panel each, of which the first is returned. For those, `ax` may hold several axes.
 
     solution  a solution, a network, a result of `import_network`, a PyTorch module or a function
     neurons   mark where each first-layer neuron's input is 0 (d ≤ 2)

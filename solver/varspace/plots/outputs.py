@@ -21,7 +21,7 @@ from varspace.plots.subjects import Subject
 
 _SAMPLES = 801  # about one for each dot across a column at 300 dpi
 _MOST_OUTPUTS = 12  # in one figure
-_PANELS_IN_A_ROW = 3
+_LARGEST_GRIDS = {"column": (4, 1), "page": (4, 3)}  # a panel needs room for its colour bar
 _TALLEST_BAR = 0.46  # of the distance between two outputs' lines, so that no two bars touch
 _NARROWEST = 8  # neurons for which there is room, so that a lone bar is no block
 
@@ -63,19 +63,26 @@ def curves(
         return ax
 
 
-def panels(subject: Subject, ax: Axes | None, draw: Callable[..., Axes], label: str | None) -> Axes:
-    """A new grid, on which `draw` fills a panel for each output. It returns the first."""
-    if ax is not None:  # one axes has room for one output
+def grid_for(outputs: int, size: str) -> np.ndarray:
+    """Empty panels for so many outputs, or for as many as fit on a page."""
+    most_rows, most_columns = _LARGEST_GRIDS[size]
+    count = min(outputs, most_rows * most_columns)
+    rows = math.ceil(count / most_columns)
+    return page.axes(size, panels=(rows, math.ceil(count / rows)))
+
+
+def panels(subject: Subject, ax: Any, draw: Callable[..., Axes], label: str | None) -> Axes:
+    """`draw` fills a panel for each output, of these axes or a new page. Returns the first."""
+    grid = grid_for(subject.outputs, "page") if ax is None else np.array(ax, object)
+    if not grid.ndim:  # one axes has room for one output
         subjects.check_one_output(subject)
-    count = min(subject.outputs, _MOST_OUTPUTS)
-    rows = math.ceil(count / _PANELS_IN_A_ROW)
-    grid = page.axes("page", panels=(rows, math.ceil(count / rows)))
+    count = min(subject.outputs, grid.size)
     for place, name in enumerate(subject.output_names[:count]):
         title = labels.literal(name) if label is None else f"{label}: {labels.literal(name)}"
         if count < subject.outputs:
             title += f" ({place + 1} of {subject.outputs:,})"
         draw(subjects.output(subject, place), grid.flat[place], label=title)
-    return grid[0, 0]
+    return grid.flat[0]
 
 
 def sharing(
