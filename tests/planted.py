@@ -33,7 +33,7 @@ def corner(X):
     return relu(1 - relu(X).sum(axis=1)), X.shape[1] + 1
 
 
-def planted(seed):
+def planted(seed, outputs=1):
     """X, y, the depth and the norm. Half are single neurons, which few networks can match."""
     random = np.random.default_rng(seed)
     depth, d, is_grid, is_single = 3 + seed % 2, 2 + seed // 2 % 3, seed // 6 % 2, seed // 12 % 2
@@ -49,12 +49,16 @@ def planted(seed):
             shares += list((values > 0).mean(axis=0))
         if min(shares) > 0.15 and max(shares) < 0.85:  # every neuron bends among the data
             output = random.uniform(0.5, 1.5, values.shape[1]) * random.choice([-1, 1], width)
-            return X, values @ output, depth, np.abs(output).sum()
+            if outputs == 1:
+                return X, values @ output, depth, np.abs(output).sum()
+            turns = random.normal(size=(width, outputs))
+            turns /= np.linalg.norm(turns, axis=1, keepdims=True)
+            return X, values * output @ turns, depth, np.abs(output).sum()
 
 
-def searched(seed):
+def searched(seed, outputs=1):
     """A default solve, ended once it has matched the planted norm; and that norm."""
-    X, y, depth, norm = planted(seed)
+    X, y, depth, norm = planted(seed, outputs)
 
     def stop_if_matched(latest):
         if latest.objective <= norm:

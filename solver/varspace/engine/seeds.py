@@ -21,11 +21,14 @@ from varspace.master.reach import with_best_free_part
 from varspace.model.activations.activation import Activation
 from varspace.model.carrying import carried_up
 from varspace.model.network.network import Network, neurons_of
+from varspace.model.outputs import by_output, length
 from varspace.model.problem import Problem
 from varspace.pricing.generation import ColumnGeneration
+from varspace.pricing.masters import Answer
 
 _STARTS = 4  # of training
 _STARTS_OF_SEEDS = 2
+_TRAINED_OUTPUTS = 3
 # With fewer rows, in all or for each first-layer weight, pricing alone finds the narrow networks.
 _LEAST_ROWS = 64
 _ROWS_PER_WEIGHT = 8
@@ -66,17 +69,27 @@ class Seeds:
         master = driver.master
         if (own := self._given.get(_key(master.problem))) is not None:
             master.add(neurons_of(own.network))
+        # With several outputs a shallower fit is wide, and may well take all of the time.
+        trains_first = master.problem.has_several_outputs
+        if trains_first and self._is_worth_training(driver):
+            self._train(driver, starts)
+            driver.rough_answer()
         for subclass in master.subclasses():
             network = self._optimum(subclass.problem, subclass.is_worth_proving)
             self._clock.check()
             if network is not None:
                 master.add(subclass.embed(neurons_of(network)))
-        if master.problem.has_several_outputs:  # training takes one
-            return
-        rows, d = master.problem.X.shape
-        if master.subclasses() and rows >= max(_LEAST_ROWS, _ROWS_PER_WEIGHT * (d + 1)):
+        if not trains_first and self._is_worth_training(driver):
             self._add_single_neurons(driver)
             self._train(driver, starts)
+
+    @staticmethod
+    def _is_worth_training(driver: Driver) -> bool:
+        """A class has no loss of its own to train on."""
+        rows, d = driver.problem.X.shape
+        is_long = rows >= max(_LEAST_ROWS, _ROWS_PER_WEIGHT * (d + 1))
+        is_deep = bool(driver.master.subclasses())
+        return is_deep and is_long and not driver.problem.loss.takes_classes
 
     def solve_shallowest(self) -> None:
         """Depth 2 is quick, and its fit can be carried up if nothing deeper is found."""
@@ -120,7 +133,7 @@ class Seeds:
         """A count, since the clock must decide nothing."""
         work, least, most = _DEEP_ROUNDS if problem.depth > 2 else _SHALLOW_ROUNDS
         sharing = self._problem.depth - 2 if problem.depth > 2 else 1
-        return int(np.clip(work / sharing / len(problem.y) ** 2, least, most))
+        return int(np.clip(work / sharing / len(problem.y) / problem.y.size, least, most))
 
     def _add_single_neurons(self, driver: Driver) -> None:
         for problem in problems_of_inputs(driver.problem):
@@ -138,9 +151,28 @@ class Seeds:
         if answer is None or not answer.weights.any():
             return
         values = answer.neurons.values(problem.sigma, problem.design) @ answer.weights
-        target = Target.of(problem, with_best_free_part(problem, values), answer.dual)
-        norm = float(np.abs(answer.weights).sum())
+        fitted = with_best_free_part(problem, values)
         random = np.random.default_rng([self._settings.seed, problem.depth])
         with self._clock.stage("pricing"):
-            for network in trained(problem, target, norm, starts, random, self._clock):
-                driver.master.add(network.neurons)
+            for single, target, norm in _each_output(problem, fitted, answer):
+                for network in trained(single, target, norm, starts, random, self._clock):
+                    driver.master.add(network.neurons)
+
+
+def _each_output(
+    problem: Problem, fitted: Array, answer: Answer
+) -> Iterator[tuple[Problem, Target, float]]:
+    """Training takes one output, with the norm of a network that fits it. Outputs that share their
+    neurons show them each by itself, so the first few principal axes serve."""
+    norms = np.abs(by_output(answer.weights)).sum(axis=1)
+    if not problem.has_several_outputs:
+        yield problem, Target.of(problem, fitted, answer.dual), float(norms[0])
+        return
+    model = problem.misfit.least_squares(fitted)
+    softness: Array | float = 0.0
+    if model is not None and not problem.loss.interpolates:
+        softness = model.multiplier(length(answer.dual.T / model.scales)) / model.scales**2
+    for y, norm in zip(problem.y.T[:_TRAINED_OUTPUTS], norms, strict=False):
+        if norm > 0:
+            share = norm / length(norms)  # of the dual's height, and so of the penalty
+            yield problem.with_targets(y), Target(y, y, share * softness), float(norm)
