@@ -55,7 +55,7 @@ def master_for(
     is_plain = settings.refine and dictionary is None and settings.backend in ("auto", "highs")
     if problem.has_several_outputs:
         _check_backend(settings.backend)
-    elif is_plain and (exact := atoms.exact_master()) is not None:
+    if is_plain and (exact := atoms.exact_master()) is not None:
         return exact
     _check_rows(problem, settings)
     if settings.refine:

@@ -15,9 +15,10 @@ from varspace.master.reach import REACHED
 from varspace.model.losses.misfit import Constraint
 from varspace.model.network.network import neurons_of
 from varspace.model.network.neurons import Neurons
+from varspace.model.outputs import lengths
 from varspace.model.problem import Problem
+from varspace.pruning.groups import pruner_for
 from varspace.pruning.pruned import Pruned
-from varspace.pruning.pruner import Pruner
 
 Mending = Callable[[Array], tuple[Neurons, Array]]
 """From a network's fitted values, light neurons and their weights that add what it misses. The
@@ -60,7 +61,7 @@ def finished(
         if best.fits:
             break
         light, weights = carried(*mending(best.fitted), problem.depth)
-        output = np.append(deep.output, weights)
+        output = np.concatenate([deep.output, weights])
         deep = replace(deep, neurons=beside(deep.neurons, light), output=output)
         best = deep.measured
     yield best
@@ -80,7 +81,7 @@ def finished(
 def _narrower(problem: Problem, best: Pruned, dual: Array, clock: Clock) -> Iterator[Pruned]:
     """What the general pruner makes of a network, if that is narrower and otherwise its equal."""
     network = best.network
-    pruner = Pruner(problem, neurons_of(network), network.output.copy(), dual, clock)
+    pruner = pruner_for(problem, neurons_of(network), network.output.copy(), dual, clock)
     pruner.simplify()
     other = pruner.result(best.unmerged_widths)
     # One that is lower than a minimiser owes that to its residual.
@@ -97,7 +98,7 @@ def _keeps_slopes(problem: Problem, best: Pruned, other: Pruned) -> bool:
     if not problem.loss.interpolates:
         return True
     x, rows = np.unique(problem.inputs[:, 0], return_index=True)
-    changes = np.abs(np.diff((other.fitted - best.fitted)[rows])) / np.diff(x)
+    changes = lengths(np.diff((other.fitted - best.fitted)[rows], axis=0)) / np.diff(x)
     most = NEGLIGIBLE_REPAIR * best.objective * problem.parameters.radius
     return bool(changes.max(initial=0.0) <= most)
 

@@ -28,6 +28,7 @@ class Chart:
     box: ParameterSet  # a rectangle with a symmetric B, whose networks include the problem's
     side: int  # 0 if the data lie between the knots of its corners; else ±1, for beyond them
     ramp_depth: int | None  # from this depth on, the problem's networks include the ramps
+    least_bias: float = 0.0  # of 0 or more, that the problem's first layer may have
 
     @property
     def basis(self) -> Array:
@@ -70,14 +71,15 @@ def charts(problem: Problem) -> list[Chart]:
     box = problem.parameters
     radius = box.radius
     bias = max(box.high, -box.low)
-    is_plain = left == 0 and box.takes_bias and box.low <= 0 <= box.high
+    is_plain = left == 0 and box.takes_bias and box.high >= 0
     stretch = 1.0 if box.is_hollow else 1 + _OVERHANG  # an overhang is paid for by a shorter w
     # A ReLU neuron with a bias below −radius·max |x| vanishes on the data.
     reach = _at_least(Fraction(radius) * Fraction(float(np.abs(x).max())))
     high = max(reach, box.high if left == 0 else bias) or radius
     is_covered = is_plain and high <= box.high * stretch
     depth = 3 if reach <= -box.low * stretch else 4
-    found = [Chart(LInfinity(radius, -high, high, 1), 0, depth if is_covered else None)]
+    square = LInfinity(radius, -high, high, 1)
+    found = [Chart(square, 0, depth if is_covered else None, max(box.low, 0.0))]
     side = int(np.sign(x[0]))
     nearest = float((side * x).min())
     if bias and nearest > 0:  # all the data lie on one side of 0

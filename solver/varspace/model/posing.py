@@ -11,7 +11,7 @@ from varspace.common.checks import Array, Indices
 from varspace.common.errors import InputError
 from varspace.common.messages import name_rows, option
 from varspace.model.activations.activation import Activation, as_activation
-from varspace.model.charts import exact_chart
+from varspace.model.charts import charts, exact_chart
 from varspace.model.classes import as_classes, check_free_part
 from varspace.model.free.polynomial import Polynomial, as_free_part
 from varspace.model.losses import Absolute, Loss, Softmax, Squared, Within, as_loss
@@ -147,11 +147,23 @@ def _most_rows(problem: Problem) -> int:
     """With one input, some classes have a programme that takes near-linear time. Elsewhere a loss
     that allows for noise keeps the network narrow, and the cost follows its width."""
     if problem.has_several_outputs:
-        return most_dense_rows(problem)
+        return _most_rows_of_several_outputs(problem)
     if problem.has_hinge_atoms and problem.loss.interpolates and not problem.free.is_curved:
         return limits.MAX_ROWS_ON_A_LINE
     is_banded = problem.hinges_fit_anything if problem.has_hinge_atoms else exact_chart(problem)
     return limits.MAX_BANDED_ROWS if is_banded else most_dense_rows(problem)
+
+
+def _most_rows_of_several_outputs(problem: Problem) -> int:
+    most = most_dense_rows(problem)
+    if problem.depth > 2 and charts(problem):
+        return min(most, limits.MAX_RAMP_PAIR_ROWS)
+    if not problem.has_shared_hinges:
+        return most
+    if problem.connects_the_dots:
+        return limits.MAX_ROWS_ON_A_LINE
+    banded = min(limits.MAX_BANDED_ROWS, limits.MAX_BAND_ENTRIES // problem.y.shape[1] ** 2)
+    return max(most, banded)
 
 
 def most_dense_rows(problem: Problem) -> int:

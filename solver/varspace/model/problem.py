@@ -223,6 +223,21 @@ class Problem:
         return left != right and box.low < box.high and not (vanish_at_zero and 0 in self.inputs)
 
     @property
+    def has_shared_hinges(self) -> bool:
+        """Whether several outputs have a banded programme."""
+        has_squares = self.has_several_outputs and not self.loss.takes_classes
+        return has_squares and self.has_hinge_atoms and self.hinges_fit_anything
+
+    @property
+    def connects_the_dots(self) -> bool:
+        """Whether the broken line through the data is a minimiser, since lines are free and all
+        knots among the data have one price."""
+        if not (self.has_hinge_atoms and self.loss.interpolates and self.free.degree == 1):
+            return False
+        box = self.parameters
+        return bool(box.weight_support(self.inputs).max() <= min(box.high, -box.low))
+
+    @property
     def is_badly_scaled(self) -> bool:
         """Whether some input is far larger or smaller than the biases can match."""
         if self.rescale:

@@ -106,4 +106,7 @@ def onto_principal_axes(problem: Problem) -> Projection | None:
     if not problem.has_several_outputs or problem.loss.takes_classes:
         return None
     axes = principal_axes(problem.remainder, problem.rounding)
+    if problem.has_shared_hinges and axes.shape[0] == axes.shape[1]:
+        # Nothing is gained by turning these, and huge weights at close inputs would lose their fit.
+        axes = np.eye(len(axes))
     return Projection(problem, np.ascontiguousarray(axes)) if axes.size else None

@@ -27,7 +27,7 @@ from varspace.pruning.pruner import Pruner, Repair
 from varspace.pruning.reduce import basic_weights
 from varspace.pruning.refit import Fit
 
-_FAINT = (1.0, 1e-3)  # of the largest weight, times the atom's reduced cost; the boldest first
+FAINT = (1.0, 1e-3)  # of the largest weight, times the atom's reduced cost; the boldest first
 _LEAST_COSINES = (1 - 1e-3, 1 - 1e-5, 1 - FIT, 1 - ROUNDING)  # between directions that may merge
 _DEPENDENT = 1e-12  # of the largest eigenvalue
 _NEAR_KINK = 1e-6
@@ -62,7 +62,7 @@ class GroupPruner(Pruner):
         fit = self.fit
         sizes = lengths(fit.weights)
         reduced_costs = 1 - heights(fit.atoms, fit.dual)
-        for share in _FAINT:
+        for share in FAINT:
             kept = sizes > share * reduced_costs * sizes.max(initial=0.0)
             if kept.all() or self._try(fit.neurons.take(kept), fit.weights[kept], [Repair.REFIT]):
                 return

@@ -6,6 +6,7 @@ import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import EPSILON
+from varspace.model.outputs import lengths, times
 from varspace.model.problem import Problem
 
 _CHORD_ULPS = 4  # a point this near its chord is on it
@@ -25,7 +26,7 @@ class Polyline:
 def polyline(problem: Problem) -> Polyline:
     x, rows = np.unique(problem.inputs[:, 0] + 0.0, return_index=True)
     y = problem.y[rows]
-    return through(x, y, rows, _bends(x, y, _STRAIGHT * problem.feasibility_tolerance))
+    return through(x, y, rows, bending_points(problem, x, y))
 
 
 def through(x: Array, y: Array, rows: Indices, bends: Indices) -> Polyline:
@@ -38,15 +39,16 @@ def through(x: Array, y: Array, rows: Indices, bends: Indices) -> Polyline:
     return Polyline(x, y, rows, float(slopes[0]), changes)
 
 
-def _bends(x: Array, y: Array, most: float) -> Indices:
+def bending_points(problem: Problem, x: Array, y: Array) -> Indices:
     """The ends, and enough points between that every other lies on its chord up to rounding."""
+    most = _STRAIGHT * problem.feasibility_tolerance
 
     def excess(points: Indices, before: Indices, after: Indices) -> Array:
-        slope = (y[after] - y[before]) / (x[after] - x[before])
-        off = np.abs(y[points] - y[before] - slope * (x[points] - x[before]))
+        slope = ((y[after] - y[before]).T / (x[after] - x[before])).T
+        off = lengths(y[points] - y[before] - times(x[points] - x[before], slope))
         reach = np.maximum(np.abs(x[before]), np.abs(x[after]))
-        height = np.maximum(np.abs(y[before]), np.abs(y[after]))
-        return off - np.minimum(_CHORD_ULPS * EPSILON * (height + np.abs(slope) * reach), most)
+        height = np.maximum(lengths(y[before]), lengths(y[after]))
+        return off - np.minimum(_CHORD_ULPS * EPSILON * (height + lengths(slope) * reach), most)
 
     inner = np.arange(1, len(x) - 1)
     kept = np.ones(len(x), bool)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from varspace.bounds.line.knots import spread_above
 from varspace.bounds.line.ramps import RampSweep
 from varspace.common.checks import Array
 from varspace.line.ramps.banded import ramp_master
@@ -28,7 +29,9 @@ class Ramps(DeepLayer):
 
     def exact_master(self) -> Master | None:
         chart = exact_chart(self.problem)
-        return None if chart is None else ramp_master(self.problem, chart, self.clock)
+        if chart is None or self.problem.has_several_outputs:
+            return None
+        return ramp_master(self.problem, chart, self.clock)
 
     def exact_heights(self, duals: Array) -> Array | None:
         sweep = RampSweep(self.problem)
@@ -41,6 +44,9 @@ class Ramps(DeepLayer):
             return super().price(dual, active, accuracy, effort)
         assert chart.ramp_depth is not None
         ramps = highest_ramps(chart, self.problem.inputs[:, 0], dual)
+        ramps = ramps.take(spread_above(1.0, ramps.weights, self.dimension))
+        if not len(ramps.weights):
+            return Neurons.none(1, self.problem.depth)
         theta, *later = ramp_neurons(ramps, chart, chart.ramp_depth).rows
         box = self.problem.parameters
         atoms = Neurons.shallow((theta / box.gauge(theta).max(initial=1.0)).clip(*box.corners))

@@ -26,12 +26,12 @@ class RampList:
     def __add__(self, other: "RampList") -> "RampList":
         return RampList(*map(np.append, vars(self).values(), vars(other).values()))
 
-    def take(self, chosen: Mask) -> "RampList":
+    def take(self, chosen: Indices | Mask) -> "RampList":
         return RampList(*(part[chosen] for part in vars(self).values()))
 
 
 def ramp_neurons(ramps: RampList, chart: Chart, depth: int = 3) -> Neurons:
-    """One atom of this depth for each ramp. Depth 4 needs no bias below 0."""
+    """One atom of this depth for each ramp. Depth 4 needs no bias below the chart's least."""
     count = len(ramps.weights)
     facing = ramps.facing
     pairs = np.column_stack([facing, np.full(count, chart.unit), -facing, facing * ramps.end])
@@ -40,11 +40,14 @@ def ramp_neurons(ramps: RampList, chart: Chart, depth: int = 3) -> Neurons:
     first, mixes = _distinct(pairs, np.arange(count).repeat(2), weights)
     layers = [mixes]
     if depth > 3:
-        # For b < 0, ReLU(w·x + b) = ReLU((1 + b)·ReLU(w·x) + b·ReLU(1 − w·x)) on [−1, 1].
+        # For b < c, and with λ = (1 + b)/(1 + c), on [−1, 1]:
+        # ReLU(w·x + b) = ReLU(λ·ReLU(w·x + c) − (1 − λ)·ReLU(1 − w·x)).
         w, b = first.T
-        below = np.minimum(b, 0.0)
-        pairs = np.column_stack([w, b - below, -w, np.full(len(w), chart.unit)]).reshape(-1, 2)
-        weights = np.column_stack([chart.unit + below, below]).ravel() / chart.unit
+        raised = np.maximum(b, chart.least_bias)
+        pairs = np.column_stack([w, raised, -w, np.full(len(w), chart.unit)]).reshape(-1, 2)
+        total = chart.unit + chart.least_bias
+        shares = np.column_stack([chart.unit + np.minimum(b, chart.least_bias), b - raised])
+        weights = shares.ravel() / total
         first, hinges = _distinct(pairs, np.arange(len(w)).repeat(2), weights)
         layers.insert(0, hinges)
     return stacked(chart.neurons(*first.T), layers)

@@ -4,19 +4,18 @@ All three see only the length of the residual, so the rows may be rotated. Along
 vectors of the atoms they are as few as the atoms' rank.
 """
 
-import bisect
 import math
-from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
-from varspace.common.tolerances import EPSILON, ROUNDING
+from varspace.common.tolerances import ROUNDING
 from varspace.master.dikin import MOVES, DikinEllipsoid
-from varspace.master.groups.cones import Cones, Scaling, Vectors
-from varspace.master.groups.interior import Conditions, Point, Solver, minimise
+from varspace.master.groups.cones import Scaling
+from varspace.master.groups.interior import minimise
+from varspace.master.groups.near import Design, NearTheTarget, RidgeFit
 from varspace.master.groups.normal import NormalEquations
 from varspace.master.programme import Optimum, Programme, largest_entry
 from varspace.master.reach import REACHED, check_reach
@@ -26,8 +25,6 @@ from varspace.model.losses.least_squares import LeastSquares
 from varspace.model.outputs import heights, length, lengths, times
 
 _LEAST_PROVEN_ROOM = math.sqrt(ROUNDING)
-_RIDGES = np.append(0.0, np.geomspace(EPSILON**2, 1e4, 127))  # over the largest singular value²
-_FIRST_RESIDUAL = 0.8  # of the radius, at most
 
 
 class GroupSquares(Programme):
@@ -86,116 +83,37 @@ class GroupSquares(Programme):
         if highest <= model.penalty or unit <= model.radius:
             no_weights = np.zeros((rows.orthonormal.shape[1], target.shape[1]))
             return no_weights, rows.span @ reached / (model.penalty or math.inf)
-        conditions = _NearTheTarget(
-            rows, reached / unit, model.penalty / unit / size, model.radius / unit, self._clock
-        )
-        point = minimise(conditions, accuracy, self._clock)
+        design = _Dense(rows, reached / unit, self._clock)
+        conditions = NearTheTarget(design, model.penalty / unit / size, model.radius / unit)
+        point = minimise(conditions, conditions.start(), accuracy, self._clock)
         weights = point.cones[0].v * (unit / size)
-        self._equations = conditions.equations
+        self._equations = design.last_equations
         return weights, rows.span @ point.own / size
 
 
-class _NearTheTarget(Conditions):
-    """A·V + penalty·P + E = target, with g = AᵀP. The point's own unknown is P.
+class _Dense(Design):
+    """The atoms along their singular vectors. It has no unknowns but the dual."""
 
-    E is 0 unless there is a radius. Then one more cone has v = radius·P and g = E/radius.
-    """
+    data = slice(None)
 
-    def __init__(
-        self, rows: Rows, target: Array, penalty: float, radius: float, clock: Clock
-    ) -> None:
-        self._rows = rows
+    def __init__(self, rows: Rows, target: Array, clock: Clock) -> None:
+        self.target = target
+        self.stiffness = rows.singular[0] ** 2
+        self._singular = rows.singular
         self._atoms = times(rows.singular, rows.orthonormal)
-        self._target = target
-        self._penalty = penalty
-        self._radius = radius
         self._clock = clock
-        self.equations: NormalEquations | None = None  # of the last step
+        self.last_equations: NormalEquations | None = None
 
-    def start(self) -> Point:
-        """From ridge regression, which meets a constraint and shows how large the weights are."""
-        ridges = _RIDGES * self._rows.singular[0] ** 2
-        ridge = ridges[max(bisect.bisect(ridges, False, key=self._is_too_soft) - 1, 0)]
-        weights, residual = self._ridge_fit(ridge)
-        sizes = lengths(weights)
-        usual = sizes.max()
-        cones = [Cones(sizes + usual, weights, np.zeros_like(weights))]
-        if self._radius:
-            inside = residual.reshape(1, -1) / self._radius
-            cones.append(Cones(np.array([usual]), np.zeros_like(inside), inside))
-        return Point(tuple(cones), np.zeros_like(self._target))
+    def left_sides(self, weights: Array, own: Array) -> Array:
+        return self._atoms @ weights
 
-    def _ridge_fit(self, ridge: float) -> tuple[Array, Array]:
-        singular = self._rows.singular
-        dual = times(1 / (singular**2 + ridge), self._target)
-        return self._atoms.T @ dual, ridge * dual
+    def slopes(self, own: Array) -> Array:
+        return self._atoms.T @ own
 
-    def _is_too_soft(self, ridge: float) -> bool:
-        weights, residual = self._ridge_fit(ridge)
-        if self._penalty:
-            return bool(ridge * lengths(weights).max() > self._penalty / 2)
-        return length(residual) > _FIRST_RESIDUAL * self._radius
+    def equations(self, scaling: Scaling, ridge: float) -> NormalEquations:
+        self.last_equations = NormalEquations(self._atoms, scaling, ridge, self._clock)
+        return self.last_equations
 
-    def _missing(self, point: Point) -> Array:
-        missing = self._target - self._atoms @ point.cones[0].v - self._penalty * point.own
-        for ball in point.cones[1:]:
-            missing -= self._radius * ball.g.reshape(missing.shape)
-        return missing
-
-    def figures(self, point: Point) -> tuple[float, float]:
-        norm = float(lengths(point.cones[0].v).sum())
-        missing = self._missing(point)
-        if not self._penalty:
-            return norm, abs(float(np.vdot(point.own, missing)))
-        residual = missing + self._penalty * point.own
-        loss = float(np.vdot(residual, residual)) / (2 * self._penalty)
-        return norm + loss, float(np.vdot(missing, missing)) / (2 * self._penalty)
-
-    def linearised(self, point: Point, scalings: Sequence[Scaling]) -> Solver:
-        ridge = self._radius**2 / scalings[1].eta[0] if self._radius else self._penalty
-        self.equations = NormalEquations(self._atoms, scalings[0], ridge, self._clock)
-        solve = partial(self._step, self.equations, scalings[0], ridge)
-        missing = self._missing(point)
-        if not self._radius:
-            return lambda shifts: solve(shifts[0], missing)
-        return self._with_the_ball(solve, scalings[1], ridge, missing)
-
-    def _step(
-        self,
-        equations: NormalEquations,
-        scaling: Scaling,
-        ridge: float,
-        shift: Vectors,
-        missing: Array,
-    ) -> Point:
-        """For A·ΔV + ridge·ΔP = missing, refined once."""
-        dual = np.zeros_like(missing)
-        along = np.zeros(len(shift.head))
-        weights = shift.tail
-        for _ in range(2):
-            more_dual, more_along = equations.solve(missing - self._atoms @ weights - ridge * dual)
-            dual = dual + more_dual
-            along = along + more_along
-            change = scaling.given_slopes(shift, self._atoms.T @ dual, along)
-            weights = change.v
-        return Point((change,), dual)
-
-    def _with_the_ball(
-        self, solve: "partial[Point]", ball: Scaling, ridge: float, missing: Array
-    ) -> Solver:
-        """The ball's ΔE is ridge·(ΔP − share·(w·ΔP)·w), less a shift. The term of rank 1 takes one
-        more solve (Sherman and Morrison)."""
-        w = ball.w.reshape(missing.shape)
-        count = self._atoms.shape[1]
-        no_shift = Vectors(np.zeros(count), np.zeros((count, w.shape[1])))
-        response = solve(no_shift, ridge * ball.share[0] * w)
-        stiffness = 1 - float(np.vdot(w, response.own))
-
-        def step(shifts: Sequence[Vectors]) -> Point:
-            pushed = self._radius * ball.slopes_for(shifts[1].tail).reshape(missing.shape)
-            change = solve(shifts[0], missing + pushed)
-            change = change.moved(response, float(np.vdot(w, change.own)) / stiffness)
-            of_ball = ball.given_weights(shifts[1], self._radius * change.own.reshape(1, -1))
-            return Point((*change.cones, of_ball), change.own)
-
-        return step
+    def ridge_fit(self, ridge: float) -> RidgeFit:
+        dual = times(1 / (self._singular**2 + ridge), self.target)
+        return RidgeFit(self.slopes(dual), ridge * dual, np.zeros_like(dual))
