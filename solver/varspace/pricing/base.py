@@ -42,6 +42,11 @@ class AtomSet(ABC):
         """Where no proof is in reach, search ends at this many times its usual gap."""
         return 1.0
 
+    @property
+    def hard_searches(self) -> int:
+        """How many in a row must find nothing, before search ends."""
+        return 1
+
     def __init__(
         self,
         problem: Problem,

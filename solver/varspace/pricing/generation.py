@@ -25,8 +25,9 @@ from varspace.pruning.pruned import Pruned
 # How `tol` is spent, in shares of it.
 _SEARCH_GAP = 0.2  # search ends at this gap
 _MASTER_ACCURACY = 0.01
-# To be rid of faint and repeated inner neurons. Under a kinked σ a proof may follow.
-_ROOM_FOR_PRUNING_KINKED = 0.1
+# To be rid of faint and repeated inner neurons. Under a kinked σ a proof may follow, so the room
+# is also at most half the gap at which search has ended.
+_ROOM_FOR_PRUNING_KINKED = 5.0
 _ROOM_FOR_PRUNING_SMOOTH = 50.0
 
 _COARSEST_GAP = 1e-3  # at which a search ends that no proof can follow
@@ -111,10 +112,12 @@ class ColumnGeneration(Master):
         pruner = pruner_for(self.problem, answer.neurons, answer.weights, answer.dual, self.clock)
         yield pruner.result()
         is_kinked = self.problem.sigma.degree == 1
-        room = _ROOM_FOR_PRUNING_KINKED if is_kinked else _ROOM_FOR_PRUNING_SMOOTH
+        room = _ROOM_FOR_PRUNING_SMOOTH * self._tol
+        if is_kinked:
+            room = min(_ROOM_FOR_PRUNING_KINKED * self._tol, self._goal / 2)
         # Among many rows, Newton steps on kinks are dear and gain little.
         is_rough = len(self.problem.y) > FEW_ROWS or self._finest_goal >= _ROUGH_GOAL
-        pruner.simplify(room * self._tol, not (is_kinked and self._atoms.is_narrow and is_rough))
+        pruner.simplify(room, not (is_kinked and self._atoms.is_narrow and is_rough))
         yield pruner.result()
 
     def other_duals(self) -> Iterable[Array]:
@@ -214,8 +217,11 @@ class ColumnGeneration(Master):
         if last is not None:
             priced = self._steadied(priced, last)
         if priced.gap <= self._goal and not schedule.is_quick(answer.dual, self.active_atoms):
-            priced = self._price(priced.answer, _HARD_SEARCH)
-            height = priced.height
+            for _ in range(self._atoms.hard_searches):
+                priced = self._price(priced.answer, _HARD_SEARCH)
+                height = priced.height
+                if priced.gap > self._goal:
+                    break
         return priced, height
 
     def _price(self, answer: Answer, effort: int) -> _Priced:

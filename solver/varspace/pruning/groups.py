@@ -149,9 +149,8 @@ class GroupPruner(Pruner):
             yield from merge.exact_groups(self._problem, neurons, outgoing, [_NEAR_KINK], cosine)
         yield from merge.close_groups(self._problem, neurons, units(outgoing.T))
 
-    def _remove_copies(self) -> bool:
-        """Descent takes one output."""
-        return False
+    def _spend(self, room: float) -> None:
+        """Descent and rewiring take one output."""
 
 
 def _restored(problem: Problem, neurons: Neurons, weights: Array, clock: Clock) -> Neurons:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 
@@ -25,8 +26,10 @@ from varspace.pruning.pruned import Pruned
 from varspace.pruning.reduce import basic_weights, complementary_weights
 from varspace.pruning.refit import Fit, System, refit_keeping_signs, unchanged
 from varspace.pruning.repair import Rises
+from varspace.pruning.rewiring import rewired
 
 _MOST_PASSES = 4
+_WORTH_A_PASS = 0.02  # of the neurons
 # Shares of the feasibility tolerance. A step may leave the usual violation, or double the one that
 # it found up to the most.
 _NEGLIGIBLE_VIOLATION = 0.01
@@ -80,10 +83,7 @@ class Pruner:
                 self._simplify_inner_layers()
                 self._try(self.fit.neurons, self.fit.weights, [Repair.POLISH, Repair.RESTORE])
             if self._problem.depth > 2:
-                ceiling = self._ceiling * (1 + room)
-                self._ceiling = ceiling
-                while len(self.fit.neurons) and self._remove_copies():
-                    self._ceiling = ceiling
+                self._spend(room)
 
     def result(self, unmerged_widths: tuple[int, ...] | None = None) -> Pruned:
         problem = self._problem
@@ -314,6 +314,17 @@ class Pruner:
                         break
                 left_by[propose] = self.fit
 
+    def _spend(self, room: float) -> None:
+        """The steps that may raise the objective, together by this share."""
+        problem = self._problem
+        ceiling = self._ceiling * (1 + room)
+        layers = range(problem.depth - 2) if problem.sigma.degree == 1 else ()
+        steps: list[Callable[[], bool]] = [partial(self._rewire, layer) for layer in layers]
+        for step in (*steps, self._remove_copies):
+            self._ceiling = ceiling
+            while len(self.fit.neurons) and step():
+                self._ceiling = ceiling
+
     def _remove_copies(self) -> bool:
         """Returns whether the network has become narrower."""
         fit = self.fit
@@ -324,6 +335,17 @@ class Pruner:
                 if 0 < fewer.size < network.size and self._try(fewer.neurons, fewer.rows[-1][0]):
                     return True
         return False
+
+    def _rewire(self, layer: int) -> bool:
+        """Returns whether the network has become so much narrower that another pass may pay."""
+        fit = self.fit
+        network = SoftNetwork.of(self._problem, fit.neurons, fit.weights, fit.free)
+        room = max(self._ceiling / fit.objective - 1 - SAME_OBJECTIVE, 0.0)
+        with np.errstate(all="ignore"):
+            fewer = rewired(network, layer, room, self._clock)
+        if not (0 < fewer.size < network.size and self._try(fewer.neurons, fewer.rows[-1][0])):
+            return False
+        return fewer.size < (1 - _WORTH_A_PASS) * network.size
 
 
 def _distinct(groupings: Iterable[Indices]) -> Iterable[Indices]:

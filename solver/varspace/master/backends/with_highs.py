@@ -6,7 +6,7 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST
 from varspace.master.form import Form, Point, SolverFailure
@@ -54,9 +54,18 @@ class LinearProgramme:
         entries = columns.nnz, starts, columns.indices.astype(np.int32), columns.data
         _checked(self._highs.addCols(count, np.zeros(count), *limits, *entries))
 
+    def add_rows(self, matrix: Any, limits: Ranges) -> None:
+        rows = sparse.csr_array(matrix)
+        entries = rows.indptr[:-1].astype(np.int32), rows.indices.astype(np.int32), rows.data
+        _checked(self._highs.addRows(rows.shape[0], *limits, rows.nnz, *entries))
+
     def drop_last_columns(self, count: int) -> None:
         total = self._highs.getNumCol()
         _checked(self._highs.deleteCols(count, np.arange(total - count, total, dtype=np.int32)))
+
+    def hold_at_zero(self, columns: Indices) -> None:
+        zeros = np.zeros(len(columns))
+        _checked(self._highs.changeColsBounds(len(columns), columns.astype(np.int32), zeros, zeros))
 
     def favour_short_runs(self) -> None:
         """For a matrix of order 1: without the set-up that only pays over many steps."""

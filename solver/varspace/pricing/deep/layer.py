@@ -11,7 +11,7 @@ from varspace.model.activations.activation import Activation
 from varspace.model.carrying import sharpest
 from varspace.model.network.neurons import Neurons, concatenate, join, spread_columns, union
 from varspace.model.problem import Problem
-from varspace.pricing.base import AtomSet
+from varspace.pricing.base import AtomSet, facing
 from varspace.pricing.deep.ascent import Ascent, KinkedAscent, SmoothAscent
 from varspace.pricing.masters import Subclass
 
@@ -27,6 +27,9 @@ _LINEAR_STARTS = 8  # one start in this many: a linear neuron has one optimum pe
 _ASKED_SHARE = 0.75  # of the neurons, which ask the layer below for atoms
 _LEAST_ASKED = 16
 _ROWS_AT_FULL_ACCURACY = 10
+_ROWS_PER_CLIMB = 5  # of a hard search: a neuron has more inputs to find among more rows
+_MOST_CLIMBS = 6
+_ROWS_SEARCHED_HARDEST = 30
 _LEAST_SIZE = 1 / limits.MAX_MAGNITUDE
 
 
@@ -41,6 +44,16 @@ class DeepLayer(AtomSet):
     def coarseness(self) -> float:
         """The last digits cost most of the rounds, and a round's work grows as N³."""
         return max(len(self.problem.y) / _ROWS_AT_FULL_ACCURACY, 1.0) ** 3
+
+    @property
+    def hard_searches(self) -> int:
+        """Local maxima multiply with the rows, and the highest can be easy to miss. Beyond a few
+        dozen rows the count falls again, which keeps their work the same."""
+        if self.sigma.degree != 1:
+            return 1
+        rows = len(self.problem.y)
+        rows = min(rows, _ROWS_SEARCHED_HARDEST**2 // rows)
+        return max(round((rows / _ROWS_AT_FULL_ACCURACY) ** 3), 1)
 
     @cached_property
     def _built_lower(self) -> AtomSet:
@@ -127,6 +140,15 @@ class DeepLayer(AtomSet):
 
     def _finite(self, scales: Array, rows: Array, pool: Array) -> Array:
         return np.where((scales == 0) | (scales == np.inf), self._draw_scales(rows, pool), scales)
+
+    def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
+        """One climb brings a neuron about one new input. Atoms in use climb on in the next round,
+        but a fresh start would be judged far below its maximum. So a hard search climbs on."""
+        atoms = super().price(dual, active, accuracy, effort)
+        if effort > 1 and self.sigma.degree == 1:
+            for _ in range(min(len(dual) // _ROWS_PER_CLIMB, _MOST_CLIMBS)):
+                atoms = self.climb(facing(self.values(atoms), dual), atoms, accuracy)
+        return atoms
 
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
         """Climb over the pool, let the layer below add the atoms that would help, and go on."""
