@@ -44,11 +44,12 @@ def test_the_plot_draws_the_bounds_of_the_rows(study, against):
 def test_a_file_without_the_column_resumes_and_gains_outputs(tmp_path):
     path = tmp_path / "study.csv"
     (before,) = studies.widths(4, trials=1, workers=1, out=path).rows
-    lines = [line.rpartition(",")[0] + "\n" for line in path.read_text().splitlines()]
-    path.write_text("".join(lines))
+    lines = path.read_text().splitlines()
+    newer = lines[0].partition(",outputs")[2].count(",") + 1
+    path.write_text("".join(line.rsplit(",", newer)[0] + "\n" for line in lines))
     assert main(f"widths --n 4 --trials 1 --workers 1 --outputs 1,3 --out {path}".split()) == 0
     kept, added = studies.load(path).rows
-    assert kept == before
+    assert kept == before | {"least_width": None, "least_width_basis": None}
     assert (added["outputs"], added["bound_1"]) == (3, 12)
 
 

@@ -65,7 +65,9 @@ def problems_of_inputs(problem: Problem) -> Iterator[Problem]:
     """That of u, for the positive and for the negative targets. Under ReLU^m, u^m = y."""
     sigma = problem.sigma
     is_plain = problem.loss.interpolates and not problem.free.has_constant
-    if not (is_plain and problem.depth == 3 and sigma.vanishes_below_zero):
+    if problem.has_several_outputs or not (
+        is_plain and problem.depth == 3 and sigma.vanishes_below_zero
+    ):
         return
     y = np.where(np.abs(problem.y) > problem.rounding, problem.y, 0.0)
     if np.mean(y == 0) < _LEAST_ZEROS:

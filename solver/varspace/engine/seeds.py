@@ -69,17 +69,12 @@ class Seeds:
         master = driver.master
         if (own := self._given.get(_key(master.problem))) is not None:
             master.add(neurons_of(own.network))
-        # With several outputs a shallower fit is wide, and may well take all of the time.
-        trains_first = master.problem.has_several_outputs
-        if trains_first and self._is_worth_training(driver):
-            self._train(driver, starts)
-            driver.rough_answer()
         for subclass in master.subclasses():
             network = self._optimum(subclass.problem, subclass.is_worth_proving)
             self._clock.check()
             if network is not None:
                 master.add(subclass.embed(neurons_of(network)))
-        if not trains_first and self._is_worth_training(driver):
+        if self._is_worth_training(driver):
             self._add_single_neurons(driver)
             self._train(driver, starts)
 
