@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 import varspace
-from planted import scattered
+from planted import relu, scattered
 from varspace.common.clock import Clock
+from varspace.descent.cost import Target
 from varspace.descent.soft import SoftNetwork
 from varspace.model.network.neurons import Neurons
 from varspace.model.posing import pose
+from varspace.pruning.inner import InnerLayer
+from varspace.pruning.remove import without_copies
 from varspace.pruning.rewiring import rewired
 
 X = scattered(40, 2)
@@ -49,6 +52,33 @@ def test_a_neuron_between_two_others_goes_only_if_there_is_room(room, width):
     assert fewer.neurons.widths[0] == width
     assert fewer.fitted == pytest.approx(network.fitted, abs=1e-10)
     assert fewer.norm <= network.norm * (1 + room + 1e-10)
+
+
+def test_neurons_merge_if_they_differ_only_where_their_receiver_is_off():
+    """The first two bend at x₁ = 0.5 and 0.9, and the receiver is off beyond x₁ = 0."""
+    first = [[1, 0, -0.5], [1, 0, -0.9], [0, -1, 0.2], [0, -1, 0.6], [0, 0, 1], [1, 0, 1]]
+    network = network_of(first, [[[0.05, 0.05, 0.05, 0.05, 0.3, -0.5]]], [1.0])
+    layer = InnerLayer(network.problem, network.neurons, 0, Clock())
+    assert not list(layer.merged_exactly())
+    (merged,) = layer.merged_where_seen()
+    assert merged.widths[0] < 6
+    assert merged.values(network.problem.sigma, network.problem.design)[:, 0] == pytest.approx(
+        network.fitted, abs=1e-14
+    )
+
+
+def test_a_neuron_that_only_repairs_another_goes_from_a_planted_network():
+    points = scattered(150, 2)
+    true = np.array([[0.6, 0.8, 0.1], [-0.8, 0.6, 0.3], [0, 0, 1]])
+    y = relu(relu(points @ true[:, :2].T + true[:, 2]) @ [-1, -1, 1])
+    problem = pose(points, y, depth=3)
+    first = np.vstack([true, true[0] + [0, 0, 0.05]])
+    neurons = Neurons.shallow(first).topped(np.array([[-0.99, -1, 1, -0.01]]) / 3)
+    network = SoftNetwork.of(problem, neurons, np.array([3.0]), np.zeros(0))
+    fewer = list(without_copies(network, Target(y, y), Clock()))[-1]
+    assert fewer.neurons.widths == (3, 1)
+    assert fewer.fitted == pytest.approx(y, abs=1e-12)
+    assert fewer.norm == pytest.approx(3)
 
 
 @pytest.mark.slow

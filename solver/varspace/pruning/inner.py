@@ -11,6 +11,7 @@ from varspace.master.form import SolverFailure
 from varspace.model.network.neurons import Neurons
 from varspace.model.problem import Problem
 from varspace.pruning import merge
+from varspace.pruning.layer import ON_KINK, input_signs
 from varspace.pruning.reduce import basic_weights
 
 _SHARING_ENTRIES = 2e6  # rows × columns × programmes that one layer may spend
@@ -73,6 +74,34 @@ class InnerLayer:
     def merged_exactly(self) -> Iterator[Neurons]:
         return self._merged(merge.exact_groups(self._problem, self._lower, self._outgoing))
 
+    def merged_where_seen(self) -> Iterator[Neurons]:
+        """Two neurons may differ in sign on rows where all their receivers are off, if those stay
+        off after the merger."""
+        problem = self._problem
+        if not problem.sigma.vanishes_below_zero:
+            return
+        inputs = self._outgoing @ self._lower.values(problem.sigma, problem.design).T
+        is_seen = (self._outgoing != 0).T.astype(float) @ (input_signs(inputs) > 0) > 0
+        (groups,) = merge.exact_groups(problem, self._lower, self._outgoing, is_seen=is_seen)
+        ceilings = np.maximum(inputs, 0.0) + ON_KINK * np.abs(inputs).max(axis=1, keepdims=True)
+        kept = np.arange(len(groups))
+        for group in np.flatnonzero(np.bincount(groups) > 1):
+            members = np.flatnonzero(groups == group)
+            changed = inputs + self._change_by_merging(members)
+            if (changed <= ceilings).all():
+                inputs = changed
+                kept[members] = members[0]
+        yield from self._merged([kept])
+
+    def _change_by_merging(self, members: Indices) -> Array:
+        """In each receiver's input."""
+        sigma = self._problem.sigma
+        design = self._problem.design
+        apart = self._lower.below().topped(self._lower.rows[-1][members], 1.0)
+        outgoing = self._outgoing[:, members]
+        one, summed = merge.merged(self._problem, apart, outgoing, 0 * members)
+        return summed @ one.values(sigma, design).T - outgoing @ apart.values(sigma, design).T
+
     def merged_if_close(self) -> Iterator[Neurons]:
         return self._merged(merge.close_groups(self._problem, self._lower, None))
 
@@ -95,6 +124,7 @@ STEPS = (
     InnerLayer.merged_if_close,
     InnerLayer.shared,
     InnerLayer.merged_exactly,
+    InnerLayer.merged_where_seen,
 )
 
 

@@ -111,15 +111,17 @@ def compatibility(
     outgoing: Array,
     tolerances: Iterable[float],
     least_cosine: float = 1 - ROUNDING,
+    is_seen: Mask | bool = True,
 ) -> Iterator[tuple[Mask, Array]]:
     """Which pairs of kinked neurons have proportional outgoing weights, and inputs that never have
-    opposite signs; and those signs. This is for each tolerance of what is on a kink."""
+    opposite signs where they are seen; and those signs. This is for each tolerance of what is on a
+    kink."""
     kinked, linear = problem.sigma.shapes(neurons.scales[-1])
     directions = outgoing / (np.linalg.norm(outgoing, axis=0) + TINY)
     alike = (directions.T @ directions > least_cosine) & _same_kind(neurons) & kinked
     inputs = _inputs(problem, neurons)
     for tolerance in tolerances:
-        signs = input_signs(inputs, tolerance)
+        signs = input_signs(inputs, tolerance) * is_seen
         opposed = (signs > 0).astype(np.float32) @ (signs < 0).T.astype(np.float32) > 0
         compatible = alike & (~(opposed | opposed.T) | linear)
         first, second = np.nonzero(compatible)
@@ -133,9 +135,11 @@ def exact_groups(
     outgoing: Array,
     tolerances: Iterable[float] = (ON_KINK,),
     least_cosine: float = 1 - ROUNDING,
+    is_seen: Mask | bool = True,
 ) -> Iterator[Indices]:
     """Groups in which every pair has that `compatibility`, so that they merge exactly."""
-    for compatible, signs in compatibility(problem, neurons, outgoing, tolerances, least_cosine):
+    found = compatibility(problem, neurons, outgoing, tolerances, least_cosine, is_seen)
+    for compatible, signs in found:
         # In order of the active set's size, so that neighbours along a line pair up from one end.
         yield cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
 

@@ -116,13 +116,24 @@ def without(network: SoftNetwork, ranked: list[Removal], count: int) -> SoftNetw
 def without_copies(network: SoftNetwork, target: Target, clock: Clock) -> Iterator[SoftNetwork]:
     """Narrower networks that meet the target as far as descent can tell, the boldest first."""
     problem = network.problem
+    cost = Cost.near(target, problem, network.norm, _LOOSENESS, _SMOOTHING)
     if problem.sigma.degree != 1:  # a kinked neuron's copies differ at their kinks, and are needed
-        cost = Cost.near(target, problem, network.norm, _LOOSENESS, _SMOOTHING)
         copies = [each for each in removals(network, cost, clock) if each.angle < _NEAR]
         for fewer in _ever_fewer(network, copies):
             yield _BACK_TO_KINKS.run(fewer, cost, _SETTLED, clock)
+    elif _is_overdetermined(network):
+        ranked = removals(network, cost, clock)
+        for fewer in _ever_fewer(network, ranked[: network.size // 2]):
+            yield sharpened(fewer, target, clock)
     if network.trimmed(NEGLIGIBLE).size < network.size:
         yield sharpened(network, target, clock)
+
+
+def _is_overdetermined(network: SoftNetwork) -> bool:
+    """Whether it interpolates more rows than it has weights. The data then come from a small
+    network, and Newton's method converges to that once the neurons that repair errors are gone."""
+    weights = sum(map(np.count_nonzero, network.rows))
+    return network.problem.loss.interpolates and weights < len(network.fitted)
 
 
 def _ever_fewer(network: SoftNetwork, ranked: list[Removal]) -> Iterator[SoftNetwork]:
