@@ -52,7 +52,8 @@ def test_smoothed_ascent(box):
     design, duals, theta = draw(box)
     landscape, lengths = Landscape.first_layer(None, design, box), np.geomspace(0.1, 0.02, 3)
     unit, dual, xi, velocity = landscape.unit, duals[0], theta / box.extent, 0
-    found = smoothed.Smoothed(landscape, (0.2, 1.0), dual, Clock()).ascend(xi, lengths)
+    path = smoothed.Path(lengths, smoothing=0.15, momentum=0.3)
+    found = smoothed.Smoothed(landscape, (0.2, 1.0), dual, Clock()).ascend(xi, path)
     points = landscape.features * np.append(np.ones(box.d), box.low < box.high)
     signs = np.sign(np.maximum(xi @ points.T, 0.2 * xi @ points.T) @ dual)[:, None]
     for length in lengths:

@@ -14,12 +14,12 @@ from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, NOISE, ROUNDING
 from varspace.kernels.slices import plain, steps_per_call
+from varspace.model.network.neurons import mixed
 
 _SHIFT = FINEST / 10  # of each kink, to break the ties that the zeros of ReLU atoms would cause
 # Only rounding could make a solve cycle. Most end in a pivot or two for each row.
 _PIVOTS_PER_ROW = 30
 _PIVOTS_BESIDES = 100
-_PIVOTS_OF_A_SEARCH = 25  # in one solve: more take longer, and find no better atoms
 _CHAIN = 32  # programmes that hand on one basis, before a new one ends the build-up of its rounding
 _MOST_ATOMS = 30  # in one neuron of a search, so that a basis takes N numbers for each and not N²
 
@@ -27,18 +27,19 @@ _MOST_ATOMS = 30  # in one neuron of a search, so that a basis takes N numbers f
 class SimplexBatch:
     """`count` programmes over one pool, each with a basis from which its next solve goes on.
 
-    A search may stop a little short: it ranks the pool in single precision, mixes few atoms
-    and takes few pivots.
+    A search gives the `most_pivots` of a solve. It may stop short in other ways too: it ranks the
+    pool in single precision, and mixes few atoms.
     """
 
     def __init__(
-        self, pool: Array, count: int, random: np.random.Generator, is_search: bool = False
+        self, pool: Array, count: int, random: np.random.Generator, most_pivots: int | None = None
     ) -> None:
         from varspace.concave.kernels.simplex import Basis
 
         n = len(pool)
+        is_search = most_pivots is not None
         self._precision = np.float32 if is_search else np.float64
-        self._pivots = _PIVOTS_OF_A_SEARCH if is_search else _PIVOTS_PER_ROW * n + _PIVOTS_BESIDES
+        self._pivots = most_pivots or _PIVOTS_PER_ROW * n + _PIVOTS_BESIDES
         self._size = np.abs(pool).max(initial=0.0) or 1.0
         self.use(pool)
         self._shifts = _SHIFT * random.uniform(1, 2, n)
@@ -69,7 +70,7 @@ class SimplexBatch:
         from varspace.concave.kernels.simplex import enter
 
         bases = self._bases
-        enter(self._atoms, plain(mixes), mixes @ self._atoms, bases)
+        enter(self._atoms, plain(mixes), plain(mixed(self._atoms.T, mixes).T), bases)
         is_infeasible = ((bases.codes >= 0) & (bases.levels < 0)).any(axis=1)
         self._start_at_zero(np.flatnonzero(is_infeasible))
 

@@ -32,6 +32,7 @@ _HALVED_AT = (1, 3, 5)
 _FAINT = 3.0  # times its looseness: the share of the norm below which a stage removes a weight
 _MOST_FAINT = 1e-2
 _LEAST_NORM = 1 / 30  # of the norm at hand
+_HOPELESS = 2.0  # times that norm: a cost of meeting a hard target that no later stage wins back
 
 
 def trained(
@@ -63,6 +64,8 @@ def trained(
         )
         field = [grown(each, cost, random) for each in field]
         field = [descend(each, cost, _STEPS, _LEAST_GAIN, clock) for each in field]
+        if not np.any(target.softness) and min(map(cost, field)) > _HOPELESS * norm:
+            return [each.smoothed(0.0) for each in field if each.size]
     return [sharpened(each, target, clock) for each in field if each.size]
 
 

@@ -15,7 +15,9 @@ _RANK_ULPS = 4  # a singular value within this many roundings of the atoms count
 _MOST_CONDITION = 3e6  # a Cholesky factor squares it, which still leaves three digits
 
 # Rows² × atoms per second. Nothing can interrupt these steps, so none is begun that would overrun.
-PRODUCT_SPEED, _SINGULAR_SPEED = 2e10, 2.5e9
+PRODUCT_SPEED = 2e10
+_TRIANGULAR_SPEED = 7e9
+_SINGULAR_SPEED = 2.5e9
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,15 @@ def _inverse_factor(gram: Array) -> Array | None:
     return inverse if np.linalg.norm(inverse) * np.linalg.norm(factor) < _MOST_CONDITION else None
 
 
+def _inverse_factor_by_reflections(atoms: Array) -> Array | None:
+    """The same for A·Aᵀ, without squaring the condition. No singular value of A lies below
+    1/‖inverse‖, so where that is above rounding, `singular_rows` would keep every row too."""
+    factor = qr(atoms.T, mode="raw", check_finite=False)[1].T
+    inverse, failed = lapack.dtrtri(factor, lower=1)
+    rounding = _RANK_ULPS * EPSILON * np.linalg.norm(atoms)
+    return inverse if not failed and blas.dnrm2(inverse.ravel("K")) * rounding < 1 else None
+
+
 def are_independent(atoms: Array, free: Array) -> bool:
     """Plainly so, of each other and of the free part. It is several times cheaper than a rank."""
     if atoms.shape[1] + free.shape[1] > len(atoms):
@@ -78,10 +89,14 @@ def are_independent(atoms: Array, free: Array) -> bool:
 
 
 def orthonormal_rows(atoms: Array, free: Array, clock: Clock | None = None) -> Rows:
-    """By a Cholesky factor where the conditioning allows it, which is several times faster."""
+    """By a triangular factor where they are plainly independent, which is several times faster."""
     if not free.shape[1] and atoms.shape[1] >= len(atoms):
         _check_time(clock, atoms.shape, PRODUCT_SPEED)
-        if (inverse := _inverse_factor(atoms @ atoms.T)) is not None:
+        inverse = _inverse_factor(atoms @ atoms.T)
+        if inverse is None:
+            _check_time(clock, atoms.shape, _TRIANGULAR_SPEED)
+            inverse = _inverse_factor_by_reflections(atoms)
+        if inverse is not None:
             rows = blas.dtrmm(1.0, inverse, atoms.T, side=1, lower=1, trans_a=1).T
             return Rows(inverse, rows, None)
     return singular_rows(atoms, free, clock)

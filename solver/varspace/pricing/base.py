@@ -17,7 +17,7 @@ from varspace.model.problem import Problem
 from varspace.pricing.masters import Master, Subclass
 
 # The counts were tuned on the benchmark.
-_LEAST_STARTS = 16  # of each kind; else a third of the dimension are fresh, and half neighbours
+_LEAST_STARTS = 16  # of each kind
 _TRIES = 4  # draws of which the best becomes one start
 _MOST_TRIES = 16
 _SAMPLED_VALUES = 2e5  # more draws are made while they need no more values than this
@@ -46,6 +46,11 @@ class AtomSet(ABC):
     def hard_searches(self) -> int:
         """How many in a row must find nothing, before search ends."""
         return 1
+
+    @property
+    def has_many_maxima(self) -> bool:
+        """Whether |p·a| has far more of them than one round can bring in."""
+        return False
 
     def __init__(
         self,
@@ -127,13 +132,16 @@ class AtomSet(ABC):
 
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
         """Atoms with a large |p·a|, from the active ones, their neighbours and fresh samples."""
-        n = self.dimension
-        starts = [active, self.promising(dual, effort * max(_LEAST_STARTS, n // 3))]
+        starts = self._starts(dual, active, effort, self.dimension // 2)
+        return self.climb(facing(self.values(starts), dual), starts, accuracy)
+
+    def _starts(self, dual: Array, active: Neurons, effort: int, neighbours: int) -> Neurons:
+        starts = [active, self.promising(dual, effort * max(_LEAST_STARTS, self.dimension // 3))]
         if len(active):
-            copies = self.random.integers(len(active), size=effort * max(_LEAST_STARTS, n // 2))
+            count = effort * max(_LEAST_STARTS, neighbours)
+            copies = self.random.integers(len(active), size=count)
             starts.append(self._neighbours_of(active, copies, dual))
-        atoms = concatenate(*starts)
-        return self.climb(facing(self.values(atoms), dual), atoms, accuracy)
+        return concatenate(*starts)
 
     def _neighbours_of(self, atoms: Neurons, copies: Indices, dual: Array) -> Neurons:
         return self._best_of(_TRIES, self.perturb(atoms.take(copies.repeat(_TRIES))), dual)

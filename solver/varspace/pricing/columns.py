@@ -31,6 +31,9 @@ _SAMPLES_TOWARDS_REACH = Count(2, 50)
 _MOST_REACHES = 12  # rounds of pricing against what the atoms miss, before the data are refused
 _ROUGH_ACCURACY = 1e-3  # of those rounds: any atom that is not orthogonal will do
 
+_GUIDE_INERTIA = 0.7  # the last guide's share of the next
+_LEAST_GUIDED_ACCURACY = 8e-4  # of the programme: a finer dual is itself the best guide
+
 _SMALL_ATOMS = 0.1  # the quantile of their sizes
 _WIDEST_RANGE = 1e3  # an atom no more than this times as large as those does no harm
 _CEILING_STEP = 1e3  # by which the largest size allowed falls each time
@@ -66,6 +69,7 @@ class Columns:
         self._optimum = Optimum(np.zeros(0), np.zeros_like(problem.y), math.inf)
         self._accuracy = math.inf
         self._known_ellipsoid: DikinEllipsoid | None = None
+        self._last_guide: Array | None = None  # divided by its height
 
     def __len__(self) -> int:
         return len(self._neurons)
@@ -147,7 +151,8 @@ class Columns:
         """Atoms that would lower the objective, and the greatest |p·a| seen."""
         dual = answer.dual
         active = self._neurons.take(selection.heaviest(answer.weights, self.dimension))
-        found = self._atoms.price(dual, active, accuracy, effort)
+        guide = self._guide(dual) if effort == 1 else dual
+        found = self._atoms.price(guide, active, accuracy, effort)
         known = float(lengths(self._values @ dual).max())
         floor = known * (1 + FINEST)
         count = self._policy.added.of(self.dimension)
@@ -159,11 +164,26 @@ class Columns:
 
         values = self._atoms.values(found)
         heights = self._heights(values, dual)
+        if self._is_guided:
+            self._last_guide = guide / self._heights(values, guide).max(initial=1.0)
         better = np.flatnonzero(heights > floor)
         if better.size:
             excess = heights[better] - min(known, 1.0)
             better = better[self._ellipsoid(dual).deepest(values[:, better], dual, excess, count)]
         return found.take(better), float(heights.max(initial=known))
+
+    @property
+    def _is_guided(self) -> bool:
+        is_large = self.dimension > selection.FEW_ROWS and self._atoms.has_many_maxima
+        return is_large and self._has_central_dual and self._accuracy > _LEAST_GUIDED_ACCURACY
+
+    def _guide(self, dual: Array) -> Array:
+        """The dual under which search climbs. A rough one is high wherever the dictionary has gaps,
+        and is somewhere else in each round. Its running mean shows better where the optimum needs
+        atoms. This is Wentges's smoothing."""
+        if self._last_guide is None or not self._is_guided:
+            return dual
+        return _GUIDE_INERTIA * self._last_guide + (1 - _GUIDE_INERTIA) * dual
 
     def improved(self, dual: Array, violators: Neurons) -> Neurons | None:
         """The atoms to add after a proof has failed on these; None if no more can be added."""

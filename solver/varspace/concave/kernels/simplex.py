@@ -325,6 +325,8 @@ def solve_some(
             least = rules.accuracy * abs(level) + rules.rounding * size
             for i in range(n):
                 slopes[i] = ranking_slopes[i] = -prices[i]
+            if pivots_left[k] <= 0 or _row_of(basis.owners, -1) < 0:
+                break
 
             best = _best_kink(basis.owners, objective, slopes, level, least)
             if wanted < np.inf:
@@ -337,7 +339,7 @@ def solve_some(
                 _shortlist(scores, highest, listed)
                 best = _best_atom(best, atoms, listed, linear, slopes, level, least)
                 wanted = _STALE * best.merit
-            if not best.merit > 0 or pivots_left[k] <= 0 or _row_of(basis.owners, -1) < 0:
+            if not best.merit > 0:
                 break
             pivots_left[k] -= 1
 

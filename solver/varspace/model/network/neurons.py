@@ -13,8 +13,9 @@ from varspace.model.activations.activation import normalized
 from varspace.model.activations.formulas import Formulas
 
 # From this size and up to this fill, sparse products win.
-_LARGE_LAYER = 1e6
-_SPARSE_SHARE = 0.02
+_LARGE_PRODUCT = 2e7  # multiplications
+_MANY_POINTS = 100
+_SPARSE_SHARE = 0.04
 _FAR = 1e3  # times its span: from there on, an input costs digits
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which mixes bits well
 
@@ -65,7 +66,7 @@ class Neurons:
         """The atoms on the data, one per column."""
         values = design
         for layer, (rows, scales) in enumerate(zip(self.rows, self.scales, strict=True)):
-            inputs = _times(values, rows) if layer else first_inputs(design, rows)
+            inputs = mixed(values, rows) if layer else first_inputs(design, rows)
             values = normalized(sigma, inputs, scales)
         return values
 
@@ -108,13 +109,17 @@ def _far_centre(design: Array) -> Array | None:
     return design[0] * is_far if is_far[:-1].any() else None
 
 
-def _times(values: Array, rows: Array) -> Array:
+def mixed(values: Array, rows: Array) -> Array:
     """values @ rows.T. The inner layers of a large dictionary are nearly empty."""
-    if rows.size < _LARGE_LAYER or np.count_nonzero(rows) > _SPARSE_SHARE * rows.size:
+    if len(values) < _MANY_POINTS or len(values) * rows.size < _LARGE_PRODUCT:
+        return values @ rows.T
+    receivers, sources, weights = entries(rows)
+    if len(weights) > _SPARSE_SHARE * rows.size:
         return values @ rows.T
     from scipy.sparse import csr_array
 
-    return (csr_array(rows) @ values.T).T
+    starts = np.searchsorted(receivers, np.arange(len(rows) + 1))
+    return (csr_array((weights, sources, starts), rows.shape) @ values.T).T
 
 
 def join(parts: Sequence[Neurons]) -> tuple[Neurons, list[Indices]]:
@@ -142,13 +147,13 @@ def _distinct_mixes(
 ) -> tuple[Array, Indices, Indices]:
     """Of later rows, which are nearly empty: the distinct ones over the joined layer below, their
     first occurrences, and each row's place among them."""
-    entries = []
+    parts = []
     start = 0
     for block, place in zip(blocks, places, strict=True):
-        receivers, sources, weights = _entries(block)
-        entries.append((receivers + start, place[sources], weights))
+        receivers, sources, weights = entries(block)
+        parts.append((receivers + start, place[sources], weights))
         start += len(block)
-    receivers, sources, weights = map(np.concatenate, zip(*entries, strict=True))
+    receivers, sources, weights = map(np.concatenate, zip(*parts, strict=True))
     keys = _hashed(scales + 0.0, np.full(start, -1))
     np.add.at(keys, receivers, _hashed(weights, sources))
     first, place = _first_occurrences(keys)
@@ -158,7 +163,7 @@ def _distinct_mixes(
     return rows, first, place
 
 
-def _entries(matrix: Array) -> tuple[Indices, Indices, Array]:
+def entries(matrix: Array) -> tuple[Indices, Indices, Array]:
     """The row, the column and the value of each entry that is not 0."""
     row, column = np.divmod(np.flatnonzero(matrix != 0), max(matrix.shape[1], 1))
     return row, column, matrix[row, column]
@@ -196,7 +201,7 @@ def concatenate(*parts: Neurons) -> Neurons:
 def spread_columns(block: Array, places: Indices, width: int) -> Array:
     """Column j of `block` added into column places[j] of a matrix of that width."""
     spread = np.zeros((len(block), width))
-    row, column, weights = _entries(block)
+    row, column, weights = entries(block)
     np.add.at(spread, (row, places[column]), weights)
     return spread
 

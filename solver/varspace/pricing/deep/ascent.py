@@ -10,7 +10,7 @@ from varspace.common.tolerances import FINEST, TINY
 from varspace.concave.over_atoms import SimplexBatch
 from varspace.model.activations.formulas import Formulas, Slopes
 from varspace.model.landscape import Landscape
-from varspace.model.network.neurons import distinct_rows
+from varspace.model.network.neurons import distinct_rows, mixed
 from varspace.pricing.smooth import ascent as newton
 
 # The counts were tuned on the benchmark.
@@ -34,7 +34,7 @@ class Ascent(ABC):
 
 
 class KinkedAscent(Ascent):
-    """Each run fixes which convex terms are active, and solves the concave rest."""
+    """Each run fixes which convex terms are active, and takes some `pivots` on the concave rest."""
 
     def __init__(
         self,
@@ -42,11 +42,12 @@ class KinkedAscent(Ascent):
         duals: Array,
         rows: Array,
         pool: Array,
+        pivots: int,
         random: np.random.Generator,
         clock: Clock,
     ) -> None:
         scale, (left, right) = limit
-        inputs = rows @ pool.T
+        inputs = mixed(pool, rows).T
         inputs = np.where(inputs == 0, random.choice([-1.0, 1.0], (len(inputs), 1)), inputs)
         self._left = left * duals
         self._right = right * duals
@@ -56,7 +57,7 @@ class KinkedAscent(Ascent):
         self._left = self._left[distinct]
         self._right = self._right[distinct]
         self._is_right = self._is_right[distinct]
-        self._simplex = SimplexBatch(pool, len(distinct), random, is_search=True)
+        self._simplex = SimplexBatch(pool, len(distinct), random, pivots)
         self._clock = clock
         self._simplex.start_near(rows[distinct])
         self.scales = np.full(len(distinct), scale)

@@ -1,5 +1,6 @@
 """Pricing at depth L: over the hull of a pool of depth L − 1 atoms, which the layer below grows."""
 
+import math
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -9,7 +10,15 @@ from varspace.common import limits
 from varspace.common.checks import Array, Indices
 from varspace.model.activations.activation import Activation
 from varspace.model.carrying import sharpest
-from varspace.model.network.neurons import Neurons, concatenate, join, spread_columns, union
+from varspace.model.network.neurons import (
+    Neurons,
+    concatenate,
+    entries,
+    join,
+    mixed,
+    spread_columns,
+    union,
+)
 from varspace.model.problem import Problem
 from varspace.pricing.base import AtomSet, facing
 from varspace.pricing.deep.ascent import Ascent, KinkedAscent, SmoothAscent
@@ -17,7 +26,16 @@ from varspace.pricing.masters import Subclass
 
 # The counts and spreads were tuned on the benchmark.
 _LEAST_POOL = 200
-_POOL_PER_ROW = 5
+_POOL_PER_ROW = 2
+# On many rows, a rough dual moves so far in a round that a long climb gains nothing on a short one.
+_ROUGH_ACCURACY = 3e-5
+_PIVOTS_TIMES_ROWS = 1000
+_LEAST_ROUGH_PIVOTS = 4
+_LEAST_FINE_PIVOTS = 12
+_MOST_PIVOTS = 25
+_ROUGH_NEIGHBOURS_PER_ROW = 1 / 6
+_LEAST_ROUGH_NEIGHBOURS = 40
+_ENTRIES_AT_ONCE = 2**19  # starts times rows: a simplex basis takes up to 32 numbers for each
 # The range of a drawn scale times the largest input.
 _SOFTEST = 0.5
 _SHARPEST_PER_ROW = 4.0
@@ -54,6 +72,10 @@ class DeepLayer(AtomSet):
         rows = len(self.problem.y)
         rows = min(rows, _ROWS_SEARCHED_HARDEST**2 // rows)
         return max(round((rows / _ROWS_AT_FULL_ACCURACY) ** 3), 1)
+
+    @property
+    def has_many_maxima(self) -> bool:
+        return True
 
     @cached_property
     def _built_lower(self) -> AtomSet:
@@ -93,7 +115,7 @@ class DeepLayer(AtomSet):
         """Scales from nearly linear to nearly the limit, for neurons that mix the pool so."""
         if self.sigma.degree is not None:
             return np.ones(len(rows))
-        inputs = rows @ pool.T
+        inputs = mixed(pool, rows).T
         ends = np.log([_SOFTEST, _SHARPEST_PER_ROW * inputs.shape[1]])
         sharpness = self.random.uniform(ends[0], ends[1], len(inputs))
         sizes = np.maximum(np.abs(inputs).max(axis=1), _LEAST_SIZE)
@@ -125,7 +147,7 @@ class DeepLayer(AtomSet):
         values = self.values(pool)
         added = random.integers(len(pool), size=count)
         # Inputs are often far smaller than the atoms that they are mixed from.
-        input_sizes = np.abs(rows @ values.T).max(axis=1)
+        input_sizes = np.abs(mixed(values, rows)).max(axis=0)
         ratio = input_sizes / (np.abs(values[:, added]).max(axis=0) + _LEAST_SIZE)
         shares = np.exp(random.uniform(np.log(_LEAST_MIXED_IN), 0.0, count))
         shares *= np.clip(ratio, _LEAST_INPUT, 1.0)
@@ -144,13 +166,29 @@ class DeepLayer(AtomSet):
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
         """One climb brings a neuron about one new input. Atoms in use climb on in the next round,
         but a fresh start would be judged far below its maximum. So a hard search climbs on."""
-        atoms = super().price(dual, active, accuracy, effort)
+        starts = self._starts(dual, active, effort, self._neighbour_count(accuracy))
+        atoms = self.climb(facing(self.values(starts), dual), starts, accuracy)
         if effort > 1 and self.sigma.degree == 1:
             for _ in range(min(len(dual) // _ROWS_PER_CLIMB, _MOST_CLIMBS)):
                 atoms = self.climb(facing(self.values(atoms), dual), atoms, accuracy)
         return atoms
 
+    def _neighbour_count(self, accuracy: float) -> int:
+        usual = self.dimension // 2
+        if self.sigma.degree != 1 or accuracy <= _ROUGH_ACCURACY:
+            return usual
+        few = int(_ROUGH_NEIGHBOURS_PER_ROW * self.dimension)
+        return min(usual, max(few, _LEAST_ROUGH_NEIGHBOURS))
+
     def climb(self, duals: Array, starts: Neurons, accuracy: float) -> Neurons:
+        least = _LEAST_ROUGH_PIVOTS if accuracy > _ROUGH_ACCURACY else _LEAST_FINE_PIVOTS
+        pivots = min(max(_PIVOTS_TIMES_ROWS // self.dimension, least), _MOST_PIVOTS)
+        if duals.size <= _ENTRIES_AT_ONCE:
+            return self._climb(duals, starts, accuracy, pivots)
+        batches = np.array_split(np.arange(len(duals)), math.ceil(duals.size / _ENTRIES_AT_ONCE))
+        return union(*(self._climb(duals[k], starts.take(k), accuracy, pivots) for k in batches))
+
+    def _climb(self, duals: Array, starts: Neurons, accuracy: float, pivots: int) -> Neurons:
         """Climb over the pool, let the layer below add the atoms that would help, and go on."""
         pool, rows = self._over_pool(starts)
         values = self.values(pool)
@@ -159,7 +197,7 @@ class DeepLayer(AtomSet):
             _, (left, right) = limit
             few = slice(None, None, _LINEAR_STARTS if left == right else 1)
             ascents.append(
-                KinkedAscent(limit, duals[few], rows[few], values, self.random, self.clock)
+                KinkedAscent(limit, duals[few], rows[few], values, pivots, self.random, self.clock)
             )
         if self.sigma.degree != 1:
             scales = self._finite(starts.scales[-1], rows, values)
@@ -181,27 +219,40 @@ class DeepLayer(AtomSet):
         """The pool, followed by the atoms from below that some neuron prefers to all of it."""
         slopes = np.vstack([ascent.slopes for ascent in ascents])
         rows = np.vstack([ascent.rows for ascent in ascents])
-        level = np.abs(slopes @ values).max(axis=1)
+        level = _highest_products(slopes, values)
         useful = np.flatnonzero(level > 0)
         if not useful.size:
             return pool
         asked = self.random.permutation(useful)[: max(_LEAST_ASKED, int(_ASKED_SHARE * count))]
-        # Each asks near one of its own inputs, drawn in proportion to its weight.
-        draws = np.abs(rows[asked]) / self.random.exponential(size=rows[asked].shape)
-        offers = self._lower.respond(
-            slopes[asked] / level[asked, None], pool.take(draws.argmax(axis=1)), accuracy
-        )
+        hints = pool.take(self._drawn_inputs(rows[asked]))
+        offers = self._lower.respond(slopes[asked] / level[asked, None], hints, accuracy)
         gains = np.abs(slopes[useful] @ self.values(offers)) / level[useful, None]
         if not gains.size:
             return pool
         taken = np.unique(gains.argmax(axis=1)[gains.max(axis=1) > 1 + accuracy])
         return union(pool, offers.take(taken))
 
+    def _drawn_inputs(self, rows: Array) -> Indices:
+        """One input of each neuron, drawn in proportion to its weight."""
+        receivers, sources, weights = entries(rows)
+        order = np.argsort(np.abs(weights) / self.random.exponential(size=len(weights)))
+        drawn = np.zeros(len(rows), np.intp)
+        drawn[receivers[order]] = sources[order]  # of each neuron's entries, the last one stands
+        return drawn
+
     def _remember(self, pool: Neurons, rows: Array) -> None:
         """Keep the atoms in use, then the most recently used, which are listed first."""
         unused = ~rows.any(axis=0)
         capacity = max(_LEAST_POOL, _POOL_PER_ROW * self.dimension)
         self._pool = pool.take(np.argsort(unused, kind="stable")[:capacity])
+
+
+def _highest_products(slopes: Array, values: Array) -> Array:
+    """max |q·a| over the atoms a, for each row q. Single precision picks the atom."""
+    rough_slopes = (slopes / (np.abs(slopes).max(initial=0.0) or 1.0)).astype(np.float32)
+    rough_values = (values / (np.abs(values).max() or 1.0)).astype(np.float32)
+    best = np.abs(rough_slopes @ rough_values).argmax(axis=1)
+    return np.abs(np.einsum("ki,ik->k", slopes, values[:, best]))
 
 
 def lifted(problem: Problem, atoms: Neurons) -> Neurons:

@@ -13,18 +13,20 @@ from varspace.model.outputs import heights
 from varspace.model.problem import Problem
 from varspace.pricing.base import facing
 from varspace.pricing.first_layer import FirstLayer
-from varspace.pricing.kinked.smoothed import Smoothed, SmoothedLength
+from varspace.pricing.kinked.smoothed import Path, Smoothed, SmoothedLength
 from varspace.pricing.selection import FEW_ROWS
 
 _MANY_INPUTS = 4  # with fewer, the arrangement's vertices are the best starts
 _STOCK_ENTRIES = 4e6
+_ENTRIES_IN_CACHE = 2**14
 _SHORTLIST = 10  # times as many vertices as are wanted, of which some are drawn at random
 _DICTIONARY_ENTRIES = 5e7  # the most work of listing
 _ROWS_PER_VERTEX = 200  # the work of finding one vertex
 
 _LEAST_SAMPLES = 200
-_MOST_WIDE_STEPS = 22
+_MOST_WIDE_STEPS = 16
 _EXACT_ACCURACY = 1e-6  # from here on, a narrow network's atoms take exact steps too
+_ROUGH_ACCURACY = 6e-4
 _ROWS_AT_FULL_ACCURACY = 25
 _COARSEST = 50.0
 _LEAST_EXACT_STARTS = 8
@@ -32,14 +34,16 @@ _EFFORT_FOR_SEVERAL_OUTPUTS = 4
 
 
 class _Plan(NamedTuple):
-    """A wide ascent of many starts with their kinks smoothed, a fine one of the best of them and of
-    the active atoms, and then exact steps. The counts and lengths were tuned on the benchmark."""
+    """Samples climb with their kinks smoothed. The best of them go on beside neighbours of the
+    active atoms, and then beside those atoms themselves. Exact steps come last. The counts and
+    lengths were tuned on the benchmark."""
 
     samples: int
-    neighbours: int  # of the active atoms
-    wide_steps: Array
+    wide: Path
     finalists: int
-    fine_steps: Array
+    neighbours: int
+    near: Path
+    fine: Path
     exact_starts: int  # besides the active atoms; with 0, there are no exact steps
 
 
@@ -55,6 +59,10 @@ class KinkedLayer(FirstLayer):
         if d < _MANY_INPUTS and not self._is_long:
             return 1.0
         return float(np.clip((n / _ROWS_AT_FULL_ACCURACY) ** 3, 1.0, _COARSEST))
+
+    @property
+    def has_many_maxima(self) -> bool:
+        return self.problem.d >= _MANY_INPUTS
 
     @property
     def _is_long(self) -> bool:
@@ -88,9 +96,14 @@ class KinkedLayer(FirstLayer):
             points = arrangement.subsets(len(design), d)
         else:
             points = self.random.integers(len(design), size=(count, d))
-        normals = np.linalg.qr(design[points].transpose(0, 2, 1), mode="complete")[0][:, :, -1]
+        normals = _normals_through(self.problem.inputs[points])
         theta = self.problem.parameters.to_boundary(np.vstack([normals, -normals]))[0]
-        return theta, self.sigma.value(theta @ design.T / self._landscape.size).astype(np.float32)
+        columns = design.T / self._landscape.size
+        values = np.empty((len(theta), len(design)), np.float32)
+        size = math.ceil(_ENTRIES_IN_CACHE / len(design))
+        for start in range(0, len(theta), size):
+            values[start : start + size] = self.sigma.value(theta[start : start + size] @ columns)
+        return theta, values
 
     def promising(self, dual: Array, count: int) -> Neurons:
         """Narrow maxima lie near the arrangement's vertices; samples miss them."""
@@ -117,17 +130,16 @@ class KinkedLayer(FirstLayer):
         plan = self._plan(accuracy, effort)
         parameters = self.problem.parameters
         extent = parameters.extent
-
-        starts = [self.sample(self.random.integers(len(dual), size=plan.samples))]
-        if len(active):
-            copies = self.random.integers(len(active), size=plan.neighbours)
-            starts.append(self.perturb(active.take(copies)))
         kind = Smoothed if dual.ndim == 1 else SmoothedLength
         smoothed = kind(self._landscape, slopes, dual, self.clock)
-        xi = np.vstack([atoms.rows[0] for atoms in starts]) / extent
-        xi = smoothed.ascend(xi, plan.wide_steps)
-        xi = np.vstack([xi[: plan.finalists], active.rows[0] / extent])
-        found = parameters.to_boundary(smoothed.ascend(xi, plan.fine_steps) * extent)[0]
+
+        samples = self.sample(self.random.integers(len(dual), size=plan.samples))
+        xi = smoothed.ascend(samples.rows[0] / extent, plan.wide)[: plan.finalists]
+        if len(active):
+            copies = active.take(self.random.integers(len(active), size=plan.neighbours))
+            xi = np.vstack([xi, self.perturb(copies).rows[0] / extent])
+        xi = np.vstack([smoothed.ascend(xi, plan.near), active.rows[0] / extent])
+        found = parameters.to_boundary(smoothed.ascend(xi, plan.fine) * extent)[0]
         if not plan.exact_starts:
             return Neurons.shallow(found)
 
@@ -139,21 +151,36 @@ class KinkedLayer(FirstLayer):
     def _plan(self, accuracy: float, effort: int) -> _Plan:
         """Several outputs have more maxima, and a round of their programme costs more."""
         if not self.is_narrow:
-            return self._wide_plan(effort)
+            return self._wide_plan(accuracy, effort)
         if not self.problem.has_several_outputs:
             return self._narrow_plan(accuracy, effort)
         if len(self.problem.y) <= FEW_ROWS:
-            return self._wide_plan(effort)
+            return self._wide_plan(accuracy, effort)
         return self._narrow_plan(accuracy, _EFFORT_FOR_SEVERAL_OUTPUTS * effort)
 
-    def _wide_plan(self, effort: int) -> _Plan:
+    def _wide_plan(self, accuracy: float, effort: int) -> _Plan:
+        """A rough fit needs many different atoms, which short steps keep apart. Later it needs the
+        few high maxima that are left, which long steps find."""
         n, d = self.problem.X.shape
+        least = max(n, _LEAST_SAMPLES)
+        if accuracy > _ROUGH_ACCURACY and effort == 1:
+            return _Plan(
+                samples=2 * least,
+                wide=Path.wide(0.12, 0.06, 5),
+                finalists=3 * n // 2,
+                neighbours=n,
+                near=Path.wide(0.08, 0.03, 6),
+                fine=Path.fine(0.03, 5e-3, 6),
+                exact_starts=0,
+            )
+        longest = float(np.clip(0.011 * math.sqrt(n), 0.1, 0.35))  # more rows, more low maxima
         return _Plan(
-            samples=effort * max(n, _LEAST_SAMPLES) * 2 * min(2 + d // 3, 6),
-            neighbours=effort * n // 3,
-            wide_steps=np.geomspace(0.1, 0.02, min(2 + 2 * d, _MOST_WIDE_STEPS)),
-            finalists=2 * n * min(effort, 2),
-            fine_steps=np.geomspace(0.02, 1e-3, 12),
+            samples=effort * least * 2 * min(2 + d // 3, 6),
+            wide=Path.wide(longest, longest / 6, min(4 + d, _MOST_WIDE_STEPS)),
+            finalists=3 * n * min(effort, 2) // 2,
+            neighbours=effort * n // 2,
+            near=Path.wide(longest / 6, 0.015, 3),
+            fine=Path.fine(0.02, 1e-3, 10),
             exact_starts=effort * n + _LEAST_EXACT_STARTS,
         )
 
@@ -165,9 +192,21 @@ class KinkedLayer(FirstLayer):
         wide_steps = min(1 + breadth * self.problem.d, _MOST_WIDE_STEPS)
         return _Plan(
             samples=2 * breadth**2 * size,
-            neighbours=breadth * size // 2,
-            wide_steps=np.geomspace(0.2, 0.03, wide_steps),
-            finalists=breadth * size // 2,
-            fine_steps=np.geomspace(0.03, 1e-3, 10),
+            wide=Path.wide(0.3, 0.06, wide_steps),
+            finalists=breadth * size // 3,
+            neighbours=breadth * size // 3,
+            near=Path.wide(0.06, 0.03, 3),
+            fine=Path.fine(0.03, 1e-3, 9),
             exact_starts=size if is_fine else 0,
         )
+
+
+def _normals_through(points: Array) -> Array:
+    """Rows (w, b) with w·x + b = 0 at each pair of points in the plane, or triple in space."""
+    edges = points[:, 1:] - points[:, :1]
+    edges /= np.abs(edges).max(initial=0.0) or 1.0
+    if points.shape[2] == 2:
+        weights = edges[:, 0, ::-1] * [1.0, -1.0]
+    else:
+        weights = np.cross(edges[:, 0], edges[:, 1])
+    return np.column_stack([weights, -np.einsum("ki,ki->k", weights, points[:, 0])])

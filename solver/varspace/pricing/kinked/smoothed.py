@@ -5,6 +5,7 @@ two thin matrix products, and rounding off each kink keeps it from stalling ther
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +21,28 @@ from varspace.model.outputs import lengths, times, units
 _BLOCK = 64  # neurons that step together, and stay in the cache
 _ENTRIES_AT_ONCE = 2**16  # rows times neurons, for several outputs: they too stay in the cache
 _LANES = 16  # multiply-adds that cost as much as one in a scalar loop
-_SMOOTHING = 0.15  # of the step length: enough to slide along a kink, too little to hide maxima
 _SHARP = 1e-6  # a kink no wider than this is exact in single precision
-_MOMENTUM = 0.3  # damps the zigzag across a ridge
+
+
+class Path(NamedTuple):
+    """The steps of an ascent. Much smoothing and momentum carry it over low maxima to high ones.
+    A little lets it slide along a kink, and damps its zigzag across a ridge."""
+
+    lengths: Array
+    smoothing: float  # of each step's length
+    momentum: float
+
+    @staticmethod
+    def wide(first: float, last: float, count: int) -> "Path":
+        return Path(_shrinking(first, last, count), smoothing=0.35, momentum=0.45)
+
+    @staticmethod
+    def fine(first: float, last: float, count: int) -> "Path":
+        return Path(_shrinking(first, last, count), smoothing=0.15, momentum=0.3)
+
+
+def _shrinking(first: float, last: float, count: int) -> Array:
+    return first * (last / first) ** (np.arange(count) / (count - 1))
 
 
 def _single(values: Array) -> NDArray[np.float32]:
@@ -48,17 +68,17 @@ class Smoothed:
         self._unit = landscape.unit
         self._clock = clock
 
-    def ascend(self, starts: Array, lengths: Array) -> Array:
-        """The rows ξ, in unit coordinates and on the boundary, after steps of these lengths up
-        |p·a|. The highest come first."""
+    def ascend(self, starts: Array, path: Path) -> Array:
+        """The rows ξ, in unit coordinates and on the boundary, after these steps up |p·a|. The
+        highest come first."""
         from varspace.pricing.kinked.kernels import Schedule, with_momentum
 
         count, size = starts.shape
         padded = np.resize(starts, (math.ceil(count / _BLOCK), _BLOCK, size))
         blocks = _single(padded.transpose(0, 2, 1))
         heights = np.empty((len(blocks), _BLOCK), np.float32)
-        widths = np.append(_SMOOTHING * lengths, _SHARP)
-        schedule = Schedule(lengths, widths, _MOMENTUM)
+        widths = np.append(path.smoothing * path.lengths, _SHARP)
+        schedule = Schedule(path.lengths, widths, path.momentum)
         at_once = steps_per_call(2 * _BLOCK * len(widths) * self._terms.normals.size // _LANES)
         for start in range(0, len(blocks), at_once):
             self._clock.check()
@@ -85,18 +105,18 @@ class SmoothedLength:
         self._unit = landscape.unit
         self._clock = clock
 
-    def ascend(self, starts: Array, steps: Array) -> Array:
+    def ascend(self, starts: Array, path: Path) -> Array:
         """As `Smoothed.ascend`."""
         batches = math.ceil(len(starts) * len(self._normals) / _ENTRIES_AT_ONCE)
-        xi = np.vstack([self._climbed(batch, steps) for batch in np.array_split(starts, batches)])
+        xi = np.vstack([self._climbed(batch, path) for batch in np.array_split(starts, batches)])
         return xi[np.argsort(-self._heights_and_gradients(xi, _SHARP)[0])]
 
-    def _climbed(self, xi: Array, steps: Array) -> Array:
+    def _climbed(self, xi: Array, path: Path) -> Array:
         before = xi
-        for step in steps:
+        for step in path.lengths:
             self._clock.check()
-            gradients = self._heights_and_gradients(xi, _SMOOTHING * step)[1]
-            moved = xi + _MOMENTUM * (xi - before) + step * units(gradients)
+            gradients = self._heights_and_gradients(xi, path.smoothing * step)[1]
+            moved = xi + path.momentum * (xi - before) + step * units(gradients)
             before = xi
             xi = self._unit.project(moved)
         return self._unit.to_boundary(xi)[0]
