@@ -67,6 +67,7 @@ class _Record:
     objective: float = math.inf
     gap: float = math.inf
     idle_rounds: int = 0
+    last_stall: float = math.inf  # the objective at which it was last about to give up
 
     def update(self, priced: _Priced, least_gain: float) -> None:
         objective = priced.answer.objective
@@ -144,7 +145,9 @@ class ColumnGeneration(Master):
             record.update(priced, self._goal)
             yield priced.estimate
             if self._has_ended(priced, record, schedule):
-                break
+                if (found := self._way_on(priced, record)) is None:
+                    break
+                priced = found
             with self.clock.stage("master"):
                 self._columns.exchange(answer, priced.atoms, is_stalled=record.idle_rounds > 1)
             accuracy = min(self._accuracy, _ACCURACY_PER_EXCESS * (height - 1))
@@ -217,12 +220,28 @@ class ColumnGeneration(Master):
         if last is not None:
             priced = self._steadied(priced, last)
         if priced.gap <= self._goal and not schedule.is_quick(answer.dual, self.active_atoms):
-            for _ in range(self._atoms.hard_searches):
-                priced = self._price(priced.answer, _HARD_SEARCH)
-                height = priced.height
-                if priced.gap > self._goal:
-                    break
+            priced = self._price_hard(priced.answer, self._goal)
+            height = priced.height
         return priced, height
+
+    def _price_hard(self, answer: Answer, gap: float) -> _Priced:
+        """Until it shows a wider gap than this one."""
+        for _ in range(self._atoms.hard_searches):
+            priced = self._price(answer, _HARD_SEARCH)
+            if priced.gap > gap:
+                break
+        return priced
+
+    def _way_on(self, priced: _Priced, record: _Record) -> _Priced | None:
+        """Where high atoms are easily missed, a search that has stalled looks hard for them too. It
+        does so again only if that has lowered the objective."""
+        has_gained = priced.answer.objective < record.last_stall * (1 - self._goal)
+        if self._atoms.hard_searches == 1 or priced.gap <= self._goal or not has_gained:
+            return None
+        record.last_stall = priced.answer.objective
+        record.idle_rounds = 0
+        found = self._price_hard(priced.answer, _SWING * priced.gap)
+        return found if found.gap > _SWING * priced.gap else None
 
     def _price(self, answer: Answer, effort: int) -> _Priced:
         problem = self.problem

@@ -8,6 +8,7 @@ import numpy as np
 
 from varspace.common import limits
 from varspace.common.checks import Array, Indices
+from varspace.model import outputs
 from varspace.model.activations.activation import Activation
 from varspace.model.carrying import sharpest
 from varspace.model.network.neurons import (
@@ -47,6 +48,8 @@ _LEAST_ASKED = 16
 _ROWS_AT_FULL_ACCURACY = 10
 _ROWS_PER_CLIMB = 5  # of a hard search: a neuron has more inputs to find among more rows
 _MOST_CLIMBS = 6
+_CLIMBING_ON = 0.7
+_TIGHT = 1 - 1e-4
 _ROWS_SEARCHED_HARDEST = 30
 _LEAST_SIZE = 1 / limits.MAX_MAGNITUDE
 
@@ -165,13 +168,25 @@ class DeepLayer(AtomSet):
 
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
         """One climb brings a neuron about one new input. Atoms in use climb on in the next round,
-        but a fresh start would be judged far below its maximum. So a hard search climbs on."""
+        but a fresh start would be judged far below its maximum. So in a hard search, the most
+        promising of those that are not yet tight climb on."""
+        is_hard = effort > 1 and self.sigma.degree == 1
+        climbs = min(len(dual) // _ROWS_PER_CLIMB, _MOST_CLIMBS) if is_hard else 0
+        if self.hard_searches > 1:
+            effort += climbs
         starts = self._starts(dual, active, effort, self._neighbour_count(accuracy))
         atoms = self.climb(facing(self.values(starts), dual), starts, accuracy)
-        if effort > 1 and self.sigma.degree == 1:
-            for _ in range(min(len(dual) // _ROWS_PER_CLIMB, _MOST_CLIMBS)):
-                atoms = self.climb(facing(self.values(atoms), dual), atoms, accuracy)
-        return atoms
+        arrived = []
+        for _ in range(climbs):
+            values = self.values(atoms)
+            heights = outputs.heights(values, dual)
+            below = np.flatnonzero(heights < _TIGHT)
+            if not below.size:
+                break
+            arrived.append(atoms.take(heights >= _TIGHT))
+            best = below[np.argsort(-heights[below])[: math.ceil(_CLIMBING_ON * len(below))]]
+            atoms = self.climb(facing(values[:, best], dual), atoms.take(best), accuracy)
+        return union(*arrived, atoms) if arrived else atoms
 
     def _neighbour_count(self, accuracy: float) -> int:
         usual = self.dimension // 2
