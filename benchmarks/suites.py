@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import first_fits
+import least_widths
 import processes
 from instances import FULL_REACH, KNOWN_TO, MINIMA, NORM_TARGETS, REACH, Case, noisy_case
 from measure import Job, Result, measure
@@ -321,6 +322,10 @@ def outputs(plan: Plan) -> Section:
     return Section([ours, recipe, twenty, many], targets, [ratios])
 
 
+def widths(plan: Plan) -> Section:
+    return Section(targets=least_widths.targets(plan.quick))
+
+
 def process(plan: Plan) -> Section:
     sizes, trials, repeats = ([4], 2, 1) if plan.quick else ([8, 16, 24], 30, 7)
     paired, unrelated = processes.study_speedups(sizes, trials, repeats)
@@ -365,5 +370,19 @@ def _median_and_range(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-_IN_ORDER = (peers, large, noisy, proofs, check, reach, full, line, depth, outputs, process, first)
+_IN_ORDER = (
+    peers,
+    large,
+    noisy,
+    proofs,
+    check,
+    reach,
+    full,
+    line,
+    depth,
+    widths,
+    outputs,
+    process,
+    first,
+)
 SUITES = {suite.__name__: suite for suite in _IN_ORDER}
