@@ -52,7 +52,17 @@ def test_two_inputs_need_points(command):
         assert "--at with 2 numbers" in err
 
 
-def test_no_exact_dictionary(command):
-    status, _, err = command(solve([0, 1], [1, 2], weights="joint"))
+def test_a_band_by_search_says_so(command):
+    fit = solve([[-1, 0], [1, 0]], [[1, 2], [1, 2]])
+    status, out, err = command(fit, "--at", "0,0.5")
+    assert (status, out.splitlines()[0]) == (0, "x1,x2,low_y1,low_y2,high_y1,high_y2")
+    assert np.loadtxt(out.splitlines()[1:], delimiter=",")[2:] == pytest.approx([0.5, 1, 1.5, 3])
+    assert "may be too narrow" in err
+    band = json.loads(command(fit, "--at", "0,0.5", "--json")[1])
+    assert (band["exact"], band["high"][0]) == (False, pytest.approx([1.5, 3]))
+
+
+def test_a_deep_fit_needs_ramps(command):
+    status, _, err = command(solve([0, 1], [1, 2], "abs", 3, proof="none"))
     assert status == 2
-    assert "exact finite dictionary" in err
+    assert "--depth 2" in err

@@ -330,7 +330,6 @@ def test_data_that_cannot_be_fitted_are_named():
         solve([-1, 0, 1], [[1, 2], [3, 4], [1, 5]], bias=(0, 0))
 
 
-@pytest.mark.parametrize("function", [varspace.minimisers, varspace.narrowest])
-def test_functions_of_one_output_say_so(function):
+def test_narrowest_says_that_it_takes_one_output():
     with pytest.raises(varspace.InputError, match="one output, but this has 3"):
-        function(solve([-1, 0, 1], np.eye(3)))
+        varspace.narrowest(solve([-1, 0, 1], np.eye(3)))

@@ -32,8 +32,28 @@ def test_the_band_spans_the_minimisers():
     corners = drawn(plots.fit(fit), "band")[0].get_paths()[0].vertices
     assert corners[corners[:, 1].argmax()] == pytest.approx([0.5, 1.5], abs=1e-5)
     assert not drawn(plots.fit(fit, band=False), "band")
-    with pytest.raises(InputError):
-        plots.fit(solved("open"), band=True)
+
+
+def test_a_band_by_search_is_drawn_only_when_asked_for_and_says_so():
+    y = np.array([0, 0, 1, 1, 0, 0])
+    fit = varspace.solve(np.arange(-2, 4), np.outer(y, [1, 2]), bias="cover", free="affine")
+    second = plots.output(fit, 1)
+    assert not drawn(plots.fit(second), "band")
+    ax = plots.fit(second, band=True)
+    assert drawn(ax, "band")[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(3, abs=1e-5)
+    assert "minimisers found; may be too narrow" in " ".join(" ".join(legend(ax)).split())
+
+
+def test_the_width_of_the_band_is_shaded_over_two_inputs(monkeypatch):
+    monkeypatch.setattr("varspace.plots.band._PLANE_SAMPLES", 9)
+    # The minimisers are ReLU(1 + w·x₂) with |w| ≤ 1, so the width is 2·|x₂| for |x₂| ≤ 1.
+    fit = varspace.solve([[-1, 0], [1, 0]], [1, 1])
+    ax = plots.fit(fit, band=True, box=(-1, 1), levels=[0.25, 1.25, 2])
+    widest = drawn(ax, "shades")[0].get_paths()[-1].vertices
+    assert np.abs(widest[:, 1]).min() == pytest.approx(0.625, abs=1e-3)
+    closed = plots.fit(solved("flat"), band=True)
+    assert not drawn(closed, "shades")
+    assert "agree" in " ".join(legend(closed))
 
 
 def test_neuron_lines_are_in_the_users_units():
@@ -168,7 +188,8 @@ def test_nothing_is_clipped_even_for_degenerate_fits(figure, name):
     [
         (lambda: plots.fit("fit.json"), "needs a Solution"),
         (lambda: plots.fit(solved("line"), "axes"), "ax must"),
-        (lambda: plots.fit(solved("plane"), band=True), "one input"),
+        (lambda: plots.fit(solved("plane"), terms=True), "one input"),
+        (lambda: plots.fit(solved("many"), band=True), "one input or two"),
         (lambda: plots.contours(solved("line")), "two inputs"),
         (lambda: plots.contours(solved("many"), inputs=[0, 9]), "position"),
         (lambda: plots.slices(solved("many"), at=[0]), "7 entries"),

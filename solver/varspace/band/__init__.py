@@ -1,1 +1,1 @@
-"""The set of all minimisers, where a finite dictionary is exact."""
+"""The set of all minimisers: exact where a finite dictionary is, and otherwise found by search."""

@@ -12,18 +12,14 @@ from varspace.model import arrangement
 from varspace.model.activations.formulas import kink
 from varspace.model.charts import Chart, exact_chart
 from varspace.model.network.network import with_ones
-from varspace.model.posing import check_one_output
 from varspace.model.problem import Problem
 
-_NEEDS = "the set of minimisers needs an exact finite dictionary, which"
 _MOST_ROWS = {1: 1000, 2: 60, 3: 20}  # by d: the programme is dense, with O(N^d) atoms
-_MOST_RAMP_ROWS = 150  # there are N² ramps
+MOST_RAMP_ROWS = 150  # there are N² ramps
 
 
 class ExactDictionary(ABC):
     """An atom is a row of parameters. Points are in the units that the first layer sees."""
-
-    most_rows: int
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -46,17 +42,6 @@ class ExactDictionary(ABC):
 class Vertices(ExactDictionary):
     """Of a polytope W×B cut by the data's hyperplanes, for kinked σ at depth 2."""
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        if not problem.parameters.is_polytope:
-            weights = option("weights", problem.weights.kind)
-            raise InputError(
-                f"{_NEEDS} the round set " + weights + " lacks; fit with 'l1' or 'linf'"
-            )
-        if problem.d not in _MOST_ROWS:
-            raise InputError(f"{_NEEDS} is too large for d = {problem.d}; use at most 3 inputs")
-        self.most_rows = _MOST_ROWS[problem.d]
-
     def at_the_data(self) -> Array:
         return arrangement.exact_dictionary(self._problem.parameters, self._problem.design)
 
@@ -78,8 +63,6 @@ class Vertices(ExactDictionary):
 
 class Ramps(ExactDictionary):
     """Rows (facing, start, end), the last two as distances from where the ramp vanishes."""
-
-    most_rows = _MOST_RAMP_ROWS
 
     def __init__(self, problem: Problem, chart: Chart) -> None:
         super().__init__(problem)
@@ -119,27 +102,12 @@ class Ramps(ExactDictionary):
         return np.full(len(atoms), 2 * self._chart.gains(self._x).max())
 
 
-def exact_dictionary(problem: Problem) -> ExactDictionary:
-    """Raises InputError with the reason if there is none, or if it is too large."""
-    check_one_output(problem, "the set of minimisers")
-    dictionary: ExactDictionary
-    if problem.sigma.degree != 1:
-        raise InputError(f"{_NEEDS} {problem.activation} lacks; fit with relu, leaky_relu or abs")
+def exact_dictionary(problem: Problem) -> ExactDictionary | None:
+    """None if there is none, or if it is too large."""
+    if problem.sigma.degree != 1 or problem.has_several_outputs:
+        return None
     if problem.depth == 2:
-        dictionary = Vertices(problem)
-    elif (chart := exact_chart(problem)) is not None:
-        dictionary = Ramps(problem, chart)
-    else:
-        raise InputError(
-            f"{_NEEDS} depth {problem.depth} has only for relu with one input and biases that "
-            "cover the data; fit with "
-            + option("depth", 2)
-            + ", or with "
-            + option("bias", "cover")
-        )
-    if (n := len(problem.y)) > dictionary.most_rows:
-        raise InputError(
-            f"the set of minimisers takes at most {dictionary.most_rows:,} rows with "
-            f"d = {problem.d} at this depth, not {n:,}; fit a subsample"
-        )
-    return dictionary
+        is_small = len(problem.y) <= _MOST_ROWS.get(problem.d, 0)
+        return Vertices(problem) if is_small and problem.parameters.is_polytope else None
+    chart = exact_chart(problem)
+    return Ramps(problem, chart) if chart is not None and len(problem.y) <= MOST_RAMP_ROWS else None

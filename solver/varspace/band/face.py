@@ -6,7 +6,6 @@ loss with kinks, the slacks of its cone take part like atoms, at their own price
 """
 
 import math
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +22,7 @@ from varspace.master.reach import with_best_free_part
 from varspace.model.free.base import without
 from varspace.model.losses.linear import Budget, Limits, Slopes
 from varspace.model.losses.squares import Ellipsoid
+from varspace.model.outputs import length, times
 from varspace.model.problem import Problem
 
 _TIGHT = FIT  # an atom this close to |p·a| = 1 may carry weight
@@ -39,6 +39,7 @@ class Face:
         self._problem = problem
         self._dictionary = dictionary
         self._clock = clock
+        self._room = room_in_an_ellipsoid(problem)
         self._atoms = dictionary.at_the_data()
         atoms = dictionary.values(problem.inputs, self._atoms)
         free = self._free(problem.inputs)
@@ -94,10 +95,7 @@ class Face:
         )
 
     def _free(self, points: Array) -> Array:
-        """Every free function, also those that vanish on the data and so leave f unbounded."""
-        inputs = self._problem.inputs
-        spans = np.ptp(inputs, axis=0)
-        return self._problem.free.functions((points - inputs[0]) / np.where(spans > 0, spans, 1.0))
+        return free_functions(self._problem, points)
 
     def _limits(self, atoms: Array) -> tuple[Array, Array]:
         """A strictly convex loss gives all minimisers the same values on the data."""
@@ -110,16 +108,6 @@ class Face:
             values = atoms @ programme.solve(atoms, _FITTED_ACCURACY).weights
         fitted = with_best_free_part(problem, values)
         return fitted, fitted
-
-    @cached_property
-    def _room(self) -> float:
-        """How far the free part can stray from its best fit at no cost, within an ellipsoid."""
-        problem = self._problem
-        if not isinstance(problem.misfit, Ellipsoid):
-            return 0.0
-        model = problem.misfit.model
-        missed = without(model.orthonormal(problem.free_basis), model.scales * problem.remainder)
-        return model.after_missing(math.hypot(*missed)).radius
 
     def _restrict(self, free: Array, low: Array, high: Array) -> None:
         """Set up the programme whose feasible set is the face, from one optimum and its dual."""
@@ -152,7 +140,7 @@ class Face:
             high = np.where(pressed, values, np.maximum(high, values))
         floor = np.repeat([-np.inf, 0.0], [free.shape[1], self._open_slacks + len(self._signs)])
         self._programme = LinearProgramme(
-            columns, (low, high), _above(floor), self._clock, _TOLERANCE
+            columns, (low, high), rows.above(floor), self._clock, _TOLERANCE
         )
 
     def _tight(self, parameters: Array) -> tuple[Mask, Array, Array]:
@@ -173,7 +161,9 @@ class Face:
         parameters = self._dictionary.through(point)
         tight, signs, columns = self._tight(parameters)
         parameters = parameters[tight]
-        self._programme.add_columns(rows.without_noise(self._pivot @ columns), _above(0 * signs))
+        self._programme.add_columns(
+            rows.without_noise(self._pivot @ columns), rows.above(0 * signs)
+        )
         free = self._free(point[None])[0]
         every = np.vstack([self._atoms, parameters])
         atoms = self._dictionary.values(point[None], every)[0] / self._size
@@ -200,8 +190,20 @@ class Face:
             return -math.inf
 
 
-def _above(floor: Array) -> tuple[Array, Array]:
-    return floor, np.full(len(floor), np.inf)
+def free_functions(problem: Problem, points: Array) -> Array:
+    """Every free function, also those that vanish on the data and so leave f unbounded."""
+    inputs = problem.inputs
+    spans = np.ptp(inputs, axis=0)
+    return problem.free.functions((points - inputs[0]) / np.where(spans > 0, spans, 1.0))
+
+
+def room_in_an_ellipsoid(problem: Problem) -> float:
+    """How far the free part can stray from its best fit at no cost, under such a constraint."""
+    if not isinstance(problem.misfit, Ellipsoid):
+        return 0.0
+    model = problem.misfit.model
+    missed = without(model.orthonormal(problem.free_basis), times(model.scales, problem.remainder))
+    return model.after_missing(length(missed)).radius
 
 
 def _optimum(
@@ -215,7 +217,7 @@ def _optimum(
     if (low > 0).any() or (high < 0).any():
         matrix = np.hstack([atoms, -atoms, free, slacks])
         programme = LinearProgramme(
-            matrix, limits, _above(np.repeat([0.0, -np.inf, 0.0], sizes)), clock
+            matrix, limits, rows.above(np.repeat([0.0, -np.inf, 0.0], sizes)), clock
         )
         values, dual = programme.minimise(np.append(np.repeat([1.0, 0.0], sizes[:2]), prices))
     weights, coefficients, amounts = np.split(values, np.cumsum(sizes[:2]))

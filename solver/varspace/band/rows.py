@@ -41,3 +41,8 @@ def pivoting(columns: Array) -> sparse.csr_array:
 def without_noise(columns: Array, noise: float = _NOISE) -> Array:
     sizes = np.abs(columns)
     return np.where(sizes > noise * sizes.max(axis=0, initial=0.0), columns, 0.0)
+
+
+def above(floor: Array) -> tuple[Array, Array]:
+    """The limits of unknowns that have no ceiling."""
+    return floor, np.full(len(floor), np.inf)

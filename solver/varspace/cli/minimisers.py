@@ -1,4 +1,4 @@
-"""`varspace minimisers`: the band of all minimisers of a saved fit's problem."""
+"""`varspace minimisers`: the band of the minimisers of a saved fit's problem."""
 
 import math
 from argparse import Namespace
@@ -7,10 +7,11 @@ import numpy as np
 
 from varspace.band.minimisers import Minimisers, minimisers
 from varspace.cli import console, options
-from varspace.common.digits import interval_text
+from varspace.common.checks import Array
+from varspace.common.digits import interval_text, rounded_up
 from varspace.common.errors import InputError
 from varspace.io.output import csv_text
-from varspace.results.solution import load
+from varspace.results.solution import Solution, load
 
 
 def register(subparsers: options.Subparsers) -> None:
@@ -24,8 +25,8 @@ def register(subparsers: options.Subparsers) -> None:
         type=options.number_list,
         action="append",
         metavar="X,…",
-        help="with one input, the points (default: the band's corners); with more, one point's "
-        "coordinates; may be repeated",
+        help="with one input, the points (default: enough to draw the band); with more, one "
+        "point's coordinates; may be repeated",
     )
     add("--time-limit", type=float, default=600.0, metavar="SECONDS", help="(default: 600)")
     add("--json", action="store_true", help="give JSON instead of CSV")
@@ -47,20 +48,38 @@ def _run(args: Namespace) -> None:
         return
     names = fit.x_names or (["x"] if d == 1 else [f"x{k + 1}" for k in range(d)])
     ends = ["low", "high"]
+    if fit.y.ndim > 1:
+        outputs = fit.y_names or [f"y{k + 1}" for k in range(fit.y.shape[1])]
+        ends = [f"{end}_{output}" for end in ends for output in outputs]
     while set(ends) & set(names):
         ends = [f"{end}_" for end in ends]
     rows = np.column_stack([band.points, band.low, band.high]).tolist()
     console.emit(csv_text([*names, *ends], rows), args.out)
-    console.note(_verdict(band))
+    console.note(_verdict(band) if band.exact else _verdict_of_search(band, fit))
 
 
 def _document(band: Minimisers) -> dict[str, object]:
-    ends = {
-        name: [end if math.isfinite(end) else str(end) for end in getattr(band, name).tolist()]
-        for name in ("low", "high")
-    }
-    claims = {name: getattr(band, name) for name in ("unique", "interval", "tolerance")}
+    claims = {k: getattr(band, k) for k in ("exact", "unique", "interval", "tolerance", "gap")}
+    ends = {"low": _with_inf(band.low), "high": _with_inf(band.high)}
     return claims | {"points": band.points.tolist()} | ends
+
+
+def _with_inf(ends: Array) -> list[object]:
+    """JSON has no infinity, so that is written as text."""
+    if ends.ndim > 1:
+        return list(map(_with_inf, ends))
+    return [end if math.isfinite(end) else str(end) for end in ends.tolist()]
+
+
+def _verdict_of_search(band: Minimisers, fit: Solution) -> str:
+    assert band.gap is not None
+    found = "minimisers" if fit.status == "optimal" else "best fits"
+    claim = "differ" if band.unique is False else "agree"
+    return (
+        f"The {found} that search found {claim} at these points (values within "
+        f"{band.tolerance:.2g} count as equal). The range may be too narrow. Each finite end is "
+        f"reached by a network with a gap of at most {rounded_up(band.gap, 2)}."
+    )
 
 
 def _verdict(band: Minimisers) -> str:

@@ -63,7 +63,7 @@ def register(subparsers: options.Subparsers) -> None:
     add("--color", metavar="COLOUR", help="a Matplotlib colour, such as red or #0072B2")
     add("--no-legend", action="store_false", dest="legend", help="leave out the legend")
     add = parser.add_argument_group("options of some kinds").add_argument
-    for flag, words in (("neurons", "the neurons"), ("band", "the range of all minimisers")):
+    for flag, words in (("neurons", "the neurons"), ("band", "the range of the minimisers")):
         add(f"--{flag}", action="store_true", default=None, help=f"draw {words}")
         add(f"--no-{flag}", action="store_false", dest=flag, help="leave that out")
     add("--terms", action="store_true", default=None, help="fit: draw each term of the sum")

@@ -7,27 +7,22 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
-from varspace.band.minimisers import Minimisers, minimisers
 from varspace.common.checks import Array
-from varspace.common.errors import InputError, NumericalError
-from varspace.common.messages import option
 from varspace.model.activations.activation import formulas_of
 from varspace.model.network.network import Network, neurons_of, with_ones
 from varspace.plots import labels, legends, marks, sections, subjects
+from varspace.plots.band import along_a_line, draw_along_a_line
 from varspace.plots.labels import Entry
 from varspace.plots.legends import Look
 from varspace.plots.page import drawing
 from varspace.plots.sections import Box, Inputs, Sample
-from varspace.plots.style import BLUE, GREY, pale
+from varspace.plots.style import BLUE, GREY
 from varspace.plots.subjects import Data, Subject
-from varspace.results.solution import Solution
 
 _SAMPLES = 801  # about one for each dot across a column at 300 dpi
 _SLICE_SAMPLES = 241
-_BAND_SAMPLES = 61  # each costs two linear programmes
 _MARK_EVERY = 48  # samples, for five markers on a slice; each slice starts elsewhere
 _MOST_SLICES = 5  # more lines cannot be told apart
-_QUICK_BAND_ROWS = 100  # up to here the band costs little, so it is drawn unasked
 
 
 def curve(
@@ -48,7 +43,7 @@ def curve(
     centres, scales = centres_of(subject.network, low, high)
     grid = np.unique(np.concatenate([np.linspace(low, high, _SAMPLES), points[:, 0], centres]))
     values = subject.function(grid[:, None])
-    spread = _band(subject.solution, band, None if box is None else ranges[0])
+    spread = along_a_line(subject, band, ranges[0], is_boxed=box is not None)
     summed = subjects.network_of(subject) if terms else None
 
     with drawing(ax) as ax:
@@ -56,7 +51,7 @@ def curve(
         line = marks.plot(ax, grid, values, style | look.style)
         entries = marks.draw_data(ax, points, is_on)
         if spread is not None:
-            entries.append(_draw_band(ax, spread, values, look.color))
+            entries.append(draw_along_a_line(ax, subject, spread, values, look.color))
         if summed is not None and summed.widths[-1]:
             entries.append((_draw_terms(ax, summed, grid), "terms of the sum"))
         if neurons and len(centres):
@@ -65,48 +60,6 @@ def curve(
         labels.name_axes(ax, sections.input_labels(sample)[0], sections.target_label(sample))
         legends.add(ax, look, [(line, subject.claim)], entries, detail=subject.detail)
         return ax
-
-
-def _band(solution: Solution | None, wanted: bool | None, ends: Array | None) -> Minimisers | None:
-    if wanted:
-        if solution is None:
-            raise InputError(option("band") + " needs a Solution; pass one, or leave it out")
-        return _minimisers_between(solution, ends)
-    if wanted is False or solution is None or len(solution.y) > _QUICK_BAND_ROWS:
-        return None
-    try:
-        spread = _minimisers_between(solution, ends)
-    except (InputError, NumericalError):  # the dictionary is not exact, or too ill-conditioned
-        return None
-    return None if spread.unique else spread
-
-
-def _minimisers_between(solution: Solution, ends: Array | None) -> Minimisers:
-    """At the corners of their outline, and at even steps where the picture goes beyond those."""
-    spread = minimisers(solution)
-    if ends is None:
-        return spread
-    corners = spread.points
-    steps = np.linspace(ends[0], ends[1], _BAND_SAMPLES)
-    is_beyond = (steps <= corners.min()) | (steps >= corners.max())
-    is_inside = (ends[0] <= corners) & (corners <= ends[1])
-    points = np.unique(np.concatenate([ends, steps[is_beyond], corners[is_inside]]))
-    return minimisers(solution, points)
-
-
-def _draw_band(ax: Axes, spread: Minimisers, values: Array, colour: str | None) -> Entry:
-    """An unbounded end is cut at the edge of the picture."""
-    ends = np.concatenate([values, spread.low, spread.high])
-    floor, ceiling = sections.span(ends[np.isfinite(ends)], 0.15)
-    area = ax.fill_between(
-        spread.points,
-        *np.clip([spread.low, spread.high], floor, ceiling),
-        color=pale(colour),
-        linewidth=0,
-        zorder=0.5,
-        gid="band",
-    )
-    return area, "minimisers agree" if spread.unique else "all minimisers"
 
 
 def centres_of(network: Network | None, low: float, high: float) -> tuple[Array, Array]:

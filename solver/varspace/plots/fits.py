@@ -10,6 +10,7 @@ from varspace.common.errors import InputError
 from varspace.common.messages import option
 from varspace.io.output import PathLike
 from varspace.plots import classes, curves, legends, outputs, planes, subjects
+from varspace.plots.band import over_a_plane
 from varspace.plots.files import save
 from varspace.plots.sections import Box
 from varspace.plots.subjects import Data
@@ -38,7 +39,8 @@ def fit(
     solution  a solution, a network, a result of `import_network`, a PyTorch module or a function
     neurons   mark where each first-layer neuron's input is 0 (d ≤ 2)
     terms     draw each last-layer neuron times its output weight (d = 1)
-    band      shade the range of all minimisers (d = 1); None does so where it is exact and quick
+    band      shade the range of the minimisers (d = 1), or draw its width in place of the contours
+              (d = 2); None does so for d = 1 where it is exact and quick
     box       where to draw: one range (low, high), or one for each input
     data      (X, y) to draw; by default those of the solution
     style     goes on to the figure that is chosen, and from there to Matplotlib
@@ -57,13 +59,13 @@ def fit(
         return curves.curve(
             subject, sample, ax, look, box=box, neurons=neurons, terms=terms, band=band
         )
-    if terms or band:
-        raise InputError(
-            option("terms")
-            + " and "
-            + option("band")
-            + f" need one input, but d = {d}; leave them out"
-        )
+    if terms:
+        raise InputError(option("terms") + f" needs one input, but d = {d}; leave it out")
+    if band and d > 2:
+        raise InputError(option("band") + f" needs one input or two, but d = {d}; leave it out")
+    if band:
+        look = legends.look(label, color, legend)
+        return over_a_plane(subject, sample, ax, look, box=box, **style)
     style.update(box=box, data=data, label=label, color=color, legend=legend)
     if subject.outputs > 1 and subject.has_classes:
         return classes.regions(solution, ax, neurons=neurons and d == 2, **style)

@@ -25,7 +25,7 @@ from varspace.plots.style import BLACK, BLUE, GREY, ORANGE, PALE, SILVER
 from varspace.plots.subjects import Data, Subject
 
 # Samples along a side. A lone boundary shows its corners most, and a surface is a polygon per cell.
-_CONTOUR_SAMPLES = 161
+CONTOUR_SAMPLES = 161
 _BOUNDARY_SAMPLES = 241
 _SURFACE_SAMPLES = 49
 _WIRE_STEP = 6  # divides the surface's 48 cells, so that the mesh ends on its edge
@@ -56,7 +56,7 @@ def plane_of(
     columns: list[int],
     point: Array,
     box: Box | None,
-    samples: int = _CONTOUR_SAMPLES,
+    samples: int = CONTOUR_SAMPLES,
 ) -> Plane:
     """A unit is as long on both axes, unless the inputs plainly have different units."""
     ends = sections.ranges_of(sample, columns, box)
@@ -140,7 +140,7 @@ def contours(
     neurons = checks.as_flag(neurons, option("neurons"))
     colours = shading.shades(look.color, cmap)
     wanted = shading.as_levels(levels, least=2)
-    subject, plane, values = _section(solution, inputs, at, box, data, _CONTOUR_SAMPLES)
+    subject, plane, values = _section(solution, inputs, at, box, data, CONTOUR_SAMPLES)
     with drawing(ax) as ax:
         dots, keys = _draw_targets(ax, plane)
         shaded = shading.Shaded(ax, plane.mesh, values, subject.line, dots, plane.targets_on_it)

@@ -1,8 +1,10 @@
-"""The tight atoms of a fit of depth 2 with one output: those with |p·a| = 1 under its dual p.
+"""The tight atoms of a fit of depth 2: those with |p·a| = 1 under its dual p.
 
 If p is optimal, every minimiser uses only these, each with the sign of p·a. They form isolated
 points and, for a kinked σ, also flat pieces: the parts of a face of W×B on which no row changes its
 side of the kink. A flat piece is given by points that span it, as a rule its corners.
+
+With several outputs, ‖Pᵀa‖ takes the place of |p·a|, and the direction of Pᵀa that of its sign.
 """
 
 import math
@@ -15,7 +17,9 @@ import numpy as np
 from varspace.common.checks import Array, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FINEST, FIT, TINY
-from varspace.model import arrangement
+from varspace.model import arrangement, outputs
+from varspace.model.activations.formulas import kink
+from varspace.model.network import sorted_sums
 from varspace.model.network.neurons import Neurons, concatenate, union
 from varspace.model.problem import Problem
 from varspace.pricing.base import AtomSet, facing
@@ -66,19 +70,19 @@ def tight_atoms(
 ) -> TightAtoms:
     """`neurons` are the fit's, and `known` are further candidates. Without an exact list, `effort`
     is the number of rounds of search, each about as long as two rounds of pricing."""
-    errors = np.abs(np.abs(_products(problem, neurons, dual, clock)) - 1)
+    errors = np.abs(_heights(problem, neurons, dual, clock) - 1)
     tolerance = _PER_ERROR * errors.max(initial=0.0)
     tolerance = float(np.clip(tolerance, _LEAST_TOLERANCE, _MOST_TOLERANCE))
 
     def extended(found: Neurons, candidates: Neurons) -> Neurons:
         candidates = union(candidates, _mirrored(problem, candidates))
-        heights = np.abs(_products(problem, candidates, dual, clock))
+        heights = _heights(problem, candidates, dual, clock)
         order = np.argsort(-heights, kind="stable")
         tight = candidates.take(order[heights[order] >= 1 - tolerance])
-        return _with_new(problem, found, tight, dual, clock)
+        return _with_new(problem, found, tight, clock)
 
     found = extended(neurons, neurons if known is None else union(neurons, known))
-    listed = _exact_list(problem)
+    listed = _exact_list(problem, dual, 1 - 2 * tolerance)
     if listed is not None:
         found = extended(found, listed)
     else:
@@ -86,18 +90,19 @@ def tight_atoms(
         for _ in range(effort):
             found = extended(found, union(*_ascents(atoms, found, dual)))
     values = found.values(problem.sigma, problem.design)
-    signs = np.where(dual @ values < 0, -1.0, 1.0)
+    signs = outputs.units(values.T @ dual)
     return TightAtoms(found, len(neurons), signs, values, tolerance, listed is not None)
 
 
-def _products(problem: Problem, atoms: Neurons, dual: Array, clock: Clock) -> Array:
-    """p·a for each atom."""
+def _heights(problem: Problem, atoms: Neurons, dual: Array, clock: Clock) -> Array:
+    """|p·a| for each atom."""
     count = math.ceil(len(atoms) * len(dual) / _ENTRIES_AT_ONCE)
-    products = []
+    heights = []
     for batch in np.array_split(np.arange(len(atoms)), max(count, 1)):
         clock.check()
-        products.append(dual @ atoms.take(batch).values(problem.sigma, problem.design))
-    return np.nan_to_num(np.concatenate(products))
+        values = atoms.take(batch).values(problem.sigma, problem.design)
+        heights.append(outputs.heights(values, dual))
+    return np.nan_to_num(np.concatenate(heights))
 
 
 def _mirrored(problem: Problem, atoms: Neurons) -> Neurons:
@@ -105,17 +110,37 @@ def _mirrored(problem: Problem, atoms: Neurons) -> Neurons:
     return Neurons.shallow(problem.parameters.to_boundary(-atoms.rows[0])[0], atoms.scales[0])
 
 
-def _exact_list(problem: Problem) -> Neurons | None:
-    """The corners of all flat pieces, for a kinked σ and a polytope W×B, unless there are many."""
+def _exact_list(problem: Problem, dual: Array, level: float) -> Neurons | None:
+    """The corners of all flat pieces, for a kinked σ and a polytope W×B, unless there are many.
+    Those lower than `level` may be left out."""
     parameters = problem.parameters
     if problem.sigma.degree != 1 or not parameters.is_polytope:
         return None
     design = problem.distinct_design[0]
     count = arrangement.vertex_work(parameters, len(design))
-    if count * (len(problem.y) + _ROWS_PER_VERTEX) > _LISTED_ENTRIES:
+    if problem.d > 1 and count * (len(problem.y) + _ROWS_PER_VERTEX) > _LISTED_ENTRIES:
         return None
-    theta = arrangement.exact_dictionary(parameters, design)
-    return Neurons.shallow(parameters.to_boundary(theta)[0])
+    theta = parameters.to_boundary(arrangement.exact_dictionary(parameters, design))[0]
+    if problem.d == 1:
+        theta = theta[_heights_on_a_line(problem, theta, dual) >= level]
+    return Neurons.shallow(theta)
+
+
+def _heights_on_a_line(problem: Problem, theta: Array, dual: Array) -> Array:
+    """In near-linear time. Σ p_i·σ(w·x_i + b) is |w| times the value at b/|w| of the network whose
+    neurons are (1, ±x_i), with the output weights p."""
+    slopes = problem.sigma.at_zero
+    w, b = theta.T
+    columns = outputs.by_output(dual)
+    products = np.outer(kink(slopes, b), columns.sum(axis=1))  # right where w = 0
+    for sign in (1.0, -1.0):
+        faces = sign * w > 0
+        sizes = np.abs(w[faces])
+        rows = np.column_stack([np.ones(len(dual)), sign * problem.design[:, 0]])
+        for output, p in enumerate(columns):
+            sums = sorted_sums.evaluate(slopes, rows, p, np.zeros(2), b[faces] / sizes)
+            products[faces, output] = sizes * sums
+    return outputs.lengths(products)
 
 
 def _atom_set(problem: Problem, clock: Clock) -> AtomSet:
@@ -140,19 +165,18 @@ def _ascents(atoms: AtomSet, found: Neurons, dual: Array) -> Iterator[Neurons]:
         yield atoms.climb(facing(values, dual) + tilts, starts, FINEST)
 
 
-def _with_new(
-    problem: Problem, found: Neurons, candidates: Neurons, dual: Array, clock: Clock
-) -> Neurons:
+def _with_new(problem: Problem, found: Neurons, candidates: Neurons, clock: Clock) -> Neurons:
     """`found`, and then each candidate that is no near copy of an atom before it."""
     every = concatenate(found, candidates)
     values = every.values(problem.sigma, problem.design)
-    units = (values * np.sign(dual @ values) / (np.linalg.norm(values, axis=0) + TINY)).T
+    units = (values / (np.linalg.norm(values, axis=0) + TINY)).T
     is_kept = np.arange(len(every)) < len(found)
     size = max(_ENTRIES_AT_ONCE // max(len(every), 1), 1)
     for start in range(len(found), len(every), size):
         clock.check()
         batch = np.arange(start, min(start + size, len(every)))
-        place, earlier = np.nonzero(units[batch] @ units[: batch[-1]].T > 1 - _NEAR**2 / 2)
+        cosines = np.abs(units[batch] @ units[: batch[-1]].T)
+        place, earlier = np.nonzero(cosines > 1 - _NEAR**2 / 2)
         is_copy = np.zeros((len(batch), len(every)), bool)
         is_copy[place, earlier] = _are_copies(
             problem, every.take(batch[place]), every.take(earlier)

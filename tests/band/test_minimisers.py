@@ -114,14 +114,10 @@ def test_two_inputs_against_every_vertex():
         minimisers(fit)
 
 
-@pytest.mark.parametrize(
-    ("options", "reason"),
-    [({"activation": "relu_power"}, "relu_power"), ({"depth": 3, "bias": (-0.1, 0.1)}, "depth 3"),
-     ({"weights": "joint"}, "round")],
-)  # fmt: skip
-def test_no_exact_dictionary(options, reason):
-    with pytest.raises(InputError, match=reason):
-        minimisers(solve([-0.5, 0.5], [1, 2], proof="none", **options))
+@pytest.mark.parametrize("options", [{"activation": "abs"}, {"bias": (-0.1, 0.1)}])
+def test_a_deep_fit_needs_ramps(options):
+    with pytest.raises(InputError, match="at depth 3"):
+        minimisers(solve([-0.5, 0.5], [1, 2], depth=3, proof="none", **options))
 
 
 @pytest.mark.parametrize("points", [[], [[1, 2]], [np.nan], "a"])
