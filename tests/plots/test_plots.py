@@ -37,6 +37,8 @@ def test_the_band_spans_the_minimisers():
 def test_a_band_by_search_is_drawn_only_when_asked_for_and_says_so():
     y = np.array([0, 0, 1, 1, 0, 0])
     fit = varspace.solve(np.arange(-2, 4), np.outer(y, [1, 2]), bias="cover", free="affine")
+    with pytest.raises(InputError, match="band is drawn for one output"):
+        plots.fit(fit, band=True)
     second = plots.output(fit, 1)
     assert not drawn(plots.fit(second), "band")
     ax = plots.fit(second, band=True)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from varspace.common import checks
 from varspace.common.errors import InputError
-from varspace.common.messages import option
+from varspace.common.messages import option, spelled
 from varspace.io.output import PathLike
 from varspace.plots import classes, curves, legends, outputs, planes, subjects
 from varspace.plots.band import over_a_plane
@@ -40,7 +40,7 @@ def fit(
     neurons   mark where each first-layer neuron's input is 0 (d ≤ 2)
     terms     draw each last-layer neuron times its output weight (d = 1)
     band      shade the range of the minimisers (d = 1), or draw its width in place of the contours
-              (d = 2); None does so for d = 1 where it is exact and quick
+              and the neurons (d = 2); None does so for d = 1 where it is exact and quick
     box       where to draw: one range (low, high), or one for each input
     data      (X, y) to draw; by default those of the solution
     style     goes on to the figure that is chosen, and from there to Matplotlib
@@ -51,7 +51,11 @@ def fit(
     terms = checks.as_flag(terms, option("terms"))
     band = None if band is None else checks.as_flag(band, option("band"))
     if subject.outputs > 1 and (terms or band):
-        subjects.check_one_output(subject)
+        raise InputError(
+            option("band" if band else "terms")
+            + f" is drawn for one output, but there are {subject.outputs}; choose one with "
+            + spelled("plots.output(fit, 0)", "--y NAME")
+        )
     if d == 1:
         look = legends.look(label, color, legend, **style)
         if subject.outputs > 1:
