@@ -333,3 +333,17 @@ def test_data_that_cannot_be_fitted_are_named():
 def test_narrowest_says_that_it_takes_one_output():
     with pytest.raises(varspace.InputError, match="one output, but this has 3"):
         varspace.narrowest(solve([-1, 0, 1], np.eye(3)))
+
+
+def clusters(n, classes, spread):
+    random = np.random.default_rng(0)
+    labels = np.arange(n) % classes
+    return random.uniform(-1, 1, classes)[labels] + spread * random.normal(size=n), labels
+
+
+def test_the_free_constant_suits_huge_outputs():
+    """Nearly separated classes under a small penalty, where the loss has almost no curvature."""
+    x, labels = clusters(40, 8, 0.02)
+    fit = solve(x, labels, loss=Softmax(1e-6), free="constant")
+    assert fit.status == "optimal"
+    assert_sound(fit)

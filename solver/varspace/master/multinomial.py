@@ -1,5 +1,7 @@
 """The curvature of the softmax loss, and the best free part under that loss."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -10,6 +12,9 @@ from varspace.model.losses.softmax import SoftmaxTerms, solve_laplacian
 from varspace.model.outputs import times
 
 _MOST_STEPS = 100
+_CURVED_SPREAD = 16.0  # among a row's values, up to which every class has some curvature
+_GROWTH = 4.0  # from stage to stage; a power of 2, so that scaling is exact
+_ROUGH = 1e-6
 _SHARES = 0.5 ** np.arange(50)  # of a Newton step, in the order in which they are tried
 
 
@@ -48,9 +53,22 @@ class Curvature:
 
 
 def with_best_of(basis: Array, misfit: SoftmaxTerms, values: Array) -> Array:
-    """The values plus the best combination of an orthonormal basis, by Newton's method."""
-    # A large free part within the values would start the steps where the loss is flat.
+    """The values plus the best combination of an orthonormal basis.
+
+    On large values the loss is nearly piecewise linear, and Newton's method finds no curvature
+    unless it starts close by. So they are first shrunk, and each answer starts the next larger one.
+    """
     fitted = without(basis, values)
+    spread = float(np.ptp(fitted, axis=1).max())
+    stages = math.ceil(math.log(max(spread / _CURVED_SPREAD, 1.0), _GROWTH))
+    fitted = fitted / _GROWTH**stages
+    for _ in range(stages):
+        fitted = _GROWTH * _by_newton(basis, misfit, fitted, _ROUGH)
+    return _by_newton(basis, misfit, fitted, EPSILON)
+
+
+def _by_newton(basis: Array, misfit: SoftmaxTerms, fitted: Array, accuracy: float) -> Array:
+    """Until a step gains no more than this share of the loss."""
     for _ in range(_MOST_STEPS):
         descent = basis.T @ misfit.dual_at(fitted) * misfit.penalty
         curvature = Curvature(times(misfit.weights, special.softmax(fitted, axis=1)))
@@ -63,6 +81,6 @@ def with_best_of(basis: Array, misfit: SoftmaxTerms, values: Array) -> Array:
             if misfit.misses(trial).sum() <= value * (1 + ROUNDING) - share * gain / 4:
                 fitted = trial
                 break
-        if not share * gain > EPSILON * value:
+        if not share * gain > accuracy * value:
             break
     return fitted
