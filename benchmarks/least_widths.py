@@ -91,6 +91,10 @@ DEEP = (
 )
 
 
+def _grid(side: int, d: int) -> Array:
+    return np.array(list(product(np.linspace(-1, 1, side), repeat=d)))
+
+
 def _pyramid(X: Array, height: float) -> Array:
     return np.maximum(height - np.abs(X).sum(axis=1), 0.0)
 
@@ -108,12 +112,30 @@ class Planted:
 
     def target(self) -> Target:
         print(self.name, file=sys.stderr, flush=True)
-        X = np.array(list(product(np.linspace(-1, 1, self.side), repeat=self.d)))
+        X = _grid(self.side, self.d)
         fit = varspace.solve(X, self.function(X), depth=3, proof="none", time_limit=math.inf)
-        is_met = fit.norm <= self.norm * (1 + _SAME_NORM) and sum(fit.widths) <= sum(self.widths)
+        is_as_narrow = sum(fit.widths) <= sum(self.widths)
+        # The planted network need not be a minimiser, and then its size says nothing.
+        is_met = fit.norm <= self.norm * (1 + _SAME_NORM if is_as_narrow else 1 - _SAME_NORM)
         subject = f"{self.name} on {' × '.join([str(self.side)] * self.d)}"
-        wanted = f"at most {self.norm:g} with {self.widths}"
+        wanted = f"{self.norm:.9g} with {self.widths}, or a lower norm"
         return Target(subject, wanted, f"{fit.norm:.9g} with {fit.widths}", is_met)
+
+
+def _teacher(seed: int) -> Planted:
+    """Five random neurons that feed one, which is on at 30% to 85% of the points."""
+    random = np.random.default_rng(seed)
+    X = _grid(6, 3)
+    while True:
+        weights = random.normal(size=(5, 3))
+        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+        biases = random.uniform(-0.6, 0.6, 5)
+        mix = random.uniform(0.5, 1.5, 5) * random.choice([-1, 1], 5)
+        inputs = np.maximum(X @ weights.T + biases, 0.0) @ mix
+        if 0.3 < np.mean(inputs > 0) < 0.85 and np.mean(inputs < 0) > 0.1:
+            break
+    y = np.maximum(inputs, 0.0)
+    return Planted(f"teacher {seed}", lambda X: y, 6, 3, np.abs(mix).sum(), (5, 1))
 
 
 SMALL = Planted("(1 − ‖x‖₁)₊", lambda X: _pyramid(X, 1), 9, 2, 5, (5, 1))
@@ -124,6 +146,7 @@ PLANTED = (
     Planted("(1 − |x₁| − |x₂|)₊", lambda X: _pyramid(X[:, :2], 1), 7, 3, 5, (5, 1)),
     Planted("two pyramids", lambda X: _pyramid(X, 1) + _pyramid(X, 0.5), 13, 2, 9.5, (5, 2)),
     Planted("a crater", lambda X: _pyramid(X, 1) - _pyramid(X, 0.5), 13, 2, 9.5, (5, 2)),
+    *map(_teacher, range(20, 26)),
 )
 
 

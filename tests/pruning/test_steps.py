@@ -7,9 +7,11 @@ import varspace
 from varspace.common.clock import Clock
 from varspace.descent.equations import Equations
 from varspace.master.choice import programme_for
+from varspace.model.network.neurons import Neurons
 from varspace.model.posing import pose
 from varspace.pruning.active import active_rows
 from varspace.pruning.polish import _least_step
+from varspace.pruning.refit import System
 from varspace.pruning.vertex import Vertex
 
 
@@ -73,3 +75,18 @@ def test_margins_are_met_when_no_time_is_left_for_a_vertex():
     problem = pose(random.uniform(-1, 1, (50, 2)), y, loss=varspace.Margin())
     weights = active_rows(problem, atoms, loose, Clock(0.0))[1]
     assert (y * (atoms @ weights)).min() == pytest.approx(1.0, abs=1e-12)
+
+
+@pytest.mark.parametrize("n", [12, 200], ids=["by reflections", "by Gram matrices"])
+def test_a_refit_knows_how_far_the_others_fall_short_of_some_neurons(n):
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (n, 2))
+    neurons = Neurons.shallow(random.normal(size=(6, 3)) * [1, 1, 0.2])
+    problem = pose(X, random.normal(size=n))
+    atoms = neurons.values(problem.sigma, problem.design)
+    active, weights = active_rows(problem, atoms, np.ones(6), Clock())
+    fit = System(active, neurons, weights).fit(np.zeros(n))
+    assert fit.weights == pytest.approx(np.linalg.lstsq(atoms, problem.y)[0])
+
+    missed = np.linalg.lstsq(atoms[:, 2:], atoms[:, :2] @ fit.weights[:2])[1][0]
+    assert fit.factor.distance(np.arange(2), fit.weights) == pytest.approx(np.sqrt(missed))

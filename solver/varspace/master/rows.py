@@ -62,7 +62,7 @@ def singular_rows(atoms: Array, free: Array, clock: Clock | None = None) -> Rows
     return Rows(transform, transform @ projected, span)
 
 
-def _inverse_factor(gram: Array) -> Array | None:
+def inverse_factor(gram: Array) -> Array | None:
     """Of Cholesky's, where the conditioning allows it."""
     factor, failed = lapack.dpotrf(gram, lower=1)
     if failed:
@@ -85,14 +85,14 @@ def are_independent(atoms: Array, free: Array) -> bool:
     if atoms.shape[1] + free.shape[1] > len(atoms):
         return False
     columns = np.hstack([atoms / (np.abs(atoms).max() or 1.0), free])
-    return _inverse_factor(columns.T @ columns) is not None
+    return inverse_factor(columns.T @ columns) is not None
 
 
 def orthonormal_rows(atoms: Array, free: Array, clock: Clock | None = None) -> Rows:
     """By a triangular factor where they are plainly independent, which is several times faster."""
     if not free.shape[1] and atoms.shape[1] >= len(atoms):
         _check_time(clock, atoms.shape, PRODUCT_SPEED)
-        inverse = _inverse_factor(atoms @ atoms.T)
+        inverse = inverse_factor(atoms @ atoms.T)
         if inverse is None:
             _check_time(clock, atoms.shape, _TRIANGULAR_SPEED)
             inverse = _inverse_factor_by_reflections(atoms)

@@ -116,10 +116,17 @@ class ColumnGeneration(Master):
         room = _ROOM_FOR_PRUNING_SMOOTH * self._tol
         if is_kinked:
             room = min(_ROOM_FOR_PRUNING_KINKED * self._tol, self._goal / 2)
-        # Among many rows, Newton steps on kinks are dear and gain little.
-        is_rough = len(self.problem.y) > FEW_ROWS or self._finest_goal >= _ROUGH_GOAL
-        pruner.simplify(room, not (is_kinked and self._atoms.is_narrow and is_rough))
+        pruner.simplify(room, may_polish=not is_kinked or self._is_worth_polishing_kinks)
         yield pruner.result()
+
+    @property
+    def _is_worth_polishing_kinks(self) -> bool:
+        """Such Newton steps are dear, and gain little among many rows or under a rough dual. A deep
+        network that is not narrow needs them to fit again after its inner layers have changed."""
+        is_rough = self._finest_goal >= _ROUGH_GOAL
+        if self._atoms.is_narrow:
+            return not is_rough and len(self.problem.y) <= FEW_ROWS
+        return not is_rough or self.problem.depth > 2
 
     def other_duals(self) -> Iterable[Array]:
         return self._atoms.other_duals()

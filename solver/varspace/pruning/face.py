@@ -15,6 +15,7 @@ from varspace.common.checks import Array, Indices, Mask
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT, TINY
 from varspace.master.form import SolverFailure
+from varspace.master.rows import are_independent
 from varspace.model.free.base import without
 from varspace.model.network.neurons import Neurons, concatenate
 from varspace.model.problem import Problem
@@ -81,7 +82,10 @@ def _dependences(active: ActiveRows, atoms: Array, own: int) -> Array:
     matrix = active.rows @ atoms
     sizes = np.linalg.norm(matrix, axis=0) + TINY
     matrix /= sizes
-    known = np.hstack([matrix[:, :own], active.rows @ active.problem.free_basis])
+    free = active.rows @ active.problem.free_basis
+    if are_independent(matrix, free):
+        return np.zeros((len(sizes), 0))
+    known = np.hstack([matrix[:, :own], free])
     span, triangle = np.linalg.qr(known)
     outside = np.linalg.qr(without(span, matrix[:, own:]), mode="r")
     _, singular, right = np.linalg.svd(outside)

@@ -175,7 +175,7 @@ def _restored(problem: Problem, neurons: Neurons, weights: Array, clock: Clock) 
         moves, columns = tangents(layer, lengths(weights), np.zeros(len(atoms)))
         is_movable = moves.any(axis=1)
         clock.check_before(_EIGENVALUE_WORK * int(is_movable.sum()) ** 3 / PRODUCT_SPEED)
-        columns = without(problem.free_basis, columns[is_movable].T)
+        columns = without(problem.free_basis, columns.T)
         columns -= atoms @ (inverse @ columns)
         directions = units(weights)[np.nonzero(is_movable)[0]]
         matrix = (columns.T @ columns) * (directions @ directions.T)

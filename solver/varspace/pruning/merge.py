@@ -114,19 +114,32 @@ def compatibility(
     is_seen: Mask | bool = True,
 ) -> Iterator[tuple[Mask, Array]]:
     """Which pairs of kinked neurons have proportional outgoing weights, and inputs that never have
-    opposite signs where they are seen; and those signs. This is for each tolerance of what is on a
-    kink."""
+    opposite signs where they are seen; and the sum of each neuron's signs.
+
+    This is for each tolerance of what is on a kink, from the largest down. A pair that fails one
+    fails the rest, so only neurons that still have a partner are looked at again.
+    """
     kinked, linear = problem.sigma.shapes(neurons.scales[-1])
     directions = outgoing / (np.linalg.norm(outgoing, axis=0) + TINY)
-    alike = (directions.T @ directions > least_cosine) & _same_kind(neurons) & kinked
+    compatible = (directions.T @ directions > least_cosine) & _same_kind(neurons) & kinked
     inputs = _inputs(problem, neurons)
+    sizes = np.maximum(inputs.max(axis=1), -inputs.min(axis=1))[:, None]
+    inputs *= is_seen
+    left = np.arange(len(neurons))
+    balance = np.zeros(len(neurons), int)
     for tolerance in tolerances:
-        signs = input_signs(inputs, tolerance) * is_seen
-        opposed = (signs > 0).astype(np.float32) @ (signs < 0).T.astype(np.float32) > 0
-        compatible = alike & (~(opposed | opposed.T) | linear)
+        is_above = inputs > tolerance * sizes
+        is_below = inputs < -tolerance * sizes
+        balance[left] = np.count_nonzero(is_above, axis=1) - np.count_nonzero(is_below, axis=1)
+        opposed = is_above.astype(np.float32) @ is_below.T.astype(np.float32) > 0
+        compatible[np.ix_(left, left)] &= ~(opposed | opposed.T) | linear[left]
         first, second = np.nonzero(compatible)
         compatible[first, second] = _have_a_mean(problem, neurons, first, second, tolerance)
-        yield compatible, signs
+        yield compatible.copy(), balance.copy()
+        has_partner = compatible[left].sum(axis=1) > 1
+        left = left[has_partner]
+        inputs = inputs[has_partner]
+        sizes = sizes[has_partner]
 
 
 def exact_groups(
@@ -139,9 +152,9 @@ def exact_groups(
 ) -> Iterator[Indices]:
     """Groups in which every pair has that `compatibility`, so that they merge exactly."""
     found = compatibility(problem, neurons, outgoing, tolerances, least_cosine, is_seen)
-    for compatible, signs in found:
+    for compatible, balance in found:
         # In order of the active set's size, so that neighbours along a line pair up from one end.
-        yield cliques(compatible, np.argsort(signs.sum(axis=1), kind="stable"))
+        yield cliques(compatible, np.argsort(balance, kind="stable"))
 
 
 def close_groups(problem: Problem, neurons: Neurons, sides: Array | None) -> Iterator[Indices]:

@@ -25,6 +25,7 @@ _MOST_ENTRIES = 2e7  # rows × parameters
 _REFITS_PER_STEP = 3  # singular values take this much longer than a refit of the same size
 _MOST_STEPS = 8  # Newton's method has converged by then, or will not
 _LONGEST_STEP = 3.0  # in unit coordinates and log s; beyond it the expansion means nothing
+_LAST_STEP = FIT  # the next would be about its square
 _HOPELESS = 1e-4  # of the norm: later steps do not win back a first that loses more
 _FAR_TOO_DEAR = 1e-2  # of the objective: weights that pass through 0, which no polish undoes
 _STALLED = 0.1  # of the excess over the ceiling, for the change in one step
@@ -80,7 +81,7 @@ def polish(
         fits.append(fit)
         if stays_above(ceiling, fits):
             return Attempt(fits, is_hopeless=True)
-        if not np.isfinite(fit.weights).all() or _has_settled(fits):
+        if last_length < _LAST_STEP or _has_settled(fits):
             break
         if not system.penalty:
             dual = fit.dual
@@ -138,7 +139,6 @@ def _newton_step(
     active = system.active
     directions, columns = tangents(layer, weights, dual * optimise)
     is_movable = directions.any(axis=1)
-    columns = columns[is_movable]
     jacobian = active.rows @ columns.T
     clock.check_before(
         _REFITS_PER_STEP * jacobian.size * min(jacobian.shape) / OPERATIONS_PER_SECOND
@@ -203,7 +203,8 @@ def _least_step(matrix: Array, missing: Array, penalty: float, noise: float) -> 
 
 
 def tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Array]:
-    """Per neuron, directions along its face scaled to unit cost, and how they change the fit.
+    """Per neuron, directions along its face scaled to unit cost; and in a row for each that is not
+    0, how it changes the fit.
 
     A neuron of weight v that moves by δ loses the height δᵀHδ/2, which costs |v| times as much. So
     the directions are the axes of H, each divided by the root of |v| times its eigenvalue.
@@ -230,7 +231,15 @@ def tangents(layer: LastLayer, weights: Array, dual: Array) -> tuple[Array, Arra
     costs = stiffness * (np.abs(weights)[:, None] + TINY)
     directions = np.where(is_on_face, axes / np.sqrt(costs)[:, None, :], 0.0)
 
-    along = np.swapaxes(directions, 1, 2)
-    columns = (along[:, :, :-1] @ np.swapaxes(landscape.features, -1, -2)) * jets[1][:, None, :]
-    columns += along[:, :, -1:] * jets[2][:, None, :]
-    return directions, columns * weights[:, None, None]
+    neurons, places = np.nonzero(directions.any(axis=1))
+    along = directions[neurons, :, places] * weights[neurons, None]
+    features = landscape.features
+    if features.ndim == 2:  # the same for all neurons
+        columns = along[:, :-1] @ features.T
+    else:
+        columns = np.swapaxes(directions[:, :-1], 1, 2) @ np.swapaxes(features, 1, 2)
+        columns = columns[neurons, places] * weights[neurons, None]
+    columns *= jets[1][neurons]
+    if layer.has_scale.any():
+        columns += along[:, -1:] * jets[2][neurons]
+    return directions, columns

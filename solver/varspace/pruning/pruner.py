@@ -14,7 +14,6 @@ from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT, NEGLIGIBLE_REPAIR, NOISE, SAME_OBJECTIVE, TINY
 from varspace.descent.cost import Target
 from varspace.descent.soft import SoftNetwork
-from varspace.master.form import SolverFailure
 from varspace.model.network.neurons import Neurons
 from varspace.model.network.normal_form import last_row_set
 from varspace.model.problem import Problem
@@ -39,6 +38,7 @@ _MOST_VIOLATION = 0.5
 # tried from these distances, the boldest first.
 _NEAR_KINKS = (1e-4, 1e-6, FIT, NOISE)
 _NEAR_LIMITS = (1e-3, 1e-5, FIT)
+_MARGIN = 3.0  # by which an estimate must rule out a refit
 _FAINT = 10 * FIT  # of the norm
 _DEAREST_RISE = 10 * NEGLIGIBLE_REPAIR  # of the objective
 _TIED = SAME_OBJECTIVE / 100  # of a polish's fits, the last that is this low is the most settled
@@ -88,8 +88,6 @@ class Pruner:
     def result(self, unmerged_widths: tuple[int, ...] | None = None) -> Pruned:
         problem = self._problem
         fit = self.fit
-        if not np.isfinite(np.append(fit.weights, fit.free)).all():
-            raise SolverFailure("the weights overflow")
         network = problem.network(fit.neurons, fit.weights, problem.free_span.to_terms @ fit.free)
         return Pruned.of(problem, network, unmerged_widths or self.unmerged_widths)
 
@@ -181,7 +179,7 @@ class Pruner:
                 return Attempt(fits, stays_above(self._ceiling, fits))
             optimise = repair is Repair.POLISH
             return polish(active, neurons, weights, dual, self._ceiling, self._clock, optimise)
-        except np.linalg.LinAlgError:  # how LAPACK refuses a proposal whose values overflow
+        except np.linalg.LinAlgError:  # LAPACK's singular values do not always converge
             return Attempt([], is_hopeless=False)
 
     # The last layer
@@ -289,15 +287,42 @@ class Pruner:
 
     def _remove_smallest(self, repairs: Iterable[Repair] = Repair) -> None:
         """Remove the neurons of the last layer that the others can replace."""
+        if self._problem.sigma.degree == 1 and self._has_one_dual:
+            repairs = [repair for repair in repairs if repair is not Repair.RESTORE]
         count = 0
         while len(self.fit.neurons):
             fit = self.fit
             for kept in remove.without_the_smallest(fit, count):
-                if self._try(fit.neurons.take(kept), fit.weights[kept], repairs):
+                hopeful = list(repairs)
+                if self._is_beyond_a_refit(np.setdiff1d(np.arange(len(fit.neurons)), kept)):
+                    hopeful.remove(Repair.REFIT)
+                if self._try(fit.neurons.take(kept), fit.weights[kept], hopeful):
                     count = len(fit.neurons) - len(kept)
                     break
             else:
                 return
+
+    @property
+    def _has_one_dual(self) -> bool:
+        """Whether the neurons have weights enough to fix it. No move that a polish does not find
+        then keeps the objective."""
+        weights = sum(map(np.count_nonzero, self.fit.neurons.rows))
+        return bool(self._dual.any()) and weights >= len(self._problem.y)
+
+    def _is_beyond_a_refit(self, dropped: Indices) -> bool:
+        """Without these neurons, the active rows are missed by a further distance δ. That leaves a
+        violation of about δ/√N or more, or under a smooth loss it costs δ²/2λ in norm."""
+        problem = self._problem
+        fit = self.fit
+        if fit.factor is None:
+            return False
+        distance = fit.factor.distance(dropped, fit.weights) / _MARGIN
+        if distance <= math.sqrt(len(problem.y)) * problem.feasibility_tolerance:
+            return False
+        if problem.loss.interpolates:
+            return True
+        room = (self._ceiling - fit.objective) / problem.misfit.norm_price
+        return fit.factor.penalty > 0 and distance**2 > 2 * fit.factor.penalty * room
 
     # The layers below it
 

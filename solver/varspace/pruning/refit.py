@@ -1,14 +1,15 @@
 """The best output weights for fixed neurons, from one factorisation of N·K² operations."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
-from varspace.common.checks import Array
+from varspace.common.checks import Array, Indices
 from varspace.common.clock import Clock
 from varspace.common.tolerances import EPSILON, FIT
+from varspace.master.rows import inverse_factor
 from varspace.model.free.base import without
 from varspace.model.network.neurons import Neurons
 from varspace.model.outputs import lengths
@@ -18,7 +19,21 @@ from varspace.pruning.active import ActiveRows
 OPERATIONS_PER_SECOND = 4e9
 
 _WELL_CONDITIONED = FIT / 10  # a QR factorisation with no smaller pivot needs no singular values
+_TALL = 3  # rows for each column
 _RANK = 4.5 * EPSILON  # a singular value below this share of the largest is rounding
+
+
+@dataclass(frozen=True)
+class Factor:
+    """What a refit has learnt of its independent columns A: (AᵀA)⁻¹ = T·Tᵀ, and λ."""
+
+    inverse: Array
+    penalty: float
+
+    def distance(self, dropped: Indices, weights: Array) -> float:
+        """From the sum of these terms to the span of the other columns: the least ‖z‖ for which
+        T·z holds their weights."""
+        return float(np.linalg.norm(np.linalg.lstsq(self.inverse[dropped], weights[dropped])[0]))
 
 
 @dataclass(frozen=True)
@@ -33,6 +48,7 @@ class Fit:
     violation: float
     atoms: Array = field(repr=False)
     fitted: Array = field(repr=False)
+    factor: Factor | None = field(default=None, repr=False)
 
     @staticmethod
     def of(problem: Problem, neurons: Neurons, atoms: Array, solution: Array, dual: Array) -> "Fit":
@@ -99,11 +115,15 @@ class System:
             dual = least_dual + without(self.span, active.values) / self.penalty
         else:
             dual = self.dual_near(active.on_rows(dual))
-        return Fit.of(active.problem, self._neurons, self._atoms, solution, active.on_points(dual))
+        fit = Fit.of(active.problem, self._neurons, self._atoms, solution, active.on_points(dual))
+        are_independent = self.span.shape[1] == len(solution)
+        return replace(fit, factor=Factor(self._inverse, self.penalty)) if are_independent else fit
 
 
 def _factorised(matrix: Array) -> tuple[Array, Array]:
     """Q with orthonormal columns and T, such that T·Qᵀ is the pseudo-inverse."""
+    if 0 < _TALL * matrix.shape[1] <= len(matrix) and (found := _by_gram_matrices(matrix)):
+        return found
     if 0 < matrix.shape[1] <= len(matrix):
         span, triangle = np.linalg.qr(matrix)
         if np.abs(triangle.diagonal()).min() > _WELL_CONDITIONED:
@@ -111,6 +131,19 @@ def _factorised(matrix: Array) -> tuple[Array, Array]:
     left, singular, right = np.linalg.svd(matrix, full_matrices=False)
     kept = singular > _RANK * singular.max(initial=0.0)
     return left[:, kept], right[kept].T / singular[kept]
+
+
+def _by_gram_matrices(matrix: Array) -> tuple[Array, Array] | None:
+    """Several times faster for a tall matrix, if its condition allows. The second Cholesky factor
+    restores the digits of orthogonality that the first has lost."""
+    inverse = np.eye(matrix.shape[1])
+    for _ in range(2):
+        factor = inverse_factor(matrix.T @ matrix)
+        if factor is None:
+            return None
+        matrix = matrix @ factor.T
+        inverse = inverse @ factor.T
+    return matrix, inverse
 
 
 def unchanged(active: ActiveRows, neurons: Neurons, weights: Array, dual: Array) -> Fit:
