@@ -76,6 +76,12 @@ def test_classes_come_back_under_their_names(run, names, written):
     assert chances.argmax(axis=0).tolist() == np.repeat(range(len(names)), 2).tolist()
 
 
+def test_both_spellings_of_an_accent_name_one_class(run):
+    write_classes(["caf\u00e9", "cafe\u0301", "tea", "tea"])
+    data = select(read_table("kinds.csv"), classes=True)
+    assert data.y.tolist() == ["caf\u00e9", "caf\u00e9", "tea", "tea"]
+
+
 def test_classes_need_no_header_and_a_missing_one_is_named(run):
     write_classes(["ash", "ash", "NA", "elm", "elm"], header="")
     assert "line 3" in run(f"fit kinds.csv {SOFTMAX}", 2)

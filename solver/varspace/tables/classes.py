@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +25,7 @@ def as_codes(column: Column) -> tuple[Column, NDArray[Any]]:
     labels: dict[int, Any] = {}
     for row, value in enumerate(column.values.tolist()):
         if row in names:
-            labels[row] = names[row]
+            labels[row] = unicodedata.normalize("NFC", names[row])  # an accent has two spellings
         elif math.isfinite(value):
             labels[row] = _spelled(value) if names else value
     classes, places = np.unique(np.array(list(labels.values()), object), return_inverse=True)
