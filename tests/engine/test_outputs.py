@@ -9,6 +9,7 @@ import varspace
 from oracles import group_lasso
 from oracles.brute_force import evaluate, line_atoms
 from oracles.direct_models import free_columns
+from planted import searched
 from varspace import Softmax, Squared, Within, penalty_path, solve, solve_depths, verify
 from varspace.model.carrying import carried_up
 from varspace.model.posing import pose
@@ -145,6 +146,15 @@ def test_a_teachers_norm_is_never_exceeded(n, d, outputs, seed):
     fit = solve(X, teacher(X), proof="none")
     assert fit.norm <= teacher.norm * (1 + 1e-6)
     assert_sound(fit)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::varspace.StoppedWarning")
+@pytest.mark.parametrize("seed", [0, 10])
+def test_no_deep_teacher_beats_the_search(seed):
+    fit, norm = searched(seed, outputs=3)
+    assert fit.norm <= 1.001 * norm
+    assert fit.network(fit.X) == pytest.approx(fit.y, abs=1e-8)
 
 
 def test_sharing_costs_less_than_separate_fits_and_more_than_their_length():
