@@ -165,6 +165,8 @@ def _sparse_shares(programme: _Programme, edges: _Edges) -> tuple[Array, Array]:
         shares = programme.cheapest(costs)[0]
     is_left = _is_used(shares, edges.sources) & _is_used(shares, edges.receivers)
     programme.highs.hold_at_zero(np.flatnonzero(~is_left))
+    programme.cheapest(np.ones(len(shares)))
+    programme.highs.refactorise()  # pivots between near copies leave errors that no fit allows
     return programme.cheapest(np.ones(len(shares)))
 
 

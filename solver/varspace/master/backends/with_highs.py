@@ -67,6 +67,12 @@ class LinearProgramme:
         zeros = np.zeros(len(columns))
         _checked(self._highs.changeColsBounds(len(columns), columns.astype(np.int32), zeros, zeros))
 
+    def refactorise(self) -> None:
+        """The next run works out its point from the last basis, without the errors of updates."""
+        basis = self._highs.getBasis()
+        self._highs.clearSolver()
+        _checked(self._highs.setBasis(basis))
+
     def favour_short_runs(self) -> None:
         """For a matrix of order 1: without the set-up that only pays over many steps."""
         self._set(simplex_scale_strategy=0, simplex_dual_edge_weight_strategy=_DEVEX)
