@@ -11,6 +11,7 @@ from varspace.descent.soft import SoftNetwork
 from varspace.model.network.neurons import Neurons
 from varspace.model.posing import pose
 from varspace.pruning.inner import InnerLayer
+from varspace.pruning.mirrors import with_whole_neurons
 from varspace.pruning.remove import without_copies
 from varspace.pruning.rewiring import rewired
 
@@ -79,6 +80,19 @@ def test_a_neuron_that_only_repairs_another_goes_from_a_planted_network():
     assert fewer.neurons.widths == (3, 1)
     assert fewer.fitted == pytest.approx(y, abs=1e-12)
     assert fewer.norm == pytest.approx(3)
+
+
+def test_split_neurons_are_joined_and_face_the_way_that_keeps_the_next_input():
+    """The first two rows sum to a multiple of the third, so all three can give a share to their
+    mirror images."""
+    true = np.array([[0.6, 0.8, 0.1], [0.6, -0.8, 0.2], [-1, 0, -0.25], [0, 1, 0.5]])
+    weights = np.array([1, 1, 1.2, -2]) / 5.2
+    whole = network_of(true, [[weights]], [1.0])
+    shares = [*(0.3 * weights[:3]), weights[3], *(0.7 * weights[:3])]
+    split = network_of([*true, *-true[:3]], [[shares]], [1.0])
+    joined = with_whole_neurons(split)
+    assert joined.neurons.widths == (4, 1)
+    assert joined.fitted == pytest.approx(whole.fitted, abs=1e-14)
 
 
 @pytest.mark.slow

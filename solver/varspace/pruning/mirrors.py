@@ -1,4 +1,4 @@
-"""Pruning up to mirror images, at depth 2.
+"""Pruning up to mirror images, chiefly at depth 2.
 
 For ReLU^m, σ(t) + (−1)^m·σ(−t) = t^m. GELU, SiLU and others obey the same with m = 1, at every
 scale. So turning a neuron round, from θ to −θ, changes the network by a polynomial of degree m.
@@ -17,7 +17,8 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
-from varspace.common.tolerances import FINEST, FIT
+from varspace.common.tolerances import FINEST, FIT, TINY
+from varspace.descent.soft import SoftNetwork
 from varspace.master.form import SolverFailure
 from varspace.model.free.base import without
 from varspace.model.free.polynomial import Polynomial, as_free_part
@@ -27,6 +28,7 @@ from varspace.pruning.refit import Fit
 
 _LEVEL = 1e-4  # the most by which a height may differ from that of the mirror image
 _MOST_LISTED = 30  # neurons, of which each half has 2^15 ways to face
+_OPPOSITE = -0.99  # the cosine between the inputs of near mirror images
 _WHOLE = FIT / 10  # a share this near to 0 or 1 is taken for it
 
 
@@ -84,6 +86,39 @@ class Fold:
         weights = np.append(1 - shares, _mirror_sign(problem) * shares) * np.tile(fit.weights, 2)
         both = concatenate(fit.neurons, _turned(fit.neurons))
         return both.take(weights != 0), weights[weights != 0]
+
+
+def with_whole_neurons(network: SoftNetwork) -> SoftNetwork | None:
+    """A small deep network with each pair of near mirror images in its first layer as one neuron.
+    All face the way that changes the next layer's inputs least, which is seldom by nothing."""
+    problem = network.problem
+    if problem.sigma.parity or not problem.parameters.is_symmetric:
+        return None
+    joined = _with_pairs_joined(network)
+    theta, outgoing, *later = joined.rows
+    if joined.size == network.size or len(theta) > _MOST_LISTED // 2:
+        return None
+    turned = joined.with_rows([-theta, outgoing, *later])
+    changes = (turned.values[1] - joined.values[1])[:, None, :] * outgoing
+    axes, triangle = np.linalg.qr(changes.reshape(-1, len(theta)))
+    missing = (network.inputs[1] - joined.inputs[1]).ravel() @ axes
+    best = np.linalg.norm(_subset_sums(triangle) - missing, axis=1).argmin()
+    is_turned = best >> np.arange(len(theta)) & 1
+    return joined.with_rows([theta * (1 - 2 * is_turned[:, None]), outgoing, *later])
+
+
+def _with_pairs_joined(network: SoftNetwork) -> SoftNetwork:
+    """Those whose weights never differ in sign, so that no receiver's norm changes."""
+    theta, outgoing, *later = (rows.copy() for rows in network.rows)
+    units = network.inputs[0] / (np.linalg.norm(network.inputs[0], axis=0) + TINY)
+    for one, other in np.argwhere(np.triu(units.T @ units < _OPPOSITE)):
+        products = outgoing[:, one] * outgoing[:, other]
+        if products.any() and products.min() >= 0:
+            sizes = np.abs(outgoing[:, [one, other]]).sum(axis=0)
+            theta[one] = (sizes[0] * theta[one] - sizes[1] * theta[other]) / sizes.sum()
+            outgoing[:, one] += outgoing[:, other]
+            outgoing[:, other] = 0.0
+    return network.with_rows([theta, outgoing, *later]).trimmed()
 
 
 def _turned(neurons: Neurons) -> Neurons:

@@ -18,6 +18,7 @@ from varspace.descent.expansion import Expansion
 from varspace.descent.soft import SoftNetwork
 from varspace.descent.steps import NEGLIGIBLE, Continuation, expanded, sharpened
 from varspace.model.outputs import lengths
+from varspace.pruning.mirrors import with_whole_neurons
 from varspace.pruning.refit import Fit
 
 _STAND_INS = 3  # of each neuron, the most similar that are considered
@@ -122,6 +123,8 @@ def without_copies(network: SoftNetwork, target: Target, clock: Clock) -> Iterat
         for fewer in _ever_fewer(network, copies):
             yield _BACK_TO_KINKS.run(fewer, cost, _SETTLED, clock)
     elif _is_overdetermined(network):
+        if (whole := with_whole_neurons(network)) is not None:
+            yield sharpened(whole, target, clock)
         ranked = removals(network, cost, clock)
         for fewer in _ever_fewer(network, ranked[: network.size // 2]):
             yield sharpened(fewer, target, clock)
