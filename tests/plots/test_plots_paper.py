@@ -1,5 +1,6 @@
 """Overlays, grids, the options that all figures share, and what must never spoil a figure."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -195,6 +196,7 @@ def test_widths_are_drawn_against_d_and_depth(against, bound):
     assert drawn(ax, "bound")[0].get_xydata().tolist() == bound
     exponent = f"exponent {study.exponents(against).rows[0]['exponent']:z.2f} ["
     assert exponent.replace("-", "−") in " ".join(legend(ax)[0].split())
+    assert re.search(r"\] for [NdL] = \d+–\d+", " ".join(legend(ax)[0].split()))
 
 
 def test_norms_are_drawn_with_what_is_proven():

@@ -101,9 +101,8 @@ def _exponent(law: exponents.PowerLaw | None, against: str) -> str:
     if law is None:
         return ""
     used = f"for {exponents.AGAINST[against]} = {law.smallest}–{law.largest}"
-    unbroken = used.replace(" ", "\N{NO-BREAK SPACE}")
     remark = ", near the floor" if law.near_floor else ""
-    return f": exponent {law} {unbroken}{remark}".replace("-", "−")
+    return f": exponent {law} {used}{remark}".replace("-", "−")
 
 
 def _draw_widths(
