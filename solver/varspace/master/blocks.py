@@ -15,8 +15,11 @@ from varspace.common.checks import Array
 from varspace.master import second_order
 from varspace.model.losses.conic import ConicForm
 
+Level = float | Array  # of all the products in a block, or of each
+
 SIDES = np.array([[1.0], [-1.0]])
 _LEAST_FIRST_COST = 1e-3  # a nearly free atom would start so heavy that its two parts cancel
+_CENTRAL_RANGE = 10.0  # a product within this factor of the level needs no correction
 
 
 class Step(NamedTuple):
@@ -44,12 +47,18 @@ class Block(ABC):
         """The inverses of the longest primal and dual steps that stay in the cone."""
         return -float((step.primal / self.primal).min()), -float((step.dual / self.dual).min())
 
+    def recentred(self, step: Step, forward: float, backward: float, level: float) -> Level:
+        """How far to shift the level of each product, so that none would end far from it."""
+        products = (self.primal + forward * step.primal) * (self.dual + backward * step.dual)
+        most = _CENTRAL_RANGE * level
+        return np.maximum(products.clip(level / _CENTRAL_RANGE, most) - products, -most)
+
     def move(self, step: Step, forward: float, backward: float) -> None:
         self.primal = self.primal + forward * step.primal
         self.dual = self.dual + backward * step.dual
 
     @abstractmethod
-    def offset(self, level: float, guess: Step | None) -> Array:
+    def offset(self, level: Level, guess: Step | None) -> Array:
         """How far the primal part would move if p stood still, on the way to the point of the
         central path at this level. A `guess` of the step gives Mehrotra's correction."""
 
@@ -57,7 +66,7 @@ class Block(ABC):
     def step(self, change: Array) -> Step:
         """The step that goes with the last `offset`, when Δp does this to the block."""
 
-    def _wanted_change(self, level: float, guess: Step | None) -> Array:
+    def _wanted_change(self, level: Level, guess: Step | None) -> Array:
         """Of the products primal∘dual."""
         change = level - self.primal * self.dual
         return change if guess is None else change - guess.primal * guess.dual
@@ -86,7 +95,7 @@ class Atoms(Block):
         self._ratio = self.primal / self.dual
         return self._ratio[0] + self._ratio[1]
 
-    def offset(self, level: float, guess: Step | None) -> Array:
+    def offset(self, level: Level, guess: Step | None) -> Array:
         self._offset = self._wanted_change(level, guess) / self.dual - self._ratio * self._error
         return self._offset[0] - self._offset[1]
 
@@ -129,7 +138,7 @@ class Slacks(Block):
         self._give = 1 / self._combined(self.dual / self.primal, 1.0)
         return self._give
 
-    def offset(self, level: float, guess: Step | None) -> Array:
+    def offset(self, level: Level, guess: Step | None) -> Array:
         self._wanted = self._wanted_change(level, guess)
         pull = self._combined(self._wanted / self.primal, -1.0)
         self._offset = (pull - self._error) * self._give
@@ -158,15 +167,18 @@ class Ball(Block):
         backward = second_order.steepness(self.dual, step.dual)
         return forward, backward
 
+    def recentred(self, step: Step, forward: float, backward: float, level: float) -> Level:
+        return 0.0
+
     def linearise(self) -> second_order.Scaling:
         self._scaling = second_order.Scaling(self.primal, self.dual)
         return self._scaling
 
-    def offset(self, level: float, guess: Step | None) -> Array:
+    def offset(self, level: Level, guess: Step | None) -> Array:
         if guess is None:
             self._change = -self.primal
         else:
-            self._change = self._scaling.change(level * self._degree, *guess)
+            self._change = self._scaling.change(float(level) * self._degree, *guess)
         return self._scaling.offset(self._change)
 
     def step(self, change: Array) -> Step:

@@ -20,10 +20,15 @@ from varspace.master.interior import NewtonEquations, Terms
 
 Single = NDArray[np.float32]
 
-_MOST_CONDITION = 500  # of a Cholesky factor in single precision, as one random vector shows it
+# Of a Cholesky factor in single precision, as one random vector shows it. That overstates it by up
+# to the root of the size, so the limit grows from this size on.
+_MOST_CONDITION = 500
+_SMALL_SIZE = 70
 _MOST_WHITENED = 1e5  # the condition that one pass removes, from vectors in single precision
 _TALL_PASSES = 4  # each gains about five digits, and rows that bind cost up to twelve
 _MOST_PASSES = 4  # they remove any condition that doubles can hold
+_ROWS_PER_CORRECTOR = 150
+_MOST_CORRECTORS = 4
 
 
 class NormalEquations:
@@ -36,6 +41,7 @@ class NormalEquations:
         self._rough = vectors.astype(np.float32, order="C")
         self._factor = np.eye(size, dtype=np.float32, order="F")
         self._probe = np.random.default_rng(0).standard_normal((size,), np.float32)
+        self._most_condition = _MOST_CONDITION * math.sqrt(max(size / _SMALL_SIZE, 1.0))
 
     def change(self, vectors: Array, kept: Indices) -> None:
         """To vectors of which the first are those `kept`."""
@@ -51,7 +57,7 @@ class NormalEquations:
         normal = blas.ssyrk(1.0, self._weighted(roots.astype(np.float32), further).T, lower=1)
         largest = np.sqrt(normal.diagonal().max())
         self._factor, failed = lapack.spotrf(normal, lower=1, overwrite_a=1)
-        if failed or not largest * blas.snrm2(self._forward(self._probe)) < _MOST_CONDITION:
+        if failed or not largest * blas.snrm2(self._forward(self._probe)) < self._most_condition:
             self._whiten(roots, further)
 
     def solve(self, right_side: Array) -> tuple[Array, Array]:
@@ -153,6 +159,10 @@ class RowEquations(NewtonEquations):
     @property
     def size(self) -> int:
         return self._form.free.shape[0] - self._form.free.shape[1]
+
+    @property
+    def correctors(self) -> int:
+        return min(self.size // _ROWS_PER_CORRECTOR, _MOST_CORRECTORS)
 
     def inverse_root(self, draws: Array) -> Array:
         """Moves of p with the covariance M⁻¹, up to a factor, from white rows of this `size`."""

@@ -9,7 +9,7 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT
-from varspace.master.blocks import SIDES, Atoms, Ball, Block, Slacks, Step, raised_to
+from varspace.master.blocks import SIDES, Atoms, Ball, Block, Level, Slacks, Step, raised_to
 from varspace.master.form import Form, Point, Residuals, SolverFailure
 
 _MOST_STEPS = 200  # a dense programme needs about 20, and a long chain about 60
@@ -18,6 +18,8 @@ _LAST_GAP = 0.3  # of the one asked for: no step aims lower
 # Below this error, a tenfold rise or a few steps with no gain mean that rounding has taken over.
 _NEAR_THE_END = 10 * FIT
 _IDLE_STEPS = 3
+_FURTHER = 0.5  # of a whole step: how much longer a corrector tries to make it
+_LONG_ENOUGH = 1.8  # the primal and the dual length together
 _FIRST_ROOM = 0.3  # of a warm start under the constraints, as a share of its excess over them
 _FIRST_LEVEL = 2.0  # no product of a warm start lies below this times their mean
 
@@ -36,6 +38,11 @@ class Terms:
 class NewtonEquations(ABC):
     """M·Δp + F·Δc = missing and Fᵀ(p + Δp) = 0, for the free columns F."""
 
+    @property
+    def correctors(self) -> int:
+        """How many more solves are cheap beside a factorisation."""
+        return 0
+
     @abstractmethod
     def factorise(self, terms: Terms) -> None: ...
 
@@ -53,6 +60,10 @@ class _Direction:
     free: Array
     forward: float
     backward: float
+
+    @property
+    def length(self) -> float:
+        return self.forward + self.backward
 
 
 class Method:
@@ -150,7 +161,7 @@ class Method:
     def _advance(self, residuals: Residuals, least_gap: float) -> None:
         """A step straight at the optimum shows how far along the path the real one can aim."""
         self._equations.factorise(self._linearised(residuals.heights))
-        guess = self._direction(residuals.missing, 0.0, {})
+        guess = self._direction(residuals.missing, dict.fromkeys(self._blocks, 0.0), {})
         gap = sum(block.gap for block in self._blocks)
         gap_after = sum(
             block.gap_after(step, guess.forward, guess.backward)
@@ -158,7 +169,25 @@ class Method:
         )
         wanted_gap = max((gap_after / gap) ** 3 * gap, min(gap, least_gap))
         level = wanted_gap / sum(block.degree for block in self._blocks)
-        self._move(self._direction(residuals.missing, level, guess.steps))
+        self._move(self._centred(residuals.missing, level, guess.steps))
+
+    def _centred(self, missing: Array, level: float, guess: dict[Block, Step]) -> _Direction:
+        """With Gondzio's correctors. A few products that would end far from the level cut a step
+        short, so these aim at levels of their own."""
+        levels: dict[Block, Level] = dict.fromkeys(self._blocks, level)
+        best = self._direction(missing, levels, guess)
+        for _ in range(self._equations.correctors):
+            if best.length >= _LONG_ENOUGH:
+                break
+            forward = min(best.forward + _FURTHER, 1.0)
+            backward = min(best.backward + _FURTHER, 1.0)
+            for block, step in best.steps.items():
+                levels[block] = levels[block] + block.recentred(step, forward, backward, level)
+            corrected = self._direction(missing, levels, guess)
+            if corrected.length <= best.length:
+                break
+            best = corrected
+        return best
 
     def _linearised(self, heights: Array) -> Terms:
         cone = self._form.cone
@@ -172,14 +201,17 @@ class Method:
         softness = cone.softness + scaling.level * cone.radii**2
         return Terms(emphasis, give, softness, cone.radii * scaling.spike)
 
-    def _direction(self, missing: Array, level: float, guess: dict[Block, Step]) -> _Direction:
-        """Newton's step to the point of the central path at this level."""
+    def _direction(
+        self, missing: Array, levels: dict[Block, Level], guess: dict[Block, Step]
+    ) -> _Direction:
+        """Newton's step to the point of the central path at these levels."""
         cone = self._form.cone
-        missing = missing - self._form.atoms @ self._atoms.offset(level, guess.get(self._atoms))
+        offsets = {block: block.offset(level, guess.get(block)) for block, level in levels.items()}
+        missing = missing - self._form.atoms @ offsets[self._atoms]
         if self._slacks is not None:
-            missing -= cone.slacks @ self._slacks.offset(level, guess.get(self._slacks))
+            missing -= cone.slacks @ offsets[self._slacks]
         if self._ball is not None:
-            missing -= cone.radii * self._ball.offset(level, guess.get(self._ball))
+            missing -= cone.radii * offsets[self._ball]
 
         dual, heights, free = self._equations.solve(missing, self._dual)
         steps: dict[Block, Step] = {self._atoms: self._atoms.step(heights)}

@@ -14,9 +14,11 @@ from varspace.kernels.geometry import Geometry
 Array = NDArray[np.float64]
 Single = NDArray[np.float32]
 
+_TERMS_AT_ONCE = 256  # their inputs stay in the cache
+
 
 class Terms(NamedTuple):
-    """A function of ξ with the gradient linear + bends·sign(normals·ξ)."""
+    """A function of ξ with the gradient linear + bendsᵀ·sign(normals·ξ)."""
 
     normals: SingleMatrix
     bends: SingleMatrix
@@ -93,22 +95,33 @@ def on_boundary(
             sets.to_boundary(xi, geometry)
 
 
+@inner_kernel
+def _clip(values: Single, limit: float) -> None:
+    high = np.float32(limit)
+    for j in range(len(values)):
+        value = values[j] if values[j] < high else high
+        values[j] = value if value > -high else -high
+
+
 @blas_kernel
 def _smoothed_gradients(
-    terms: Terms, xi: Single, width: float, inputs: Single, gradients: Single
+    terms: Terms, xi: Single, width: float, inputs: Single, part: Single, gradients: Single
 ) -> None:
-    """linear + bends·clip(normals·ξ/width, −1, 1), for each column ξ."""
-    linear = terms.linear
-    np.dot(terms.normals, xi, inputs)
-    high = np.float32(width)
-    flat = inputs.reshape(-1)
-    for j in range(len(flat)):
-        value = flat[j] if flat[j] < high else high
-        flat[j] = value if value > -high else -high
-    np.dot(terms.bends, inputs, gradients)
-    for k in range(len(xi)):
-        for j in range(xi.shape[1]):
-            gradients[k, j] = gradients[k, j] * np.float32(1 / width) + linear[k]
+    """linear + bendsᵀ·clip(normals·ξ/width, −1, 1), for each column ξ. The terms are summed in
+    parts of as many as `inputs` has rows."""
+    size, count = xi.shape
+    for k in range(size):
+        for j in range(count):
+            gradients[k, j] = terms.linear[k]
+    for start in range(0, len(terms.normals), len(inputs)):
+        normals = terms.normals[start : start + len(inputs)]
+        some = inputs[: len(normals)]
+        np.dot(normals, xi, some)
+        _clip(some.reshape(-1), width)
+        np.dot(terms.bends[start : start + len(inputs)].T, some, part)
+        for k in range(size):
+            for j in range(count):
+                gradients[k, j] += part[k, j] * np.float32(1 / width)
 
 
 @inner_kernel
@@ -156,7 +169,8 @@ def with_momentum(
     lengths = schedule.lengths
     widths = schedule.widths
     size, count = blocks.shape[1:]
-    inputs = np.empty((len(terms.normals), count), np.float32)
+    inputs = np.empty((_TERMS_AT_ONCE, count), np.float32)
+    part = np.empty((size, count), np.float32)
     one = np.empty(size)
     gradients = np.empty((size, count), np.float32)
     before = np.empty((size, count), np.float32)
@@ -165,7 +179,7 @@ def with_momentum(
     for block in range(len(blocks)):
         xi = blocks[block]
         for step in range(len(widths)):
-            _smoothed_gradients(terms, xi, widths[step], inputs, gradients)
+            _smoothed_gradients(terms, xi, widths[step], inputs, part, gradients)
             if step == len(lengths):
                 _dots(gradients, xi, size, heights[block])
                 break

@@ -62,7 +62,7 @@ class Smoothed:
         normals = points / (np.linalg.norm(points, axis=1, keepdims=True) + TINY)
         pulls = points * dual[:, None]
         pulls /= np.abs(pulls).max() * (abs(left) + abs(right)) or 1.0
-        bends = (right - left) / 2 * pulls.T
+        bends = (right - left) / 2 * pulls
         linear = (left + right) / 2 * pulls.sum(axis=0)
         self._terms = Terms(_single(normals), _single(bends), _single(linear))
         self._unit = landscape.unit
