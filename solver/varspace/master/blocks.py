@@ -185,6 +185,10 @@ class Ball(Block):
         return Step(*self._scaling.steps(self._change, change))
 
 
+def total_gap_after(steps: dict[Block, Step], forward: float, backward: float) -> float:
+    return sum(block.gap_after(step, forward, backward) for block, step in steps.items())
+
+
 def raised_to(level: float, primal: Array, dual: Array) -> tuple[Array, Array]:
     """Pairs whose products are at least `level`. Of each, the one that is small beside its kind is
     raised, since the other shows on which side the optimum lay."""

@@ -15,7 +15,6 @@ from varspace.master.rows import orthonormal_rows
 from varspace.model.outputs import units
 
 MOVES = 24  # they give lengths to about 15%, which is enough to rank atoms
-_ALIKE = 0.955  # the cosine, under M⁻¹, from which two atoms hold the dual in the same way
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,11 @@ class DikinEllipsoid:
         """How much of the dual each of the programme's own atoms holds, up to a common factor."""
         return self.emphasis * np.square(self.moves @ atoms).sum(axis=0)
 
-    def deepest(self, atoms: Array, dual: Array, excess: Array, count: int) -> Indices:
-        """Up to `count` of these atoms, no two alike, that cut deepest into the ellipsoid."""
+    def deepest(
+        self, atoms: Array, dual: Array, excess: Array, count: int, alike: float
+    ) -> Indices:
+        """Up to `count` of these atoms that cut deepest into the ellipsoid. No two of them have a
+        cosine above `alike` under M⁻¹, since those would hold the dual in the same way."""
         from varspace.kernels.selection import unlike
 
         if dual.ndim == 1:
@@ -50,4 +52,4 @@ class DikinEllipsoid:
         lengths = np.sqrt(np.einsum("ki,ki->k", responses, responses)) + TINY
         order = np.argsort(-excess / lengths)
         directions = (responses[order] / lengths[order, None]).astype(np.float32)
-        return order[unlike(directions, _ALIKE, count)]
+        return order[unlike(directions, alike, count)]

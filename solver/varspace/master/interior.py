@@ -9,7 +9,17 @@ import numpy as np
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.tolerances import FIT
-from varspace.master.blocks import SIDES, Atoms, Ball, Block, Level, Slacks, Step, raised_to
+from varspace.master.blocks import (
+    SIDES,
+    Atoms,
+    Ball,
+    Block,
+    Level,
+    Slacks,
+    Step,
+    raised_to,
+    total_gap_after,
+)
 from varspace.master.form import Form, Point, Residuals, SolverFailure
 
 _MOST_STEPS = 200  # a dense programme needs about 20, and a long chain about 60
@@ -163,10 +173,7 @@ class Method:
         self._equations.factorise(self._linearised(residuals.heights))
         guess = self._direction(residuals.missing, dict.fromkeys(self._blocks, 0.0), {})
         gap = sum(block.gap for block in self._blocks)
-        gap_after = sum(
-            block.gap_after(step, guess.forward, guess.backward)
-            for block, step in guess.steps.items()
-        )
+        gap_after = total_gap_after(guess.steps, guess.forward, guess.backward)
         wanted_gap = max((gap_after / gap) ** 3 * gap, min(gap, least_gap))
         level = wanted_gap / sum(block.degree for block in self._blocks)
         self._move(self._centred(residuals.missing, level, guess.steps))

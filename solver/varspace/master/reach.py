@@ -1,5 +1,7 @@
 """How close given functions can come to what the loss asks, whatever the norm."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from varspace.common.checks import Array
@@ -18,6 +20,9 @@ from varspace.model.problem import Problem
 
 REACHED = 0.1
 """The share of the feasibility tolerance that may be out of reach. Solvers need the rest."""
+
+# A solve asks for these several times, and on long data each takes seconds.
+_NEAREST_FREE_PARTS: WeakKeyDictionary[Problem, tuple[Array, Array]] = WeakKeyDictionary()
 
 
 class OutOfReach(Exception):
@@ -86,11 +91,25 @@ def _by_newton_steps(problem: Problem, values: Array) -> Array:
 
 def free_part_alone(problem: Problem) -> Array:
     """The best fitted values without neurons."""
-    fitted = with_best_free_part(problem, np.zeros_like(problem.y))
+    if isinstance(problem.misfit, Slopes) and problem.free_basis.shape[1]:
+        fitted = _nearest_free_part(problem, problem.misfit)[0]
+    else:
+        fitted = with_best_free_part(problem, np.zeros_like(problem.y))
     # Classes that it separates get a margin of 1 that rounding cannot take away.
     if problem.loss.takes_labels and (margin := float((problem.y * fitted).min())) > FIT:
         return fitted * max(1.0, (1 + FIT) / margin)
     return fitted
+
+
+def _nearest_free_part(problem: Problem, misfit: Slopes) -> tuple[Array, Array]:
+    """Its values, and a dual that shows it."""
+    if problem not in _NEAREST_FREE_PARTS:
+        basis = problem.free_basis
+        closest = basis @ (basis.T @ problem.y)
+        shift, dual = _least_deviations(basis, problem.y - closest, misfit.slopes, Clock())
+        _NEAREST_FREE_PARTS[problem] = closest + shift, dual
+    fitted, dual = _NEAREST_FREE_PARTS[problem]
+    return fitted.copy(), dual.copy()
 
 
 def is_unbeatable(problem: Problem, fitted: Array) -> bool:
@@ -112,8 +131,7 @@ def dual_without_neurons(problem: Problem) -> Array | None:
     misfit = problem.misfit
     basis = problem.free_basis
     if isinstance(misfit, Slopes):
-        dual = _least_deviations(basis, problem.remainder, misfit.slopes, Clock())[1]
-        return dual / misfit.penalty
+        return _nearest_free_part(problem, misfit)[1] / misfit.penalty
     if isinstance(misfit, SoftmaxTerms):
         return misfit.dual_at(free_part_alone(problem))
     if isinstance(misfit, Squares | LogisticTerms):

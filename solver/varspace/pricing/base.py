@@ -19,7 +19,7 @@ from varspace.pricing.masters import Master, Subclass
 # The counts were tuned on the benchmark.
 _LEAST_STARTS = 16  # of each kind
 _TRIES = 4  # draws of which the best becomes one start
-_MOST_TRIES = 16
+_MOST_TRIES = 8
 _SAMPLED_VALUES = 2e5  # more draws are made while they need no more values than this
 _RESPONSES_PER_ROW = 8  # samples drawn for the layer above
 _RESPONSES_BESIDES = 100

@@ -31,6 +31,10 @@ _SAMPLES_TOWARDS_REACH = Count(2, 50)
 _MOST_REACHES = 12  # rounds of pricing against what the atoms miss, before the data are refused
 _ROUGH_ACCURACY = 1e-3  # of those rounds: any atom that is not orthogonal will do
 
+# Cosines from which two atoms count as one. Where maxima are few, close atoms pin each down sooner.
+_ALIKE_AMONG_MANY = 0.955
+_ALIKE_AMONG_FEW = 0.993
+
 _GUIDE_INERTIA = 0.7  # the last guide's share of the next
 _LEAST_GUIDED_ACCURACY = 8e-4  # of the programme: a finer dual is itself the best guide
 
@@ -169,7 +173,9 @@ class Columns:
         better = np.flatnonzero(heights > floor)
         if better.size:
             excess = heights[better] - min(known, 1.0)
-            better = better[self._ellipsoid(dual).deepest(values[:, better], dual, excess, count)]
+            alike = _ALIKE_AMONG_MANY if self._atoms.has_many_maxima else _ALIKE_AMONG_FEW
+            ellipsoid = self._ellipsoid(dual)
+            better = better[ellipsoid.deepest(values[:, better], dual, excess, count, alike)]
         return found.take(better), float(heights.max(initial=known))
 
     @property

@@ -19,7 +19,7 @@ from varspace.bounds.rules.majorant import SIGNS, Path
 from varspace.bounds.rules.side import Side
 from varspace.common.checks import Array, Indices
 from varspace.common.tolerances import ROUNDING
-from varspace.master.blocks import Ball, Block, Slacks, Step
+from varspace.master.blocks import Ball, Block, Slacks, Step, total_gap_after
 from varspace.model.problem import Problem
 
 _VALUE = 4.0  # times a fitted value: the two sides' parts of it mostly cancel
@@ -131,10 +131,7 @@ class Programme:
         self._factorise()
         guess = self._direction(0.0, {})
         gap = self.gap
-        gap_after = sum(
-            block.gap_after(step, guess.forward, guess.backward)
-            for block, step in guess.steps.items()
-        )
+        gap_after = total_gap_after(guess.steps, guess.forward, guess.backward)
         wanted_gap = max((gap_after / gap) ** 2, _LEAST_CENTRING, min(least_gap / gap, 1.0)) * gap
         degree = sum(block.degree for block in guess.steps)
         self._move(self._direction(wanted_gap / degree, guess.steps))
