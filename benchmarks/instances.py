@@ -6,6 +6,8 @@ from itertools import count, product
 import numpy as np
 from numpy.typing import NDArray
 
+from varspace import Logistic, Margin, Squared
+
 Array = NDArray[np.float64]
 
 
@@ -15,16 +17,19 @@ class Case:
     n: int
     d: int
     depth: int = 2
-    penalty: float | None = None  # of the squared loss; None interpolates
+    penalty: float | None = None  # None asks for an exact fit
     has_default_weights: bool = False  # otherwise ReLU has those that the peers can pose
     layout: str = "uniform"  # of several inputs; or "grid", "collinear" or "pyramid"
     seed: int = 0
     outputs: int = 1  # more need several inputs
     noise: float = 0.0  # its deviation, with several inputs
+    has_labels: bool = False  # the signs of y, under the logistic loss or else with a margin
 
     def __str__(self) -> str:
         depth = f" depth {self.depth}" if self.depth > 2 else ""
-        loss = "" if self.penalty is None else f" Squared({self.penalty:g})"
+        loss = " Margin" if self.has_labels else ""
+        if self.penalty is not None:
+            loss = f" {type(self.loss).__name__}({self.penalty:g})"
         layout = "" if self.layout == "uniform" else f" {self.layout}"
         outputs = f" with {self.outputs} outputs" if self.outputs > 1 else ""
         return f"{self.activation} ({self.n}, {self.d}){outputs}{depth}{loss}{layout}"
@@ -33,6 +38,12 @@ class Case:
     def key(self) -> str:
         """The name by which the command selects it."""
         return f"{self.activation}-{self.n}-{self.d}-L{self.depth}"
+
+    @property
+    def loss(self) -> Logistic | Margin | Squared | None:
+        if self.penalty is None:
+            return Margin() if self.has_labels else None
+        return Logistic(self.penalty) if self.has_labels else Squared(self.penalty)
 
     @property
     def weights(self) -> str:
@@ -58,6 +69,7 @@ class Case:
         t = np.arange(self.outputs)
         Y = np.sin(3 * X[:, :1] + t) * np.cos((2 + t / 4) * X[:, -1:])
         Y += self.noise * random.normal(size=Y.shape)
+        Y = np.sign(Y) if self.has_labels else Y
         return X, Y if self.outputs > 1 else Y[:, 0]
 
 

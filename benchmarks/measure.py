@@ -144,7 +144,9 @@ def _run(job: Job) -> Result:
         result = replace(result, allocated_mb=tracemalloc.get_traced_memory()[1] / 1e6)
         tracemalloc.stop()
     residuals = network(X) - y
-    if job.case.penalty is not None:
+    if job.case.has_labels:  # only a margin below 1 is missed
+        residuals = np.minimum(y * residuals, 0.0)
+    elif job.case.penalty is not None:
         squares = float(np.vdot(residuals, residuals))
         result = replace(result, objective=squares / 2 + job.case.penalty * network.norm)
     return replace(result, norm=network.norm, residual=float(np.abs(residuals).max()))
@@ -156,7 +158,7 @@ def _solve(job: Job) -> tuple[varspace.Network, Result]:
     started = time.perf_counter()
     fit = varspace.solve(
         X, y, case.activation, case.depth, weights=case.weights, **job.options,
-        loss=None if case.penalty is None else varspace.Squared(case.penalty),
+        loss=case.loss,
         progress=lambda now: rounds.append((time.perf_counter() - started, now.objective)),
     )  # fmt: skip
     seconds = time.perf_counter() - started

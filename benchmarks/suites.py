@@ -38,7 +38,7 @@ class Plan:
     def solve(
         self, case: Case, traces_memory: bool = False, repeat: bool = True, **options: Any
     ) -> Result:
-        if (target := NORM_TARGETS.get(case)) is not None:
+        if (target := NORM_TARGETS.get(replace(case, seed=0))) is not None:
             options = {
                 "proof": target.proof,
                 "tol": target.tol,
@@ -63,26 +63,49 @@ class Plan:
             return Result(job, "not installed")
         return measure(job, repeat and not self.quick)
 
-    def race(self, case: Case, cap: float, heats: int) -> tuple[Result, Result, str]:
-        """Ours and the recipe in turns, since a shared machine's speed drifts: the pair with the
-        median ratio of times, and a line on the others."""
-        pairs = [
-            (self.solve(case, repeat=False), self.peer(case, "recipe", cap, repeat=False))
-            for _ in range(1 if self.quick else heats)
-        ]
-        pairs.sort(key=lambda pair: pair[1].seconds / pair[0].seconds)
-        ours, recipe = (replace(each, runs=len(pairs)) for each in pairs[(len(pairs) - 1) // 2])
-        ratios = ", ".join(number(theirs.seconds / mine.seconds) for mine, theirs in pairs)
-        return ours, recipe, f"Recipe's time / ours on {case}, by turn and sorted: {ratios}."
+    def race(self, case: Case, cap: float, seeds: int) -> "Race":
+        """Ours and the recipe in turns, since a shared machine's speed drifts."""
+        cases = [replace(case, seed=seed) for seed in range(1 if self.quick else seeds)]
+        return Race(
+            [(self.solve(each), self.peer(each, "recipe", cap, repeat=False)) for each in cases]
+        )
+
+
+@dataclass(frozen=True)
+class Race:
+    """Our result and the recipe's, for each data seed. Minima are known for the first."""
+
+    pairs: list[tuple[Result, Result]]
+
+    @property
+    def first(self) -> tuple[Result, Result]:
+        return self.pairs[0]
+
+    @property
+    def note(self) -> str:
+        ratios = ", ".join(number(theirs.seconds / ours.seconds) for ours, theirs in self.pairs)
+        return f"Recipe's time / ours on {self.first[0].job.case}, by data seed: {ratios}."
+
+    def is_won_by(self, times: float) -> Target:
+        """By the median ratio."""
+        pairs = sorted(self.pairs, key=lambda pair: pair[1].seconds / pair[0].seconds)
+        return faster(*pairs[(len(pairs) - 1) // 2], times)
 
 
 def reaches(ours: Result) -> Target:
     """The answer that a case asks for: a proof, or else a norm."""
     case = ours.job.case
+    if case.seed and replace(case, seed=0) in NORM_TARGETS:  # no norm is known for these data
+        return converges(ours)
     if (target := NORM_TARGETS.get(case)) is None:
         return Target(str(case), "optimal", ours.status, ours.status == "optimal" and ours.fits)
     is_met = ours.norm <= target.norm and ours.fits
     return Target(str(case), f"norm ≤ {target.norm}", number(ours.norm, ".7g"), is_met)
+
+
+def converges(ours: Result) -> Target:
+    is_met = ours.fits and ours.status in ("optimal", "converged")
+    return Target(str(ours.job.case), "converges", ours.status, is_met)
 
 
 def faster(ours: Result, recipe: Result, times: float, wanted: str = "") -> Target:
@@ -113,16 +136,17 @@ def _small(case: Case, results: list[Result]) -> Target:
 
 
 def peers(plan: Plan) -> Section:
-    speedups = {Case("relu", 100, 2): 30, Case("gelu", 30, 1): 15, Case("relu", 100, 5): 20}
+    speedups = {Case("relu", 100, 2): 60, Case("gelu", 30, 1): 30, Case("relu", 100, 5): 40}
     if plan.quick:
         speedups = {Case("relu", 12, 2): 10, Case("gelu", 8, 1): 5}
     section = Section()
     for case, times in speedups.items():
-        ours, recipe, ratios = plan.race(case, cap=60, heats=5)
-        section.notes.append(ratios)
+        race = plan.race(case, cap=60, seeds=5)
+        ours, recipe = race.first
+        section.notes.append(race.note)
         others = ["highs", "adam", *(["pyscnn"] if case.activation == "relu" else [])]
         section.results += [ours, recipe, *(plan.peer(case, name, 45) for name in others)]
-        section.targets += [reaches(ours), faster(ours, recipe, times)]
+        section.targets += [reaches(ours), race.is_won_by(times)]
         if case in MINIMA:
             section.targets.append(_more_exact(ours, recipe))
     return section
@@ -132,11 +156,13 @@ def large(plan: Plan) -> Section:
     middle, big = Case("relu", 300, 5), Case("relu", 1000, 10)
     if plan.quick:
         middle, big = Case("relu", 6, 4), Case("relu", 8, 5)
-    (ours, recipe, ratios), largest = plan.race(middle, cap=300, heats=3), plan.solve(big)
+    race = plan.race(middle, cap=300, seeds=3)
+    ours, recipe = race.first
+    largest = plan.solve(big, repeat=False)
     wanted = f"recipe's time on {middle} / ours ≥ 1/3, with that answer"
-    targets = [reaches(ours), faster(ours, recipe, 10), reaches(largest)]
+    targets = [reaches(ours), race.is_won_by(10), reaches(largest)]
     targets += [faster(largest, recipe, 1 / 3, wanted), _small(big, [largest])]
-    return Section([ours, recipe, largest], targets, [ratios])
+    return Section([ours, recipe, largest], targets, [race.note])
 
 
 def noisy(plan: Plan) -> Section:
@@ -145,13 +171,31 @@ def noisy(plan: Plan) -> Section:
         _beside_celer(plan, n, section)
 
     sizes = (20, 40) if plan.quick else (1000, 10_000, 100_000)
-    growing = [
-        plan.solve(noisy_case(n, 5), traces_memory=True, repeat=False, **_ROUGH) for n in sizes
-    ]
+    growing = [_of_median_time(plan, n) for n in sizes]
     proven = plan.solve(noisy_case(20 if plan.quick else 3000, 2), repeat=False)
     section.results += [*growing, proven]
     section.targets += [*_tenfold_steps(growing, most_memory=12), reaches(proven)]
+
+    others = [
+        replace(noisy_case(2000, 15), has_labels=True),
+        replace(noisy_case(500, 15), has_labels=True, penalty=None),
+        replace(noisy_case(1000, 2), depth=3),
+    ]
+    for case in others:
+        ours = plan.solve(replace(case, n=12) if plan.quick else case, repeat=False, **_ROUGH)
+        section.results.append(ours)
+        section.targets.append(converges(ours))
     return section
+
+
+def _of_median_time(plan: Plan, n: int) -> Result:
+    """Among five data seeds, and with the memory of the first."""
+    results = [
+        plan.solve(noisy_case(n, 5, seed), traces_memory=not seed, repeat=False, **_ROUGH)
+        for seed in range(1 if plan.quick else 5)
+    ]
+    median = sorted(results, key=lambda result: result.seconds)[len(results) // 2]
+    return replace(median, allocated_mb=results[0].allocated_mb)
 
 
 def _beside_celer(plan: Plan, n: int, section: Section) -> None:
@@ -299,13 +343,13 @@ def deep_targets(ours: list[Result], trained: list[Result]) -> list[Target]:
 
 def outputs(plan: Plan) -> Section:
     two = Case("relu", 8 if plan.quick else 50, 2, outputs=2)
-    ours, recipe, ratios = plan.race(two, cap=120, heats=1)
+    race = plan.race(two, cap=120, seeds=1)
+    ours, recipe = race.first
     twenty = plan.solve(replace(two, outputs=20))
     size = (10, 2) if plan.quick else (20, 5)
     many = plan.solve(Case("relu", *size, outputs=25), repeat=False)
     lower = ours.norm / recipe.norm
     growth = twenty.seconds / ours.seconds
-    has_converged = many.fits and many.status in ("optimal", "converged")
     targets = [
         reaches(ours),
         faster(ours, recipe, 10),
@@ -316,10 +360,10 @@ def outputs(plan: Plan) -> Section:
             None if math.isnan(lower) else lower < 1,
         ),
         Target(str(twenty.job.case), "time / that of 2 outputs ≤ 10", number(growth), growth <= 10),
-        Target(str(many.job.case), "converges", many.status, has_converged),
+        converges(many),
         Target(str(many.job.case), "lower bound / norm", number(1 - many.gap, ".6f"), None),
     ]
-    return Section([ours, recipe, twenty, many], targets, [ratios])
+    return Section([ours, recipe, twenty, many], targets, [race.note])
 
 
 def widths(plan: Plan) -> Section:

@@ -112,8 +112,8 @@ def test_leverage_follows_the_normal_equations():
 def test_the_deepest_cuts_go_where_the_dual_has_least_room_and_none_twice():
     ellipsoid = ellipsoid_of(np.eye(3), np.array([1.0, 1e4, 1e2]))
     atoms = np.array([[1, 0, 0], [0, 1, 0], [0, -1.01, 0], [0, 0, 1]]).T
-    assert ellipsoid.deepest(atoms, np.ones(len(atoms)), np.ones(4), 4).tolist() == [1, 3, 0]
-    assert ellipsoid.deepest(atoms, np.ones(len(atoms)), np.ones(4), 2).tolist() == [1, 3]
+    assert ellipsoid.deepest(atoms, np.ones(len(atoms)), np.ones(4), 4, 0.955).tolist() == [1, 3, 0]
+    assert ellipsoid.deepest(atoms, np.ones(len(atoms)), np.ones(4), 2, 0.955).tolist() == [1, 3]
 
 
 def test_unlike_rows_are_chosen_greedily():

@@ -23,7 +23,8 @@ from varspace.pruning.groups import pruner_for
 from varspace.pruning.pruned import Pruned
 
 # How `tol` is spent, in shares of it.
-_SEARCH_GAP = 0.2  # search ends at this gap
+_SEARCH_GAP = 0.5  # search ends at this gap
+_UNPROVEN_GAP = 0.2  # or at this one times the atom set's coarseness, if no proof can follow
 _MASTER_ACCURACY = 0.01
 # To be rid of faint and repeated inner neurons. Under a kinked σ a proof may follow, so the room
 # is also at most half the gap at which search has ended.
@@ -113,20 +114,29 @@ class ColumnGeneration(Master):
         pruner = pruner_for(self.problem, answer.neurons, answer.weights, answer.dual, self.clock)
         yield pruner.result()
         is_kinked = self.problem.sigma.degree == 1
-        room = _ROOM_FOR_PRUNING_SMOOTH * self._tol
-        if is_kinked:
-            room = min(_ROOM_FOR_PRUNING_KINKED * self._tol, self._goal / 2)
-        pruner.simplify(room, may_polish=not is_kinked or self._is_worth_polishing_kinks)
+        pruner.simplify(self._room, may_polish=not is_kinked or self._is_worth_polishing_kinks)
         yield pruner.result()
+
+    @property
+    def _is_rough(self) -> bool:
+        return self._finest_goal >= _ROUGH_GOAL
+
+    @property
+    def _room(self) -> float | None:
+        """For pruning. On many rows, rewiring would take longer than all of a rough search."""
+        if self.problem.sigma.degree != 1:
+            return _ROOM_FOR_PRUNING_SMOOTH * self._tol
+        if self._is_rough and len(self.problem.y) > FEW_ROWS:
+            return None
+        return min(_ROOM_FOR_PRUNING_KINKED * self._tol, self._goal / 2)
 
     @property
     def _is_worth_polishing_kinks(self) -> bool:
         """Such Newton steps are dear, and gain little among many rows or under a rough dual. A deep
         network that is not narrow needs them to fit again after its inner layers have changed."""
-        is_rough = self._finest_goal >= _ROUGH_GOAL
         if self._atoms.is_narrow:
-            return not is_rough and len(self.problem.y) <= FEW_ROWS
-        return not is_rough or self.problem.depth > 2
+            return not self._is_rough and len(self.problem.y) <= FEW_ROWS
+        return not self._is_rough or self.problem.depth > 2
 
     def other_duals(self) -> Iterable[Array]:
         return self._atoms.other_duals()
@@ -200,7 +210,7 @@ class ColumnGeneration(Master):
 
     def _goal_at(self, answer: Answer, schedule: Schedule) -> float:
         """The last digits cost most of the rounds, and only a proof has a use for them."""
-        coarse = min(self._finest_goal * self._atoms.coarseness, _COARSEST_GAP)
+        coarse = min(_UNPROVEN_GAP * self._tol * self._atoms.coarseness, _COARSEST_GAP)
         if coarse <= self._finest_goal or schedule.can_close(answer.dual, self.active_atoms):
             return self._finest_goal
         return coarse

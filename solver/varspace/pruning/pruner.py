@@ -71,9 +71,10 @@ class Pruner:
             self._remove_smallest([Repair.REFIT])
         self.unmerged_widths = self.fit.neurons.widths
 
-    def simplify(self, room: float = 0.0, may_polish: bool = True) -> None:
+    def simplify(self, room: float | None = 0.0, may_polish: bool = True) -> None:
         """Snap, merge, remove and polish, which leaves the dictionary that the atoms came from. To
-        be rid of faint and repeated inner neurons, the objective may rise by this share."""
+        be rid of faint and repeated inner neurons, the objective may rise by this share. With None,
+        those stay."""
         self._may_polish = may_polish
         with self._clock.child():
             if self._simplify_folded():
@@ -82,7 +83,7 @@ class Pruner:
             if len(self.fit.neurons):
                 self._simplify_inner_layers()
                 self._try(self.fit.neurons, self.fit.weights, [Repair.POLISH, Repair.RESTORE])
-            if self._problem.depth > 2:
+            if self._problem.depth > 2 and room is not None:
                 self._spend(room)
 
     def result(self, unmerged_widths: tuple[int, ...] | None = None) -> Pruned:

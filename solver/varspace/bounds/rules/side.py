@@ -9,7 +9,7 @@ from varspace.bounds.rules.clusters import Clusters
 from varspace.bounds.rules.equations import equations_of
 from varspace.bounds.rules.majorant import Path, paths_from
 from varspace.common.checks import Array, Indices
-from varspace.master.blocks import Block, Step
+from varspace.master.blocks import Block, Level, Step
 
 _LEAST_PRODUCT = 0.03  # of their mean, when the method resumes
 
@@ -92,7 +92,7 @@ class Side(Block):
         self._whitened = self._root @ self._of_dual.T
         return self._whitened.T @ self._whitened
 
-    def offset(self, level: float, guess: Step | None) -> Array:
+    def offset(self, level: Level, guess: Step | None) -> Array:
         """The side's part of the fitted values after the step, if p stood still."""
         self._offset = self._wanted_change(level, guess) / self.dual - self._ratio * self._error
         moved = self._split(self.primal + self._offset - self._costs)
