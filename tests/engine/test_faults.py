@@ -22,6 +22,8 @@ from varspace.master.backends import choice as backends
 from varspace.master.backends import with_highs, with_piqp
 from varspace.master.form import Form, Point, SolverFailure
 from varspace.model.losses.conic import ConicForm
+from varspace.pricing.columns import Columns
+from varspace.pricing.generation import ColumnGeneration
 
 
 def crashes(*_):
@@ -237,3 +239,36 @@ def test_a_factorisation_that_would_overrun_is_not_begun(monkeypatch):
     monkeypatch.setattr("varspace.pricing.base.AtomSet.first_atoms", None)  # using them would raise
     with pytest.raises(TimeoutError, match="time_limit"):
         varspace.solve(*surface(5000, 5), time_limit=5)
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_hopeless_time_limit_is_refused_before_any_programme(depth, monkeypatch):
+    monkeypatch.setattr(Columns, "_solve", lambda *_: pytest.fail("a programme was begun"))
+    X = np.random.default_rng(0).uniform(-1, 1, (5000, 2))
+    with pytest.raises(TimeoutError, match=r"5,000 rows takes about 300\..*Squared"):
+        varspace.solve(X, np.sin(3 * X[:, 0]), depth=depth)
+
+
+def test_a_network_is_made_early_when_time_runs_short(monkeypatch):
+    """Programmes claim to be slow, and no pruning after the first gets anywhere."""
+    X = np.random.default_rng(0).uniform(-1, 1, (20, 2))
+    y = np.sin(3 * X[:, 0])
+    answered, prune, calls = ColumnGeneration.answered, ColumnGeneration.prune, []
+
+    def slowly(self, accuracy):
+        answer = answered(self, accuracy)
+        self.round_seconds = 10.0
+        return answer
+
+    def only_once(self, answer):
+        calls.append(answer.objective)
+        if len(calls) > 1:
+            self.clock.check_before(1e9)
+        return prune(self, answer)
+
+    monkeypatch.setattr(ColumnGeneration, "answered", slowly)
+    monkeypatch.setattr(ColumnGeneration, "prune", only_once)
+    with pytest.warns(varspace.StoppedWarning):
+        fit = varspace.solve(X, y)
+    assert calls[-1] < fit.norm <= calls[0] * (1 + 1e-6)
+    assert fit.network(X) == pytest.approx(y, abs=1e-8)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -28,10 +28,10 @@ _LEAST_ROOM = 0.1  # of `tol`: what it leaves above the highest atom
 _LEAST_OVERRUN = 1.0
 _OVERRUN_SHARE = 0.1
 _GRACE = 0.5
-# Pruning takes about as long as a programme, so time is kept back for it once that is noticeable.
-_SLOW_PROGRAMME = 0.25
-_PRUNING_PER_PROGRAMME = 1.3
-_MOST_KEPT_FOR_PRUNING = 0.4  # of the time limit
+# An answer is of no use until it is pruned, which can take as long as several programmes.
+_SLOW_PROGRAMME = 0.25  # seconds; the grace covers the pruning that goes with a quicker one
+_PROGRAMMES_LEFT = 10  # when there is time for no more, a first network is made
+_KEPT_PER_PRUNING = 1.3  # times the seconds that this took
 
 
 class Driver:
@@ -59,6 +59,7 @@ class Driver:
         self._offered_dual = np.zeros_like(self.problem.y)
         self._is_search_over = False
         self._has_tried_other_duals = False
+        self._kept_for_pruning = 0.0
 
     @property
     def dual(self) -> Array:
@@ -115,10 +116,11 @@ class Driver:
             rounds = self.master.rounds(self.schedule)
             while not self._is_search_over and self._take_round(rounds):
                 self._is_search_over = len(self.history) >= most_rounds
+                self._secure_a_network()
             if self.master.unpruned is None:
                 return
             before = math.inf if self.best is None else self.best.objective
-            self.prune(self.clock.remaining - self.kept_for_bounds + self._grace)
+            self.prune(self._seconds_left + self._grace)
             if not self._learns_from_pruning(before):
                 return
 
@@ -128,14 +130,25 @@ class Driver:
             return self.master.answered(_ROUGH_ACCURACY)
         return None
 
-    def prune(self, seconds: float) -> None:
+    def _secure_a_network(self) -> None:
+        """Once, when time runs short. That also shows how much to keep for the last answer."""
+        programme = self.master.round_seconds
+        is_short = programme > _SLOW_PROGRAMME and self._seconds_left < _PROGRAMMES_LEFT * programme
+        if is_short and not (self._kept_for_pruning or self._is_search_over):
+            started = self.clock.elapsed
+            answer = self.master.unpruned
+            self.prune(self._seconds_left + self._grace, most_steps=1)
+            self.master.unpruned = answer  # it may be the last, and has had one step only
+            self._kept_for_pruning = _KEPT_PER_PRUNING * (self.clock.elapsed - started)
+
+    def prune(self, seconds: float, most_steps: int | None = None) -> None:
         """Turn the master's best answer into a network."""
         answer = self.master.unpruned
         if answer is None:
             return
         rival = self.best and self.best.priced_by(self.problem, answer.dual)
         with self._step(seconds), self.clock.stage("pruning"):
-            for pruned in self.master.prune(answer):
+            for pruned in islice(self.master.prune(answer), most_steps):
                 pruned = pruned.priced_by(self.problem, answer.dual)
                 self.best = pruned if pruned.beats(rival) else rival
                 if self.best is pruned:  # Ctrl-C in a later step must not start the work again
@@ -161,18 +174,14 @@ class Driver:
             self._observer(entry)
 
     @property
-    def _kept_for_pruning(self) -> float:
-        seconds = self.master.round_seconds
-        if seconds < _SLOW_PROGRAMME:
-            return 0.0
-        most = _MOST_KEPT_FOR_PRUNING * self._settings.time_limit
-        return min(_PRUNING_PER_PROGRAMME * seconds, most)
+    def _seconds_left(self) -> float:
+        return self.clock.remaining - self.kept_for_bounds
 
     @contextmanager
     def _step(self, seconds: float | None = None) -> Iterator[None]:
         """A step of the master's. If its time runs out or its solvers fail, search is over."""
         if seconds is None:
-            seconds = self.clock.remaining - self.kept_for_bounds - self._kept_for_pruning
+            seconds = self._seconds_left - self._kept_for_pruning
         with self.clock.child(seconds) as child:
             try:
                 yield

@@ -4,6 +4,7 @@ import numpy as np
 
 from varspace.bounds.rounding import ranges
 from varspace.bounds.schedule import Schedule
+from varspace.common import limits
 from varspace.common.checks import Array
 from varspace.common.digits import rounded_up
 from varspace.common.errors import InfeasibleError, InputError, NumericalError
@@ -24,6 +25,7 @@ _CLOSE_ROWS = 1e-4  # of the inputs' size: only closer rows can explain a loss o
 _MOSTLY_FREE = 100 * FIT  # what the free part may leave of y before cancellation matters
 _OBJECTIVE_ROUNDING = 100 * NOISE  # of a sum of weights, and of rows just outside their sets
 _MOST_OWED = 100 * FIT  # the share of the objective that any `tol` lets the residual account for
+_SECONDS_PER_CUBED_ROW = 2.4e-9  # for a first programme and its pruning, with some to spare
 
 _REPORT = "please report it, with the data and the options"
 ENDED_EARLY = (
@@ -89,6 +91,18 @@ def _least_radius(problem: Problem, loss: Within, violation: float) -> str:
     least = loss.radius + violation * float(problem.misfit.weights.max()) ** (1 / loss.ord)
     least *= 1 - ROUNDING  # so that an error in its last bits does not raise the last digit
     return f"the smallest radius that works is {rounded_up(least, _OFFERED_DIGITS)}"
+
+
+def out_of_time(problem: Problem, time_limit: float) -> TimeoutError:
+    message = "no network fitted within " + option("time_limit", time_limit) + " seconds; "
+    rows = len(problem.y)
+    usual = _SECONDS_PER_CUBED_ROW * rows**3
+    if not (problem.loss.interpolates and rows <= limits.MAX_ROWS and usual > max(time_limit, 1)):
+        return TimeoutError(message + "raise it")
+    return TimeoutError(
+        message + f"a first interpolant of {rows:,} rows takes about {usual:.0f}. Raise it, fit a "
+        "subsample, or allow for noise with " + Squared.usage()
+    )
 
 
 def too_wide(problem: Problem) -> str:

@@ -10,7 +10,6 @@ from varspace.bounds.base import Certificate
 from varspace.common.checks import Array
 from varspace.common.clock import Clock
 from varspace.common.errors import InputError, Interrupted
-from varspace.common.messages import option
 from varspace.common.settings import Settings
 from varspace.engine import failures
 from varspace.engine.driver import Observer
@@ -153,8 +152,7 @@ class _Run:
         if driver.incumbent is not None:
             return
         if driver.best is None and self._clock.has_cut_work:
-            limit = option("time_limit", self._settings.time_limit)
-            raise TimeoutError("no network fitted within " + limit + " seconds; raise it")
+            raise failures.out_of_time(self._problem, self._settings.time_limit)
         if isinstance(driver.failure, TooWide):
             raise InputError(failures.too_wide(self._problem))
         if driver.best is None and isinstance(driver.failure, OutOfReach):

@@ -24,7 +24,7 @@ from varspace.pricing.selection import Count
 
 _STALLED_GROWTH = 1.3  # of the dictionary, in each round without progress
 _MOST_WHEN_STALLED = 1200
-_FIRST_WORK = 5  # times N·dimension²: the least that the first atoms and their programme take
+_FIRST_WORK = 20  # times N·dimension²: the least that a first programme and its pruning take
 _ENTRIES_AT_ONCE = 2**21  # of the values of candidates
 
 _SAMPLES_TOWARDS_REACH = Count(2, 50)
