@@ -53,11 +53,11 @@ def _steepest_pair(problem: Problem) -> Array:
     pair = (0, 0)
     most = _MOST_DIFFERENCES if problem.loss.interpolates else _DIFFERENCES_UNDER_NOISE
     for row in range(min(len(y) - 1, max(most // max(inputs.size, y.size), 1))):
-        steps = problem.parameters.weight_support(inputs[row:] - inputs[row])
-        steepness = lengths(ranked[row:] - ranked[row]) / np.where(steps > 0, steps, np.inf)
+        steps = problem.parameters.weight_support(inputs[row + 1 :] - inputs[row])
+        steepness = lengths(ranked[row + 1 :] - ranked[row]) / np.where(steps > 0, steps, np.inf)
         if steepness.max() > best:
             best = steepness.max()
-            pair = (order[row], order[row + steepness.argmax()])
+            pair = (order[row], order[row + 1 + steepness.argmax()])
     return _pair(y, *pair)
 
 

@@ -126,16 +126,17 @@ def _along_a_spanning_tree(inputs: Array, mass: Array, reach: Array, cost: _Cost
     """The shortest one, by Prim's algorithm. A row may be a root at the cost of its reach."""
     costs = reach.copy()
     parents = np.full(len(mass), -1)
-    is_outside = np.ones(len(mass), bool)
+    outside = np.arange(len(mass))
     order = []
-    for _ in range(len(mass)):
-        node = np.where(is_outside, costs, np.inf).argmin()
+    while outside.size:
+        node = outside[costs[outside].argmin()]
         order.append(node)
-        is_outside[node] = False
-        lengths = cost(inputs - inputs[node])
-        is_closer = is_outside & (lengths < costs)
-        costs[is_closer] = lengths[is_closer]
-        parents[is_closer] = node
+        outside = outside[outside != node]
+        lengths = cost(inputs.take(outside, axis=0) - inputs[node])
+        is_closer = lengths < costs[outside]
+        closer = outside[is_closer]
+        costs[closer] = lengths[is_closer]
+        parents[closer] = node
     flows = mass.copy()
     for node in reversed(order):
         if parents[node] >= 0:
