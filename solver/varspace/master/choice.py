@@ -7,6 +7,7 @@ from varspace.master.interpolating import Interpolating
 from varspace.master.programme import Programme
 from varspace.master.rowwise import Rowwise
 from varspace.master.smooth import Smooth
+from varspace.master.working_rows import WorkingRows
 from varspace.model.problem import Problem
 
 
@@ -19,4 +20,6 @@ def programme_for(problem: Problem, backend: str, clock: Clock) -> Programme:
         return Interpolating(problem, backend, clock)
     if problem.misfit.least_squares(problem.remainder) is not None:
         return Smooth(problem, backend, clock)
+    if WorkingRows.applies(problem):
+        return WorkingRows(problem, backend, clock)
     return Rowwise(problem, backend, clock)
