@@ -103,3 +103,11 @@ def test_seeds_agree_on_the_norm_and_the_widths_at_depth_three():
     sizes = [sum(fit.widths) for fit in fits]
     assert max(sizes) <= min(1.1 * min(sizes), 63)
     assert max(fit.norm for fit in fits) <= (1 + 1e-5) * min(fit.norm for fit in fits)
+
+
+def test_a_constant_replaces_the_affine_neurons_that_add_up_to_it():
+    first = [[1, 0, 0], [0, 1, 0], [0.6, 0.3, 1], [-0.6, -0.3, 1]]
+    network = network_of(first, [[[-0.3, -0.3, 0.2, 0.2]]], [1.0])
+    fewer = rewired(network, 0, 0.0, Clock())
+    assert fewer.neurons.widths == (3, 1)
+    assert fewer.fitted == pytest.approx(network.fitted, abs=1e-10)

@@ -345,11 +345,19 @@ class Pruner:
         problem = self._problem
         ceiling = self._ceiling * (1 + room)
         layers = range(problem.depth - 2) if problem.sigma.degree == 1 else ()
-        steps: list[Callable[[], bool]] = [partial(self._rewire, layer) for layer in layers]
-        for step in (*steps, self._remove_copies):
+        while True:
+            for layer in layers:
+                self._repeat(partial(self._rewire, layer), ceiling)
+            before = sum(self.fit.neurons.widths)
+            self._repeat(self._remove_copies, ceiling)
+            if not (layers and sum(self.fit.neurons.widths) < (1 - _WORTH_A_PASS) * before):
+                return
+
+    def _repeat(self, step: Callable[[], bool], ceiling: float) -> None:
+        """While it gains. Each fit that is accepted lowers the ceiling, so that is raised again."""
+        self._ceiling = ceiling
+        while len(self.fit.neurons) and step():
             self._ceiling = ceiling
-            while len(self.fit.neurons) and step():
-                self._ceiling = ceiling
 
     def _remove_copies(self) -> bool:
         """Returns whether the network has become narrower."""

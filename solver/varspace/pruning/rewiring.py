@@ -35,12 +35,15 @@ class _Edges:
     sources: Indices
     units: Array  # the weight for a share of 1
     shares: Array  # at the start
+    is_constant: Mask  # whether the source is
 
 
 def rewired(network: SoftNetwork, layer: int, room: float, clock: Clock) -> SoftNetwork:
     """With the same fitted values, a norm that is at most the share `room` higher, and as few
     neurons in this layer and the next as the programme finds."""
     mirrored = _with_mirror_images(network, layer)
+    if not layer:
+        mirrored = _with_a_constant(mirrored)
     edges = _edges(mirrored, layer)
     if len(network.fitted) * len(edges.shares) > _MOST_ENTRIES:
         return network
@@ -70,17 +73,35 @@ def _with_mirror_images(network: SoftNetwork, layer: int) -> SoftNetwork:
     return SoftNetwork(problem, rows, scales, smoothings, network.free)
 
 
+def _with_a_constant(network: SoftNetwork) -> SoftNetwork:
+    """A first-layer neuron, which feeds nothing yet. Several that bend only where their receivers
+    are off often stand in for it."""
+    parameters = network.problem.parameters
+    if parameters.is_hollow or not parameters.high > 0:
+        return network
+    first, second, *later = network.rows
+    constant = np.append(np.zeros(parameters.d), parameters.high)
+    rows = [np.vstack([first, constant]), np.pad(second, ((0, 0), (0, 1))), *later]
+    scales = [np.append(network.scales[0], 1.0), *network.scales[1:]]
+    smoothings = [np.zeros(len(each)) for each in scales]
+    return SoftNetwork(network.problem, rows, scales, smoothings, network.free)
+
+
 def _edges(network: SoftNetwork, layer: int) -> _Edges:
-    """A receiver may take any neuron that bends about where one of its own does, with that sign."""
+    """A receiver may take any neuron that bends about where one of its own does, with that sign.
+    It may also take a constant."""
     inputs = network.inputs[layer]
+    is_constant = (inputs[0] > 0) & (np.ptp(inputs, axis=0) == 0)
     inputs = inputs / (np.linalg.norm(inputs, axis=0) + TINY)
     is_near = np.abs(inputs.T @ inputs) > np.cos(min(_NEAR / len(inputs) ** 2, _WIDEST_ANGLE))
+    is_near[:, is_constant] = True
     np.fill_diagonal(is_near, True)
     outgoing = network.rows[layer + 1]
     is_allowed = np.stack([outgoing > 0, outgoing < 0]).astype(float) @ is_near > 0
     is_negative, receivers, sources = np.nonzero(is_allowed)
     units = (1 - 2 * is_negative) * network.norm / _WHOLE / network.prices[layer + 1][receivers]
-    return _Edges(receivers, sources, units, np.maximum(outgoing[receivers, sources] / units, 0.0))
+    shares = np.maximum(outgoing[receivers, sources] / units, 0.0)
+    return _Edges(receivers, sources, units, shares, is_constant[sources])
 
 
 def _linear_maps(
@@ -161,7 +182,8 @@ def _sparse_shares(programme: _Programme, edges: _Edges) -> tuple[Array, Array]:
     """
     shares = edges.shares
     for _ in range(_REWEIGHTINGS):
-        costs = _tangent(shares, edges.sources) + _tangent(shares, edges.receivers)
+        of_sources = _tangent(shares, edges.sources) * ~edges.is_constant  # one serves them all
+        costs = of_sources + _tangent(shares, edges.receivers)
         shares = programme.cheapest(costs)[0]
     is_left = _is_used(shares, edges.sources) & _is_used(shares, edges.receivers)
     programme.highs.hold_at_zero(np.flatnonzero(~is_left))
