@@ -41,22 +41,29 @@ class _Edges:
 def rewired(network: SoftNetwork, layer: int, room: float, clock: Clock) -> SoftNetwork:
     """With the same fitted values, a norm that is at most the share `room` higher, and as few
     neurons in this layer and the next as the programme finds."""
-    mirrored = _with_mirror_images(network, layer)
-    if not layer:
-        mirrored = _with_a_constant(mirrored)
-    edges = _edges(mirrored, layer)
+    offered = _with_mirror_images(network, layer)
+    fewer = _sparser(offered, layer, room, clock) or network
+    if layer or fewer.size < network.size:
+        return fewer
+    # Only now, since a constant may also take the place of a neuron that could simply go.
+    offered_more = _with_a_constant(offered)
+    return (offered_more and _sparser(offered_more, layer, room, clock)) or fewer
+
+
+def _sparser(network: SoftNetwork, layer: int, room: float, clock: Clock) -> SoftNetwork | None:
+    edges = _edges(network, layer)
     if len(network.fitted) * len(edges.shares) > _MOST_ENTRIES:
-        return network
+        return None
     try:
-        shares, change = _sparse_shares(_Programme(mirrored, layer, edges, room, clock), edges)
+        shares, change = _sparse_shares(_Programme(network, layer, edges, room, clock), edges)
     except SolverFailure:
-        return network
-    rows = list(mirrored.rows)
+        return None
+    rows = list(network.rows)
     rows[layer + 1] = np.zeros_like(rows[layer + 1])
     np.add.at(rows[layer + 1], (edges.receivers, edges.sources), edges.units * shares)
-    scales = mirrored.scales
     free = network.free + change
-    return SoftNetwork(network.problem, rows, scales, mirrored.smoothings, free).trimmed(NOISE)
+    sparser = SoftNetwork(network.problem, rows, network.scales, network.smoothings, free)
+    return sparser.trimmed(NOISE)
 
 
 def _with_mirror_images(network: SoftNetwork, layer: int) -> SoftNetwork:
@@ -73,12 +80,12 @@ def _with_mirror_images(network: SoftNetwork, layer: int) -> SoftNetwork:
     return SoftNetwork(problem, rows, scales, smoothings, network.free)
 
 
-def _with_a_constant(network: SoftNetwork) -> SoftNetwork:
+def _with_a_constant(network: SoftNetwork) -> SoftNetwork | None:
     """A first-layer neuron, which feeds nothing yet. Several that bend only where their receivers
     are off often stand in for it."""
     parameters = network.problem.parameters
     if parameters.is_hollow or not parameters.high > 0:
-        return network
+        return None
     first, second, *later = network.rows
     constant = np.append(np.zeros(parameters.d), parameters.high)
     rows = [np.vstack([first, constant]), np.pad(second, ((0, 0), (0, 1))), *later]
@@ -181,8 +188,10 @@ def _sparse_shares(programme: _Programme, edges: _Edges) -> tuple[Array, Array]:
     that are left.
     """
     shares = edges.shares
-    for _ in range(_REWEIGHTINGS):
-        of_sources = _tangent(shares, edges.sources) * ~edges.is_constant  # one serves them all
+    for count in range(_REWEIGHTINGS):
+        of_sources = _tangent(shares, edges.sources)
+        if not count:  # a new constant has no share yet, and would be too dear to try
+            of_sources[edges.is_constant] = of_sources.min()
         costs = of_sources + _tangent(shares, edges.receivers)
         shares = programme.cheapest(costs)[0]
     is_left = _is_used(shares, edges.sources) & _is_used(shares, edges.receivers)
