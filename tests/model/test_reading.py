@@ -134,6 +134,19 @@ def test_the_least_feasible_radius_is_solved(options, order):
         assert fit.norm == pytest.approx(through.norm, rel=1e-5)
 
 
+@pytest.mark.parametrize("order", [1, 2, math.inf])
+@pytest.mark.parametrize("radius", [3e-8, 1e-10, 1e-13])
+def test_repeated_rows_within_a_tiny_radius_cost_their_changes_of_slope(radius, order):
+    x = np.linspace(-1, 1, 6)
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        y = np.sin(3 * x) + 0.2 * random.normal(size=len(x))
+        copies = random.integers(1, 4, len(x))
+        fit = solve(x.repeat(copies), y.repeat(copies), loss=Within(radius, order), **SPLINE)
+        assert fit.status == "optimal"
+        assert fit.norm == pytest.approx(np.abs(np.diff(np.diff(y) / np.diff(x))).sum(), rel=1e-6)
+
+
 @pytest.mark.parametrize("free", ["affine", Polynomial(2)])
 def test_columns_that_sum_to_one_are_read_alike_by_solver_and_checker(free, tmp_path):
     X = np.random.default_rng(0).dirichlet([1, 1, 1], 10)

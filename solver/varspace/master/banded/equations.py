@@ -63,6 +63,7 @@ class BandedEquations(NewtonEquations):
         totals = np.bincount(self._nodes, stiffness)
         self._shares = stiffness / totals[self._nodes]
         self._stiffness = stiffness
+        self._anchors = self._stiffest_rows()[self._nodes]
         of_rows = self._folded_squares @ terms.emphasis[self._is_folded]
         of_rows[: self._count] += self._softness.any() / totals
         of_states = np.zeros(self._states.shape[0])
@@ -91,6 +92,21 @@ class BandedEquations(NewtonEquations):
         n = len(self._nodes)
         return np.append(np.bincount(self._nodes, shares * values[:n]), values[n:])
 
+    def _stiffest_rows(self) -> Indices:
+        """One for each node."""
+        greatest = np.zeros(self._count)
+        np.maximum.at(greatest, self._nodes, self._stiffness)
+        rows = np.flatnonzero(self._stiffness == greatest[self._nodes])
+        stiffest = np.zeros(self._count, int)
+        stiffest[self._nodes[rows]] = rows
+        return stiffest
+
+    def _deviations(self, values: Array) -> Array:
+        """From the mean at each node. Stiff springs would enlarge the rounding of a whole value,
+        so the mean is taken of the differences from the node's stiffest row."""
+        offsets = values - values[self._anchors]
+        return offsets - np.bincount(self._nodes, self._shares * offsets)[self._nodes]
+
     def _refined(self, right: Array) -> Array:
         """The band's solution. Pivoting leaves errors that are small only beside the largest
         unknown, and one step of iterative refinement makes each small beside its own terms."""
@@ -112,7 +128,7 @@ class BandedEquations(NewtonEquations):
         right[: self._rows] = pooled
         right[self._rows :][: len(stray)] = -stray
         whole = self._refined(right[self._order])[self._rank]
-        own = self._shares * whole[nodes] + self._stiffness * (missing[:n] - pooled[nodes])
+        own = self._shares * whole[nodes] + self._stiffness * self._deviations(missing[:n])
         return np.append(own, whole[self._count : self._rows]), whole
 
     def solve(self, missing: Array, dual: Array) -> tuple[Array, Array, Array]:

@@ -88,11 +88,16 @@ def _solve(
     model: LeastSquares | None,
     accuracy: float,
 ) -> tuple[Iterate, ChainOptimum]:
-    """Under the model, if there is one, in place of the loss."""
+    """Under the model, if there is one, in place of the loss.
+
+    A model sees the rows at one node as one row, with their mean target and their total weight.
+    Kept apart, they would need a huge dual to move against each other within a tiny radius.
+    """
     loss = problem.loss
     y = problem.y
     target = problem.remainder
-    rows = np.unique(nodes, return_index=True)[1] if loss.interpolates else np.arange(len(y))
+    is_pooled = loss.interpolates or model is not None
+    rows = np.unique(nodes, return_index=True)[1] if is_pooled else np.arange(len(y))
     # The best free part is taken out first, or a large one would hide the neurons' share.
     if model is None:
         cone = loss.misfit(y[rows], problem.misfit.weights[rows]).conic_form()
@@ -101,11 +106,13 @@ def _solve(
     else:
         left = target + (model.target - y)
         scales = model.scales
-        scatter = left - model.means(left, nodes)  # at one node, which no network can follow
+        means = model.means(left, nodes)
+        scatter = left - means  # at one node, which no network can follow
         least_room = ROUNDING * float(np.abs(target).max())
         model = model.after_missing(math.hypot(*scales * scatter), least_room)
-        cone = model.conic_form(left - scatter)
-        cone = replace(cone, softness=cone.softness / scales**2, radii=cone.radii / scales)
+        masses = np.bincount(nodes, scales**2)
+        cone = model.conic_form(means[rows])
+        cone = replace(cone, softness=cone.softness / masses, radii=cone.radii / np.sqrt(masses))
     unit = float(np.abs(target).max())
     basis = problem.free_basis[rows]
     # Close inputs whose targets differ by more than a tiny radius need a steep slope. The error
@@ -116,9 +123,11 @@ def _solve(
         chain, cone, nodes[rows], basis, unit, level, accuracy, clock, loss.is_penalised, detail
     )
 
-    dual = np.zeros(len(y))
-    dual[rows] = solved.dual
-    if model is not None and scatter.any():
+    if model is None:
+        dual = np.zeros(len(y))
+        dual[rows] = solved.dual
+    else:
+        dual = scales**2 * (solved.dual / masses)[nodes]
         dual += scales**2 * scatter / (model.multiplier(math.hypot(*dual / scales)) or math.inf)
     coefficients = solved.free + (y - target) @ problem.free_basis
     values = solved.values + np.bincount(nodes, y - target) / np.bincount(nodes)
