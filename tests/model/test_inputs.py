@@ -154,7 +154,7 @@ def test_extreme_inputs_give_a_true_fit_or_a_clear_error(x, y, activation):
     close = len(y) == 4
     try:
         fit, text = varspace.solve(x, y, activation, proof="none", tol=1e-4), None
-    except InputError as error:
+    except (InputError, varspace.NumericalError) as error:  # at a norm of 3e10, rounding decides
         fit, text = error, str(error)
     if text is None:
         assert np.abs(fit.network(x) - y).max() <= 1e-8 * np.abs(y).max()

@@ -136,7 +136,7 @@ def test_the_command_draws_them(loss, flags, gid, tmp_path, monkeypatch):
     assert f'id="{gid}"' in Path("fit.svg").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("flags", "inches"), [("", 6.75), ("--size column", 3.25)])
+@pytest.mark.parametrize(("flags", "inches"), [("--size page", 6.75), ("", 3.25)])
 def test_the_panels_of_outputs_take_the_size(flags, inches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plane().save("fit.json")

@@ -53,11 +53,7 @@ def register(subparsers: options.Subparsers) -> None:
         help=f"{', '.join(_KINDS)} (default: fit, or that of a study's .csv file)",
     )
     add("--out", metavar="FILE", help="a .pdf, .svg or .png file (default: NAME-KIND.pdf, here)")
-    add(
-        "--size",
-        choices=["column", "page"],
-        help="3.25 or 6.75 inches wide (default: column, but page for the panels of outputs)",
-    )
+    add("--size", choices=["column", "page"], default="column", help="3.25 or 6.75 inches wide")
     add("--panels", type=_shape, metavar="ROWS,COLUMNS", help="a grid, with a panel for each file")
     add("--label", action="append", metavar="TEXT", help="once for each panel or compared fit")
     add("--color", metavar="COLOUR", help="a Matplotlib colour, such as red or #0072B2")
@@ -104,14 +100,13 @@ def _run(args: Namespace) -> None:
     panels = _panels(args, kind)
     out = f"{first.stem}-{kind}.pdf" if args.out is None else args.out
     options.check_outputs(plot=out, inputs=args.files)
-    size = args.size or "column"
-    made = plots.axes(size, panels=args.panels or (1, 1), three_d=kind == "surface")
+    made = plots.axes(args.size, panels=args.panels or (1, 1), three_d=kind == "surface")
     draw = getattr(plots, "penalty_path" if kind == "path" else kind)
     for ax, (files, label) in zip(made.flat, panels, strict=False):
         own = chosen | {"color": args.color, "legend": args.legend, "label": label}
         subject = _subject(kind, files, own, args.label)
         if kind == "fit" and args.panels is None and _needs_panels(subject):
-            drawn = draw(subject, grid_for(subject.y.shape[1], args.size or "page"), **own)
+            drawn = draw(subject, grid_for(subject.y.shape[1], args.size), **own)
         else:
             drawn = draw(subject, ax, **own)
     plots.save(drawn, out)

@@ -55,10 +55,14 @@ def _completed(row: Row) -> Row:
     return dict.fromkeys(COLUMNS) | row
 
 
+def _is_header(header: tuple[str, ...]) -> bool:
+    return header in (_FIRST_COLUMNS, COLUMNS)
+
+
 NORMS = Layout(
     "a study of norms",
     (*SERIES, "n"),
-    lambda header: header in (_FIRST_COLUMNS, COLUMNS),
+    _is_header,
     _completed,
 )
 
