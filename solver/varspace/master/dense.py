@@ -54,7 +54,7 @@ class NormalEquations:
         self._unit = float(weights.max())
         roots = np.sqrt(weights / self._unit)[:, None]
         further = None if further is None else further / math.sqrt(self._unit)
-        normal = blas.ssyrk(1.0, self._weighted(roots.astype(np.float32), further).T, lower=1)
+        normal = self._matrix(roots.astype(np.float32), further)
         largest = np.sqrt(normal.diagonal().max())
         self._factor, failed = lapack.spotrf(normal, lower=1, overwrite_a=1)
         if failed or not largest * blas.snrm2(self._forward(self._probe)) < self._most_condition:
@@ -86,17 +86,17 @@ class NormalEquations:
     def _whitened(self, vectors: Array) -> Array:
         return blas.dtrmm(1.0, self._whitening, vectors.T, lower=1).T
 
-    def _weighted(self, roots: np.ndarray, further: Array | None) -> np.ndarray:
-        """In the precision of `roots`."""
+    def _matrix(self, roots: np.ndarray, further: Array | None) -> np.ndarray:
+        """In the precision of `roots`, and in LAPACK's order."""
         weighted = self._rough * roots
-        if further is None:
-            return weighted
-        return np.vstack([weighted, self._whitened(further)], dtype=roots.dtype)
+        if further is not None:
+            weighted = np.vstack([weighted, self._whitened(further)], dtype=roots.dtype)
+        return (weighted.T @ weighted).T
 
     def _whiten(self, roots: Array, further: Array | None) -> None:
         """Move to coordinates in which the matrix is the identity."""
         for _ in range(_MOST_PASSES):
-            normal = blas.dsyrk(1.0, self._weighted(roots, further).T, lower=1)
+            normal = self._matrix(roots, further)
             diagonal = normal.diagonal().copy()
             np.fill_diagonal(normal, diagonal * (1 + 4 * len(normal) * EPSILON))
             factor, failed = lapack.dpotrf(normal, lower=1, overwrite_a=1)

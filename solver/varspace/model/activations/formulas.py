@@ -113,8 +113,12 @@ def rounded_up(exact: Fraction) -> float:
 def kink(slopes: Slopes, t: Array) -> Array:
     """The piecewise linear function with these slopes."""
     left, right = slopes
-    larger = np.maximum if left <= right else np.minimum
-    values = larger(left * t if left else 0.0, t if right == 1 else right * t)
+    on_right = t if right == 1 else right * t
+    if left == 0 < right:
+        values = np.clip(on_right, 0.0, np.inf)  # three times as fast as a maximum with 0
+    else:
+        larger = np.maximum if left <= right else np.minimum
+        values = larger(left * t if left else 0.0, on_right)
     values += 0.0  # −0 becomes 0
     return values
 

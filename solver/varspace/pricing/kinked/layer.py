@@ -8,7 +8,7 @@ import numpy as np
 
 from varspace.common.checks import Array
 from varspace.model import arrangement
-from varspace.model.network.neurons import Neurons, union
+from varspace.model.network.neurons import Neurons, concatenate, union
 from varspace.model.outputs import heights
 from varspace.model.problem import Problem
 from varspace.pricing.base import facing
@@ -120,7 +120,7 @@ class KinkedLayer(FirstLayer):
         best = np.argpartition(-found, size)[:size]
         best = best[np.argsort(-found[best])]
         chosen = np.append(best[:count], self.random.permutation(best[count:])[:count])
-        return union(sampled, Neurons.shallow(theta[chosen]))
+        return concatenate(sampled, Neurons.shallow(theta[chosen]))
 
     def price(self, dual: Array, active: Neurons, accuracy: float, effort: int = 1) -> Neurons:
         """With many inputs or rows, |p·a| has more maxima than exact steps can afford to visit."""
