@@ -35,7 +35,7 @@ def test_an_installed_copy_fits_a_csv(source, tmp_path):
 
 # Between them these tests call every dependency.
 ON_THE_OLDEST = (
-    "results/test_minimisers.py",
+    "band/test_minimisers.py",
     "cli/test_cli_minimisers.py",
     "tables/test_table_text.py::test_forms_give_the_clean_result",
     "tables/test_table_binary.py",
