@@ -343,6 +343,18 @@ def test_the_automatic_penalty_recovers_a_wave(frequency, noise, outliers, least
     assert model.score(between[:, None], np.sin(frequency * between)) > least
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_gross_outliers_neither_hide_a_surface_nor_get_fitted(seed):
+    random = np.random.default_rng(seed)
+    X = random.uniform(-1, 1, (600, 2))
+    signal = np.sin(3 * X[:, 0]) * np.cos(2 * X[:, 1])
+    y = signal[:100] + 0.1 * random.normal(size=100)
+    is_outlier = random.random(100) < 0.15
+    y[is_outlier] += 50 * random.normal(size=is_outlier.sum())
+    model = VariationRegressor(loss="absolute").fit(X[:100], y)
+    assert model.score(X[100:], signal[100:]) > 0.8
+
+
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
 @pytest.mark.parametrize(
     ("X", "y"),

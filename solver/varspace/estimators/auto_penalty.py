@@ -30,6 +30,7 @@ _NEAR_THE_BEST = 1.02  # a leave-one-out error this far above the least is as go
 _SHARE = 0.5  # of the height: a ridge spreads over many neurons what the norm gives to few
 _LEAST_SHARE = 1e-4  # of the penalty that leaves no neurons, as at the end of a path
 _OUTLYING = 3  # median absolute residuals, or two standard deviations of normal noise
+_GROSS = 6  # median absolute residuals: a target this far off says nothing
 _ROBUST_PASSES = 20
 
 
@@ -126,13 +127,16 @@ def _random_neurons(inputs: Array) -> Array:
 
 
 def _robust_noise(ridge: _Ridge, y: Array) -> Array:
-    """The noise once outliers have been drawn in, as in Huber's regression.
+    """The noise once outliers have been drawn in, as in Hampel's regression.
 
     Each is drawn towards what the other rows predict, so that it cannot hold the fit to itself.
+    Gross ones go all the way, or they would pass for noise that hides the signal.
     """
     drawn_in = y
     for _ in range(_ROBUST_PASSES):
         predicted = drawn_in - ridge.residuals(drawn_in).left_out
-        limit = _OUTLYING * np.median(np.abs(y - predicted))
-        drawn_in = predicted + np.clip(y - predicted, -limit, limit)
+        errors = y - predicted
+        usual = np.median(np.abs(errors))
+        errors[np.abs(errors) > _GROSS * usual] = 0.0
+        drawn_in = predicted + np.clip(errors, -_OUTLYING * usual, _OUTLYING * usual)
     return ridge.residuals(drawn_in).noise
