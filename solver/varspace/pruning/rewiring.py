@@ -149,6 +149,7 @@ class _Programme:
         size = np.abs(fitted.data).max(initial=0.0) or 1.0
         basis = network.problem.free_basis
         self._size = size
+        self._ceiling_row = len(network.fitted)
         self._count = len(edges.shares)
         self._free = np.zeros(basis.shape[1])
         self._signed = signed / size
@@ -160,13 +161,13 @@ class _Programme:
         values = fitted @ edges.shares / size
         rows = np.append(values, 0.0), np.append(values, _WHOLE * (1 + room))
         floor = np.append(np.zeros(self._count), self._free - np.inf)
-        self.highs = LinearProgramme(matrix, rows, (floor, np.full(len(floor), np.inf)), clock)
-        self.highs.favour_short_runs()
+        self._highs = LinearProgramme(matrix, rows, (floor, np.full(len(floor), np.inf)), clock)
+        self._highs.favour_short_runs()
         self._hold(np.argsort(self._signed @ edges.shares)[: self._at_once])
 
     def cheapest(self, costs: Array) -> tuple[Array, Array]:
         while True:
-            solution = self.highs.minimise(np.append(costs / costs.max(), self._free))[0]
+            solution = self._highs.minimise(np.append(costs / costs.max(), self._free))[0]
             shares, change = np.split(solution, [self._count])
             room = self._signed @ shares - self._floors
             crossed = np.flatnonzero((room < -FINEST) & ~self._is_held)
@@ -174,10 +175,20 @@ class _Programme:
                 return shares, self._size * change
             self._hold(crossed[np.argsort(room[crossed])[: self._at_once]])
 
+    def of_least_norm(self, is_left: Mask) -> tuple[Array, Array]:
+        """On these edges alone. The ceiling on the norm goes: it is parallel to this cost, so
+        every step that the simplex method took along it would tie."""
+        costs = np.ones(self._count)
+        self._highs.hold_at_zero(np.flatnonzero(~is_left))
+        self._highs.release(self._ceiling_row)
+        self.cheapest(costs)
+        self._highs.refactorise()  # pivots between near copies leave errors that no fit allows
+        return self.cheapest(costs)
+
     def _hold(self, inputs: Indices) -> None:
         self._is_held[inputs] = True
         limits = self._floors[inputs], np.full(len(inputs), np.inf)
-        self.highs.add_rows(self._signed[inputs], limits)
+        self._highs.add_rows(self._signed[inputs], limits)
 
 
 def _sparse_shares(programme: _Programme, edges: _Edges) -> tuple[Array, Array]:
@@ -195,10 +206,7 @@ def _sparse_shares(programme: _Programme, edges: _Edges) -> tuple[Array, Array]:
         costs = of_sources + _tangent(shares, edges.receivers)
         shares = programme.cheapest(costs)[0]
     is_left = _is_used(shares, edges.sources) & _is_used(shares, edges.receivers)
-    programme.highs.hold_at_zero(np.flatnonzero(~is_left))
-    programme.cheapest(np.ones(len(shares)))
-    programme.highs.refactorise()  # pivots between near copies leave errors that no fit allows
-    return programme.cheapest(np.ones(len(shares)))
+    return programme.of_least_norm(is_left)
 
 
 def _tangent(shares: Array, neurons: Indices) -> Array:

@@ -67,6 +67,9 @@ class LinearProgramme:
         zeros = np.zeros(len(columns))
         _checked(self._highs.changeColsBounds(len(columns), columns.astype(np.int32), zeros, zeros))
 
+    def release(self, row: int) -> None:
+        _checked(self._highs.changeRowBounds(row, -np.inf, np.inf))
+
     def refactorise(self) -> None:
         """The next run works out its point from the last basis, without the errors of updates."""
         basis = self._highs.getBasis()
