@@ -46,6 +46,8 @@ _LINEAR_STARTS = 8  # one start in this many: a linear neuron has one optimum pe
 _ASKED_SHARE = 0.75  # of the neurons, which ask the layer below for atoms
 _LEAST_ASKED = 16
 _ROWS_AT_FULL_ACCURACY = 10
+_DEPTH_AT_FULL_ACCURACY = 4
+_COST_PER_LAYER = 5
 _ROWS_PER_CLIMB = 5  # of a hard search: a neuron has more inputs to find among more rows
 _MOST_CLIMBS = 6
 _CLIMBING_ON = 0.7
@@ -64,17 +66,22 @@ class DeepLayer(AtomSet):
     @property
     def coarseness(self) -> float:
         """The last digits cost most of the rounds, and a round's work grows as N³."""
-        return max(len(self.problem.y) / _ROWS_AT_FULL_ACCURACY, 1.0) ** 3
+        return max(len(self.problem.y) / _ROWS_AT_FULL_ACCURACY, 1.0) ** 3 * self._cost_of_depth
+
+    @property
+    def _cost_of_depth(self) -> int:
+        """Each further layer makes the last digits about this much dearer."""
+        return _COST_PER_LAYER ** max(self.problem.depth - _DEPTH_AT_FULL_ACCURACY, 0)
 
     @property
     def hard_searches(self) -> int:
         """Local maxima multiply with the rows, and the highest can be easy to miss. Beyond a few
-        dozen rows the count falls again, which keeps their work the same."""
+        dozen rows, or a few layers, the count falls again, which keeps their work the same."""
         if self.sigma.degree != 1:
             return 1
         rows = len(self.problem.y)
         rows = min(rows, _ROWS_SEARCHED_HARDEST**2 // rows)
-        return max(round((rows / _ROWS_AT_FULL_ACCURACY) ** 3), 1)
+        return max(round((rows / _ROWS_AT_FULL_ACCURACY) ** 3 / self._cost_of_depth), 1)
 
     @property
     def has_many_maxima(self) -> bool:
