@@ -135,7 +135,7 @@ def _teacher(seed: int) -> Planted:
         if 0.3 < np.mean(inputs > 0) < 0.85 and np.mean(inputs < 0) > 0.1:
             break
     y = np.maximum(inputs, 0.0)
-    return Planted(f"teacher {seed}", lambda X: y, 6, 3, np.abs(mix).sum(), (5, 1))
+    return Planted(f"teacher {seed}", lambda X: y, 6, 3, float(np.abs(mix).sum()), (5, 1))
 
 
 SMALL = Planted("(1 − ‖x‖₁)₊", lambda X: _pyramid(X, 1), 9, 2, 5, (5, 1))
