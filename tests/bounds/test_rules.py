@@ -219,6 +219,16 @@ def test_several_levels_prove_more_than_graph_laplacians(depth):
     assert verify(fit, exact=True)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [3, 5])
+def test_wrong_signs_of_a_dual_on_a_grid_are_turned(seed):
+    line = np.linspace(-1, 1, 5)
+    X = np.array([(a, b) for a in line for b in line])
+    fit = solve(X, X.max(axis=1).clip(0), depth=3, seed=seed)
+    assert fit.lower_bound > 0.9 * fit.norm  # the master's signs can hold it to 0.88
+    assert verify(fit, exact=True)
+
+
 def test_small_clusters_prove_the_minimum_for_a_pyramid():
     line = np.linspace(-1, 1, 5)
     X = np.array([(a, b) for a in line for b in line])

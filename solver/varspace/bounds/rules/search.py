@@ -1,6 +1,6 @@
 """The search for decision rules: stages with ever larger clusters, as far as the budget reaches.
 
-It finds a dual of its own. The master's only gives the sign of each entry.
+It finds a dual of its own. The master's only gives the first sign of each entry.
 """
 
 import math
@@ -29,6 +29,8 @@ _LEADING_SHARE = 0.25  # of what is left, for a stage that another is to follow
 _TREE_SHARE = 0.2  # of the cost of the rounds: a tree gets at least so much
 _SPENT_GAP = 0.3  # larger clusters are not tried if they could close no more of the gap
 _LARGEST_SIZE = 12
+_HELD = 2e-3  # of the largest entry of a dual: a smaller one is held at 0 by its sign
+_WORTH_TURNING = 0.97  # below this share of the objective, other signs may prove much more
 _NESTED_CEILING = 0.99  # the share of the objective that several levels of rules seldom exceed
 
 
@@ -83,6 +85,8 @@ class _Search:
         self._convex_terms = _convex_terms(self._problem, self._totals)
         self._polytope = _polytope(self._problem, self._design)
         self._bench: Workbench | None = None
+        self._is_held = np.zeros(len(self._totals), bool)  # in the last stage
+        self._proven_when_turned = 0.0
         self._size = 0  # of the clusters of the last stage that has settled
         self._is_spent = False  # whether larger clusters have little left to gain
 
@@ -103,7 +107,26 @@ class _Search:
             for progress in self._stage(bench, size, left, task):
                 left -= progress.spent
                 yield self._for_all_rows(progress)
-            size = self.next_size(left, beyond=size)
+            size = self.next_size(left, beyond=size) or self._with_other_signs(bench, size, left)
+
+    def _with_other_signs(self, bench: Workbench, size: int, left: float) -> int | None:
+        """The same size again, if a stage with the held signs turned is due and within the budget.
+
+        Where the master's dual is far from unique, as on a grid, its small entries may have the
+        wrong signs. No larger cluster makes up for that.
+        """
+        is_due = self._proven_when_turned < bench.proven < _WORTH_TURNING and self._is_held.any()
+        if not is_due or levels_of(self._problem) > 1:
+            return None
+        self._proven_when_turned = bench.proven
+        before = self._convex_terms
+        totals = np.where(self._is_held, -self._totals, self._totals)
+        self._convex_terms = _convex_terms(self._problem, totals)
+        if np.array_equal(before, self._convex_terms) or self.cost(size) > left:
+            self._convex_terms = before
+            return None
+        self._totals = totals
+        return size
 
     def _stage(self, bench: Workbench, size: int, left: float, task: Task) -> Iterator[Progress]:
         """The last stage's tree gets all that is left."""
@@ -112,6 +135,8 @@ class _Search:
         for progress in stage.rounds(left - self._cost_of_tree(size, is_rough=size == 1)):
             left -= progress.spent
             yield progress
+        entries = np.abs(stage.programme.totals)
+        self._is_held = entries < _HELD * entries.max()
         if stage.is_settled:
             self._size = size
             self._is_spent = abs(1 - stage.ceiling) < _SPENT_GAP * (1 - stage.estimate)
