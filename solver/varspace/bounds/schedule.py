@@ -52,6 +52,7 @@ class Schedule:
     """It holds the highest lower bound proven so far, with its certificate.
 
     Without a `solve` for smaller problems, it tries only formulas and proofs that close the gap.
+    Unless it `wants_a_bound`, it tries only the latter, which can end a search.
     """
 
     def __init__(
@@ -60,11 +61,15 @@ class Schedule:
         budgets: tuple[float, ...],
         clock: Clock,
         solve: Subsolver | None = None,
+        wants_a_bound: bool = True,
     ) -> None:
         self._clock = clock
         self._solve = solve
         self._bounds = bounds_for(problem)
         self._provers = [bound for bound in self._bounds if isinstance(bound, Prover)]
+        if not wants_a_bound:
+            self._provers = [prover for prover in self._provers if prover.is_tight]
+            self._bounds = [*self._provers]
         self._cores = all_cores()
 
         self._budget, *self._later_budgets = budgets
@@ -101,6 +106,8 @@ class Schedule:
     def try_formulas(self, duals: Iterable[Array]) -> None:
         """The provers that need no search and no time. Making a dual may take some."""
         formulas = [prover for prover in self._provers if not prover.searches]
+        if not formulas:
+            return
         with self._clock.stage("proof"), self._clock.child():
             for dual in duals:
                 for prover in formulas:

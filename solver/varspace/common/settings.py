@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from varspace.common import checks
 from varspace.common.errors import InputError
@@ -14,6 +15,8 @@ PROOFS = ("auto", "full", "none")
 @dataclass(frozen=True)
 class Settings:
     """The arguments of `solve` that do not change the minimum."""
+
+    wants_a_bound: ClassVar[bool] = True
 
     refine: bool = True
     proof: str = "auto"
@@ -42,3 +45,10 @@ class Settings:
             raise InputError(
                 option("tol") + f" is a relative gap, so it must be below 1, not {self.tol}"
             )
+
+
+@dataclass(frozen=True)
+class ForScoring(Settings):
+    """For a fit whose lower bound nobody sees, such as that of a fold."""
+
+    wants_a_bound: ClassVar[bool] = False

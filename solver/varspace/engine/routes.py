@@ -99,7 +99,7 @@ def driver_for(
 ) -> Driver:
     """For the problem that the user posed."""
     solve = partial(_solve_within_a_bound, settings, clock)
-    schedule = Schedule(problem, BUDGETS[settings.proof], clock, solve)
+    schedule = Schedule(problem, BUDGETS[settings.proof], clock, solve, settings.wants_a_bound)
     return Driver(master_for(problem, settings, clock, dictionary), schedule, settings, observer)
 
 

@@ -1,12 +1,13 @@
 """Cross-validation along a path of penalties."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
 
 from varspace.common.checks import Array, Indices
-from varspace.common.settings import Settings
+from varspace.common.settings import ForScoring, Settings
 from varspace.engine.api import walk
 from varspace.model.problem import Problem
 from varspace.results.outcome import problem_of
@@ -45,6 +46,7 @@ def validate(
 
     The loss is a sum, so a fold's penalty is in proportion to its share of the weight.
     """
+    settings = ForScoring(**asdict(settings))
     problems = [posed(training) for training, _ in splits]
     paths = [
         walk(problem, settings, penalties * (weights[training].sum() / weights.sum()))
